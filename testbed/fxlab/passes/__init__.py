@@ -1,0 +1,22 @@
+"""Graph passes that need only torch and sympy. Each loads on first use."""
+
+from typing import TYPE_CHECKING
+
+from fxlab._lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from fxlab.passes._asserts import insert_runtime_asserts
+    from fxlab.passes._folding import fold_constants, split_constants
+    from fxlab.passes._shapes import propagate_shapes
+
+__all__ = ["fold_constants", "insert_runtime_asserts", "propagate_shapes", "split_constants"]
+
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "fold_constants": "._folding",
+        "split_constants": "._folding",
+        "propagate_shapes": "._shapes",
+        "insert_runtime_asserts": "._asserts",
+    },
+)
