@@ -1,0 +1,10 @@
+"""Constant folding.
+
+`_operators` and `_modules` say what one call may do, `_analysis` follows writes and aliases through a graph, and
+`_plan` evaluates the constants without changing anything. `_fold`, `_exported` and `_split` then apply a plan.
+"""
+
+from fxlab.passes._folding._fold import fold_constants
+from fxlab.passes._folding._split import split_constants
+
+__all__ = ["fold_constants", "split_constants"]

@@ -1,0 +1,79 @@
+"""`fold_constants`: replaces what depends only on weights with its value."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from torch.export import ExportedProgram
+from torch.fx import GraphModule, Node
+
+from fxlab.passes._folding._analysis import Analysis
+from fxlab.passes._folding._attributes import attribute_targets, fresh_attribute_names, remove_unread
+from fxlab.passes._folding._exported import analyse_program, rewrite_program
+from fxlab.passes._folding._plan import Options, Plan, make_plan
+from fxlab.passes._folding._rewrite import editing
+
+
+@dataclass(frozen=True)
+class FoldResult:
+    """What `fold_constants` did. True if it folded something; removing dead code alone doesn't count."""
+
+    folded: tuple[str, ...]  # the calls that were evaluated and no longer run, by node name
+    buffers: dict[str, str]  # node name -> the new buffer that holds its value
+    dead: tuple[str, ...]  # the calls that were removed because nothing used them
+    removed_attributes: tuple[str, ...]
+
+    def __bool__(self) -> bool:
+        return bool(self.folded)
+
+
+def fold_constants(
+    gm: GraphModule | ExportedProgram,
+    *,
+    constraint_fn: Callable[[Node], bool] | None = None,
+    fold_constructors: bool = True,
+    max_bytes: int | None = None,
+) -> FoldResult:
+    """Evaluates what depends only on parameters, buffers and constants, and stores the results as buffers.
+
+    Works in place and recompiles. Dead nodes and attributes that nothing reads are removed. If it raises, `gm` is
+    as it was.
+
+    Args:
+        gm: A graph module at any level, or an exported program.
+        constraint_fn: Asked about each call that could be folded. One that it refuses stays in the graph.
+        fold_constructors: Whether tensors made from no other tensor, as by `arange`, count as constants.
+        max_bytes: No larger tensor is stored. Smaller results computed from it still are.
+    """
+    options = Options(constraint_fn, fold_constructors, max_bytes)
+    if not isinstance(gm, GraphModule | ExportedProgram):
+        raise not_a_graph("fold_constants", gm)
+    is_program = isinstance(gm, ExportedProgram)
+    plan = make_plan(analyse_program(gm) if is_program else Analysis(gm), options, inline_scalars=True)
+    evaluated = set(plan.evaluated)
+    dead = tuple(node.name for node in plan.removed if node not in evaluated and node.op.startswith("call_"))
+    del evaluated
+    buffers, removed_attributes = rewrite_program(gm, plan) if is_program else _rewrite_module(gm, plan)
+    return FoldResult(tuple(node.name for node in plan.evaluated), buffers, dead, tuple(removed_attributes))
+
+
+def not_a_graph(function: str, value: Any) -> TypeError:
+    return TypeError(
+        f"{function} takes a torch.fx.GraphModule or a torch.export.ExportedProgram, not {type(value).__name__}; "
+        "capture the model first, for example with torch.export.export"
+    )
+
+
+def _rewrite_module(gm: GraphModule, plan: Plan) -> tuple[dict[str, str], list[str]]:
+    tensors, literals = plan.tensors_and_literals()
+    once_read = attribute_targets(plan.removed)
+    names = dict(zip(tensors, fresh_attribute_names(gm)))
+    with editing(gm) as edits:
+        for node, name in names.items():
+            edits.replace(node, "get_attr", name, tensors[node])
+        edits.inline(literals)
+        edits.erase(plan.removed)
+        gm.recompile()
+    gm._buffers.update((name, tensors[node]) for node, name in names.items())
+    removed = remove_unread(gm, attribute_targets(gm.graph.nodes), once_read, plan.written)
+    return {node.name: name for node, name in names.items()}, removed

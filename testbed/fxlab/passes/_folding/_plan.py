@@ -1,0 +1,247 @@
+"""Evaluates a graph's constants and decides what becomes of each node. Changes nothing."""
+
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx import GraphModule, Node
+from torch.fx.node import map_arg
+
+from fxlab.passes._folding._analysis import Analysis
+from fxlab.passes._folding._attributes import fetch
+from fxlab.passes._folding._compat import plain_eager
+from fxlab.passes._folding._effects import NO_EFFECTS, Effects, Kind
+from fxlab.passes._folding._memory import PLAIN_TENSORS, Memory, bytes_held
+from fxlab.passes._folding._operators import is_cast
+
+_SCALARS = (bool, int, float, str, type(None), torch.dtype, torch.device, torch.layout)
+_NOT_CONSTANT = object()
+_NEVER = float("inf")
+
+
+@dataclass(frozen=True)
+class Options:
+    constraint_fn: Callable[[Node], bool] | None
+    fold_constructors: bool
+    max_bytes: int | None
+
+    def __post_init__(self) -> None:
+        if self.constraint_fn is not None and not callable(self.constraint_fn):
+            raise TypeError(f"constraint_fn must be a function of a node, or None; got {self.constraint_fn!r}")
+        if self.max_bytes is not None and type(self.max_bytes) is not int:
+            raise TypeError(f"max_bytes must be an integer, or None for no limit; got {self.max_bytes!r}")
+        if self.max_bytes is not None and self.max_bytes < 0:
+            raise ValueError(f"max_bytes must not be negative; got {self.max_bytes}")
+
+
+@dataclass(frozen=True)
+class Plan:
+    values: dict[Node, Any]  # the nodes to replace, in graph order
+    removed: list[Node]  # the nodes that nothing needs after that, in graph order
+    evaluated: list[Node]  # the calls among `values` and `removed` that were computed; the other calls were dead
+    checks: list[Node]  # the evaluated nodes that ran for their own sake
+    written: Memory  # the state that the graph writes
+
+    def tensors_and_literals(self) -> tuple[dict[Node, Tensor], dict[Node, Any]]:
+        tensors = {node: value for node, value in self.values.items() if isinstance(value, Tensor)}
+        return tensors, {node: value for node, value in self.values.items() if node not in tensors}
+
+
+def make_plan(analysis: Analysis, options: Options, *, inline_scalars: bool) -> Plan:
+    with plain_eager():
+        return _Planner(analysis, options, inline_scalars).run()
+
+
+def _can_be_literal(node: Node, value: Any) -> bool:
+    """Whether the generated code means the same with the value's `repr` in place of the node's name."""
+    for user in node.users:
+        if user.op == "output":
+            return False
+        is_first = bool(user.args) and user.args[0] is node
+        if is_first and (user.op == "call_method" or user.target is getattr):
+            return False
+        if is_first and user.target is operator.pow and repr(value).startswith("-"):
+            return False  # -2 ** x is -(2 ** x)
+        if isinstance(value, torch.Size) and user.target in (operator.add, operator.mul):
+            return False  # FX would make it a plain tuple
+    return True
+
+
+@contextmanager
+def _random_state_unchanged() -> Iterator[None]:
+    """Raises if the block drew random numbers, and puts the generators back."""
+    generators = [torch.default_generator, *torch.cuda.default_generators]
+    before = [generator.get_state() for generator in generators]
+    try:
+        yield
+        if not all(torch.equal(generator.get_state(), state) for generator, state in zip(generators, before)):
+            raise RuntimeError("the operator draws random numbers")
+    finally:
+        for generator, state in zip(generators, before):
+            generator.set_state(state)
+
+
+class _Planner:
+    """One walk over the graph.
+
+    A value is in `env` until its last reader has been visited. It is in `stored` while some user may remain in the
+    graph: `claims` counts those users. A constant that can't be stored remains for as long as it is claimed itself,
+    and so goes on claiming its inputs.
+    """
+
+    def __init__(self, analysis: Analysis, options: Options, inline_scalars: bool) -> None:
+        self.analysis = analysis
+        self.options = options
+        self.inline_scalars = inline_scalars
+        self.written = Memory(analysis.written_state)
+        self.env: dict[Node, Any] = {}
+        self.stored: dict[Node, Any] = {}
+        self.unstored: set[Node] = set()
+        self.claims: dict[Node, int] = {}
+        self.gone: set[Node] = set()
+
+    def run(self) -> Plan:
+        analysis, env, claims = self.analysis, self.env, self.claims
+        live, attributes = analysis.live, analysis.attributes
+        readers: dict[Node, int] = {}
+        evaluated: list[Node] = []
+        for position, node in enumerate(analysis.nodes):
+            if node not in live:
+                continue
+            inputs = node.all_input_nodes
+            known = [n for n in inputs if n in env]
+            if len(known) == len(inputs):
+                is_attribute = node in attributes
+                value = self._attribute(node) if is_attribute else self._evaluate(node, position, inputs)
+                if value is not _NOT_CONSTANT:
+                    claims[node] = readers[node] = len(live.intersection(node.users))
+                    if readers[node]:
+                        env[node] = value
+                    if not is_attribute:
+                        evaluated.append(node)
+                        self._settle(node, value, inputs)
+                del value
+            for n in known:
+                readers[n] -= 1
+                if not readers[n]:
+                    del env[n]
+        gone, stored = self.gone, self.stored
+        evaluated = [node for node in evaluated if node in gone or node in stored]
+        return Plan(
+            values={node: v.detach() if isinstance(v, Tensor) else v for node, v in stored.items()},
+            removed=[node for node in analysis.nodes if node in gone or node not in live],
+            evaluated=evaluated,
+            checks=[node for node in evaluated if analysis.effects.get(node, NO_EFFECTS).kind],
+            written=self.written,
+        )
+
+    def _is_constant_tensor(self, value: Any) -> bool:
+        return type(value) in PLAIN_TENSORS and not value.is_meta and value not in self.written
+
+    def _attribute(self, node: Node) -> Any:
+        value = self.analysis.attributes[node]
+        is_constant = self._is_constant_tensor(value) or isinstance(value, GraphModule)
+        return value if is_constant and node not in self.analysis.effects else _NOT_CONSTANT
+
+    def _is_allowed(self, node: Node, analysis: Analysis) -> bool:
+        """Asks `constraint_fn` about a call, and about every call in the graphs that it runs."""
+        assert self.options.constraint_fn is not None
+        return bool(self.options.constraint_fn(node)) and all(
+            self._is_allowed(inner, sub)
+            for sub in analysis.subgraphs.get(node, ())
+            for inner in sub.nodes
+            if inner.op.startswith("call_")
+        )
+
+    def _evaluate(self, node: Node, position: int, inputs: list[Node]) -> Any:
+        analysis, env = self.analysis, self.env
+        effects = analysis.effects.get(node, NO_EFFECTS)
+        if node.op in ("placeholder", "output") or effects.writes or effects.kind >= Kind.BARRIER:
+            return _NOT_CONSTANT
+        if effects.reads_state and not all(map(self._is_constant_tensor, effects.reads_state)):
+            return _NOT_CONSTANT
+        if analysis.first_write and not self._precedes_writes(node, position, inputs, effects):
+            return _NOT_CONSTANT
+        if self.options.constraint_fn is not None and not self._is_allowed(node, analysis):
+            return _NOT_CONSTANT
+        try:
+            value = self._call(node) if effects.kind is not Kind.UNVERIFIED else self._call_and_verify(node)
+        except Exception:
+            return _NOT_CONSTANT  # left in the graph, it raises when and where it did before
+        if isinstance(value, Tensor):
+            if value.dtype is torch.bfloat16 and self._widens_int8(node, inputs):
+                return _NOT_CONSTANT
+            if not self.options.fold_constructors and all(_is_scalar(env[n]) for n in inputs):
+                return _NOT_CONSTANT
+        return value
+
+    def _precedes_writes(self, node: Node, position: int, inputs: list[Node], effects: Effects) -> bool:
+        """Whether the inputs are still unwritten here. If so, the node inherits the later writes to what it views."""
+        first_write = self.analysis.first_write
+        if any(first_write.get(n, _NEVER) <= position for n in inputs):
+            return False
+        inherited = [first_write[n] for n in (node, *effects.aliases) if n in first_write]
+        if inherited:
+            first_write[node] = min(inherited)
+        return True
+
+    def _call(self, node: Node) -> Any:
+        lookup = self.env.__getitem__
+        args = map_arg(node.args, lookup)
+        kwargs = map_arg(node.kwargs, lookup) if node.kwargs else {}
+        target: Any = node.target
+        if node.op == "call_function":
+            return target(*args, **kwargs)
+        if node.op == "call_method":
+            return getattr(args[0], target)(*args[1:], **kwargs)
+        return fetch(self.analysis.gm, node).forward(*args, **kwargs)
+
+    def _call_and_verify(self, node: Node) -> Any:
+        """A custom operator's schema can't say that it is random, so watch the generators and run it twice."""
+        with _random_state_unchanged():
+            first, second = self._call(node), self._call(node)
+        torch.testing.assert_close(first, second, rtol=0, atol=0, equal_nan=True)
+        return first
+
+    def _widens_int8(self, node: Node, inputs: list[Node]) -> bool:
+        sources = inputs if node in self.analysis.subgraphs else inputs[:1] if is_cast(node) else ()
+        return any(getattr(self.env[n], "dtype", None) is torch.int8 for n in sources)
+
+    def _can_store(self, node: Node, value: Any) -> bool:
+        analysis = self.analysis
+        if node in analysis.first_write or node in analysis.consumed:
+            return False
+        if type(value) not in PLAIN_TENSORS:
+            return _is_scalar(value) and (not self.inline_scalars or _can_be_literal(node, value))
+        if node in analysis.escaping or value.is_meta or value.is_nested:
+            return False
+        if value.layout is not torch.strided and not value.is_sparse:
+            return False  # a module that held one couldn't be copied
+        return self.options.max_bytes is None or bytes_held(value) <= self.options.max_bytes
+
+    def _settle(self, node: Node, value: Any, inputs: list[Node]) -> None:
+        if not self.claims[node]:  # a check that passed
+            self.gone.add(node)
+        elif self._can_store(node, value):
+            self.stored[node] = value
+        else:
+            self.unstored.add(node)
+            return
+        claims, released = self.claims, list(inputs)
+        while released:
+            n = released.pop()
+            claims[n] -= 1
+            if not claims[n]:
+                self.gone.add(n)
+                self.stored.pop(n, None)
+                if n in self.unstored:
+                    released += n.all_input_nodes
+
+
+def _is_scalar(value: Any) -> bool:
+    """An immutable Python value with no tensor in it."""
+    return type(value) in _SCALARS or (type(value) in (tuple, torch.Size) and all(map(_is_scalar, value)))

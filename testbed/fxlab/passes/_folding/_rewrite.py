@@ -1,0 +1,81 @@
+"""Edits to a graph that can be taken back, each at a cost that doesn't depend on the width of a node's users."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+from torch.fx.node import map_arg
+
+from fxlab.passes._folding import _compat
+
+
+class Edits:
+    def __init__(self) -> None:
+        self._before: list[tuple[Node, Node, str, Any, Any, Any, dict[str, Any]]] = []
+
+    def _record(self, node: Node) -> None:
+        self._before.append((node, node.next, node.op, node.target, node.args, node.kwargs, node.meta))
+
+    def replace(self, node: Node, op: str, target: str, value: Any) -> None:
+        """Turns a call into a read of `value`, under the same name."""
+        self._record(node)
+        _compat.redefine(node, op, target, (), {})
+        if "unbacked_bindings" in node.meta or _has_symbolic_example(node):
+            node.meta = _settled_meta(node.meta, value)
+
+    def move_before(self, node: Node, successor: Node) -> None:
+        self._record(node)
+        successor.prepend(node)
+
+    def inline(self, literals: Mapping[Node, Any]) -> None:
+        """Writes values into the arguments of their nodes' users, and erases the nodes."""
+        for user in {user: None for node in literals for user in node.users}:
+            self._record(user)
+            _compat.set_arguments(user, *map_arg((user.args, user.kwargs), lambda n: literals.get(n, n)))
+        self.erase(list(literals))
+
+    def erase(self, nodes: list[Node]) -> None:
+        for node in reversed(nodes):
+            self._record(node)
+            _compat.erase(node)
+
+    def undo(self) -> None:
+        for node, successor, op, target, args, kwargs, meta in reversed(self._before):
+            if node._erased:
+                _compat.unerase(node, successor)
+            elif node.next is not successor:
+                successor.prepend(node)
+            _compat.redefine(node, op, target, args, kwargs)
+            node.meta = meta
+
+
+@contextmanager
+def editing(gm: GraphModule) -> Iterator[Edits]:
+    """If the block raises, the graph and its code go back to what they were."""
+    edits = Edits()
+    try:
+        yield edits
+    except BaseException:
+        edits.undo()
+        with suppress(Exception):  # if it can't compile, the old code is still in place
+            gm.recompile()
+        raise
+
+
+def _is_symbolic(example: Any) -> bool:
+    return isinstance(example, torch.Tensor) and example._has_symbolic_sizes_strides
+
+
+def _has_symbolic_example(node: Node) -> bool:
+    return _is_symbolic(node.meta.get("val")) or _is_symbolic(node.meta.get("example_value"))
+
+
+def _settled_meta(meta: dict[str, Any], value: Any) -> dict[str, Any]:
+    """A size that depended on the weights' values is now a plain number."""
+    settled = {key: entry for key, entry in meta.items() if key != "unbacked_bindings"}
+    for key in ("val", "example_value"):
+        if _is_symbolic(meta.get(key)) and hasattr(meta[key], "fake_mode"):
+            settled[key] = meta[key].fake_mode.from_tensor(value, static_shapes=True)
+    return settled
