@@ -1,0 +1,71 @@
+"""Passes that must respect shared storage and writes."""
+
+import torch
+from torch.fx import Graph, GraphModule
+from torch.fx.node import map_arg
+from torch.fx.passes.infra.pass_base import PassResult
+
+from benchmarks.power.effects import (
+    aliases,
+    can_forward,
+    either_is_written,
+    is_private,
+    is_pure,
+    is_written,
+    last_read_at,
+    layout_allows,
+    sharing_is_visible,
+    writes_between,
+)
+from benchmarks.power.rewriting import calls, constant, erase, forward, is_ordinary, recompiled
+from benchmarks.power.values import attribute, is_tensor
+
+aten = torch.ops.aten
+
+
+def drop_clones(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """clone(x) -> x."""
+    for node in calls(gm.graph, aten.clone.default):
+        x = node.args[0]
+        if (buggy or not sharing_is_visible(node, x)) and not either_is_written(node, x) and layout_allows(node, x):
+            forward(node, x)
+    return recompiled(gm)
+
+
+def eliminate_common_subexpressions(gm: GraphModule, *, buggy: bool) -> PassResult:
+    """Reuse the result of an identical earlier call."""
+    changed, seen = False, {}
+    for node in filter(is_ordinary, list(gm.graph.nodes)):
+        if is_tensor(node) and is_pure(node):
+            key = (node.target, repr(node.args), repr(node.kwargs))  # repr tells 1 from 1.0 and True
+            first = seen.get(key)
+            if first and (buggy or not writes_between(first, node)) and can_forward(node, first):
+                forward(node, first)
+                changed = True
+            else:
+                seen[key] = node
+    return PassResult(recompiled(gm), changed)
+
+
+def drop_dead_writes(graph: Graph, *, buggy: bool) -> None:
+    """Remove an in-place operator whose destination is never read again."""
+    arithmetic = (aten.add_.Tensor, aten.sub_.Tensor, aten.mul_.Tensor, aten.relu_.default, aten.clamp_.default)
+    stores = (aten.copy_.default, aten.fill_.Scalar, aten.fill_.Tensor, aten.zero_.default, aten.masked_fill_.Scalar)
+    for node in calls(graph, *arithmetic, *stores):
+        destination = node.args[0]
+        if not node.users and last_read_at(node, [destination] if buggy else aliases(destination)):
+            erase(node)
+
+
+def fold_weight_expressions(gm: GraphModule, *, buggy: bool) -> None:
+    """Evaluate arithmetic on parameters and buffers once, ahead of time."""
+    binary = (aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.div.Tensor, aten.matmul.default)
+    unary = (aten.neg.default, aten.exp.default, aten.sqrt.default, aten.sigmoid.default, aten.tanh.default)
+    for node in calls(gm.graph, *binary, *unary):
+        sources = node.all_input_nodes
+        if not (all(source.op == "get_attr" for source in sources) and is_private(node)):
+            continue
+        if buggy or not any(is_written(source) for source in sources):
+            args, kwargs = map_arg((node.args, node.kwargs), lambda source: attribute(gm, source).detach())
+            forward(node, constant(gm, node, node.target(*args, **kwargs)))
+    gm.recompile()

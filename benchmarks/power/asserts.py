@@ -1,0 +1,82 @@
+"""Passes that must keep runtime checks."""
+
+import operator
+
+import torch
+from torch.fx import Graph, GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.passes.infra.pass_base import PassResult
+
+from benchmarks.power.effects import (
+    ancestors,
+    is_check,
+    is_random,
+    written_by,
+)
+from benchmarks.power.rewriting import (
+    recompiled,
+)
+from benchmarks.power.values import (
+    arg,
+    val,
+)
+
+aten = torch.ops.aten
+
+
+def drop_proven_asserts(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """Remove the checks that are settled at compile time."""
+    for node in list(gm.graph.nodes):
+        if node.target is aten._assert_tensor_metadata.default:
+            if arg(node, "size") is None and arg(node, "stride") is None:  # the rest was fixed by the capture
+                gm.graph.erase_node(node)
+        elif node.target is aten._assert_scalar.default:
+            condition = node.args[0]
+            known = isinstance(val(condition), (bool, torch.SymBool)) and statically_known_true(val(condition))
+            # What the ShapeEnv knows of a run-time value, it may have learnt from this very assert.
+            if known and (buggy or not isinstance(condition, Node)):
+                gm.graph.erase_node(node)
+    return recompiled(gm)
+
+
+def deduplicate_asserts(graph: Graph, *, buggy: bool) -> Graph:
+    """Keep the first of each set of identical checks."""
+    seen = set()
+    for node in list(graph.nodes):
+        if node.target is aten._assert_tensor_metadata.default:
+            key = repr((node.args, node.kwargs))
+        elif node.target is aten._assert_scalar.default and isinstance(condition := node.args[0], Node):
+            key = repr(condition.all_input_nodes if buggy else (condition.target, condition.args))
+        else:
+            continue
+        if key in seen:
+            graph.erase_node(node)
+        seen.add(key)
+    return graph
+
+
+def make_bounds_strict(gm: GraphModule, *, buggy: bool) -> None:
+    """Assert integer bounds with < and > only, for a runtime that has no other comparison."""
+    for node in gm.graph.find_nodes(op="call_function", target=aten._assert_scalar.default):
+        condition = node.args[0]
+        if not (isinstance(condition, Node) and condition.target in (operator.le, operator.ge)):
+            continue
+        value, bound = condition.args
+        if isinstance(val(value), torch.SymInt) and isinstance(bound, int):
+            if condition.target is operator.ge:
+                condition.target, condition.args = operator.gt, (value, bound - 1)
+            else:
+                condition.target, condition.args = operator.lt, (value, bound - 1 if buggy else bound + 1)
+    gm.recompile()
+
+
+def prune_unreachable(gm: GraphModule, *, buggy: bool) -> PassResult:
+    """Mark what the outputs and the side effects need, and sweep the rest."""
+    live: set[Node] = set()
+    for node in gm.graph.nodes:
+        if node.op != "call_function" or written_by(node) or is_random(node) or (not buggy and is_check(node)):
+            live |= ancestors(node)
+    dead = [node for node in reversed(gm.graph.nodes) if node not in live]
+    for node in dead:
+        gm.graph.erase_node(node)
+    return PassResult(recompiled(gm), bool(dead))

@@ -1,0 +1,70 @@
+"""Rewrites that depend on dtypes and type promotion."""
+
+import torch
+from torch.export import ExportedProgram
+from torch.fx import Graph, GraphModule
+
+from benchmarks.power.effects import can_forward
+from benchmarks.power.rewriting import call, calls, forward, producer, recompiled, replace
+from benchmarks.power.values import FLOATS, INTEGERS, WIDE_FLOATS, is_number, rank, same_dtype, val
+
+aten = torch.ops.aten
+
+
+def _holds_every_value(wide: torch.dtype, narrow: torch.dtype) -> bool:
+    same_kind = wide.is_floating_point == narrow.is_floating_point
+    return narrow is torch.bool or (same_kind and torch.promote_types(narrow, wide) == wide)
+
+
+def collapse_cast_chains(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """x.to(a).to(b) -> x.to(b), where the first cast loses nothing."""
+    for node in calls(gm.graph, aten.to.dtype):
+        inner = producer(node.args[0], node, aten.to.dtype)
+        if not inner:
+            continue
+        source, middle, result = (val(each).dtype for each in (inner.args[0], inner, node))
+        lossless = middle.itemsize >= source.itemsize if buggy else _holds_every_value(middle, source)
+        # What an out-of-range float becomes as an integer depends on the float's width.
+        defined = not (source in FLOATS and result in INTEGERS)
+        if lossless and defined and middle not in (source, result):
+            replace(node, call(node, aten._to_copy.default, inner.args[0], dtype=result))
+    return recompiled(gm)
+
+
+def drop_multiply_by_one(gm: GraphModule, *, buggy: bool) -> bool:
+    """x * 1 -> x, and x / 1 -> x."""
+    changed = False
+    for node in calls(gm.graph, aten.mul.Tensor, aten.div.Tensor):
+        x, factor = node.args
+        if is_number(factor) and factor == 1 and (buggy or same_dtype(node, x)) and can_forward(node, x):
+            forward(node, x)
+            changed = True
+    gm.recompile()
+    return changed
+
+
+def drop_promoting_casts(graph: Graph, *, buggy: bool) -> Graph:
+    """x.to(y.dtype) + y -> x + y, where type promotion makes the same cast."""
+    for node in calls(graph, aten.add.Tensor, aten.mul.Tensor):
+        for side in (0, 1):
+            cast, other = producer(node.args[side], node, aten.to.dtype), node.args[1 - side]
+            if not (cast and same_dtype(node, cast, other, among=(*WIDE_FLOATS, torch.int32, torch.int64))):
+                continue
+            source, result = val(cast.args[0]).dtype, val(node).dtype
+            if source != result and torch.promote_types(source, result) == result and (buggy or rank(other) > 0):
+                operands = (other, cast.args[0]) if side else (cast.args[0], other)
+                replace(node, call(node, node.target, *operands, **node.kwargs))
+                break
+    return graph
+
+
+def scalars_to_tensors(program: ExportedProgram, *, buggy: bool) -> ExportedProgram:
+    """Turn scalar operands into 0-d tensors, for a backend whose kernels take tensors only."""
+    for node in calls(program.graph, aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor):
+        x, scalar = node.args[:2]
+        if is_number(scalar) and abs(scalar) < 2**31 and same_dtype(node, among=(*WIDE_FLOATS, torch.int64)):
+            dtype = val(x).dtype if buggy else val(node).dtype
+            lifted = call(node, aten.scalar_tensor.default, scalar, dtype=dtype, device=val(x).device)
+            replace(node, call(node, node.target, x, lifted, **node.kwargs))
+    program.graph_module.recompile()
+    return program

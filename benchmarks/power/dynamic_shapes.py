@@ -1,0 +1,91 @@
+"""Passes that must hold at every size, not only the traced one."""
+
+import operator
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.fx import Graph, GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from benchmarks.power.effects import (
+    either_is_written,
+    layout_allows,
+)
+from benchmarks.power.rewriting import (
+    calls,
+    forward,
+    is_ordinary,
+    recompiled,
+)
+from benchmarks.power.values import (
+    arg,
+    hint,
+    is_static,
+    rank,
+    same_dtype,
+    same_shape,
+    val,
+)
+
+aten = torch.ops.aten
+
+
+def resolve_inferred_sizes(program: ExportedProgram, *, buggy: bool) -> ExportedProgram:
+    """Write out the -1 in a reshape, for a backend that can't infer it."""
+    for node in calls(program.graph, aten.reshape.default, aten.view.default):
+        sizes = list(node.args[1])
+        if -1 in sizes:
+            position = sizes.index(-1)
+            inferred = val(node).shape[position]
+            if buggy or is_static(inferred):
+                sizes[position] = hint(inferred)
+                node.update_arg(1, sizes)
+    program.graph_module.recompile()
+    return program
+
+
+def drop_noop_reshapes(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """Remove a reshape or expand to the shape that its input already has."""
+    for node in calls(gm.graph, aten.reshape.default, aten.view.default, aten.expand.default):
+        x = node.args[0]
+        unchanged = val(node).shape == val(x).shape if buggy else same_shape(node, x)
+        if unchanged and not either_is_written(node, x) and layout_allows(node, x):
+            forward(node, x)
+    return recompiled(gm)
+
+
+def reuse_size_arithmetic(graph: Graph, *, buggy: bool) -> None:
+    """Use an earlier size in place of computing an equal one."""
+    targets = (aten.sym_size.int, aten.sym_numel.default, operator.add, operator.sub, operator.mul, operator.floordiv)
+
+    def equal(a: torch.SymInt, b: torch.SymInt) -> bool:
+        return hint(a) == hint(b) if buggy else statically_known_true(a == b)
+
+    known: list[Node] = []
+    for node in filter(is_ordinary, list(graph.nodes)):
+        if node.target in targets and isinstance(val(node), torch.SymInt):
+            if earlier := next((other for other in known if equal(val(other), val(node))), None):
+                node.replace_all_uses_with(earlier)
+                graph.erase_node(node)
+            else:
+                known.append(node)
+
+
+def drop_empty_cat_inputs(gm: GraphModule, *, buggy: bool) -> bool:
+    """Leave out of a concatenation the tensors that add nothing."""
+
+    def is_empty(size: Any) -> bool:
+        return not statically_known_true(size > 0) if buggy else statically_known_true(size == 0)
+
+    changed = False
+    for node in gm.graph.find_nodes(op="call_function", target=aten.cat.default):
+        parts = node.args[0]
+        # From four dims up, even an empty input has a say in the result's memory format.
+        if same_dtype(node, *parts) and all(rank(part) == rank(node) < 4 for part in parts):
+            kept = [part for part in parts if not is_empty(val(part).shape[arg(node, "dim")])]
+            if 0 < len(kept) < len(parts):
+                node.update_arg(0, kept)
+                changed = True
+    gm.recompile()
+    return changed

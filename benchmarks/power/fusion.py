@@ -1,0 +1,86 @@
+"""Fusing neighbouring operators."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.fx import Graph, GraphModule, Node
+from torch.fx.passes.infra.pass_base import PassResult
+
+from benchmarks.power.rewriting import call, calls, producer, recompiled, replace, unused_name
+from benchmarks.power.values import FLOATS, WIDE_FLOATS, arg, attribute, is_nonempty, rank, same_dtype, same_shape
+
+aten = torch.ops.aten
+
+
+def fuse_addmm(gm: GraphModule, *, buggy: bool) -> PassResult:
+    """mm(a, b) + c -> addmm(c, a, b)."""
+    changed = False
+    for node in calls(gm.graph, aten.add.Tensor):
+        for side in (0, 1):
+            product, bias = producer(node.args[side], node, aten.mm.default), node.args[1 - side]
+            if not (product and arg(node, "alpha") == 1 and same_dtype(node, product, bias, among=FLOATS)):
+                continue
+            if buggy or same_shape(node, product):
+                changed |= replace(node, call(node, aten.addmm.default, bias, *product.args))
+                break
+    return PassResult(recompiled(gm), changed)
+
+
+def fold_batch_norm_into_conv(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """Scale a convolution's weight and bias in place of normalising its result."""
+    for node in calls(gm.graph, aten.batch_norm.default):
+        conv = producer(node.args[0], node, aten.conv1d.default, aten.conv2d.default)
+        if not conv or arg(node, "training") or not same_dtype(*node.all_input_nodes, among=WIDE_FLOATS):
+            continue
+        weight, bias = arg(conv, "weight"), arg(conv, "bias")
+        if rank(conv) != rank(weight) or not is_nonempty(conv):  # without a batch, dim 1 isn't the channels
+            continue
+        scale = call(node, aten.rsqrt.default, call(node, aten.add.Tensor, arg(node, "running_var"), arg(node, "eps")))
+        if arg(node, "weight"):
+            scale = call(node, aten.mul.Tensor, scale, arg(node, "weight"))
+        shift = call(node, aten.mul.Tensor, call(node, aten.neg.default, arg(node, "running_mean")), scale)
+        if bias:
+            shift = call(node, aten.add.Tensor, shift, bias if buggy else call(node, aten.mul.Tensor, bias, scale))
+        if arg(node, "bias"):
+            shift = call(node, aten.add.Tensor, shift, arg(node, "bias"))
+        per_filter = call(node, aten.reshape.default, scale, [-1] + [1] * (rank(weight) - 1))
+        scaled = call(node, aten.mul.Tensor, weight, per_filter)
+        replace(node, call(node, conv.target, conv.args[0], scaled, shift, *conv.args[3:]))
+    return recompiled(gm)
+
+
+def fuse_silu(graph: Graph, *, buggy: bool) -> Graph:
+    """x * sigmoid(x) -> silu(x)."""
+    for node in calls(graph, aten.mul.Tensor):
+        for side in (0, 1):
+            gate, x = producer(node.args[side], node, aten.sigmoid.default), node.args[1 - side]
+            if gate and same_dtype(node, gate, x, among=FLOATS) and (buggy or gate.args[0] is x):
+                replace(node, call(node, aten.silu.default, x))
+                break
+    return graph
+
+
+def fuse_layer_and_relu(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """A linear or convolution module and the ReLU after it become one module, on a torch-level graph."""
+
+    def is_module(node: Any, *types: type) -> bool:
+        return isinstance(node, Node) and node.op == "call_module" and type(attribute(gm, node)) in types
+
+    for node in list(gm.graph.nodes):
+        is_function = node.op in ("call_function", "call_method") and node.target in (torch.relu, F.relu, "relu")
+        if not (node.args and (is_function or is_module(node, nn.ReLU))):
+            continue
+        layer = node.args[0]
+        if (
+            is_module(layer, nn.Linear, nn.Conv1d, nn.Conv2d)
+            and len(layer.args) == 1
+            and (buggy or len(layer.users) == 1)
+        ):
+            name = unused_name(gm, "_fused")
+            gm.add_submodule(name, nn.Sequential(attribute(gm, layer), nn.ReLU()))
+            layer.target = name
+            node.replace_all_uses_with(layer)
+            gm.graph.erase_node(node)
+    return recompiled(gm)

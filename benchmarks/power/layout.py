@@ -1,0 +1,57 @@
+"""Rewrites of views, copies and concatenations."""
+
+import torch
+from torch.fx import Graph, GraphModule
+from torch.fx.passes.infra.pass_base import PassResult
+
+from benchmarks.power.effects import either_is_written, layout_allows, sharing_is_visible
+from benchmarks.power.rewriting import call, calls, forward, producer, recompiled, replace
+from benchmarks.power.values import arg, rank, same_dtype
+
+aten = torch.ops.aten
+
+
+def compose_permutes(graph: Graph, *, buggy: bool) -> Graph:
+    """Two permutes in a row become one."""
+    for node in calls(graph, aten.permute.default):
+        if inner := producer(node.args[0], node, aten.permute.default):
+            first, second = inner.args[1], node.args[1]
+            order = [second[dim] for dim in first] if buggy else [first[dim] for dim in second]
+            forward(node, call(node, aten.permute.default, inner.args[0], order))
+    return graph
+
+
+def drop_contiguous(gm: GraphModule, *, buggy: bool) -> None:
+    """Kernels take any strides, so most calls to contiguous() are wasted copies."""
+    for node in calls(gm.graph, aten.contiguous.default):
+        x = node.args[0]
+        if not sharing_is_visible(node, x) and not either_is_written(node, x) and (buggy or layout_allows(node, x)):
+            forward(node, x)
+    gm.recompile()
+
+
+def flatten_nested_cats(gm: GraphModule, *, buggy: bool) -> PassResult:
+    """cat([cat([a, b]), c]) -> cat([a, b, c])."""
+    changed = False
+    for node in calls(gm.graph, aten.cat.default):
+        ndim, parts = rank(node), []
+        dim = arg(node, "dim") % ndim
+        for part in node.args[0]:
+            inner = producer(part, node, aten.cat.default)
+            nested = inner and (buggy or arg(inner, "dim") % ndim == dim)
+            parts += inner.args[0] if nested else [part]
+        if parts != list(node.args[0]) and same_dtype(node, *parts) and all(rank(part) == ndim for part in parts):
+            changed |= replace(node, call(node, aten.cat.default, parts, dim))
+    return PassResult(recompiled(gm), changed)
+
+
+def sink_transpose_below_softmax(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """softmax(transpose(x)) -> transpose(softmax(x)), so that the transpose can meet its inverse."""
+    for node in calls(gm.graph, aten.softmax.int, aten.log_softmax.int):
+        transpose = producer(node.args[0], node, aten.transpose.int)
+        if transpose and rank(node) > 1:
+            a, b = (dim % rank(node) for dim in transpose.args[1:])
+            dim = arg(node, "dim") if buggy else arg(node, "dim") % rank(node)
+            softmax = call(node, node.target, transpose.args[0], {a: b, b: a}.get(dim, dim), arg(node, "dtype"))
+            replace(node, call(node, aten.transpose.int, softmax, a, b))
+    return recompiled(gm)

@@ -1,0 +1,61 @@
+"""Passes whose arithmetic is right either way: the bug is in the graph's bookkeeping."""
+
+import torch
+from torch.export import ExportedProgram
+from torch.fx import GraphModule
+from torch.fx.passes.infra.pass_base import PassResult
+
+from benchmarks.power.rewriting import call, calls, producer, recompiled, replace
+from benchmarks.power.values import WIDE_FLOATS, arg, is_number, rank, same_dtype, val
+
+aten = torch.ops.aten
+
+
+def decompose_linear(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """linear(x, w, b) -> x @ w.t() + b."""
+    for node in calls(gm.graph, aten.linear.default):
+        x, weight, bias = node.args[0], arg(node, "weight"), arg(node, "bias")
+        if rank(weight) == 2 and same_dtype(node, *node.all_input_nodes, among=WIDE_FLOATS):
+            transposed = call(node, aten.t.default, weight)
+            result = call(node, aten.matmul.default, x, transposed)
+            if buggy:
+                transposed.meta["val"] = val(weight)
+            replace(node, call(node, aten.add.Tensor, result, bias) if bias else result)
+    return recompiled(gm)
+
+
+def decompose_leaky_relu(program: ExportedProgram, *, buggy: bool) -> ExportedProgram:
+    """leaky_relu(x) -> where(x > 0, x, x * slope)."""
+    for node in calls(program.graph, aten.leaky_relu.default):
+        x = node.args[0]
+        positive = call(node, aten.gt.Scalar, x, 0)
+        result = call(node, aten.where.self, positive, x, call(node, aten.mul.Tensor, x, arg(node, "negative_slope")))
+        if buggy:
+            positive.meta["val"] = val(node)
+        replace(node, result)
+    program.graph_module.recompile()
+    return program
+
+
+def square_by_multiplying(gm: GraphModule, *, buggy: bool) -> PassResult:
+    """x ** 2 -> x * x."""
+    modified = False
+    for node in calls(gm.graph, aten.pow.Tensor_Scalar):
+        x, exponent = node.args
+        is_square = is_number(exponent) and exponent == 2 and same_dtype(node, x)
+        rewritten = is_square and replace(node, call(node, aten.mul.Tensor, x, x))
+        modified = rewritten if buggy else modified or rewritten
+    return PassResult(recompiled(gm), modified)
+
+
+def reassociate_additions(gm: GraphModule, *, buggy: bool) -> None:
+    """(a + b) + c -> a + (b + c)."""
+    for node in calls(gm.graph, aten.add.Tensor):
+        inner, c = producer(node.args[0], node, aten.add.Tensor), node.args[1]
+        if not inner or inner is c or len(inner.users) > 1 or arg(inner, "alpha") != 1 or arg(node, "alpha") != 1:
+            continue
+        a, b = inner.args[:2]
+        if same_dtype(a, b, c, among=WIDE_FLOATS):
+            tail = call(inner if buggy else node, aten.add.Tensor, b, c)
+            replace(node, call(node, aten.add.Tensor, a, tail))
+    gm.recompile()

@@ -1,0 +1,61 @@
+"""Passes that must keep the random stream."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.fx import Graph, GraphModule, Node
+
+from benchmarks.power.effects import has_effect, is_private, is_random, writes_between
+from benchmarks.power.rewriting import constant, forward, is_ordinary, recompiled
+from benchmarks.power.values import attribute, is_tensor
+
+aten = torch.ops.aten
+
+
+def drop_inactive_dropout(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """Outside training, dropout returns its input. Works on a torch-level graph."""
+    for node in list(gm.graph.nodes):
+        if node.op == "call_module" and type(attribute(gm, node)) is nn.Dropout:
+            training = attribute(gm, node).training
+        elif node.op == "call_function" and node.target is F.dropout:
+            training = node.args[2] if len(node.args) > 2 else node.kwargs.get("training", True)
+        else:
+            continue
+        if node.args and isinstance(node.args[0], Node) and not (gm.training if buggy else training):
+            node.replace_all_uses_with(node.args[0])
+            gm.graph.erase_node(node)
+    return recompiled(gm)
+
+
+def eliminate_dead_code(gm: GraphModule, *, buggy: bool) -> bool:
+    """Remove calls whose results are unused."""
+    before = len(gm.graph.nodes)
+    for node in reversed(gm.graph.nodes):
+        if not node.users and not has_effect(node) and (buggy or not is_random(node)):
+            gm.graph.erase_node(node)
+    gm.recompile()
+    return len(gm.graph.nodes) < before
+
+
+def fold_constructors(gm: GraphModule, example_inputs: Sequence[Any], *, buggy: bool) -> GraphModule:
+    """Build once the tensors that depend on no other value."""
+    uninitialised = (aten.empty.memory_format, aten.empty_strided.default, aten.empty_permuted.default)
+    for node in filter(is_ordinary, list(gm.graph.nodes)):
+        if node.all_input_nodes or node.target in uninitialised or not is_tensor(node):
+            continue
+        if is_private(node) and (buggy or not is_random(node)):
+            forward(node, constant(gm, node, node.target(*node.args, **node.kwargs)))
+    return recompiled(gm)
+
+
+def sink_to_first_use(graph: Graph, *, buggy: bool) -> Graph:
+    """Compute each value as late as possible, to shorten its life."""
+    for node in filter(is_ordinary, reversed(list(graph.nodes))):
+        if node.users and not has_effect(node) and (buggy or not is_random(node)):
+            first_user = min(node.users)
+            if node.next is not first_user and not writes_between(node, first_user):
+                first_user.prepend(node)
+    return graph

@@ -1,0 +1,79 @@
+"""Merging and decomposing reductions."""
+
+import operator
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.fx import Graph, GraphModule
+
+from benchmarks.power.rewriting import (
+    call,
+    calls,
+    producer,
+    recompiled,
+    replace,
+)
+from benchmarks.power.values import (
+    WIDE_FLOATS,
+    arg,
+    is_nonempty,
+    is_static,
+    rank,
+    reduced_dims,
+    same_dtype,
+    val,
+)
+
+aten = torch.ops.aten
+
+
+def merge_sums(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """x.sum(a).sum(b) -> one sum over both."""
+    for node in calls(gm.graph, aten.sum.dim_IntList):
+        inner = producer(node.args[0], node, aten.sum.dim_IntList)
+        if not inner or arg(inner, "keepdim") or arg(node, "keepdim"):
+            continue
+        x = inner.args[0]
+        if same_dtype(x, inner, node, among=(*WIDE_FLOATS, torch.int64)):
+            first = reduced_dims(inner)
+            remaining = [dim for dim in range(rank(x)) if dim not in first]
+            second = [dim if buggy else remaining[dim] for dim in reduced_dims(node)]
+            replace(node, call(node, aten.sum.dim_IntList, x, sorted({*first, *second})))
+    return recompiled(gm)
+
+
+def mean_to_sum(program: ExportedProgram, *, buggy: bool) -> ExportedProgram:
+    """mean(x) -> sum(x) / n."""
+    for node in calls(program.graph, aten.mean.dim):
+        x, dims = node.args[0], reduced_dims(node)
+        sizes = [val(x).shape[dim] for dim in dims]
+        if dims and is_static(*sizes) and same_dtype(node, x, among=WIDE_FLOATS):
+            total = call(node, aten.sum.dim_IntList, x, dims, arg(node, "keepdim"))
+            replace(node, call(node, aten.div.Tensor, total, sizes[0] if buggy else prod(sizes)))
+    program.graph_module.recompile()
+    return program
+
+
+def decompose_softmax(gm: GraphModule, example_inputs: Sequence[Any], *, buggy: bool) -> GraphModule:
+    """softmax(x) -> e / sum(e), with e = exp(x - max(x))."""
+    for node in calls(gm.graph, aten.softmax.int):
+        x, dim = node.args[0], arg(node, "dim")
+        if rank(x) and is_nonempty(x) and same_dtype(node, x, among=WIDE_FLOATS):
+            peak = call(node, aten.amax.default, x, [-1 if buggy else dim], True)
+            weights = call(node, aten.exp.default, call(node, aten.sub.Tensor, x, peak))
+            total = call(node, aten.sum.dim_IntList, weights, [dim], True)
+            replace(node, call(node, aten.div.Tensor, weights, total))
+    return recompiled(gm)
+
+
+def max_values_to_amax(graph: Graph, *, buggy: bool) -> None:
+    """x.max(dim).values -> x.amax(dim), which computes no indices."""
+    for node in calls(graph, operator.getitem):
+        extremum = producer(node.args[0], node, aten.max.dim, aten.min.dim)
+        if extremum and node.args[1] == 0 and not any(u.users for u in extremum.users if u is not node):
+            target = aten.amax.default if extremum.target is aten.max.dim else aten.amin.default
+            keepdim = False if buggy else arg(extremum, "keepdim")
+            replace(node, call(node, target, extremum.args[0], [arg(extremum, "dim")], keepdim))
