@@ -5,9 +5,30 @@ from typing import TYPE_CHECKING
 from fxlab._lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from fxlab.tracing._tracer import trace
+    from fxlab.tracing._tracer import (
+        GuardError,
+        TraceError,
+        TraceWarning,
+        current_trace,
+        is_tracing,
+        named,
+        paused,
+        scope,
+        trace,
+    )
     from fxlab.tracing._tracker import ModuleTracker
 
-__all__ = ["ModuleTracker", "trace"]
+__all__ = [
+    "GuardError",
+    "ModuleTracker",
+    "TraceError",
+    "TraceWarning",
+    "current_trace",
+    "is_tracing",
+    "named",
+    "paused",
+    "scope",
+    "trace",
+]
 
-__getattr__ = lazy_exports(__name__, {"trace": "._tracer", "ModuleTracker": "._tracker"})
+__getattr__ = lazy_exports(__name__, {**dict.fromkeys(__all__, "._tracer"), "ModuleTracker": "._tracker"})

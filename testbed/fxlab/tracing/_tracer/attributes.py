@@ -1,0 +1,153 @@
+"""The modules, tensors and other objects that a graph refers to by name."""
+
+import keyword
+from collections import deque
+from typing import Any
+
+import torch
+from torch import fx, nn
+
+_MODULE_NAMES = frozenset(dir(nn.Module()))
+_ROOT_NAMES = _MODULE_NAMES | {*dir(fx.GraphModule), *vars(fx.GraphModule(nn.Module(), fx.Graph())), "_wrapped_call"}
+
+
+def join(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+def _own_tensors(module: nn.Module) -> dict[str, torch.Tensor]:
+    tables = (module._parameters, module._buffers, vars(module))
+    return {name: value for table in tables for name, value in table.items() if isinstance(value, torch.Tensor)}
+
+
+class Attributes:
+    """Gives each a path in the traced module: its own where it has one that FX can print, or else a new one."""
+
+    def __init__(self, root: nn.Module | None) -> None:
+        self.root = nn.Module() if root is None else root
+        self._paths: dict[int, str] = {}
+        self._modules: list[nn.Module] = []
+        self._parents: dict[int, dict[int, str]] = {}
+        self._owners: dict[int, list[tuple[nn.Module, str, torch.Tensor]]] = {}
+        self._extras: dict[str, Any] = {}
+        self._extra_names: dict[int, str] = {}
+        self._plain_tensors: set[tuple[int, str]] = set()
+        self._whole: set[int] = set()
+        self._index(self.root, "")
+
+    def _index(self, module: nn.Module, path: str) -> None:
+        self._paths[id(module)] = path
+        self._modules.append(module)  # ids stay unique while it lives
+        for name, tensor in _own_tensors(module).items():
+            self._owners.setdefault(id(tensor), []).append((module, name, tensor))
+        for name, child in module._modules.items():
+            if child is not None:
+                self._parents.setdefault(id(child), {}).setdefault(id(module), name)
+                if id(child) not in self._paths:
+                    self._index(child, join(path, self.printable(module, name)))
+
+    def printable(self, module: nn.Module, name: str) -> str:
+        """`name`, unless FX would write broken code for it or a GraphModule has a use of its own for it."""
+        reserved = _ROOT_NAMES if module is self.root else _MODULE_NAMES
+        if name.isascii() and name.isidentifier():
+            if name not in reserved and not keyword.iskeyword(name):
+                return name
+        elif name.isascii() and name.isprintable() and not {*'."\\'} & {*name}:
+            return name
+        name = "".join(char if char.isascii() and char.isalnum() else f"_{ord(char):x}" for char in name) + "_"
+        while hasattr(module, name):
+            name += "_"
+        return name
+
+    def knows(self, module: nn.Module) -> bool:
+        return id(module) in self._paths
+
+    def path(self, module: nn.Module) -> str:
+        if id(module) not in self._paths:
+            self._index(module, self._add_extra(module, type(module).__name__.lower()))
+        return self._paths[id(module)]
+
+    def path_from(self, callers: dict[int, str], module: nn.Module) -> str:
+        """A shared module has several paths. This is the one that passes through the nearest running module."""
+        first_path = self.path(module)
+        pending, seen = deque([(id(module), "")]), set()
+        innermost = next(reversed(callers), None)
+        while pending:
+            child, below = pending.popleft()
+            parents = self._parents.get(child, {})
+            for parent in [innermost] if innermost in parents else parents:
+                path = f"{parents[parent]}.{below}" if below else parents[parent]
+                if parent in callers:
+                    return join(callers[parent], path)
+                if parent not in seen:
+                    seen.add(parent)
+                    pending.append((parent, path))
+        return first_path
+
+    def names_of(self, tensor: torch.Tensor) -> int:
+        return len(self._owners.get(id(tensor), ()))
+
+    def keep(self, module: nn.Module, name: str) -> None:
+        """Makes room for a tensor attribute that is neither a parameter nor a buffer."""
+        self._plain_tensors.add((id(module), name))
+
+    def keep_whole(self, module: nn.Module) -> str:
+        self._whole.add(id(module))
+        return self.path(module)
+
+    def target(self, value: Any, hint: str) -> str:
+        if id(value) in self._owners:
+            module, name, _ = self._owners[id(value)][0]
+            self.keep(module, name)
+            return join(self._paths[id(module)], self.printable(module, name))
+        if isinstance(value, nn.Module):
+            self._whole.add(id(value))
+        return self._extra_names.get(id(value)) or self._add_extra(value, hint)
+
+    def _add_extra(self, value: Any, hint: str) -> str:
+        name = f"_{hint}{len(self._extras)}"
+        while hasattr(self.root, name) or name in self._extras:
+            name += "_"
+        self._extras[name] = value
+        self._extra_names[id(value)] = name
+        return name
+
+    def build(self, graph: fx.Graph) -> fx.GraphModule:
+        """A GraphModule that shares the original's tensors and has the same `state_dict` keys."""
+        traced = fx.GraphModule(nn.Module(), fx.Graph())
+        copies: dict[int, nn.Module] = {id(self.root): traced}
+        self._fill(traced, self.root, copies)
+        used = {node.target.partition(".")[0] for node in graph.nodes if node.op in ("get_attr", "call_module")}
+        for name, value in self._extras.items():
+            if name not in used:
+                continue
+            if isinstance(value, nn.Module):
+                traced._modules[name] = self._hollow(value, copies)
+            elif isinstance(value, torch.Tensor) and not isinstance(value, nn.Parameter):
+                traced.register_buffer(name, value, persistent=False)
+            else:
+                setattr(traced, name, value)
+        traced.graph = graph
+        return traced
+
+    def _hollow(self, module: nn.Module, copies: dict[int, nn.Module]) -> nn.Module:
+        if id(module) in self._whole:
+            return module
+        if id(module) not in copies:
+            copies[id(module)] = nn.Module()
+            self._fill(copies[id(module)], module, copies)
+        return copies[id(module)]
+
+    def _fill(self, copy: nn.Module, module: nn.Module, copies: dict[int, nn.Module]) -> None:
+        vars(copy)["training"] = module.training
+        for name, tensor in _own_tensors(module).items():
+            new_name = self.printable(module, name)
+            if name in module._parameters:
+                copy._parameters[new_name] = tensor  # type: ignore[assignment]
+            elif name in module._buffers or (id(module), name) in self._plain_tensors:
+                copy._buffers[new_name] = tensor
+                if name not in module._buffers or name in module._non_persistent_buffers_set:
+                    copy._non_persistent_buffers_set.add(new_name)
+        for name, child in module._modules.items():
+            if child is not None:
+                copy._modules[self.printable(module, name)] = self._hollow(child, copies)

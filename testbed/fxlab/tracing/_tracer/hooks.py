@@ -1,0 +1,259 @@
+"""Intercepts what no torch mode sees. The hooks stand only while a trace runs, and pass other threads' calls on."""
+
+import functools
+import inspect
+import threading
+import types
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import nn
+
+from fxlab.tracing._tracer import _compat, runtime
+from fxlab.tracing._tracer.attributes import join
+from fxlab.tracing._tracer.branches import record_cond
+from fxlab.tracing._tracer.calls import Callee, Kind, callable_in_graph, record
+from fxlab.tracing._tracer.recorder import LITERALS, Recorder, current
+from fxlab.tracing._tracer.stand_ins import STAND_INS, leaves, plain
+
+Original = Callable[..., Any]
+Handler = Callable[..., Any]  # takes the recorder, the original function and its arguments
+
+_MISSING = object()
+
+
+def _call_module(recorder: Recorder, original: Original, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+    before = recorder.scope, recorder.module_stack, recorder.running_modules
+    path = recorder.attributes.path_from(recorder.running_modules, module)
+    if path:
+        recorder.scope = f"{recorder.scope}/{path}" if recorder.scope else path
+        recorder.module_stack = {**recorder.module_stack, path: (path, type(module))}
+        recorder.running_modules = {**recorder.running_modules, id(module): path}
+    try:
+        if _zeroes_padding(module, args, kwargs):
+            with recorder.suspended(), _compat.without_function_modes():
+                callee = Callee("call_module", recorder.attributes.keep_whole(module), "encoder", Kind.OPERATOR)
+                return record(recorder, functools.partial(original, module), args, kwargs, callee)
+        return original(module, *args, **kwargs)
+    finally:
+        recorder.scope, recorder.module_stack, recorder.running_modules = before
+
+
+def _zeroes_padding(module: nn.Module, args: tuple, kwargs: dict[str, Any]) -> bool:
+    """nn.TransformerEncoder's fast path gives other values at padded positions, and any torch mode turns it off."""
+    return (
+        type(module) is nn.TransformerEncoder
+        and not module.training
+        and module.use_nested_tensor
+        and (args[2] if len(args) > 2 else kwargs.get("src_key_padding_mask")) is not None
+    )
+
+
+def _set_attribute(
+    recorder: Recorder, original: Original, module: nn.Module, name: str, *args: Any, **kwargs: Any
+) -> None:
+    with recorder.suspended():
+        old = getattr(module, name, _MISSING)
+        original(module, name, *args, **kwargs)
+        new = getattr(module, name, _MISSING)
+        attributes = recorder.attributes
+        if new is old or not attributes.knows(module):
+            return
+        if not isinstance(new, torch.Tensor):
+            if not (type(new) is type(old) and type(new) in (*LITERALS, float) and new == old):
+                recorder.warn(f"The graph doesn't repeat the assignment to {name!r}, which isn't a tensor")
+            return
+        if not isinstance(old, torch.Tensor):
+            recorder.warn(
+                f"{name!r} became a tensor in this run; the graph repeats this run, and a later one may differ"
+            )
+        else:
+            recorder.node_of(old)  # later reads of the old tensor must not see the new one
+            if attributes.names_of(old) > 1:
+                recorder.warn(
+                    f"{name!r} shared its tensor with another attribute; the graph reads both from one of them"
+                )
+        attributes.keep(module, name)
+        table = join(attributes.path(module), "_parameters" if name in module._parameters else "_buffers")
+        recorder.call(
+            runtime.store, recorder.attribute(table), attributes.printable(module, name), recorder.node_of(new)
+        )
+
+
+def _apply_function(recorder: Recorder, original: Original, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    given = {id(value) for value in leaves((args, kwargs))}
+
+    def pin_others(values: list[Any], result: Any) -> None:
+        what = f"a value that {function.__name__} reads but doesn't take as an argument"
+        recorder.pin([value for value in values if id(value) not in given], what)
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        with recorder.suspended(pin_others):
+            return original(function, *args, **kwargs)
+
+    with recorder.suspended():
+        callee = Callee("call_function", _function_target(function), function.__name__, Kind.OPERATOR)
+        return record(recorder, run, args, kwargs, callee)
+
+
+@functools.lru_cache(maxsize=256)
+def _function_target(function: Any) -> Callable[..., Any]:
+    return callable_in_graph(function.apply, function.__name__)
+
+
+def _check(recorder: Recorder, original: Original, error_type: type, cond: Any, message: Any = None) -> None:
+    with recorder.suspended():
+        if type(cond) in STAND_INS:
+            if not cond.value:
+                recorder.warn("A torch._check failed and the program went on; the graph raises GuardError if it passes")
+                recorder.guard(recorder.argument(cond), cond.value, "a failed torch._check's condition", warn=False)
+            else:
+                error = error_type.__name__ if error_type.__module__ == "builtins" else recorder.constant(error_type)
+                recorder.call(runtime.check, recorder.argument(cond), _text(message), error)
+        if plain(cond) is not True:
+            original(error_type, plain(cond), message)
+
+
+def _text(message: Any) -> str | None:
+    try:
+        return None if message is None else str(message() if callable(message) else message)
+    except Exception:  # a message may assume that its check failed
+        return None
+
+
+def _as_one_node(target: Callable[..., Any]) -> Handler:
+    def handler(recorder: Recorder, original: Original, *args: Any, **kwargs: Any) -> Any:
+        with recorder.suspended():
+            return record(
+                recorder, original, args, kwargs, Callee("call_function", target, target.__name__, Kind.OPERATOR)
+            )
+
+    return handler
+
+
+def _enter_mode(name: str, fields: tuple[str, ...]) -> Handler:
+    def handler(recorder: Recorder, original: Original, mode: Any, *args: Any, **kwargs: Any) -> Any:
+        with recorder.suspended():
+            values = recorder.argument((*args, *kwargs.values(), *(getattr(mode, field) for field in fields)))
+            result = original(mode, *plain(args), **plain(kwargs))
+            region = recorder.region
+            if region.modes is None:
+                region.modes = recorder.call(runtime.open_modes)
+                region.graph.on_generate_code(lambda _: runtime.unwind_modes_on_error)
+            recorder.open_modes.setdefault(id(mode), []).append(
+                recorder.call(runtime.enter_mode, region.modes, name, *values)
+            )
+            return result
+
+    return handler
+
+
+def _exit_mode(recorder: Recorder, original: Original, mode: Any, *error: Any) -> Any:
+    with recorder.suspended():
+        if blocks := recorder.open_modes.get(id(mode)):
+            recorder.call(runtime.exit_mode, blocks.pop())
+        return original(mode, *error)
+
+
+def _unrecorded(recorder: Recorder, original: Original, *args: Any) -> Any:
+    with recorder.suspended():
+        return original(*args)
+
+
+_METHODS: list[tuple[Any, str, Handler]] = [
+    (nn.Module, "_call_impl", _call_module),
+    (nn.Module, "__setattr__", _set_attribute),
+    (nn.Module, "register_buffer", _set_attribute),
+    (torch.no_grad, "__enter__", _enter_mode("no_grad", ())),
+    (torch.enable_grad, "__enter__", _enter_mode("enable_grad", ())),
+    (torch.inference_mode, "__enter__", _enter_mode("inference_mode", ("mode",))),
+    (torch.autocast, "__enter__", _enter_mode("autocast", ("device", "fast_dtype", "_enabled", "_cache_enabled"))),
+    (torch.set_grad_enabled, "__init__", _enter_mode("set_grad_enabled", ())),  # it takes effect when made
+    (torch.set_grad_enabled, "__enter__", _unrecorded),
+    *((mode, "__exit__", _exit_mode) for mode in runtime.MODES.values()),
+]
+_FUNCTIONS: list[tuple[Any, Handler]] = [
+    (torch._check_with, _check),
+    (torch.cond, lambda recorder, original, *args, **kwargs: record_cond(recorder, *args, **kwargs)),
+    *((function, _as_one_node(function)) for function in (torch.manual_seed, torch.get_rng_state, torch.set_rng_state)),
+]
+
+
+def _routed(original: Original, handler: Handler) -> Callable[..., Any]:
+    def route(*args: Any, **kwargs: Any) -> Any:
+        recorder = current.recorder
+        if recorder is None or not recorder.recording:
+            return original(*args, **kwargs)
+        return handler(recorder, original, *args, **kwargs)
+
+    route.__wrapped__ = original  # type: ignore[attr-defined]
+    return route
+
+
+def _replace(undo: ExitStack, owner: Any, name: str, value: Any) -> None:
+    if isinstance(owner, type) and name not in vars(owner):
+        undo.callback(delattr, owner, name)
+    else:
+        undo.callback(setattr, owner, name, vars(owner)[name] if isinstance(owner, type) else getattr(owner, name))
+    setattr(owner, name, value)
+
+
+def _trampoline(*args: Any, _route: Any, **kwargs: Any) -> Any:
+    return _route(*args, **kwargs)
+
+
+def _redirect(undo: ExitStack, function: Any, handler: Handler) -> None:
+    """Swaps the function's code, not its name: `from torch import cond` and torch's own tables hold the object."""
+    function = inspect.unwrap(function)
+    original = types.FunctionType(function.__code__, function.__globals__, function.__name__, function.__defaults__)
+    original.__kwdefaults__ = function.__kwdefaults__
+    _replace(
+        undo, function, "__kwdefaults__", {**(function.__kwdefaults__ or {}), "_route": _routed(original, handler)}
+    )
+    _replace(undo, function, "__code__", _trampoline.__code__)
+
+
+def _install(undo: ExitStack) -> None:
+    for owner, name, handler in _METHODS:
+        _replace(undo, owner, name, _routed(getattr(owner, name), handler))
+    for function, handler in _FUNCTIONS:
+        _redirect(undo, function, handler)
+
+    def apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return super(_compat.FUNCTION_BASE, function).apply(*args, **kwargs)
+
+    _replace(undo, _compat.FUNCTION_BASE, "apply", classmethod(_routed(apply, _apply_function)))
+    # These two make a tensor with every mode switched off; `nn.Parameter(x)` is one.
+    as_subclass, make_subclass = torch.Tensor.as_subclass, torch.Tensor._make_subclass
+    _replace(undo, torch.Tensor, "as_subclass", _routed(as_subclass, _as_one_node(runtime.as_subclass)))
+    _replace(
+        undo, torch.Tensor, "_make_subclass", staticmethod(_routed(make_subclass, _as_one_node(runtime.make_subclass)))
+    )
+
+
+class _Installation:
+    """Counts the traces running in all threads."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._undo = ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                self._users += 1
+                if self._users == 1:
+                    _install(self._undo)
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if self._users == 0:
+                    self._undo.close()
+
+
+installed = _Installation()

@@ -1,0 +1,150 @@
+"""Finds the line that the traced program is running, and reads what its bytecode does next."""
+
+import dis
+import linecache
+import os
+import sys
+from bisect import bisect_right
+from functools import cached_property
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+import torch
+
+_TRACER = os.path.dirname(__file__) + os.sep
+_TORCH = os.path.dirname(torch.__file__) + os.sep
+_PLUMBING = (_TRACER, _TORCH + "overrides.py", _TORCH + "_tensor.py", _TORCH + "_ops.py", _TORCH + "__init__.py")
+_LIBRARY = (_TORCH, os.path.join(os.path.dirname(os.__file__), "contextlib.py"))
+
+_PART_OF_A_TEST = {"COMPARE_OP", "CONTAINS_OP", "TO_BOOL", "UNARY_NOT", "EXTENDED_ARG"}
+_LONGEST_ERROR_PATH = 400  # instructions; an `assert` that pytest rewrote takes about 200
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+    stack_trace: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.number}"
+
+
+class _Code:
+    """One function's lines and instructions. `frame.f_lineno` would scan the whole line table on each read."""
+
+    def __init__(self, code: CodeType) -> None:
+        self.code = code
+        self.is_plumbing = code.co_filename.startswith(_PLUMBING)
+        self.is_users = not self.is_plumbing and not code.co_filename.startswith(_LIBRARY)
+        self._lines: dict[int, Line] = {}
+
+    @cached_property
+    def _line_table(self) -> tuple[list[int], list[int]]:
+        spans = list(self.code.co_lines())
+        return [start for start, _, _ in spans], [line or self.code.co_firstlineno for _, _, line in spans]
+
+    def line(self, offset: int) -> Line:
+        starts, numbers = self._line_table
+        number = numbers[bisect_right(starts, offset) - 1]
+        if number not in self._lines:
+            file = self.code.co_filename
+            text = linecache.getline(file, number).strip()
+            self._lines[number] = Line(
+                file, number, f'  File "{file}", line {number}, in {self.code.co_name}\n    {text}\n'
+            )
+        return self._lines[number]
+
+    @cached_property
+    def _instructions(self) -> list[dis.Instruction]:
+        return list(dis.get_instructions(self.code))
+
+    @cached_property
+    def _handlers(self) -> list:
+        return dis.Bytecode(self.code).exception_entries  # type: ignore[attr-defined]
+
+    def _index(self, offset: int) -> int:
+        return bisect_right(self._instructions, offset, key=lambda instruction: instruction.offset) - 1
+
+    def unpacks(self, offset: int, ahead: int) -> bool:
+        index = self._index(offset) + ahead
+        return self._instructions[index].opname == "UNPACK_SEQUENCE" and not self._is_caught(index)
+
+    def raises_on_one_side(self, offset: int) -> bool:
+        index = self._index(offset)
+        while self._instructions[index].opname in _PART_OF_A_TEST:
+            index += 1
+        jump = self._instructions[index]
+        if not jump.opname.startswith("POP_JUMP"):
+            return False
+        return self._always_raises(index + 1) or self._always_raises(self._index(jump.argval))
+
+    def _always_raises(self, start: int) -> bool:
+        pending, seen = [start], set()
+        while pending:
+            index = pending.pop()
+            if index in seen:
+                continue
+            seen.add(index)
+            instruction = self._instructions[index]
+            name = instruction.opname
+            if name.startswith(("RETURN", "YIELD")) or "BACKWARD" in name or len(seen) > _LONGEST_ERROR_PATH:
+                return False
+            if name in ("RAISE_VARARGS", "RERAISE"):
+                if self._is_caught(index):
+                    return False
+                continue
+            if instruction.opcode in dis.hasjrel:
+                pending.append(self._index(instruction.argval))
+            if name != "JUMP_FORWARD":
+                pending.append(index + 1)
+        return True
+
+    def _is_caught(self, index: int) -> bool:
+        offset = self._instructions[index].offset
+        for entry in self._handlers:
+            if entry.start <= offset < entry.end:
+                return self._instructions[self._index(entry.target) + 1].opname != "WITH_EXCEPT_START"
+        return False
+
+
+class Locator:
+    """Answers questions about the frames that lie above the call to `trace`."""
+
+    def __init__(self, caller: FrameType) -> None:
+        self._caller = caller
+        self._codes: dict[int, _Code] = {}  # by id: a code object's hash reads all of it
+
+    def close(self) -> None:
+        del self._caller
+
+    def _code(self, frame: FrameType) -> _Code:
+        code = self._codes.get(id(frame.f_code))
+        if code is None:
+            code = self._codes[id(frame.f_code)] = _Code(frame.f_code)
+        return code
+
+    def _innermost(self) -> FrameType:
+        frame = sys._getframe(2)
+        while frame is not self._caller and frame.f_back and self._code(frame).is_plumbing:
+            frame = frame.f_back
+        return frame
+
+    def line(self) -> Line:
+        """The innermost line of the user's code, or of torch's where the user's has no part."""
+        frame = innermost = self._innermost()
+        while frame is not self._caller and frame.f_back:
+            code = self._code(frame)
+            if code.is_users:
+                return code.line(frame.f_lasti)
+            frame = frame.f_back
+        return self._code(innermost).line(innermost.f_lasti)
+
+    def in_check(self) -> bool:
+        """Whether the running test is an `assert` or an `if ...: raise`, so that its other outcome is an error."""
+        frame = self._innermost()
+        return self._code(frame).raises_on_one_side(frame.f_lasti)
+
+    def in_unpacking(self, *, ahead: int = 0) -> bool:
+        """Whether the instruction is `a, b = ...`, so that another length is an error."""
+        frame = self._innermost()
+        return self._code(frame).unpacks(frame.f_lasti, ahead)
