@@ -1,0 +1,72 @@
+"""Which line of the user's program asked for a condition, as far as the ShapeEnv still knows."""
+
+import linecache
+import os
+import re
+from typing import Any, NamedTuple
+
+import torch
+from torch import fx
+
+_TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
+_BRANCHING_FILES = tuple(os.path.join("_higher_order_ops", name) for name in ("cond.py", "while_loop.py"))
+_CHECK_CALL = re.compile(r"\b_check(_index|_value|_type|_not_implemented|_is_size|_with)?\(")
+_DYNAMO_LOCATION = re.compile(r"(?P<code>.*)  # (?P<file>.+):(?P<line>\d+) in (?P<function>\S+)", re.DOTALL)
+_TRACE_FRAME = re.compile(r'File "(?P<file>[^"]+)", line \d+, in (?P<function>\S+)\n?(?P<code>.*)')
+
+Function = tuple[str, str]  # the file's base name and the function's name
+
+
+class Origin(NamedTuple):
+    function: Function | None = None
+    line: int = 0
+    code: str = ""
+    in_branch: bool | None = None  # whether torch.cond or while_loop was tracing a body; None if unknown
+
+    @property
+    def is_check(self) -> bool:
+        return _CHECK_CALL.search(self.code) is not None
+
+    def describe(self) -> str:
+        return f"{self.function[0]}:{self.line} {self.code}".rstrip() if self.function else ""
+
+
+def _user_origin(file: str, line: int, function: str, in_branch: bool | None = None) -> Origin:
+    return Origin((os.path.basename(file), function), line, linecache.getline(file, line).strip(), in_branch)
+
+
+def origins_of_stacks(stacks: list[Any]) -> list[Origin]:
+    """One origin for each CapturedTraceback. Export and dynamo empty theirs when they finish."""
+    kept = [stack.tb for stack in stacks if stack.tb is not None]
+    frames = iter(torch._C._profiler.symbolize_tracebacks(kept) if kept else ())
+    return [Origin() if stack.tb is None else _origin_of_frames(next(frames)) for stack in stacks]
+
+
+def _origin_of_frames(innermost_first: list[dict[str, Any]]) -> Origin:
+    in_branch = any(
+        f["filename"].endswith(_BRANCHING_FILES) or f["name"] == "speculate_branch" for f in innermost_first
+    )
+    for frame in innermost_first:
+        file = frame["filename"]
+        # Beyond a frame that replays a graph, the stack shows who asked for the replay, not who wrote the check.
+        if file.startswith("<eval_with_key") or frame["name"] in ("run_node", "call_node"):
+            break
+        if not file.startswith(_TORCH_FOLDER):
+            return _user_origin(file, frame["line"], frame["name"], in_branch)
+    return Origin(in_branch=in_branch)
+
+
+def origin_of_location(location: Any) -> Origin:
+    """The origin in a ShapeEnv's `SLoc`, which it keeps for guards and for the ends of ranges."""
+    if match := _DYNAMO_LOCATION.fullmatch(location.maybe_user_loc or ""):
+        return Origin((os.path.basename(match["file"]), match["function"]), int(match["line"]), match["code"])
+    frame = location.framework_loc
+    if frame is None or isinstance(frame, str) or frame.filename.startswith(_TORCH_FOLDER):
+        return Origin()
+    return _user_origin(frame.filename, frame.lineno, frame.name)
+
+
+def origins_of_node(node: fx.Node) -> list[Origin]:
+    """The frames of a node's stack trace, outermost first."""
+    frames = _TRACE_FRAME.finditer(node.meta.get("stack_trace") or "")
+    return [Origin((os.path.basename(frame["file"]), frame["function"]), code=frame["code"]) for frame in frames]

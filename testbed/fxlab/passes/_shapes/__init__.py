@@ -1,0 +1,5 @@
+"""Recording each node's shape, dtype and layout."""
+
+from fxlab.passes._shapes.propagate import propagate_shapes
+
+__all__ = ["propagate_shapes"]

@@ -1,0 +1,220 @@
+"""The fake and symbolic modes: run the graph on tensors that have no data."""
+
+import contextlib
+import operator
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import torch
+from torch import fx, nn
+from torch._dispatch.python import enable_python_dispatcher
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, unset_fake_temporarily
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
+from torch.utils._python_dispatch import _disable_current_modes
+
+from fxlab.passes._shapes.corrections import EagerLayouts
+from fxlab.passes._shapes.effects import is_library_call, module_may_write, written_arguments
+from fxlab.passes._shapes.memo import Keys, Recipe, Unrepeatable
+from fxlab.passes._shapes.slots import Slot, Slots
+from fxlab.passes._shapes.standins import is_plain, module_standin
+from fxlab.passes._shapes.symbols import bind_new_symbols, link_size_inputs
+from fxlab.passes._shapes.trees import ATOMS, SYM_TYPES, instances, map_instances
+from fxlab.passes._shapes.walker import Walker, invoke
+
+_REAL_TYPES = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
+_ASSERTS = (torch.ops.aten._assert_scalar.default, torch._check)
+
+
+def run_fake(
+    gm: fx.GraphModule, inputs: list[Any], adopted: FakeTensorMode | None, *, symbolic: bool
+) -> tuple[Any, Walker]:
+    # Even with static inputs, only a ShapeEnv can give a data-dependent size a name.
+    mode = adopted or FakeTensorMode(
+        shape_env=ShapeEnv(duck_shape=False), allow_non_fake_inputs=True, static_shapes=True
+    )
+    mode.epoch += 1  # forgets the symbols that earlier runs gave to item() and nonzero()
+    walker = _FakeWalker(mode, is_adopted=adopted is not None, symbolic=symbolic)
+    grad_enabled = torch.is_grad_enabled()
+    with contextlib.ExitStack() as stack:
+        if torch.is_inference_mode_enabled():  # composite operators would reach the corrections unopened
+            stack.enter_context(torch.inference_mode(False))
+            stack.enter_context(torch.set_grad_enabled(grad_enabled))
+        stack.enter_context(mode)
+        values = map_instances(torch.Tensor, walker.input_slot, inputs)
+        if symbolic:
+            values = link_size_inputs(gm.graph, values, walker.shapes_of(values), mode.shape_env)
+        if symbolic or any(
+            slot.tensor is not None and slot.tensor._has_symbolic_sizes_strides for slot in instances(Slot, values)
+        ):
+            stack.enter_context(enable_python_dispatcher())
+        stack.enter_context(walker.layouts)
+        stack.callback(walker.leave_autocasts)
+        return walker.tensors(walker.run(gm, values)), walker
+
+
+class _FakeWalker(Walker):
+    """Its values hold a `Slot` for each tensor."""
+
+    def __init__(self, mode: FakeTensorMode, *, is_adopted: bool, symbolic: bool) -> None:
+        super().__init__()
+        self.layouts = EagerLayouts(mode)
+        self._mode = mode
+        self._is_adopted = is_adopted
+        self._symbolic = symbolic
+        self._slots = Slots(mode, keeps_snapshots=symbolic)
+        self._outside: dict[int, tuple[torch.Tensor, Slot]] = {}
+        self._modules: dict[int, nn.Module] = {}
+        self._recipes: dict[Hashable, Recipe] = {}
+        self._ambient = _ambient_state()
+        self._bindings: dict[fx.Node, Any] = {}
+        self._has_read_data = False
+        self._subgraph_depth = 0
+        self._branch_depth = 0
+
+    def input_slot(self, tensor: torch.Tensor) -> Slot:
+        return self._outside_slot(tensor, is_dynamic=self._symbolic and not isinstance(tensor, nn.Parameter))
+
+    def _outside_slot(self, tensor: torch.Tensor, *, is_dynamic: bool = False) -> Slot:
+        """The slot of an input, parameter, buffer or constant."""
+        if id(tensor) not in self._outside:
+            self._outside[id(tensor)] = tensor, self._import(tensor, is_dynamic)
+        return self._outside[id(tensor)][1]
+
+    def _import(self, tensor: torch.Tensor, is_dynamic: bool) -> Slot:
+        kind = type(tensor)
+        if kind is nn.Parameter and is_plain(tensor) and not tensor.storage_offset():
+            return Slot(self._slots.spec_of(tensor), self._slots.epoch)
+        if isinstance(tensor, FakeTensor):
+            fake = (
+                tensor
+                if tensor.fake_mode is self._mode
+                else self._mode.from_tensor(tensor, static_shapes=not is_dynamic)
+            )
+            kind = nn.Parameter if isinstance(tensor, nn.Parameter) else torch.Tensor
+        else:
+            with _disable_current_modes(), unset_fake_temporarily():
+                # Detached, a view gets symbols for its own sizes instead of its base's.
+                source = tensor.detach() if is_dynamic and not self._is_adopted else tensor
+                fake = self._mode.from_tensor(source, static_shapes=not is_dynamic)
+        # A write may reshape the tensor it is given, and this one may be the caller's or be in the mode's cache.
+        own = self._slots.with_history(
+            self._slots.detached(fake), requires_grad=tensor.requires_grad, is_leaf=tensor.is_leaf
+        )
+        return self._slots.holding(own, kind)
+
+    def shapes_of(self, values: list[Any]) -> list[Any]:
+        return [value.spec.meta.shape if type(value) is Slot else () for value in values]
+
+    def tensors(self, value: Any) -> Any:
+        return map_instances(Slot, self._slots.tensor, value)
+
+    def attribute(self, value: Any) -> Any:
+        return map_instances(torch.Tensor, self._outside_slot, value)
+
+    def call(self, node: fx.Node, module: nn.Module | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if node.target is operator.getitem and isinstance(args[0], (tuple, list, dict)) and type(args[1]) in ATOMS:
+            return args[0][args[1]]
+        if self._branch_depth and node.target in _ASSERTS and args and not _depends_on_data(args[0]):
+            return None  # it binds only the inputs that take this branch
+        keys = Keys(self._slots, self._outside_slot)
+        key = self._key(keys, node, module, args, kwargs)
+        recipe = self._recipes.get(key)
+        # A write must really happen once data has been read, or the next item() would get the old symbol.
+        if recipe is not None and not (self._has_read_data and _may_write(node, module)):
+            return recipe.rebuild(keys.operands, self._slots.epoch)
+        epoch = self._slots.epoch
+        result = self._execute(node, module, args, kwargs)
+        is_repeatable = key is not None and epoch == self._slots.epoch and node not in self._bindings
+        if is_repeatable and (recipe := Recipe.record(result, keys.operands)) is not None:
+            self._recipes[key] = recipe
+        return result
+
+    def _key(self, keys: Keys, node: fx.Node, module: nn.Module | None, args: Any, kwargs: Any) -> Hashable:
+        if self._subgraph_depth or (module is None and not is_library_call(node)):
+            return None
+        try:
+            callee = node.target if module is None else keys.of_module(module)
+            key = callee, self._ambient, keys.of(args), keys.of(kwargs) if kwargs else None
+        except Unrepeatable:
+            return None
+        # With no tensor going in, a call may be there for its effect, as set_grad_enabled is.
+        return key if keys.operands or getattr(callee, "__module__", None) == "_operator" else None
+
+    def _execute(self, node: fx.Node, module: nn.Module | None, args: Any, kwargs: Any) -> Any:
+        operands: dict[int, Slot] = {}
+
+        def realize(value: Slot | nn.Module) -> Any:
+            if isinstance(value, nn.Module):
+                return module_standin(
+                    value, lambda tensor: self._slots.tensor(self._outside_slot(tensor)), self._modules
+                )
+            tensor = self._slots.tensor(value)
+            operands[id(tensor)] = value
+            return tensor
+
+        def slot_of(tensor: torch.Tensor) -> Slot:
+            if id(tensor) in operands:
+                return operands[id(tensor)]
+            is_real = type(tensor) in (torch.Tensor, nn.Parameter)
+            return self._outside_slot(tensor) if is_real else self._slots.holding(tensor)
+
+        result = invoke(node, *map_instances((Slot, nn.Module), realize, (module, args, kwargs)))
+        self._ambient = _ambient_state()
+        if operands and _may_write(node, module):
+            specs = [
+                (slot.spec, self._slots.spec_of(self._slots.tensor(slot), slot.spec.pytype))
+                for slot in operands.values()
+            ]
+            if any(before is not after for before, after in specs):
+                self._slots.epoch += 1
+        if bindings := bind_new_symbols(node, result, self._mode.shape_env):
+            self._bindings[node], self._has_read_data = bindings, True
+        return map_instances(torch.Tensor, slot_of, result)
+
+    def note(self, node: fx.Node, value: Any) -> dict[str, Any]:
+        kind = type(value)
+        if kind is Slot:
+            note = {"tensor_meta": self.metadata(value), "type": value.spec.pytype}
+        else:
+            note = {"tensor_meta": self.nested_metadata(value), "type": _REAL_TYPES.get(kind, kind)}
+        if self._symbolic:
+            is_data = kind is Slot or kind in ATOMS or isinstance(value, (tuple, list, dict, *SYM_TYPES))
+            note["val"] = map_instances(Slot, self._slots.snapshot, value) if is_data else None
+            note["unbacked_bindings"] = self._bindings.get(node)
+        return note
+
+    def metadata(self, leaf: Any) -> Any:
+        if type(leaf) is not Slot:
+            return leaf
+        meta = self._slots.current(leaf).meta
+        return type(meta)(*meta[:-1], dict(meta.qparams))  # each node owns its dict
+
+    def subgraph(self, gm: fx.GraphModule, operator: Any) -> Callable[..., Any]:
+        is_branch = operator is torch.ops.higher_order.cond
+
+        def run(*operands: Any) -> Any:
+            self._subgraph_depth += 1
+            self._branch_depth += is_branch
+            try:
+                return self.tensors(self.run(gm, map_instances(torch.Tensor, self._slots.holding, operands)))
+            finally:
+                self._subgraph_depth -= 1
+                self._branch_depth -= is_branch
+
+        return run
+
+
+def _may_write(node: fx.Node, module: nn.Module | None) -> bool:
+    return bool(written_arguments(node)) if module is None else module_may_write(module)
+
+
+def _depends_on_data(condition: Any) -> bool:
+    return isinstance(condition, torch.SymBool) and condition.node.hint is None
+
+
+def _ambient_state() -> Hashable:
+    """The settings that a graph can change as it runs and that results depend on."""
+    autocast = torch._C._is_any_autocast_enabled() and tuple(
+        (torch.is_autocast_enabled(kind), torch.get_autocast_dtype(kind)) for kind in ("cpu", "cuda", "xpu", "mps")
+    )
+    return torch.is_grad_enabled(), torch.get_default_dtype(), autocast

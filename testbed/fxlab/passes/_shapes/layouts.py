@@ -1,0 +1,146 @@
+"""How eager kernels choose strides, worked out on plain integers so that no guard is added."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import sympy
+import torch
+from torch.utils._sympy.symbol import SymT, symbol_is_type
+
+# A data-dependent size has no example value. Any size above 1 gives the general case's layout.
+_UNKNOWN_SIZE = sympy.Integer(64)
+_CHANNELS_LAST = {4: (1, 3, 2, 0), 5: (1, 4, 3, 2, 0)}
+
+Order = tuple[int, ...]  # dimensions, from the one that varies fastest in memory
+
+
+def example_size(size: Any) -> int:
+    if type(size) is int:
+        return size
+    node = size.node
+    if node.hint is not None:
+        return int(node.hint)
+    expr, known = node.expr, node.shape_env.backed_var_to_val
+    values = {s: _UNKNOWN_SIZE if symbol_is_type(s, SymT.UNBACKED_INT) else known.get(s, 1) for s in expr.free_symbols}
+    return int(sympy.sympify(expr.xreplace(values)))
+
+
+class Layout(NamedTuple):
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @staticmethod
+    def of(tensor: torch.Tensor) -> "Layout":
+        if tensor._has_symbolic_sizes_strides:
+            return Layout(tuple(map(example_size, tensor.shape)), tuple(map(example_size, tensor.stride())))
+        return Layout(tuple(tensor.shape), tensor.stride())
+
+    @staticmethod
+    def dense(sizes: tuple[int, ...], order: Order) -> "Layout":
+        return Layout(sizes, dense_strides(sizes, order))
+
+    def follows(self, order: Order | None) -> bool:
+        """Whether the elements are packed in this order. Dimensions of size 1 don't count."""
+        if order is None:
+            return False
+        expected = 1
+        for dim in order:
+            if self.sizes[dim] != 1 and self.strides[dim] != expected:
+                return False
+            expected *= self.sizes[dim]
+        return True
+
+    def is_contiguous(self) -> bool:
+        return 0 in self.sizes or self.follows(row_major(len(self.sizes)))
+
+    def is_channels_last(self) -> bool:
+        return self.follows(channels_last(len(self.sizes)))
+
+    def is_dense(self) -> bool:
+        return self.is_contiguous() or self.follows(tuple(sorted(range(len(self.sizes)), key=self.strides.__getitem__)))
+
+    def suggested_order(self) -> Order:
+        """Channels-last if the strides rise in that order, gaps allowed; otherwise row-major."""
+        order, plain = channels_last(len(self.sizes)), row_major(len(self.sizes))
+        if order is None or 0 in self.sizes or self.strides[1] == 0:
+            return plain
+        floor = self.strides[1]
+        for dim in order:
+            # One element per sample fits both layouts, and eager then takes row-major.
+            if self.strides[dim] < floor or (dim == 0 and floor == self.strides[1]):
+                return plain
+            floor = self.strides[dim] * self.sizes[dim]
+        return order
+
+    def copied(self) -> "Layout":
+        """The layout of `clone()`."""
+        return self if self.is_dense() else Layout.dense(self.sizes, sorted_order(self.sizes, [self]))
+
+
+def row_major(rank: int) -> Order:
+    return tuple(range(rank - 1, -1, -1))
+
+
+def channels_last(rank: int) -> Order | None:
+    return _CHANNELS_LAST.get(rank)
+
+
+def dense_strides(sizes: Sequence[Any], order: Order) -> tuple[Any, ...]:
+    strides, step = [1] * len(sizes), 1
+    for dim in order:
+        strides[dim] = step
+        step = step * (max(sizes[dim], 1) if type(sizes[dim]) is int else sizes[dim])
+    return tuple(strides)
+
+
+def sorted_order(sizes: tuple[int, ...], operands: Sequence[Layout]) -> Order:
+    """The order in which eager walks `operands`: the first with an opinion on two dimensions decides between them."""
+    columns = [_broadcast_strides(operand, sizes) for operand in operands]
+
+    def compare(inner: int, outer: int) -> int:
+        for strides in columns:
+            if strides[inner] and strides[outer]:
+                if strides[inner] != strides[outer]:
+                    return int(math.copysign(1, strides[inner] - strides[outer]))
+                if sizes[inner] > sizes[outer]:
+                    return 1
+        return 0
+
+    # Undecided pairs make this no total order, so the result depends on it being an insertion sort.
+    order = list(row_major(len(sizes)))
+    for start in range(1, len(order)):
+        moving = start
+        for place in range(start - 1, -1, -1):
+            verdict = compare(order[place], order[moving])
+            if verdict < 0:
+                break
+            if verdict > 0:
+                order[place], order[moving] = order[moving], order[place]
+                moving = place
+    return tuple(order)
+
+
+def _broadcast_strides(operand: Layout, sizes: tuple[int, ...]) -> list[int]:
+    missing = len(sizes) - len(operand.sizes)
+    own = zip(operand.sizes, operand.strides, sizes[missing:])
+    return [0] * missing + [stride if size == full else 0 for size, stride, full in own]
+
+
+def elementwise_layout(sizes: tuple[int, ...], operands: Sequence[Layout]) -> Layout:
+    if all(operand.sizes == sizes for operand in operands):
+        if all(operand.is_contiguous() for operand in operands):
+            return Layout.dense(sizes, row_major(len(sizes)))
+        if len(sizes) == 4 and all(operand.is_channels_last() for operand in operands):
+            return Layout.dense(sizes, _CHANNELS_LAST[4])
+        if operands[0].is_dense() and all(operand.strides == operands[0].strides for operand in operands):
+            return operands[0]
+    return Layout.dense(sizes, sorted_order(sizes, operands))
+
+
+def symbolic_strides(sizes: Sequence[Any], layout: Layout) -> tuple[Any, ...]:
+    """Strides over `sizes` that equal the dense `layout` at the example sizes."""
+    if all(type(size) is int for size in sizes):
+        return layout.strides
+    order = sorted(row_major(len(sizes)), key=lambda dim: (layout.strides[dim], layout.sizes[dim] != 1))
+    return dense_strides(sizes, tuple(order))

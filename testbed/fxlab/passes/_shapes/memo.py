@@ -1,0 +1,135 @@
+"""Remembering what an operator returned for arguments with given metadata, so that repeated layers cost little."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+from fxlab.passes._shapes.effects import is_library_module
+from fxlab.passes._shapes.slots import Slot, Slots, Spec
+from fxlab.passes._shapes.standins import storage_id
+from fxlab.passes._shapes.trees import ATOMS, SYM_TYPES, map_instances
+
+_MODULE_BOOKKEEPING = frozenset(nn.Module().__dict__) - {"training"} | {"_flat_weights", "_flat_weight_refs"}
+
+
+class Unrepeatable(Exception):
+    """The call depends on something that a key can't hold."""
+
+
+class _Output(NamedTuple):
+    spec: Spec | None  # None: the operand itself
+    operand: int | None = None  # the operand that it aliases
+    is_view: bool = False
+
+
+class Keys:
+    """Builds the key of one call, and lists the call's tensors in the order that recipes refer to them."""
+
+    def __init__(self, slots: Slots, slot_of: Any) -> None:
+        self._slots = slots
+        self._slot_of = slot_of
+        self.operands: list[Slot] = []
+
+    def of(self, value: Any) -> Hashable:
+        kind = type(value)
+        if kind is Slot:
+            spec = self._slots.current(value)
+            if not spec.is_reusable:
+                raise Unrepeatable
+            self.operands.append(value)
+            return spec
+        if kind is int or value is None:
+            return value
+        if kind in ATOMS:
+            return kind, value  # 1, 1.0 and True are equal, and promote differently
+        if isinstance(value, (tuple, list)):
+            return kind, *[self.of(item) for item in value]
+        if kind is dict:
+            return kind, *[(name, self.of(item)) for name, item in value.items()]
+        if kind is slice:
+            return kind, self.of(value.start), self.of(value.stop), self.of(value.step)
+        if kind in SYM_TYPES and value.node.hint is not None:
+            return kind, value.node.expr
+        raise Unrepeatable
+
+    def of_module(self, module: nn.Module | None) -> Hashable:
+        if module is None:
+            return None
+        if not is_library_module(module):
+            raise Unrepeatable
+        state = module.__dict__
+        settings = [(name, self._of_setting(v)) for name, v in state.items() if name not in _MODULE_BOOKKEEPING]
+        tensors = [
+            (name, self._of_setting(v)) for group in (module._parameters, module._buffers) for name, v in group.items()
+        ]
+        children = [(name, self.of_module(child)) for name, child in module._modules.items()]
+        return type(module), *settings, *tensors, *children
+
+    def _of_setting(self, value: Any) -> Hashable:
+        if isinstance(value, torch.Tensor):
+            return self.of(self._slot_of(value))
+        if getattr(value, "__module__", None) in ("torch.nn.functional", "torch._C._nn"):
+            return value
+        return self.of(value)
+
+
+class Recipe(NamedTuple):
+    """A result with `_Output`s in place of its tensors."""
+
+    template: Any
+
+    @staticmethod
+    def record(result: Any, operands: list[Slot]) -> "Recipe | None":
+        """None if the result can't be rebuilt from metadata."""
+        owners: dict[int, list[int]] = {}
+        for index, operand in enumerate(operands):
+            if operand.tensor is not None:
+                owners.setdefault(storage_id(operand.tensor), []).append(index)
+        fresh: set[int] = set()
+
+        def describe(slot: Slot) -> _Output:
+            assert slot.tensor is not None
+            storage = storage_id(slot.tensor)
+            sharing = owners.get(storage, [])
+            if not slot.spec.is_reusable or len(sharing) > 1 or storage in fresh:
+                raise Unrepeatable
+            if not sharing:
+                if type(slot.spec.offset) is not int or slot.spec.offset:
+                    raise Unrepeatable
+                fresh.add(storage)
+                return _Output(slot.spec)
+            operand = operands[sharing[0]]
+            if operand is slot:
+                return _Output(None, sharing[0])
+            if operand.spec.meta.dtype != slot.spec.meta.dtype:
+                raise Unrepeatable
+            return _Output(slot.spec, sharing[0], slot.tensor._is_view())
+
+        try:
+            _require_data(result)
+            return Recipe(map_instances(Slot, describe, result))
+        except Unrepeatable:
+            return None
+
+    def rebuild(self, operands: list[Slot], epoch: int) -> Any:
+        def build(output: _Output) -> Slot:
+            base = None if output.operand is None else operands[output.operand]
+            if output.spec is None:
+                assert base is not None
+                return base
+            return Slot(output.spec, epoch, base, output.is_view)
+
+        return map_instances(_Output, build, self.template)
+
+
+def _require_data(value: Any) -> None:
+    if isinstance(value, (tuple, list)):
+        for item in value:
+            _require_data(item)
+    elif type(value) in SYM_TYPES:
+        if value.node.hint is None:
+            raise Unrepeatable
+    elif type(value) is not Slot and type(value) not in ATOMS:
+        raise Unrepeatable

@@ -1,0 +1,131 @@
+"""The real mode: run the graph, on copies of whatever it may write to."""
+
+import contextlib
+import random
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import fx, nn
+
+from fxlab.passes._shapes.effects import module_may_write, written_arguments
+from fxlab.passes._shapes.metadata import describe
+from fxlab.passes._shapes.standins import TensorCopier, module_standin, storage_id
+from fxlab.passes._shapes.trees import instances, map_instances
+from fxlab.passes._shapes.walker import Walker, fetch, invoke, is_transparent
+
+
+class _WritesParameter(BaseException):
+    """Raised before the write. Not an Exception, so that nothing between here and the retry catches it."""
+
+
+def run_real(gm: fx.GraphModule, inputs: list[Any]) -> tuple[Any, Walker]:
+    """Parameters are large and rarely written, so they are copied only once a node is about to write one."""
+    try:
+        return _run(gm, inputs, copy_parameters=False)
+    except _WritesParameter:
+        return _run(gm, inputs, copy_parameters=True)
+
+
+def _run(gm: fx.GraphModule, inputs: list[Any], *, copy_parameters: bool) -> tuple[Any, Walker]:
+    walker = _RealWalker(gm, copy_parameters=copy_parameters)
+    with _restoring_random_state():
+        try:
+            return walker.run(gm, map_instances(torch.Tensor, walker.protect, inputs)), walker
+        finally:
+            walker.leave_autocasts()
+            for generator, state in walker.generators.items():
+                generator.set_state(state)
+
+
+@contextlib.contextmanager
+def _restoring_random_state() -> Iterator[None]:
+    accelerator = torch.accelerator.current_accelerator()
+    backend = None if accelerator is None else torch.get_device_module(accelerator)
+    # Asking an idle device for its state would start it up.
+    in_use = backend is not None and getattr(backend, "is_initialized", lambda: True)()
+    devices = range(backend.device_count()) if backend is not None and in_use else ()
+    python_state = random.getstate()
+    try:
+        with torch.random.fork_rng(devices, device_type="cpu" if accelerator is None else accelerator.type):
+            yield
+    finally:
+        random.setstate(python_state)
+
+
+def _writers(gm: fx.GraphModule) -> dict[fx.Node, Any]:
+    """Each node that may write, nested ones included, with the arguments at risk."""
+    writers = {}
+    for node in gm.graph.nodes:
+        if node.op == "call_module":
+            if module_may_write(fetch(gm, node.target)):
+                writers[node] = [node.args, node.kwargs]
+        elif is_transparent(node.target):
+            for source in node.all_input_nodes:
+                if source.op == "get_attr" and isinstance(body := fetch(gm, source.target), fx.GraphModule):
+                    writers |= _writers(body)
+        elif node.op in ("call_function", "call_method") and (written := written_arguments(node)):
+            writers[node] = written
+    return writers
+
+
+class _RealWalker(Walker):
+    def __init__(self, gm: fx.GraphModule, *, copy_parameters: bool) -> None:
+        super().__init__()
+        self.generators: dict[torch.Generator, torch.Tensor] = {}
+        self._writers = _writers(gm)
+        self._copy_parameters = copy_parameters
+        self._copy = TensorCopier()
+        self._modules: dict[int, nn.Module] = {}
+        self._lent: set[int] = set()  # storages of the parameters that were not copied
+        self._copied: set[int] = set()
+
+    def protect(self, tensor: torch.Tensor, *, may_lend: bool = True) -> torch.Tensor:
+        if not self._writers:
+            return tensor
+        if self._copy_parameters or nn.parameter.is_lazy(tensor):
+            return self._copy(tensor)
+        key = storage_id(tensor)
+        lend = may_lend and isinstance(tensor, nn.Parameter) and key not in self._copied
+        if not lend and key in self._lent:
+            raise _WritesParameter  # a copy would no longer share memory with the parameter
+        (self._lent if lend else self._copied).add(key)
+        return tensor if lend else self._copy(tensor)
+
+    def attribute(self, value: Any) -> Any:
+        if isinstance(value, nn.Module):
+            return value
+        return map_instances(torch.Tensor, self.protect, value)
+
+    def call(self, node: fx.Node, module: nn.Module | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        for argument in (*args, *kwargs.values()):
+            if type(argument) is torch.Generator and argument not in self.generators:
+                self.generators[argument] = argument.get_state()
+        if node in self._writers:
+            if self._lent and any(storage_id(t) in self._lent for t in self._at_risk(node, args, kwargs)):
+                raise _WritesParameter
+            module, args, kwargs = map_instances(nn.Module, self._standin, (module, args, kwargs))
+        elif module is not None and self._writers and (self._copy_parameters or module._buffers):
+            module = self._standin(module)  # it must see what other nodes wrote to its state
+        return invoke(node, module, args, kwargs)
+
+    def _at_risk(self, node: fx.Node, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[torch.Tensor]:
+        written = set(instances(fx.Node, self._writers[node]))
+        pairs = zip((*node.args, *node.kwargs.values()), (*args, *kwargs.values()))
+        return instances(
+            torch.Tensor, [value for argument, value in pairs if written & {*instances(fx.Node, argument)}]
+        )
+
+    def _standin(self, module: nn.Module) -> nn.Module:
+        may_lend = not module_may_write(module)
+        return module_standin(module, lambda tensor: self.protect(tensor, may_lend=may_lend), self._modules)
+
+    def note(self, node: fx.Node, value: Any) -> dict[str, Any]:
+        described = describe(value) if isinstance(value, torch.Tensor) else self.nested_metadata(value)
+        return {"tensor_meta": described, "type": type(value)}
+
+    def metadata(self, leaf: Any) -> Any:
+        return describe(leaf) if isinstance(leaf, torch.Tensor) else leaf
+
+    def subgraph(self, gm: fx.GraphModule, operator: Any) -> Callable[..., Any]:
+        return lambda *operands: self.run(gm, operands)

@@ -1,0 +1,73 @@
+"""Keeping the symbols of a new run tied to those the graph already has."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sympy
+import torch
+from torch import fx
+from torch.fx.experimental.symbolic_shapes import (
+    DimDynamic,
+    ShapeEnv,
+    _free_unbacked_symbols_with_path,
+    free_unbacked_symbols,
+)
+from torch.utils import _pytree as pytree
+
+from fxlab.passes._shapes.trees import SYM_TYPES, instances
+
+
+def _old_value(node: fx.Node) -> Any:
+    return node.meta.get("val", node.meta.get("example_value"))
+
+
+def link_size_inputs(graph: fx.Graph, values: list[Any], shapes: Sequence[Any], shape_env: Any) -> list[Any]:
+    """Make symbolic the integer inputs that were so at capture. Dynamo passes each size of a tensor as one."""
+    placeholders = graph.find_nodes(op="placeholder")
+    sizes = {
+        old.node._expr: new
+        for node, shape in zip(placeholders, shapes)
+        for old, new in zip(getattr(_old_value(node), "shape", ()), shape)
+        if isinstance(old, torch.SymInt)
+    }
+    linked = []
+    for node, value in zip(placeholders, values):
+        old = _old_value(node)
+        if type(value) is int and isinstance(old, torch.SymInt):
+            size = sizes.get(old.node._expr)
+            is_that_size = size is not None and value == (size if type(size) is int else size.node.hint)
+            value = size if is_that_size else _new_integer(value, node.name, shape_env)
+        linked.append(value)
+    return linked
+
+
+def _new_integer(value: int, name: str, shape_env: ShapeEnv) -> Any:
+    from torch._dynamo.source import ConstantSource  # dynamo takes a second to import
+
+    source = ConstantSource(f"{name}_{len(shape_env.var_to_range)}")
+    symbol = shape_env.create_unspecified_symbol(value, source, DimDynamic.DYNAMIC)
+    return shape_env.create_symintnode(symbol, hint=value, source=source)
+
+
+def bind_new_symbols(node: fx.Node, result: Any, shape_env: ShapeEnv | None) -> dict[sympy.Symbol, Any]:
+    """The data-dependent symbols that `node` just made, as `meta["unbacked_bindings"]` lists them."""
+    if shape_env is None or not shape_env.pending_fresh_unbacked_symbols:
+        return {}
+    pending = set(shape_env.pending_fresh_unbacked_symbols)
+    shape_env.pending_fresh_unbacked_symbols.clear()
+    # A leaf module may use a symbol up inside itself; what doesn't reach the result needs no binding.
+    bindings = _free_unbacked_symbols_with_path(result, (), shape_env=shape_env, pending=pending)
+    if _was_traced_with(node, shape_env):
+        # Under its old name a symbol keeps the ranges and asserts that the ShapeEnv holds for it.
+        old_names = {pytree.keystr(path): old for old, path in (node.meta.get("unbacked_bindings") or {}).items()}
+        for new, path in bindings.items():
+            old = old_names.get(pytree.keystr(path))
+            if old is not None and not free_unbacked_symbols(shape_env.replacements.get(new, sympy.S.Zero)):
+                shape_env._rename_unbacked_to(new, shape_env.unbacked_renamings.get(old, old))
+    return bindings
+
+
+def _was_traced_with(node: fx.Node, shape_env: ShapeEnv) -> bool:
+    parts = instances((torch.Tensor, *SYM_TYPES), _old_value(node))
+    owners = (getattr(part, "fake_mode", None) if isinstance(part, torch.Tensor) else part.node for part in parts)
+    return any(getattr(owner, "shape_env", None) is shape_env for owner in owners)
