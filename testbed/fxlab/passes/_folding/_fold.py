@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
@@ -75,5 +76,21 @@ def _rewrite_module(gm: GraphModule, plan: Plan) -> tuple[dict[str, str], list[s
         edits.erase(plan.removed)
         gm.recompile()
     gm._buffers.update((name, tensors[node]) for node, name in names.items())
+    if any(map(_is_expanded, tensors.values())):
+        gm.register_load_state_dict_pre_hook(_load_expanded_buffers)
     removed = remove_unread(gm, attribute_targets(gm.graph.nodes), once_read, plan.written)
     return {node.name: name for node, name in names.items()}, removed
+
+
+def _is_expanded(tensor: torch.Tensor) -> bool:
+    return tensor.layout is torch.strided and 0 in tensor.stride()
+
+
+def _load_expanded_buffers(gm: GraphModule, state: dict[str, Any], prefix: str, *_: Any) -> None:
+    """`load_state_dict` refuses to copy into an expanded tensor, so copy the elements that it really has."""
+    for name, buffer in gm.named_buffers(recurse=False):
+        loaded = state.get(prefix + name)
+        if _is_expanded(buffer) and isinstance(loaded, torch.Tensor) and loaded.shape == buffer.shape:
+            distinct = tuple(slice(None) if stride else slice(1) for stride in buffer.stride())
+            buffer[distinct] = loaded.detach()[distinct]
+            state[prefix + name] = buffer

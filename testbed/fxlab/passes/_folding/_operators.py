@@ -28,9 +28,11 @@ _DROPOUTS = _names("dropout dropout1d dropout2d dropout3d alpha_dropout feature_
 _MAY_RETURN_FIRST = _DROPOUTS | _names("""
     type_as sum_to_size to_dense dequantize conj_physical resize lift data _unsafe_view unsafe_split unsafe_chunk
     unsafe_split_with_sizes to_sparse to_sparse_csr to_sparse_csc to_sparse_bsr to_sparse_bsc to_mkldnn
-    _to_cpu _reshape_from_tensor _saturate_weight_to_fp16 nuclear_norm
+    _reshape_from_tensor _saturate_weight_to_fp16 resize_as diff channel_shuffle native_channel_shuffle
 """)
-_MAY_RETURN_ANY = _names("atleast_1d atleast_2d atleast_3d broadcast_tensors meshgrid align_tensors")
+_MAY_RETURN_ANY = _names(
+    "atleast_1d atleast_2d atleast_3d broadcast_tensors meshgrid align_tensors histogramdd _to_cpu"
+)
 _MAY_RETURN_LONE_OPERAND = _names("einsum cartesian_prod")
 # After these, a write to one argument reaches the other.
 _REBINDS_STORAGE = _names("set_ set_data")
@@ -45,20 +47,20 @@ _ORDERING_TOKENS = ("_functional_assert", "_functional_sym_constrain", "_make_de
 _TRUSTED_NAMESPACES = _names("aten prims quantized quantized_decomposed")
 _EFFECTFUL_NAMESPACES = ("c10d", "_dtensor", "symm_mem", "profiler", "rngprims", "inductor", "debug", "streams")
 _NATIVE_MODULES = _names("torch torch._C._nn torch._C._linalg torch._C._special torch._C._fft")
-_PYTHON_MODULES = _names("torch.nn.functional torch.functional torch._tensor")
+_PYTHON_MODULES = _names("torch.nn.functional torch.functional")
 
 # Methods and functions that exist only in Python, so that no schema describes them.
 _CONVERSIONS = _names("""
     float double half bfloat16 int long short char byte bool cfloat cdouble chalf cpu cuda type as_tensor asarray
 """)
-_QUERIES = _names("dim ndimension numel nelement element_size is_contiguous storage_offset tolist tensor")
+_NEW_VALUES = _names("dim ndimension numel nelement element_size is_contiguous storage_offset tolist tensor unique")
 _DESCRIPTIVE_ATTRIBUTES = _names("shape dtype device ndim layout itemsize nbytes is_cuda is_cpu is_sparse is_quantized")
 _AUTOGRAD_ATTRIBUTES = _names("requires_grad grad grad_fn is_leaf _version _base")
 
 _ARITHMETIC = _names("add sub mul truediv floordiv mod pow matmul lshift rshift and or xor")
 _PURE_OPERATORS = _ARITHMETIC | _names("neg abs invert not truth index eq ne lt le gt ge contains")
 _SCALAR_FUNCTIONS = _names("sym_int sym_float sym_not sym_max sym_min sym_ite sym_sum sym_sqrt _sym_sqrt")
-_PURE_BUILTINS = (abs, bool, divmod, float, int, len, pow, round)
+_PURE_BUILTINS = (abs, bool, divmod, float, int, len, pow, round, torch.Size)
 
 _CASTS = _names("to _to_copy convert_element_type type type_as bfloat16")
 
@@ -284,6 +286,7 @@ _OPERATOR_RULES: dict[str, Rule] = {
     **dict.fromkeys(("is", "is_not"), partial(_constant, Effects(Kind.BARRIER))),
     "add": _add_or_multiply,
     "mul": _add_or_multiply,
+    "rdiv": _fresh,
     "pos": _view,
     "getitem": _getitem,
     "setitem": _setitem,
@@ -297,7 +300,7 @@ def method_rule(name: str) -> Rule:
         return _OPERATOR_RULES.get(name.strip("_"), _unknown)
     if name in _CONVERSIONS:
         return _view
-    if name in _QUERIES:
+    if name in _NEW_VALUES:
         return _fresh
     return _signature_rule(*_aten_signatures(name))
 
@@ -313,7 +316,7 @@ def function_rule(target: Any) -> Rule:
     if isinstance(target, OpOverloadPacket):
         return _signature_rule(*map(_from_schema, _overloads(target)))
     name, module = getattr(target, "__name__", ""), getattr(target, "__module__", None)
-    if getattr(target, "__objclass__", None) is torch._C.TensorBase:
+    if target is getattr(torch.Tensor, name, None):
         return method_rule(name)
     if not isinstance(target, BuiltinFunctionType | FunctionType | type):
         return _unknown
@@ -332,7 +335,7 @@ def function_rule(target: Any) -> Rule:
     if module == "torch" and name.startswith(_CHECKS):
         return partial(_constant, Effects(Kind.CHECK))
     if module in _PYTHON_MODULES and isinstance(target, FunctionType):
-        return method_rule(name) if name.startswith("__") else _python_rule(target)
+        return _python_rule(target)
     return _unknown
 
 

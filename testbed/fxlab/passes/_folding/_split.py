@@ -57,6 +57,7 @@ class SplitModule(GraphModule):
         # GraphModule's own keeps only what the graph reads, and makes every buffer persistent.
         clone = memo[id(self)] = SplitModule.__new__(SplitModule)
         vars(clone).update(copy.deepcopy(vars(self), memo))
+        type(clone).__name__ = type(self).__name__
         clone.graph = clone._graph
         return clone
 
@@ -102,7 +103,9 @@ def split_constants(
         is_bound = isinstance(value, MethodType) and value.__self__ is gm
         if name != "forward":  # an instance's own `forward` would hide the new code
             vars(split)[name] = MethodType(value.__func__, split) if is_bound else value
-    vars(split)["_constant_part"] = GraphModule(nn.Module(), Graph())  # not a child, or state_dict would list it
+    type(split).__name__ = type(gm).__name__
+    # Not a child, or state_dict would list the weights twice.
+    vars(split)["_constant_part"] = GraphModule(nn.Module(), Graph(), "ConstantGraph")
     split._constant_part.graph = _constant_graph(gm.graph, plan, constant_nodes)
     split._lend_weights()
     split._constant_names = tuple(names.values())
