@@ -1,7 +1,7 @@
 """Passes that must respect shared storage and writes."""
 
 import torch
-from torch.fx import Graph, GraphModule
+from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_arg
 from torch.fx.passes.infra.pass_base import PassResult
 
@@ -34,7 +34,8 @@ def drop_clones(gm: GraphModule, *, buggy: bool) -> GraphModule:
 
 def eliminate_common_subexpressions(gm: GraphModule, *, buggy: bool) -> PassResult:
     """Reuse the result of an identical earlier call."""
-    changed, seen = False, {}
+    changed = False
+    seen: dict[object, Node] = {}
     for node in filter(is_ordinary, list(gm.graph.nodes)):
         if is_tensor(node) and is_pure(node):
             key = (node.target, repr(node.args), repr(node.kwargs))  # repr tells 1 from 1.0 and True

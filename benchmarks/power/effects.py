@@ -28,7 +28,12 @@ _HIDDEN_VIEWS = {
     *("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "unsafe_chunk"),
 }
 _READS_STORAGE = {"as_strided", "as_strided_", "as_strided_copy", "as_strided_scatter", "sym_storage_offset", "resize_"}
-_READS_STRIDES = {"view", "view_as", "_unsafe_view", "_reshape_alias", "view_as_complex", "sym_stride"}
+_READS_STRIDES = {
+    *("view", "view_as", "_unsafe_view", "_reshape_alias", "view_as_complex", "sym_stride"),
+    # Kernels whose callers have already made the input contiguous.
+    *("native_group_norm", "_cdist_forward", "_pdist_forward", "_embedding_bag", "mkldnn_rnn_layer"),
+    "_scaled_dot_product_flash_attention_for_cpu",
+}
 _VIEW_OR_COPY = {"reshape", "reshape_as", "flatten", "ravel", "contiguous", "to", "einsum"}
 
 

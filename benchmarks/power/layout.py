@@ -1,7 +1,7 @@
 """Rewrites of views, copies and concatenations."""
 
 import torch
-from torch.fx import Graph, GraphModule
+from torch.fx import Graph, GraphModule, Node
 from torch.fx.passes.infra.pass_base import PassResult
 
 from benchmarks.power.effects import either_is_written, layout_allows, sharing_is_visible
@@ -34,7 +34,8 @@ def flatten_nested_cats(gm: GraphModule, *, buggy: bool) -> PassResult:
     """cat([cat([a, b]), c]) -> cat([a, b, c])."""
     changed = False
     for node in calls(gm.graph, aten.cat.default):
-        ndim, parts = rank(node), []
+        parts: list[Node] = []
+        ndim = rank(node)
         dim = arg(node, "dim") % ndim
         for part in node.args[0]:
             inner = producer(part, node, aten.cat.default)

@@ -56,7 +56,7 @@ WITNESSES = {
     "drop_noop_copies": Witness("values", source_is_written_later, (X,)),
     "share_repeated_calls": Witness("values", lambda x: F.dropout(x).sin() - F.dropout(x) + x.cos() * x.cos(), (X,)),
     "lower_rand_like": Witness("values", lambda x: (torch.rand_like(x), torch.rand_like(x.t())), (X,)),
-    "flatten_to_reshape": Witness("crash", lambda x: (x.flatten(1), x[:0].flatten(1)), (floats(2, 2, 3),)),
+    "flatten_to_reshape": Witness("raises", lambda x: (x.flatten(1), x[:0].flatten(1)), (floats(2, 2, 3),)),
     "normalise_negative_indices": Witness("values", lambda x: x[-1][-1], (X,), ((floats(3, 4),),), dynamic=True),
     "merge_adjacent_asserts": Witness("checks", three_checks, **CHECKS),
     "bounds_to_range_constraints": Witness("checks", three_checks, **CHECKS),

@@ -113,7 +113,7 @@ WITNESSES = {
     "fold_constructors": Witness("values", lambda x: x * torch.ones(3) + torch.rand(3), (X,)),
     "sink_to_first_use": Witness("values", draws_used_in_reverse, (X,)),
     "resolve_inferred_sizes": Witness("raises", lambda x: (x.reshape(-1), x[0].reshape(2, -1)), **ROWS),
-    "drop_noop_reshapes": Witness("guard", lambda x: x.view(x.shape).sin().view(x.shape[1], -1), **ROWS),
+    "drop_noop_reshapes": Witness("guard", lambda x: x.view(x.shape).sin().expand(3, -1, -1), **ROWS),
     "reuse_size_arithmetic": Witness("values", lambda x: x * (x.shape[0] // 2 * 2) + x.shape[0] * 3 // 3, **ROWS),
     "drop_empty_cat_inputs": Witness("structure", lambda x: torch.cat([x[0], x[x > 0], x[0, :0]]), (X,)),
     "drop_proven_asserts": Witness("checks", bounded, **BOUNDS),

@@ -147,7 +147,7 @@ def judge(graph_pass, witness, ir):
     try:
         module, fired, faults = apply(graph_pass, captured, witness.args)
     except RuntimeError:
-        return True, {"crash"}
+        return True, {"raises"}
     try:
         module.graph.lint()
         checker = _MetadataCheck(copy.deepcopy(module))

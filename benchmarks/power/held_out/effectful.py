@@ -119,9 +119,10 @@ def merge_adjacent_asserts(gm: GraphModule, *, buggy: bool) -> GraphModule:
 
 def bounds_to_range_constraints(graph: Graph, *, buggy: bool) -> None:
     """assert n >= c -> sym_constrain_range(n, min=c), which needs no comparison node."""
+    sides: dict[object, str] = {operator.ge: "min", operator.le: "max"}
     for node in graph.find_nodes(op="call_function", target=aten._assert_scalar.default):
         condition = node.args[0]
-        side = {operator.ge: "min", operator.le: "max"}.get(getattr(condition, "target", None))
+        side = isinstance(condition, Node) and sides.get(condition.target)
         if side and isinstance(val(condition.args[0]), torch.SymInt) and is_static(condition.args[1]):
             value, bound = condition.args
             node.target, node.args = aten.sym_constrain_range.default, (value,)
