@@ -1,27 +1,24 @@
-"""A dispatch mode that gives fake results the layouts that eager kernels give."""
+"""Modes that give fake results the layouts that eager kernels give."""
 
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch._subclasses.fake_tensor import FakeTensor
+from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fxlab.passes._shapes.layouts import Layout, symbolic_strides
 from fxlab.passes._shapes.slots import expression_of
-from fxlab.passes._shapes.stride_rules import Call, rule_for
+from fxlab.passes._shapes.stride_rules import COMPOSITE_RULES, Call, Rule, kernel_rule
 
 aten = torch.ops.aten
 
 
-class EagerLayouts(TorchDispatchMode):
+class KernelLayouts(TorchDispatchMode):
     """Sits above the fake mode, so it sees the operators that composite functions and leaf modules are made of."""
 
     supports_higher_order_operators = True
-
-    def __init__(self, fake_mode: FakeTensorMode) -> None:
-        super().__init__()
-        self._fake_mode = fake_mode
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -36,12 +33,8 @@ class EagerLayouts(TorchDispatchMode):
         if func is aten.convolution_backward.default:
             args = _with_true_bias_size(*args)
         result = func(*args, **kwargs)
-        rule = rule_for(func)
-        if rule is None:
-            return result
-        if isinstance(result, (tuple, list)):
-            return type(result)(_corrected(rule, Call(func, args, kwargs, each, i)) for i, each in enumerate(result))
-        return _corrected(rule, Call(func, args, kwargs, result, 0))
+        rule = kernel_rule(func)
+        return result if rule is None else _corrected(rule, Call(func.overloadpacket.__name__, args, kwargs, result))
 
     def _cond(self, predicate: Any, on_true: Any, on_false: Any, operands: Any) -> Any:
         with self:
@@ -52,6 +45,14 @@ class EagerLayouts(TorchDispatchMode):
         if _outline(results[0]) == _outline(results[1]):
             return pytree.tree_map_only(torch.Tensor, _new_like, likely)
         return torch.ops.higher_order.cond(predicate, lambda *_: results[0], lambda *_: results[1], operands)
+
+
+class CompositeLayouts(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        name = getattr(func, "__name__", "").partition(".")[0]
+        rule = COMPOSITE_RULES.get(name)
+        return result if rule is None else _corrected(rule, Call(name, args, kwargs or {}, result))
 
 
 def _outline(results: Any) -> list[Any]:
@@ -70,11 +71,16 @@ def _with_true_bias_size(grad: Any, data: Any, weight: Any, _bias_sizes: Any, *r
     return grad, data, weight, [grad.shape[1]], *rest
 
 
-def _corrected(rule: Any, call: Call) -> Any:
+def _corrected(rule: Rule, call: Call) -> Any:
     result = call.result
-    if type(result) is not FakeTensor or result.layout is not torch.strided or result.dim() < 2:
+    if isinstance(result, (tuple, list)):
+        return type(result)([_corrected(rule, call._replace(result=each)) for each in result])
+    if type(result) is not FakeTensor or result.dim() < 2:
+        return result
+    if any(isinstance(each, torch.Tensor) and each.layout is not torch.strided for each in (result, *call.args)):
         return result
     wanted = rule(call)
     if wanted is None or wanted == Layout.of(result):
         return result
-    return _new_like(result, symbolic_strides(result.shape, wanted))
+    corrected = _new_like(result, symbolic_strides(result.shape, wanted))
+    return corrected.copy_(result) if result.requires_grad else corrected

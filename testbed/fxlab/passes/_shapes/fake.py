@@ -12,7 +12,7 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, unset_fake
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._python_dispatch import _disable_current_modes
 
-from fxlab.passes._shapes.corrections import EagerLayouts
+from fxlab.passes._shapes.corrections import CompositeLayouts, KernelLayouts
 from fxlab.passes._shapes.effects import is_library_call, module_may_write, written_arguments
 from fxlab.passes._shapes.memo import Keys, Recipe, Unrepeatable
 from fxlab.passes._shapes.slots import Slot, Slots
@@ -47,7 +47,7 @@ def run_fake(
             slot.tensor is not None and slot.tensor._has_symbolic_sizes_strides for slot in instances(Slot, values)
         ):
             stack.enter_context(enable_python_dispatcher())
-        stack.enter_context(walker.layouts)
+        stack.enter_context(KernelLayouts())
         stack.callback(walker.leave_autocasts)
         return walker.tensors(walker.run(gm, values)), walker
 
@@ -57,7 +57,6 @@ class _FakeWalker(Walker):
 
     def __init__(self, mode: FakeTensorMode, *, is_adopted: bool, symbolic: bool) -> None:
         super().__init__()
-        self.layouts = EagerLayouts(mode)
         self._mode = mode
         self._is_adopted = is_adopted
         self._symbolic = symbolic
@@ -158,7 +157,9 @@ class _FakeWalker(Walker):
             is_real = type(tensor) in (torch.Tensor, nn.Parameter)
             return self._outside_slot(tensor) if is_real else self._slots.holding(tensor)
 
-        result = invoke(node, *map_instances((Slot, nn.Module), realize, (module, args, kwargs)))
+        realized = map_instances((Slot, nn.Module), realize, (module, args, kwargs))
+        with contextlib.nullcontext() if _has_fast_path(module) else CompositeLayouts():
+            result = invoke(node, *realized)
         self._ambient = _ambient_state()
         if operands and _may_write(node, module):
             specs = [
@@ -206,6 +207,11 @@ class _FakeWalker(Walker):
 
 def _may_write(node: fx.Node, module: nn.Module | None) -> bool:
     return bool(written_arguments(node)) if module is None else module_may_write(module)
+
+
+def _has_fast_path(module: nn.Module | None) -> bool:
+    """Attention modules leave eager's route, and its strides, when they see a function mode."""
+    return module is not None and any(isinstance(each, nn.MultiheadAttention) for each in module.modules())
 
 
 def _depends_on_data(condition: Any) -> bool:

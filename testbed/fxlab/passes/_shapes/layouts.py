@@ -73,6 +73,21 @@ class Layout(NamedTuple):
             floor = self.strides[dim] * self.sizes[dim]
         return order
 
+    def resized(self, dim: int, size: int) -> "Layout":
+        sizes = list(self.sizes)
+        sizes[dim] = size
+        return Layout(tuple(sizes), self.strides)
+
+    def padded(self, before: int, after: int) -> "Layout":
+        """The layout of a view with that many more dimensions of size 1. A view restrides all such dimensions."""
+        sizes, strides = (1,) * before + self.sizes + (1,) * after, [0] * before + [*self.strides] + [0] * after
+        span = self.strides[-1] if self.strides else 1
+        for dim in row_major(len(sizes)):
+            if sizes[dim] == 1:
+                strides[dim] = span
+            span = sizes[dim] * strides[dim]
+        return Layout(sizes, tuple(strides))
+
     def copied(self) -> "Layout":
         """The layout of `clone()`."""
         return self if self.is_dense() else Layout.dense(self.sizes, sorted_order(self.sizes, [self]))

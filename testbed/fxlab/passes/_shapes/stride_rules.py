@@ -1,77 +1,155 @@
 """The operators whose fake strides can differ from eager's, each with the rule that its eager kernel follows."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 
-from fxlab.passes._shapes.layouts import Layout, elementwise_layout, example_size, row_major
+from fxlab.passes._shapes.layouts import Layout, channels_last, elementwise_layout, example_size, row_major
 
 
 class Call(NamedTuple):
-    func: torch._ops.OpOverload
-    args: tuple[Any, ...]
+    name: str
+    args: Sequence[Any]
     kwargs: dict[str, Any]
     result: Any
-    position: int  # which of the operator's results this is
 
     @property
     def sizes(self) -> tuple[int, ...]:
         return tuple(map(example_size, self.result.shape))
 
+    @property
+    def input(self) -> torch.Tensor:
+        return self.args[0] if self.args else next(iter(self.kwargs.values()))
+
 
 Rule = Callable[[Call], Layout | None]  # None keeps the fake strides
-_SCALAR = Layout((), ())
+_NUMBER = Layout((), ())
 
 
 def _contiguous(call: Call) -> Layout:
     return Layout.dense(call.sizes, row_major(call.result.dim()))
 
 
-def _elementwise(call: Call, operands: Any = None) -> Layout | None:
-    if operands is None:
-        takes_numbers = torch._C._should_allow_numbers_as_tensors(call.func.overloadpacket.__name__)
-        operands = [
-            a for a in call.args[: 2 if takes_numbers else None] if takes_numbers or isinstance(a, torch.Tensor)
-        ]
-    tensors = [operand for operand in operands if isinstance(operand, torch.Tensor)]
-    if not tensors or any(tensor.layout is not torch.strided for tensor in tensors):
-        return None
-    common = call.result.dtype
-    if common is torch.bool or tensors[0].is_complex():
-        common = functools.reduce(torch.promote_types, [t.dtype for t in tensors if t.dim()] or [common])
-
-    def layout(operand: Any) -> Layout:
-        if not isinstance(operand, torch.Tensor):
-            return _SCALAR
-        # On the CPU an operand of another dtype is first cast into a packed copy.
-        is_cast = operand.dtype != common and call.result.fake_device.type == "cpu"
-        return Layout.of(operand).copied() if is_cast else Layout.of(operand)
-
-    return elementwise_layout(call.sizes, [layout(operand) for operand in operands])
-
-
 def _like_input(call: Call) -> Layout | None:
-    """As `empty_like` would lay it out."""
-    if (
-        call.kwargs.get("memory_format") not in (None, torch.preserve_format)
-        or call.args[0].layout is not torch.strided
-    ):
+    """As `empty_like` lays it out."""
+    if call.kwargs.get("memory_format") not in (None, torch.preserve_format):
         return None
-    layout = Layout.of(call.args[0])
+    layout = Layout.of(call.input)
     return layout.copied() if layout.sizes == call.sizes else None
 
 
-_RULES: dict[str, Rule] = dict.fromkeys(
-    "clone _to_copy empty_like zeros_like ones_like full_like rand_like randn_like randint_like".split(), _like_input
+def _suggested(call: Call) -> Layout | None:
+    """Channels-last if the input looks so, and otherwise contiguous."""
+    layout = Layout.of(call.input)
+    return Layout.dense(call.sizes, layout.suggested_order()) if len(layout.sizes) == call.result.dim() else None
+
+
+def _elementwise(call: Call) -> Layout | None:
+    if torch._C._should_allow_numbers_as_tensors(call.name):
+        operands = call.args[:2]
+    else:
+        operands = [operand for operand in call.args if isinstance(operand, torch.Tensor)]
+    tensors = [operand for operand in operands if isinstance(operand, torch.Tensor)]
+    if not tensors:
+        return None
+    common = call.result.dtype
+    if common is torch.bool or tensors[0].is_complex():
+        common = functools.reduce(torch.promote_types, [tensor.dtype for tensor in tensors if tensor.dim()] or [common])
+
+    def layout(position: int, operand: Any) -> Layout:
+        if not isinstance(operand, torch.Tensor):
+            return _NUMBER
+        # On the CPU an operand of another dtype is first cast into a packed copy.
+        is_cast = operand.dtype != common and (call.name, position) != ("where", 0) and _is_on_cpu(call)
+        return Layout.of(operand).copied() if is_cast else Layout.of(operand)
+
+    return elementwise_layout(call.sizes, [layout(*pair) for pair in enumerate(operands)])
+
+
+def _batch_norm(call: Call) -> Layout | None:
+    layout = Layout.of(call.input)
+    if layout.is_contiguous():
+        return _contiguous(call)
+    order = channels_last(len(layout.sizes))
+    return Layout.dense(call.sizes, order) if order and layout.is_channels_last() else _suggested(call)
+
+
+def _roll(call: Call) -> Layout | None:
+    """Each rolled dimension is a `cat` of two slices, which is channels-last only if both are."""
+    layout = Layout.of(call.input)
+    shifts, dims = call.args[1], call.args[2] if len(call.args) > 2 else ()
+    if not dims or 0 in layout.sizes:
+        return _contiguous(call)
+    for shift, dim in zip(shifts, dims):
+        cut = example_size(shift) % layout.sizes[dim]
+        orders = {layout.resized(dim, size).suggested_order() for size in (cut, layout.sizes[dim] - cut)}
+        layout = Layout.dense(layout.sizes, orders.pop() if len(orders) == 1 else row_major(len(layout.sizes)))
+    return layout
+
+
+def _index(call: Call) -> Layout:
+    """An elementwise walk over the indices and over the input, which has no say in the indexed dimensions."""
+    source, sizes = Layout.of(call.input), call.sizes
+    is_indexed: list[bool] = []
+    indices = []
+    for index in call.args[1]:
+        is_mask = index is not None and index.dtype in (torch.bool, torch.uint8)
+        is_indexed += [index is not None] * (index.dim() if is_mask else 1)
+        if index is not None and not is_mask:
+            indices.append(Layout.of(index))
+    indexed = [dim for dim, flag in enumerate(is_indexed) if flag]
+    kept = [stride for dim, stride in enumerate(source.strides) if dim not in indexed]
+    # The new dimensions replace adjacent indexed ones, and otherwise go first.
+    before = indexed[0] if indexed[-1] - indexed[0] + 1 == len(indexed) else 0
+    after = len(kept) - before
+    walked = Layout(sizes, (*kept[:before], *[0] * (len(sizes) - len(kept)), *kept[before:]))
+    padded = [index.padded(len(sizes) - after - len(index.sizes), after) for index in indices]
+    return elementwise_layout(sizes, [walked, *padded, _NUMBER])
+
+
+def _max_pool1d(call: Call) -> Layout | None:
+    return None if call.result.requires_grad else _contiguous(call)
+
+
+def _is_on_cpu(call: Call) -> bool:
+    return call.result.fake_device.type == "cpu"
+
+
+def _on_cpu(rule: Rule) -> Rule:
+    return lambda call: rule(call) if _is_on_cpu(call) else None
+
+
+def _table(rules: dict[str, Rule]) -> dict[str, Rule]:
+    return {name: rule for names, rule in rules.items() for name in names.split()}
+
+
+# By ATen name, or name.overload. Any other operator tagged as pointwise follows `_elementwise`.
+_KERNEL_RULES = _table(
+    {
+        "clone _to_copy index_fill uniform normal_functional native_dropout": _like_input,
+        "empty_like zeros_like ones_like full_like rand_like randn_like randint_like": _like_input,
+        "floor_divide": _elementwise,
+        "masked_fill pow.Scalar": _contiguous,
+        "index.Tensor": _index,
+        "log_sigmoid_forward": _on_cpu(_contiguous),
+        "roll": _on_cpu(_roll),
+        "native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training": _on_cpu(_batch_norm),
+        "_native_batch_norm_legit_functional _batch_norm_no_update _batch_norm_with_update": _on_cpu(_batch_norm),
+    }
 )
+
+# Composite functions that take another route for fake tensors, so that their own kernel is never seen.
+COMPOSITE_RULES = _table({"one_hot": _contiguous, "max_pool1d _max_pool1d": _on_cpu(_max_pool1d)})
 
 
 @functools.cache
-def rule_for(func: Any) -> Rule | None:
-    if not isinstance(func, torch._ops.OpOverload) or func.namespace != "aten" or func._schema.is_mutable:
+def kernel_rule(func: Any) -> Rule | None:
+    if not isinstance(func, torch._ops.OpOverload) or func.namespace != "aten":
+        return None
+    if any(result.alias_info is not None for result in func._schema.returns):
         return None
     name = func.overloadpacket.__name__
     default = _elementwise if torch.Tag.pointwise in func.tags else None
-    return _RULES.get(f"{name}.{func._overloadname}", _RULES.get(name, default))
+    return _KERNEL_RULES.get(f"{name}.{func._overloadname}", _KERNEL_RULES.get(name, default))
