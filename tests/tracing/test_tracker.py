@@ -7,6 +7,7 @@ from contextlib import suppress
 import pytest
 import torch
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint, set_checkpoint_early_stop
 from torch.utils.flop_counter import FlopCounterMode
@@ -246,7 +247,7 @@ def test_other_threads_whose_node_numbers_collide(elsewhere, reentrant):
 def flops(module, args, tracker=None, *, backward=True):
     counter = FlopCounterMode(display=False)
     counter.mod_tracker = tracker or counter.mod_tracker
-    with counter:
+    with counter, sdpa_kernel(SDPBackend.MATH):  # attention as plain products
         output = module(*args)
         if backward:
             output.sum().backward()

@@ -1,0 +1,126 @@
+"""What `fxlab bench` and `fxlab report` do."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, get_args
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from fxlab.bench import results
+from fxlab.bench.cases import Case, Scale
+from fxlab.bench.errors import BenchmarkError, NoBenchmarks
+from fxlab.reporting import benchmarks_page, benchmarks_tables
+
+if TYPE_CHECKING:
+    from fxlab.bench.user import TimedPass
+
+__all__ = ["BenchmarkError", "NoBenchmarks", "report_benchmarks", "run_benchmarks"]
+
+_DATA, _PAGE = "benchmarks.json", "benchmarks.html"
+# Found near the start of each file that fxlab writes, and so may write again.
+_OUR_MARKS = (b'{"written_by": "fxlab bench"', b'<meta name="generator" content="fxlab benchmarks">')
+
+
+def run_benchmarks(
+    subjects: Sequence["TimedPass"] = (),
+    *,
+    out: str | Path,
+    device: str = "cpu",
+    scale: Scale = "medium",
+    console: Console | None = None,
+) -> results.Run:
+    """Benchmark each pass or, with none, ours against PyTorch's. Prints tables and writes JSON and HTML to `out`.
+
+    A case that raises, or whose result differs from eager's, gets no time and is listed in the run's `failed`.
+    """
+    if scale not in get_args(Scale):
+        raise BenchmarkError(f"unknown scale {scale!r}; choose from {', '.join(get_args(Scale))}")
+    _check_device(device)
+    data, page = _claim(Path(out) / _DATA), _claim(Path(out) / _PAGE)
+
+    from fxlab.bench import measure, runner
+
+    console = console or Console()
+    groups = _groups(subjects, scale, device)
+    run = results.Run(started=datetime.now(UTC).isoformat(), environment=measure.environment("fxlab"))
+    columns = MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    try:
+        with Progress(*columns, console=console, transient=True, auto_refresh=False) as progress:
+            task = progress.add_task("", total=len(groups))
+            for done, group in enumerate(groups):
+                progress.update(task, completed=done, description=group[0].label.group, refresh=True)
+                runner.run_group(group, run)
+    finally:  # Ctrl-C keeps what has been measured
+        if run.measurements or run.failed or run.skipped:
+            _write(data, results.dumps(run))
+            _write(page, benchmarks_page.render(run))
+            benchmarks_tables.show(run, console)
+            console.print(f"Wrote {data} and {page}", markup=False, highlight=False, soft_wrap=True)
+    return run
+
+
+def report_benchmarks(source: str | Path, *, baseline: str | Path | None = None, out: str | Path | None = None) -> Path:
+    """Turn pytest-benchmark's JSON into a page, and return its path.
+
+    Of several runs in a folder, the newest is shown, compared with the one before it unless `baseline` is given.
+    `out` is the page, if it ends in .html, or else its folder. By default the page goes beside the results.
+    """
+    source = Path(source)
+    *earlier, run = results.load_all(source)
+    if baseline is not None:
+        earlier = results.load_all(Path(baseline))
+    target = Path(out) if out is not None else source if source.is_dir() else source.parent
+    page = _claim(target if target.suffix == ".html" else target / _PAGE)
+    _write(page, benchmarks_page.render(run, earlier[-1] if earlier else None))
+    return page
+
+
+def _groups(subjects: Sequence["TimedPass"], scale: Scale, device: str) -> list[list[Case]]:
+    from fxlab.bench import user
+    from fxlab.bench.comparisons import SYSTEMS
+
+    families = [user.comparisons(subject) for subject in subjects] or list(SYSTEMS.values())
+    comparisons = [comparison for family in families for comparison in family]
+    names = [comparison.name for comparison in comparisons]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise BenchmarkError(f"two subjects are both called {repeated[0]!r}")
+    return [group for comparison in comparisons for group in comparison.cases(scale, device)]
+
+
+def _check_device(device: str) -> None:
+    if device not in ("cpu", "cuda"):
+        raise BenchmarkError(f"unknown device {device!r}; choose from cpu, cuda")
+    import torch
+
+    if device == "cuda" and not torch.cuda.is_available():
+        raise BenchmarkError("the device is cuda, but torch finds no GPU")
+
+
+def _claim(path: Path) -> Path:
+    """Make sure, before any work, that the file can be written and that doing so loses nothing of the user's."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+        if path.exists():
+            with path.open("rb") as existing:
+                start = existing.read(512)
+            if not any(mark in start for mark in _OUR_MARKS):
+                raise BenchmarkError(f"{path} exists and fxlab didn't write it; move it or choose another folder")
+    except OSError as error:
+        raise BenchmarkError(f"cannot write {path}: {error.strerror}") from error
+    return path
+
+
+def _write(path: Path, text: str) -> None:
+    """All or nothing, so that a full disk leaves the earlier file whole."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        draft.write_text(text, encoding="utf-8", errors="replace")
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise BenchmarkError(f"cannot write {path}: {error.strerror}") from error
