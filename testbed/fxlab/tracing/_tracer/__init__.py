@@ -8,6 +8,7 @@ branches    `torch.cond`
 recorder    the graph being written, and which node each value came from
 stand_ins   numbers and tuples that notice how Python uses them
 attributes  modules, their tensors and other constants
+objects     results that are rebuilt on each call
 source      the line being run, and what its bytecode does next
 outplace    `force_outplace`
 runtime     the functions that finished graphs call

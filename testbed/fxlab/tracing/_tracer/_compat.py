@@ -1,22 +1,17 @@
-"""The private torch and CPython interfaces that the tracer needs."""
+"""The private torch interfaces that the tracer needs."""
 
-import gc
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from types import CellType
 from typing import Any
 
 import torch
 from torch import fx
 
-# `Function.apply` ends in `super().apply`, so a method on this class also sees an `apply` that was bound earlier.
-FUNCTION_BASE: Any = torch.autograd.function._SingleLevelFunction
 is_transformed = torch._C._functorch.is_functorch_wrapped_tensor
 shares_memory = torch._C._is_alias_of  # type: ignore[attr-defined]
 qualified_name = fx.node._get_qualified_name
 without_function_modes = torch._C.DisableTorchFunction
-referents = gc.get_referents
 
 dispatch_depth = torch._C._len_torch_dispatch_stack
 push_dispatch_mode = torch._C._push_on_torch_dispatch_stack
@@ -24,18 +19,32 @@ pop_dispatch_mode = torch._C._pop_torch_dispatch_stack
 
 
 def append_node(graph: fx.Graph, op: str, target: Any, args: tuple, kwargs: dict, name: str | None) -> fx.Node:
-    return graph.create_node(op, target, args, kwargs, name)
+    """`Graph.create_node` without its search of the arguments for symbolic numbers, which triples the cost."""
+    name = graph._graph_namespace.create_name(name or graph._target_to_str(target), None)
+    node = fx.Node(graph, name, op, target, args, kwargs)
+    graph._graph_namespace.associate_name_with_obj(name, node)
+    graph._insert(node)
+    graph._find_nodes_lookup_table.insert(node)
+    graph._len += 1
+    return node
+
+
+class _BlankGraph(fx.Graph):
+    _code: Any = None
+
+    def python_code(self, *args: Any, **kwargs: Any) -> Any:
+        if _BlankGraph._code is None:
+            _BlankGraph._code = super().python_code(*args, **kwargs)
+        return _BlankGraph._code
+
+
+def blank_module() -> fx.GraphModule:
+    """A GraphModule to fill in. Writing the code of its empty graph anew would be a fifth of a small trace."""
+    return fx.GraphModule({}, _BlankGraph())
 
 
 def rename(node: fx.Node, name: str) -> None:
     node.name = node.graph._graph_namespace.create_name(name, None)
-
-
-def cell_contents(cell: CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return None
 
 
 def without_compiler() -> AbstractContextManager[Any]:

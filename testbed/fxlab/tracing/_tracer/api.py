@@ -18,9 +18,14 @@ from fxlab.tracing._tracer.inputs import Inputs
 from fxlab.tracing._tracer.outplace import make_outplace
 from fxlab.tracing._tracer.recorder import Recorder, Unrecorded, current
 from fxlab.tracing._tracer.source import Locator
-from fxlab.tracing._tracer.stand_ins import STAND_INS, leaves, plain
+from fxlab.tracing._tracer.stand_ins import STAND_INS, plain, tensors
 
 Value = TypeVar("Value")
+
+_ABANDONED = (
+    "A tensor read here is a constant in the graph, but the program made it out of the tracer's sight or replaced it. "
+    "Keep state in a module's attribute, or update it in place"
+)
 
 
 def trace(
@@ -86,6 +91,9 @@ def _run(recorder: Recorder, program: Callable[..., Any], args: tuple, kwargs: d
         raise TraceError(f"{name} returned {result!r}, so the graph would have no output. Return what it computes")
     if any(before != after for before, after in zip(random_states, _random_states())):
         recorder.warn("The program drew from Python's or NumPy's random numbers, which are constants in the graph")
+    for target, line in recorder.outside_tensors.items():
+        if recorder.attributes.is_abandoned(target):
+            recorder.warnings[line, _ABANDONED] = None
     inputs.write_back()
     recorder.emit("output", "output", (recorder.argument(result),))
 
@@ -140,8 +148,8 @@ def paused() -> Iterator[None]:
 
 def _note_unrecorded(recorder: Recorder, arguments: list[Any], result: Any) -> None:
     """Remembers what a paused call's tensors were made from, in case the graph comes to use them."""
-    tensors = list(leaves(result))
-    if not tensors:
+    results = tensors(result)
+    if not results:
         return
     origins: dict[fx.Node, Any] = {}
     for value in arguments:
@@ -152,7 +160,7 @@ def _note_unrecorded(recorder: Recorder, arguments: list[Any], result: Any) -> N
             origins[recorder.argument(value)] = (
                 value.detach().clone() if isinstance(value, torch.Tensor) else plain(value)
             )
-    for tensor in tensors:
+    for tensor in results:
         source = recorder.source_of(tensor)
         if isinstance(source, Unrecorded) or (source is None and all(tensor is not value for value in arguments)):
             recorder.bind(tensor, Unrecorded(origins))

@@ -1,14 +1,17 @@
 """The modules, tensors and other objects that a graph refers to by name."""
 
 import keyword
+import sys
 from collections import deque
 from typing import Any
 
 import torch
 from torch import fx, nn
 
+from fxlab.tracing._tracer import _compat
+
 _MODULE_NAMES = frozenset(dir(nn.Module()))
-_ROOT_NAMES = _MODULE_NAMES | {*dir(fx.GraphModule), *vars(fx.GraphModule(nn.Module(), fx.Graph())), "_wrapped_call"}
+_ROOT_NAMES = _MODULE_NAMES | {*dir(fx.GraphModule), *vars(_compat.blank_module()), "_wrapped_call"}
 
 
 def join(path: str, name: str) -> str:
@@ -93,7 +96,7 @@ class Attributes:
 
     def keep_whole(self, module: nn.Module) -> str:
         self._whole.add(id(module))
-        return self.path(module)
+        return self.path(module) or self.target(module, "root")
 
     def target(self, value: Any, hint: str) -> str:
         if id(value) in self._owners:
@@ -103,6 +106,11 @@ class Attributes:
         if isinstance(value, nn.Module):
             self._whole.add(id(value))
         return self._extra_names.get(id(value)) or self._add_extra(value, hint)
+
+    def is_abandoned(self, target: str) -> bool:
+        """Whether nothing but this table holds the constant any more."""
+        probe = {target: object()}
+        return sys.getrefcount(self._extras[target]) == sys.getrefcount(probe[target])
 
     def _add_extra(self, value: Any, hint: str) -> str:
         name = f"_{hint}{len(self._extras)}"
@@ -114,7 +122,7 @@ class Attributes:
 
     def build(self, graph: fx.Graph) -> fx.GraphModule:
         """A GraphModule that shares the original's tensors and has the same `state_dict` keys."""
-        traced = fx.GraphModule(nn.Module(), fx.Graph())
+        traced = _compat.blank_module()
         copies: dict[int, nn.Module] = {id(self.root): traced}
         self._fill(traced, self.root, copies)
         used = {node.target.partition(".")[0] for node in graph.nodes if node.op in ("get_attr", "call_module")}

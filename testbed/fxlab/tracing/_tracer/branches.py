@@ -9,7 +9,7 @@ from torch.utils import _pytree as pytree
 
 from fxlab.tracing._tracer import runtime
 from fxlab.tracing._tracer.recorder import Recorder, Region, alias
-from fxlab.tracing._tracer.stand_ins import STAND_INS, leaves, plain
+from fxlab.tracing._tracer.stand_ins import STAND_INS, plain, tensors
 
 
 def record_cond(
@@ -26,14 +26,16 @@ def record_cond(
         predicate = recorder.argument(pred)
         # The branch not taken gets copies, and its own random state: it must leave no mark on the run.
         copies = pytree.tree_map_only(torch.Tensor, lambda tensor: _copy(recorder, tensor), tuple(operands))
-        devices = {tensor.device for tensor in leaves(copies) if isinstance(tensor, torch.Tensor) and tensor.is_cuda}
+        devices = {tensor.device for tensor in tensors(copies) if tensor.is_cuda}
     taken, other = (true_fn, false_fn) if outcome else (false_fn, true_fn)
     taken_region, result = _record_branch(recorder, taken, operands)
     with recorder.suspended():
         with torch.random.fork_rng(devices=list(devices)):
+            known = len(recorder.warnings)
             try:
                 other_region, _ = _record_branch(recorder, other, copies)
             except Exception as error:
+                recorder.warnings = dict.fromkeys(list(recorder.warnings)[:known])
                 recorder.guard(
                     recorder.call(runtime.truth, predicate),
                     outcome,

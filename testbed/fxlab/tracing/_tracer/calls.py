@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from fxlab.tracing._tracer import _compat, runtime
 from fxlab.tracing._tracer.recorder import LITERALS, Recorder
-from fxlab.tracing._tracer.stand_ins import leaves, plain
+from fxlab.tracing._tracer.stand_ins import from_native, leaves, plain, tensors
 
 
 class Kind(enum.Enum):
@@ -111,6 +111,9 @@ def record(recorder: Recorder, function: Any, args: tuple, kwargs: dict[str, Any
     callee = callee or _callee(function)
     if callee.kind is Kind.DISPLAY:
         return function(*plain(args), **plain(kwargs))
+    if function is torch.device:
+        recorder.pin((args, kwargs), "a device's index")
+        return function(*plain(args), **plain(kwargs))
     if callee.name == "__deepcopy__":
         node = recorder.call(copy.deepcopy, recorder.node_of(args[0]))
         return recorder.wrap(function(*args), node)
@@ -138,17 +141,16 @@ def record(recorder: Recorder, function: Any, args: tuple, kwargs: dict[str, Any
     node = recorder.emit(callee.op, callee.target, node_args, node_kwargs, callee.name.strip("_"))
     if recorder.views is not None and _shares_memory(result, (args, kwargs)):
         recorder.views.add(node)
-    if isinstance(result, torch.Tensor) and callee.kind is Kind.OPERATOR and not kwargs:
+    if isinstance(result, torch.Tensor) and callee.kind is Kind.OPERATOR and not kwargs and callee.attribute is None:
         return recorder.wrap(result, node)
     return _hand_back(recorder, callee, node, args, kwargs, result)
 
 
 def _shares_memory(result: Any, arguments: Any) -> bool:
-    tensors = list(leaves(arguments))
     return any(
         output.layout != torch.strided or tensor.layout != torch.strided or _compat.shares_memory(output, tensor)
-        for output in leaves(result)
-        for tensor in tensors
+        for output in tensors(result)
+        for tensor in tensors(arguments)
     )
 
 
@@ -220,16 +222,16 @@ class _NativeCalls(TorchDispatchMode):
         return False  # the default imports dynamo, which takes a second
 
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        recorder, kwargs = self.recorder, kwargs or {}
+        recorder, args, kwargs = self.recorder, tuple(map(from_native, args)), kwargs or {}
         if not recorder.recording:
-            return function(*args, **kwargs)
+            return function(*plain(args), **kwargs)
         with recorder.suspended():
             if function is torch.ops.aten.lift_fresh.default:
                 recorder.bind(args[0], recorder.fresh_constant(args[0]))
                 return args[0]
             if function not in (torch.ops.aten.detach.default, torch.ops.aten.alias.default):
                 # Native code reads sizes without a trace, and passes on plain numbers.
-                for tensor in leaves((args, kwargs)):
+                for tensor in tensors((args, kwargs)):
                     node = recorder.node_of(tensor)
                     if recorder.is_new_guard(node, "size"):
                         size = recorder.emit("call_method", "size", (node,))

@@ -59,6 +59,8 @@ def _set_attribute(
         original(module, name, *args, **kwargs)
         new = getattr(module, name, _MISSING)
         attributes = recorder.attributes
+        if any(type(leaf) in STAND_INS for leaf in leaves(new)):
+            recorder.holders.append((module, name))
         if new is old or not attributes.knows(module):
             return
         if not isinstance(new, torch.Tensor):
@@ -162,21 +164,20 @@ def _unrecorded(recorder: Recorder, original: Original, *args: Any) -> Any:
         return original(*args)
 
 
-_METHODS: list[tuple[Any, str, Handler]] = [
-    (nn.Module, "_call_impl", _call_module),
-    (nn.Module, "__setattr__", _set_attribute),
-    (nn.Module, "register_buffer", _set_attribute),
-    (torch.no_grad, "__enter__", _enter_mode("no_grad", ())),
-    (torch.enable_grad, "__enter__", _enter_mode("enable_grad", ())),
-    (torch.inference_mode, "__enter__", _enter_mode("inference_mode", ("mode",))),
-    (torch.autocast, "__enter__", _enter_mode("autocast", ("device", "fast_dtype", "_enabled", "_cache_enabled"))),
-    (torch.set_grad_enabled, "__init__", _enter_mode("set_grad_enabled", ())),  # it takes effect when made
-    (torch.set_grad_enabled, "__enter__", _unrecorded),
-    *((mode, "__exit__", _exit_mode) for mode in runtime.MODES.values()),
-]
-_FUNCTIONS: list[tuple[Any, Handler]] = [
+_HANDLERS: list[tuple[Any, Handler]] = [
+    (nn.Module._call_impl, _call_module),
+    (nn.Module.__setattr__, _set_attribute),
+    (nn.Module.register_buffer, _set_attribute),
+    (vars(torch.autograd.Function)["apply"].__func__, _apply_function),
     (torch._check_with, _check),
     (torch.cond, lambda recorder, original, *args, **kwargs: record_cond(recorder, *args, **kwargs)),
+    (torch.no_grad.__enter__, _enter_mode("no_grad", ())),
+    (torch.enable_grad.__enter__, _enter_mode("enable_grad", ())),
+    (torch.inference_mode.__enter__, _enter_mode("inference_mode", ("mode",))),
+    (torch.autocast.__enter__, _enter_mode("autocast", ("device", "fast_dtype", "_enabled", "_cache_enabled"))),
+    (torch.set_grad_enabled.__init__, _enter_mode("set_grad_enabled", ())),  # it takes effect when made
+    (torch.set_grad_enabled.__enter__, _unrecorded),
+    *((mode.__exit__, _exit_mode) for mode in runtime.MODES.values()),
     *((function, _as_one_node(function)) for function in (torch.manual_seed, torch.get_rng_state, torch.set_rng_state)),
 ]
 
@@ -188,49 +189,49 @@ def _routed(original: Original, handler: Handler) -> Callable[..., Any]:
             return original(*args, **kwargs)
         return handler(recorder, original, *args, **kwargs)
 
-    route.__wrapped__ = original  # type: ignore[attr-defined]
     return route
 
 
-def _replace(undo: ExitStack, owner: Any, name: str, value: Any) -> None:
-    if isinstance(owner, type) and name not in vars(owner):
-        undo.callback(delattr, owner, name)
-    else:
-        undo.callback(setattr, owner, name, vars(owner)[name] if isinstance(owner, type) else getattr(owner, name))
-    setattr(owner, name, value)
+def _trampoline(cells: int) -> types.CodeType:
+    """Code that calls its `_route` default. A function accepts only code with as many closure cells as it has."""
+
+    def without_cell(*args: Any, _route: Any, **kwargs: Any) -> Any:
+        return _route(*args, **kwargs)
+
+    def with_cell(*args: Any, _route: Any, **kwargs: Any) -> Any:
+        _ = cells
+        return _route(*args, **kwargs)
+
+    return (without_cell, with_cell)[cells].__code__
 
 
-def _trampoline(*args: Any, _route: Any, **kwargs: Any) -> Any:
-    return _route(*args, **kwargs)
-
-
-def _redirect(undo: ExitStack, function: Any, handler: Handler) -> None:
-    """Swaps the function's code, not its name: `from torch import cond` and torch's own tables hold the object."""
+def _redirection(function: Any, handler: Handler) -> list[tuple[Any, str, Any]]:
+    """Swaps the function's code, not its name: `from torch import cond` and `op = MyFunction.apply` hold the object."""
     function = inspect.unwrap(function)
-    original = types.FunctionType(function.__code__, function.__globals__, function.__name__, function.__defaults__)
+    closure = function.__closure__
+    original = types.FunctionType(function.__code__, function.__globals__, None, function.__defaults__, closure)
     original.__kwdefaults__ = function.__kwdefaults__
-    _replace(
-        undo, function, "__kwdefaults__", {**(function.__kwdefaults__ or {}), "_route": _routed(original, handler)}
-    )
-    _replace(undo, function, "__code__", _trampoline.__code__)
+    return [
+        (function, "__kwdefaults__", {**(function.__kwdefaults__ or {}), "_route": _routed(original, handler)}),
+        (function, "__code__", _trampoline(len(closure or ()))),
+    ]
+
+
+_REPLACEMENTS = [replacement for entry in _HANDLERS for replacement in _redirection(*entry)]
+# These two make a tensor with every mode switched off; `nn.Parameter(x)` calls one.
+_TENSOR_OVERRIDES = {
+    "as_subclass": _routed(torch.Tensor.as_subclass, _as_one_node(runtime.as_subclass)),
+    "_make_subclass": staticmethod(_routed(torch.Tensor._make_subclass, _as_one_node(runtime.make_subclass))),
+}
 
 
 def _install(undo: ExitStack) -> None:
-    for owner, name, handler in _METHODS:
-        _replace(undo, owner, name, _routed(getattr(owner, name), handler))
-    for function, handler in _FUNCTIONS:
-        _redirect(undo, function, handler)
-
-    def apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return super(_compat.FUNCTION_BASE, function).apply(*args, **kwargs)
-
-    _replace(undo, _compat.FUNCTION_BASE, "apply", classmethod(_routed(apply, _apply_function)))
-    # These two make a tensor with every mode switched off; `nn.Parameter(x)` is one.
-    as_subclass, make_subclass = torch.Tensor.as_subclass, torch.Tensor._make_subclass
-    _replace(undo, torch.Tensor, "as_subclass", _routed(as_subclass, _as_one_node(runtime.as_subclass)))
-    _replace(
-        undo, torch.Tensor, "_make_subclass", staticmethod(_routed(make_subclass, _as_one_node(runtime.make_subclass)))
-    )
+    for function, name, value in _REPLACEMENTS:
+        undo.callback(setattr, function, name, getattr(function, name))
+        setattr(function, name, value)
+    for name, value in _TENSOR_OVERRIDES.items():
+        setattr(torch.Tensor, name, value)
+        undo.callback(delattr, torch.Tensor, name)  # uncovers the base class's own
 
 
 class _Installation:

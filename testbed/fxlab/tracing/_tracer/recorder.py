@@ -1,10 +1,8 @@
 """The graph being written, the node that each value came from, and the guards on what was frozen."""
 
-import enum
 import math
 import operator
 import threading
-import types
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,7 +12,7 @@ from typing import Any
 import torch
 from torch import fx, nn
 
-from fxlab.tracing._tracer import _compat, runtime
+from fxlab.tracing._tracer import _compat, objects, runtime
 from fxlab.tracing._tracer.attributes import Attributes
 from fxlab.tracing._tracer.errors import TraceError
 from fxlab.tracing._tracer.source import Line, Locator
@@ -23,7 +21,6 @@ from fxlab.tracing._tracer.stand_ins import NUMBER_TYPES, STAND_INS, Items, Numb
 LITERALS = frozenset(
     {int, bool, str, bytes, type(None), type(...), torch.dtype, torch.layout, torch.memory_format, torch.qscheme}
 )
-_HELD_BY_REFERENCE = (type, types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.ModuleType)
 
 
 class _Current(threading.local):
@@ -97,9 +94,11 @@ class Recorder:
         self.views: set[fx.Node] | None = None  # nodes whose result shared memory with an argument, if asked for
         self.removable: set[fx.Node] = set()
         self.warnings: dict[tuple[Line, str], None] = {}
+        self.holders: list[tuple[nn.Module, str]] = []  # attributes that the program gave a stand-in
+        self.outside_tensors: dict[Any, Line] = {}  # globals and the like: their targets, and where each was first read
         self.saw_stand_in = False
         self._sources: dict[int, tuple[Callable[[], Any], Source]] = {}
-        self._stand_ins: list[weakref.ref[Number] | Callable[[], Items]] = []
+        self._numbers: list[weakref.ref[Number]] = []
         self._rebuilding: set[int] = set()
 
     @contextmanager
@@ -113,10 +112,13 @@ class Recorder:
 
     def close(self) -> None:
         self.recording = False
-        for reference in self._stand_ins:
-            if (stand_in := reference()) is not None:
-                stand_in.retire()
-        self._stand_ins.clear()
+        for module, name in self.holders:
+            if name in vars(module):
+                vars(module)[name] = plain(vars(module)[name])
+        for reference in self._numbers:
+            if (number := reference()) is not None:
+                number.retire()
+        self._numbers.clear()
         self._sources.clear()
         self.locator.close()
 
@@ -185,7 +187,7 @@ class Recorder:
                 self.bind(value, source)
         elif kind in NUMBER_TYPES:
             value = NUMBER_TYPES[kind](self, value, source)
-            self._stand_ins.append(weakref.ref(value))
+            self._numbers.append(weakref.ref(value))
         elif kind is torch.Size:
             return self.wrap_items(value, source)
         elif isinstance(value, (tuple, list)):
@@ -206,7 +208,6 @@ class Recorder:
         if type(values) is torch.Size:
             for item in sources:
                 item.owner = items
-        self._stand_ins.append(weakref.ref(_Retirement.of(items)))  # type: ignore[arg-type]
         return items
 
     def derive(self, function: Callable[..., Any], operands: tuple) -> Any:
@@ -259,12 +260,14 @@ class Recorder:
             raise TraceError(f"{self.locator.line()}: torch.func transforms such as vmap and grad can't be traced")
         else:
             node = self.constant(tensor, "tensor")
+            if not self.attributes.names_of(tensor):
+                self.outside_tensors[node.target] = self.locator.line()
         self.bind(tensor, node)
         return node
 
     def fresh_constant(self, tensor: torch.Tensor) -> fx.Node:
         """A tensor that eager makes anew on each call, so that a write to it must not reach the next call."""
-        return self.emit("call_method", "clone", (self.constant(tensor.detach().clone(), "tensor"),))
+        return self.emit("call_method", "clone", (self.constant(tensor.detach().clone(), "literal"),))
 
     def argument(self, value: Any) -> Any:
         """`value` as a node's argument."""
@@ -296,18 +299,14 @@ class Recorder:
             return self.query(kind, self.argument(tuple(value)))
         if kind is torch.Generator:
             self.warn("The graph shares this torch.Generator, and won't make or seed it again")
-        if callable(value):
-            for cell in getattr(value, "__closure__", None) or ():
-                self.pin(_compat.cell_contents(cell), "a value that a callback closes over")
-        if isinstance(value, (*_HELD_BY_REFERENCE, nn.Module, enum.Enum, torch.Generator)) or not _holds_data(
-            value, set()
-        ):
+        self.pin(objects.closed_over(value), "a value that a callback closes over")
+        if not objects.holds_data(value):
             return self.constant(value)
         if id(value) in self._rebuilding:
             raise TraceError(f"{self.locator.line()}: can't record a {kind.__name__} that contains itself")
         self._rebuilding.add(id(value))
         try:
-            return self.query(runtime.rebuild, *map(self.argument, _parts(value)))
+            return self.query(runtime.rebuild, *map(self.argument, objects.parts(value)))
         finally:
             self._rebuilding.remove(id(value))
 
@@ -382,33 +381,3 @@ class Recorder:
             self.guard(
                 self.call(runtime.length, node), len(items.value), what, warn=self._may_vary(items) and not is_check
             )
-
-
-class _Retirement:
-    """Tuples take no weak references, so each `Items` owns one of these to take it instead."""
-
-    def __init__(self, items: Items) -> None:
-        self.retire = items.retire
-
-    @classmethod
-    def of(cls, items: Items) -> "_Retirement":
-        retirement = vars(items)["_retirement"] = cls(items)
-        return retirement
-
-
-def _parts(value: Any) -> tuple:
-    """What `runtime.rebuild` needs, by the protocol that `copy` and `pickle` use."""
-    if type(value) is dict:
-        return dict, (), None, [], list(value.items())
-    make, args, state, items, pairs = (*value.__reduce_ex__(4), None, None, None)[:5]
-    return make, args, state, list(items or ()), list(pairs or ())
-
-
-def _holds_data(value: Any, seen: set[int]) -> bool:
-    """Whether a tensor or a stand-in can be reached from `value`."""
-    if type(value) in STAND_INS or isinstance(value, torch.Tensor):
-        return True
-    if id(value) in seen or isinstance(value, (*_HELD_BY_REFERENCE, nn.Module, str)):
-        return False
-    seen.add(id(value))
-    return any(_holds_data(part, seen) for part in _compat.referents(value))

@@ -5,7 +5,7 @@ import linecache
 import os
 import sys
 from bisect import bisect_right
-from functools import cached_property
+from functools import cached_property, lru_cache
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -107,6 +107,11 @@ class _Code:
         return False
 
 
+@lru_cache(maxsize=512)
+def _read(identity: int, code: CodeType) -> _Code:
+    return _Code(code)  # equal code objects may come from different files, hence the identity
+
+
 class Locator:
     """Answers questions about the frames that lie above the call to `trace`."""
 
@@ -120,7 +125,7 @@ class Locator:
     def _code(self, frame: FrameType) -> _Code:
         code = self._codes.get(id(frame.f_code))
         if code is None:
-            code = self._codes[id(frame.f_code)] = _Code(frame.f_code)
+            code = self._codes[id(frame.f_code)] = _read(id(frame.f_code), frame.f_code)
         return code
 
     def _innermost(self) -> FrameType:

@@ -102,7 +102,7 @@ class _SymNode:
     shape_env = None
 
     def __init__(self, number: Number) -> None:
-        self._number = number
+        self.number = number
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith(("guard_", "constant_", "expect_", "statically_")) or name in (
@@ -110,16 +110,16 @@ class _SymNode:
             "bool_",
             "maybe_as_int",
         ):
-            return lambda *_: self._number.frozen()
+            return lambda *_: self.number.frozen()
         if name.startswith("is_"):
-            return lambda: name in ("is_constant", f"is_{type(self._number.value).__name__}")
+            return lambda: name in ("is_constant", f"is_{type(self.number.value).__name__}")
         raise AttributeError(f"torch asked a traced number for {name!r}; pass int(n) or float(n) here instead")
 
 
 class Items(tuple):
     """A tuple whose length depends on the inputs: a shape, or what `split` returned."""
 
-    recorder: "Recorder | None"
+    recorder: "Recorder"
     value: tuple
     source: "Source"
 
@@ -129,13 +129,8 @@ class Items(tuple):
 
     def frozen(self) -> tuple:
         """The elements, which stay dynamic, in a tuple whose length doesn't."""
-        if self.recorder is not None:
-            self.recorder.freeze_length(self)
+        self.recorder.freeze_length(self)
         return tuple(tuple.__iter__(self))
-
-    def retire(self) -> None:
-        self.recorder = None
-        del self.source
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.frozen())
@@ -172,6 +167,13 @@ def plain(value: Any) -> Any:
     return value
 
 
+def from_native(value: Any) -> Any:
+    """The stand-in behind a size that has been through C++, which wraps it anew."""
+    if type(value) is list:
+        return [from_native(item) for item in value]
+    return value.node.number if type(value) is torch.SymInt and isinstance(value.node, _SymNode) else value
+
+
 def leaves(value: Any) -> Iterator[Any]:
     """The tensors and stand-ins in a call's arguments or result."""
     if type(value) in STAND_INS or isinstance(value, torch.Tensor):
@@ -181,6 +183,10 @@ def leaves(value: Any) -> Iterator[Any]:
     elif isinstance(value, (tuple, list, dict)):
         for item in value.values() if isinstance(value, dict) else value:
             yield from leaves(item)
+
+
+def tensors(value: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in leaves(value) if isinstance(leaf, torch.Tensor)]
 
 
 def _derive(function: Callable[..., Any], *operands: Any) -> Any:
