@@ -2,6 +2,7 @@
 
 import copy
 import operator
+import warnings
 
 import pytest
 import torch
@@ -68,10 +69,10 @@ def test_state_outside_a_module_is_written_in_place_or_warns():
         state["total"] = state["total"] + x
         return state["total"]
 
-    traced = trace(lambda x: state["total"].add_(x) * 1, torch.ones(1))
-    assert traced(torch.ones(1)) == state["total"] == 2
     with pytest.warns(TraceWarning, match="replaced it"):
         trace(replacing, torch.ones(1))
+    traced = trace(lambda x: state["total"].add_(x) * 1, torch.ones(1))
+    assert traced(torch.ones(1)) == state["total"] == 3
 
 
 @pytest.mark.parametrize("name", ["weight", "graph", "code", "meta", "class", "0", "a b", 'q"', "é", "_tensor0"])
@@ -146,14 +147,14 @@ def test_autocast():
 
 
 @pytest.mark.parametrize("reentrant", [False, True])
-@pytest.mark.filterwarnings("ignore::fxlab.tracing.TraceWarning")
 def test_gradients_through_a_checkpoint(reentrant):
     layer = nn.Linear(2, 2)
 
     def function(x):
         return checkpoint(layer, x.sin(), use_reentrant=reentrant).sum()
 
-    traced = trace(function, torch.ones(1, 2, requires_grad=True))
+    with warnings.catch_warnings(action="ignore"):  # some versions of checkpoint branch on grad_fn
+        traced = trace(function, torch.ones(1, 2, requires_grad=True))
     x, y = (torch.ones(3, 2, requires_grad=True) for _ in range(2))
     traced(x).backward()
     function(y).backward()

@@ -192,6 +192,26 @@ def test_autograd_function_is_one_node():
     assert (y.tolist(), x.grad.tolist(), traced(-B)) == ([2, 2], [3, 3], -10)
 
 
+def test_autograd_function_that_writes_and_sets_up_its_context():
+    class Bump(torch.autograd.Function):
+        @staticmethod
+        def forward(x, step=1):
+            return x.add_(step), x.sum()
+
+        @staticmethod
+        def setup_context(ctx, inputs, output):
+            ctx.mark_dirty(inputs[0])
+            ctx.rows = len(inputs[0])
+
+    def function(x):
+        y = x * 2
+        return Bump.apply(y)[1] + y
+
+    traced = trace(function, torch.ones(1, requires_grad=True))
+    assert [node.name for node in calls(traced)].count("Bump") == 1
+    assert traced(torch.ones(2)).tolist() == [9, 9]
+
+
 def test_autograd_function_that_closes_over_a_traced_value_is_guarded():
     def function(x, y):
         class Add(torch.autograd.Function):

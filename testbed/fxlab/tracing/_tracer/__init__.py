@@ -5,6 +5,7 @@ inputs      example arguments -> placeholders
 calls       one torch call -> one node
 hooks       what no torch mode sees: module calls, `torch._check`, grad modes, seeding
 branches    `torch.cond`
+functions   custom `autograd.Function`s
 recorder    the graph being written, and which node each value came from
 stand_ins   numbers and tuples that notice how Python uses them
 attributes  modules, their tensors and other constants

@@ -43,6 +43,11 @@ def blank_module() -> fx.GraphModule:
     return fx.GraphModule({}, _BlankGraph())
 
 
+def inside_apply() -> bool:
+    """Whether `autograd.Function.apply` made this call: it turns both modes of differentiation off."""
+    return not torch.is_grad_enabled() and not torch._C._is_fwd_grad_enabled()
+
+
 def rename(node: fx.Node, name: str) -> None:
     node.name = node.graph._graph_namespace.create_name(name, None)
 

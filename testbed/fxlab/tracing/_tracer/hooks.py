@@ -14,7 +14,8 @@ from torch import nn
 from fxlab.tracing._tracer import _compat, runtime
 from fxlab.tracing._tracer.attributes import join
 from fxlab.tracing._tracer.branches import record_cond
-from fxlab.tracing._tracer.calls import Callee, Kind, callable_in_graph, record
+from fxlab.tracing._tracer.calls import Callee, Kind, record
+from fxlab.tracing._tracer.functions import function_attribute
 from fxlab.tracing._tracer.recorder import LITERALS, Recorder, current
 from fxlab.tracing._tracer.stand_ins import STAND_INS, leaves, plain
 
@@ -84,27 +85,6 @@ def _set_attribute(
         )
 
 
-def _apply_function(recorder: Recorder, original: Original, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    given = {id(value) for value in leaves((args, kwargs))}
-
-    def pin_others(values: list[Any], result: Any) -> None:
-        what = f"a value that {function.__name__} reads but doesn't take as an argument"
-        recorder.pin([value for value in values if id(value) not in given], what)
-
-    def run(*args: Any, **kwargs: Any) -> Any:
-        with recorder.suspended(pin_others):
-            return original(function, *args, **kwargs)
-
-    with recorder.suspended():
-        callee = Callee("call_function", _function_target(function), function.__name__, Kind.OPERATOR)
-        return record(recorder, run, args, kwargs, callee)
-
-
-@functools.lru_cache(maxsize=256)
-def _function_target(function: Any) -> Callable[..., Any]:
-    return callable_in_graph(function.apply, function.__name__)
-
-
 def _check(recorder: Recorder, original: Original, error_type: type, cond: Any, message: Any = None) -> None:
     with recorder.suspended():
         if type(cond) in STAND_INS:
@@ -168,7 +148,6 @@ _HANDLERS: list[tuple[Any, Handler]] = [
     (nn.Module._call_impl, _call_module),
     (nn.Module.__setattr__, _set_attribute),
     (nn.Module.register_buffer, _set_attribute),
-    (vars(torch.autograd.Function)["apply"].__func__, _apply_function),
     (torch._check_with, _check),
     (torch.cond, lambda recorder, original, *args, **kwargs: record_cond(recorder, *args, **kwargs)),
     (torch.no_grad.__enter__, _enter_mode("no_grad", ())),
@@ -206,7 +185,7 @@ def _trampoline(cells: int) -> types.CodeType:
 
 
 def _redirection(function: Any, handler: Handler) -> list[tuple[Any, str, Any]]:
-    """Swaps the function's code, not its name: `from torch import cond` and `op = MyFunction.apply` hold the object."""
+    """Swaps the function's code, not its name: `from torch import cond` and torch's own tables hold the object."""
     function = inspect.unwrap(function)
     closure = function.__closure__
     original = types.FunctionType(function.__code__, function.__globals__, None, function.__defaults__, closure)
@@ -218,20 +197,21 @@ def _redirection(function: Any, handler: Handler) -> list[tuple[Any, str, Any]]:
 
 
 _REPLACEMENTS = [replacement for entry in _HANDLERS for replacement in _redirection(*entry)]
-# These two make a tensor with every mode switched off; `nn.Parameter(x)` calls one.
-_TENSOR_OVERRIDES = {
-    "as_subclass": _routed(torch.Tensor.as_subclass, _as_one_node(runtime.as_subclass)),
-    "_make_subclass": staticmethod(_routed(torch.Tensor._make_subclass, _as_one_node(runtime.make_subclass))),
-}
+_OVERRIDES = [
+    (type(torch.autograd.Function), "__getattribute__", function_attribute),
+    # These two make a tensor with every mode switched off; `nn.Parameter(x)` calls one.
+    (torch.Tensor, "as_subclass", _routed(torch.Tensor.as_subclass, _as_one_node(runtime.as_subclass))),
+    (torch.Tensor, "_make_subclass", _routed(torch.Tensor._make_subclass, _as_one_node(runtime.make_subclass))),
+]
 
 
 def _install(undo: ExitStack) -> None:
     for function, name, value in _REPLACEMENTS:
         undo.callback(setattr, function, name, getattr(function, name))
         setattr(function, name, value)
-    for name, value in _TENSOR_OVERRIDES.items():
-        setattr(torch.Tensor, name, value)
-        undo.callback(delattr, torch.Tensor, name)  # uncovers the base class's own
+    for owner, name, value in _OVERRIDES:
+        setattr(owner, name, staticmethod(value) if name == "_make_subclass" else value)
+        undo.callback(delattr, owner, name)  # uncovers the base class's own
 
 
 class _Installation:
