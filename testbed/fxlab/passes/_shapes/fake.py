@@ -47,6 +47,11 @@ def run_fake(
             slot.tensor is not None and slot.tensor._has_symbolic_sizes_strides for slot in instances(Slot, values)
         ):
             stack.enter_context(enable_python_dispatcher())
+            # The mode's own cache costs more to fill than a symbolic operator does to run. It pays only for layers
+            # that repeat inside one leaf module, out of sight of the recipes.
+            if not any(isinstance(module, nn.ModuleList) for module in gm.modules()):
+                stack.callback(setattr, mode, "cache_enabled", mode.cache_enabled)
+                mode.cache_enabled = False
         stack.enter_context(KernelLayouts())
         stack.callback(walker.leave_autocasts)
         return walker.tensors(walker.run(gm, values)), walker

@@ -57,6 +57,8 @@ class Slots:
         self._mode = fake_mode
         self._keeps_snapshots = keeps_snapshots
         self._specs: dict[Any, Spec] = {}
+        # A lazy clone has its own storage, and is spared the symbolic arithmetic that sizes a new one.
+        self._templates: dict[Spec, torch.Tensor] = {}
         self._anchor: torch.Tensor | None = None
         # Advanced when a write changes metadata, which may change that of any alias too.
         self.epoch = 0
@@ -147,8 +149,12 @@ class Slots:
             torch._C._DisablePythonDispatcher(),
             self._mode.shape_env.suppress_guards(),  # type: ignore[union-attr]
         ):
-            if base is None:
-                empty = torch.empty_strided(meta.shape, meta.stride, dtype=meta.dtype, device="meta")
-            else:
+            if base is not None:
                 empty = base.as_strided(meta.shape, meta.stride, spec.offset)
+            elif spec in self._templates:
+                empty = self._templates[spec]._lazy_clone()
+            else:
+                empty = torch.empty_strided(meta.shape, meta.stride, dtype=meta.dtype, device="meta")
+                if empty._has_symbolic_sizes_strides:
+                    self._templates[spec], empty = empty, empty._lazy_clone()
         return FakeTensor(self._mode, empty, spec.device)
