@@ -124,3 +124,15 @@ def test_a_compiled_module_is_one_opaque_call():
         root = Wrapper(torch.compile(module, backend="eager", fullgraph=True), Probe(tracker))
         assert torch.equal(root(x), module(x))
     assert root[1].seen == [{"Wrapper", "Wrapper.1"}]
+
+
+def test_a_module_called_in_a_branch_of_cond():
+    class Choose(Wrapper):
+        def forward(self, x):
+            return self[1](torch.cond(x.sum() > 0, lambda y: self[0](y), torch.sin, (x,)))
+
+    with ModuleTracker() as tracker:
+        root, x = Choose(nn.Linear(2, 2), Probe(tracker)), torch.ones(2)
+        root(x).sum().backward()
+    assert root[1].seen == [{"Choose", "Choose.1"}]
+    assert torch.equal(root[0].weight.grad, torch.ones(2, 2))

@@ -8,7 +8,8 @@ from typing import Literal, TypeVar
 
 from fxlab.bench.results import Measurement, Run
 
-LINEAR_LIMIT = math.log10(12)  # ten times the size may cost twelve times as much
+_LINEAR_LIMIT = math.log10(12)  # ten times the size may cost twelve times as much
+_DRIFT_BETWEEN_SIZES = 1.4  # sizes are timed one after another, and a shared machine's speed changes meanwhile
 _NOISE_FLOOR = 0.10
 _FEWEST_ROUNDS = 3
 _FEWEST_CONTROLS = 5
@@ -84,12 +85,12 @@ class Growth:
 
     @property
     def superlinear(self) -> bool:
-        """Whether the last step is too steep even between its most favourable quartiles."""
+        """Whether the last step is too steep even between its most favourable quartiles, and after drift."""
         if self.last_step is None or min(row.timing.rounds for row in self.rows[-2:]) < _FEWEST_ROUNDS:
             return False
         smaller, larger = self.rows[-2:]
-        gentlest = exponent([(size(smaller), smaller.timing.q3), (size(larger), larger.timing.q1)])
-        return gentlest is not None and gentlest > LINEAR_LIMIT
+        allowed = smaller.timing.q3 * (size(larger) / size(smaller)) ** _LINEAR_LIMIT
+        return larger.timing.q1 > allowed * _DRIFT_BETWEEN_SIZES
 
 
 def size(row: Measurement) -> int:

@@ -51,6 +51,7 @@ class Comparison:
     models: tuple[str, ...] = ()
     target: Callable[[int | str], float | None] = lambda at: None
     memory: bool = True
+    seconds: float = 0.5  # spent on each case's timed rounds
 
     def cases(self, scale: Scale, device: str) -> Iterator[list["Case"]]:
         """The cases that stand side by side, point by point."""

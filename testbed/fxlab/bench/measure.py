@@ -20,7 +20,6 @@ import torch
 
 from fxlab.bench.cases import Case, Prepare, Trial
 
-_SECONDS_A_CASE = 0.5
 _FEWEST_ROUNDS, _FEWEST_QUICK_ROUNDS, _MOST_ROUNDS = 3, 5, 40
 _SLOW_ROUND = 2.5  # seconds. Tracing memory takes five times as long, so a rival this slow is spared it.
 
@@ -115,9 +114,9 @@ def rehearse(case: Case, prepare: Prepare) -> Rehearsal:
     result = finish(trial, device)
     elapsed = time.perf_counter() - start
     note = trial.check(result) or ""
-    fewest = _FEWEST_QUICK_ROUNDS if elapsed < _SECONDS_A_CASE else _FEWEST_ROUNDS
-    rounds = 1 if case.point.tiny else min(max(round(_SECONDS_A_CASE / elapsed), fewest), _MOST_ROUNDS)
-    if not case.comparison.memory:
+    fewest = _FEWEST_QUICK_ROUNDS if elapsed < case.comparison.seconds else _FEWEST_ROUNDS
+    rounds = 1 if case.point.tiny else min(max(round(case.comparison.seconds / elapsed), fewest), _MOST_ROUNDS)
+    if not case.comparison.memory or (case.point.tiny and isinstance(case.point.at, str)):
         return Rehearsal(rounds, None, note)
     if elapsed > _SLOW_ROUND and case.contender.role != "subject":
         return Rehearsal(rounds, None, "; ".join(filter(None, [note, "too slow to trace memory"])))

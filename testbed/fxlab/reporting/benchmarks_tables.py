@@ -95,7 +95,7 @@ def growth(measurements: Sequence[Measurement]) -> Table:
         powers = ["" if power is None else f"{power:.2f}" for power in (series.time, series.last_step, series.memory)]
         sizes = f"{smallest.label.point:,} to {_place(largest)}"
         rows.append([largest.label.contender, sizes, *powers, "superlinear" if series.superlinear else ""])
-    return Table(["Contender", "From", ">Growth exponent", ">At the last step", ">Of memory", "Verdict"], rows)
+    return Table(["Contender", "From", ">Growth exponent", ">Last step", ">Memory", "Verdict"], rows)
 
 
 def changes(found: Sequence[Change]) -> Table:

@@ -96,6 +96,7 @@ COMPARISONS = (
         unit="layers",
         models=REAL_MODELS,
         target=lambda at: 5 if at == 500 else None,
+        seconds=1.5,  # a difference of two times needs more rounds than a time
     ),
     Comparison(
         "tracker-steps",

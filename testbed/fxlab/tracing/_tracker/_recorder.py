@@ -34,8 +34,7 @@ class _Thread:
         del self.stack[depth:]
         if self.timeline is not None:
             self.timeline.mark(next_node_number(), self.stack[-1][0])
-            if depth == 1:
-                self.timeline.finish_stretch()
+            self.timeline.finish_stretch()
 
     def innermost(self, frame: FrameType | None) -> _Open:
         """The innermost scope open at `frame`. No hook runs on KeyboardInterrupt, so dead calls are closed here."""
@@ -109,11 +108,15 @@ class Recorder:
         if is_dynamo_compiling():
             return
         thread, frame = self._threads.current, sys._getframe(1)
-        scope, _, call, _, first = thread.innermost(frame)
-        if call is not frame:  # the call raised, and is closed by now; or it began before the tracker did
-            return
-        thread.close_down_to(len(thread.stack) - 1)
-        if thread.timeline is None:
+        stack = thread.stack
+        if stack[-1][2] is not frame and thread.innermost(frame)[2] is not frame:
+            return  # the call raised, and is closed by now; or it began before the tracker did
+        scope, _, _, _, first = stack.pop()
+        if thread.timeline is not None:
+            thread.timeline.mark(next_node_number(), stack[-1][0])
+            if len(stack) == 1:
+                thread.timeline.finish_stretch()
+        else:
             self._label_new_nodes(output, first, set(producers(args)), scope)
 
     def _label_new_nodes(self, values: Any, first: int, older: set[Any], scope: Scope) -> None:
