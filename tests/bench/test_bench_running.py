@@ -9,7 +9,7 @@ from rich.console import Console
 from torch import fx
 from torch.utils import module_tracker
 
-from fxlab.bench import measure, results, runner, user, workloads
+from fxlab.bench import measure, results, runner, user
 from fxlab.bench.cases import Point, Trial
 from fxlab.bench.comparisons import SYSTEMS
 from fxlab.bench.results import Measurement, Run, Timing
@@ -126,9 +126,9 @@ def test_a_gpu_is_synchronised_on_both_sides_of_a_round(monkeypatch):
     assert events == ["cuda", "run", "cuda"]
 
 
-@pytest.mark.parametrize("workload", [workloads.blocks, workloads.widening])
-def test_a_workload_has_about_the_nodes_it_is_named_for(workload):
-    assert len(workloads.aten_graph(workload(Point(100))).graph_module.graph.nodes) in range(95, 125)
+@pytest.mark.parametrize("comparison", [SYSTEMS["folding"][0], *SYSTEMS["shapes"][::3]], ids=lambda each: each.name)
+def test_a_workload_has_about_the_nodes_it_is_named_for(comparison):
+    assert len(comparison.workload(Point(100)).graph_module.graph.nodes) == pytest.approx(100, abs=15)
 
 
 class Blind(module_tracker.ModuleTracker):

@@ -58,6 +58,7 @@ class Block(nn.Module):
     """A residual layer with a part that depends on weights alone, and a repeated subexpression."""
 
     NODES = 14
+    MAKE_FX_NODES = 18  # it splits the linear layer and records what autograd saves
 
     def __init__(self) -> None:
         super().__init__()
@@ -118,6 +119,7 @@ def _count(nodes: int, each: int) -> range:
 
 
 blocks = sized(lambda nodes: _stack([Block() for _ in _count(nodes, Block.NODES)], _WIDTH))
+make_fx_blocks = sized(lambda nodes: _stack([Block() for _ in _count(nodes, Block.MAKE_FX_NODES)], _WIDTH))
 widening = sized(lambda nodes: _stack([Widening(4 + index) for index in _count(nodes, Widening.NODES)], 4))
 wide_cat = sized(lambda constants: (WideCat(constants), (torch.randn(4),)))
 linear_layers = sized(lambda layers: _stack([nn.Linear(8, 8) for _ in range(layers)], 8))

@@ -41,7 +41,7 @@ def _foldable(workload: workloads.Workload, point: Point) -> Captured:
 
 
 def _blocks(point: Point) -> Captured:
-    return _foldable(workloads.blocks(point), point)
+    return _foldable(workloads.make_fx_blocks(point), point)
 
 
 def _wide_cat(point: Point) -> Captured:

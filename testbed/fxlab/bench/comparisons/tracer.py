@@ -47,11 +47,11 @@ _TRACERS = (
 _EAGER = Contender("eager", "reference", lambda workload: calling(workload.module, workload))
 
 COMPARISONS = (
-    Comparison("trace", "Tracing", workloads.blocks, _TRACERS, models=REAL_MODELS, target=lambda at: 4),
+    Comparison("trace", "Tracing", workloads.make_fx_blocks, _TRACERS, models=REAL_MODELS, target=lambda at: 4),
     Comparison(
         "trace-run",
         "Running a traced graph",
-        workloads.blocks,
+        workloads.make_fx_blocks,
         (*map(run_time, _TRACERS), _EAGER),
         sizes=(1_000,),
         models=REAL_MODELS,

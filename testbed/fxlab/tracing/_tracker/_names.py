@@ -39,7 +39,7 @@ class Names:
 
     def learn(self, module: nn.Module, caller: Record | None, *, outermost: bool) -> Record:
         """Name a module that is new, or a root that has lost some of its modules to another root."""
-        calling_module = caller and caller.module()
+        calling_module = caller.module() if caller else None
         if caller and calling_module is not None and id(module) not in self.records:
             # The caller may have gained it since the caller's own tree was named.
             self._name_tree(calling_module, caller.name, caller.parent, rename=False)
@@ -74,7 +74,7 @@ class Names:
         record.last_call = (outer, scope)
         return scope
 
-    def scope_of_leaf(self, leaf: Tensor, backward: int) -> Scope:
+    def scope_of_leaf(self, leaf: Tensor | None, backward: int) -> Scope:
         """Where a parameter's gradient is accumulated: in the nearest module that owns it and has been called."""
         indexed_in, owners = self._owners
         if indexed_in != backward:
