@@ -1,0 +1,44 @@
+"""Symbolic `meta["val"]` for an emitted graph."""
+
+from typing import Any
+
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
+
+from fxgen.calls import dynamic_dims
+from fxgen.program import Program
+
+
+class _Annotator(torch.fx.Interpreter):
+    def __init__(self, gm: torch.fx.GraphModule, mode: FakeTensorMode) -> None:
+        super().__init__(gm)
+        self.mode = mode
+
+    def fake(self, value: Any) -> Any:
+        return self.mode.from_tensor(value, static_shapes=True) if isinstance(value, torch.Tensor) else value
+
+    def get_attr(self, target: Any, args: Any, kwargs: Any) -> Any:
+        return self.fake(super().get_attr(target, args, kwargs))
+
+    def call_module(self, target: Any, args: Any, kwargs: Any) -> Any:
+        layer = self.fetch_attr(target)
+        state = {name: self.fake(value) for name, value in [*layer.named_parameters(), *layer.named_buffers()]}
+        return torch.func.functional_call(layer, state, args, kwargs)
+
+    def run_node(self, node: torch.fx.Node) -> Any:
+        node.meta["val"] = value = super().run_node(node)
+        return value
+
+
+def annotated(program: Program, device: str) -> torch.fx.GraphModule:
+    gm, example = program.graph(device), program.example(device)
+    mode = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True)
+    fakes = []
+    for value, dims in zip([*example.args, *example.kwargs.values()], dynamic_dims(program)):
+        kinds = [DimDynamic.DYNAMIC if dim in dims else DimDynamic.STATIC for dim in range(value.dim())]
+        fakes.append(mode.from_tensor(value, symbolic_context=StatelessSymbolicContext(dynamic_sizes=kinds)))
+    with mode, torch._dispatch.python.enable_python_dispatcher():
+        _Annotator(gm, mode).run(*fakes)
+    gm.shape_env = mode.shape_env  # type: ignore[assignment]
+    return gm

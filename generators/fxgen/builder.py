@@ -1,0 +1,399 @@
+"""Builds a program one step at a time, valid by construction.
+
+An operator's rule asks the builder for operands and choices. Each answer is recorded on the step, and a step's
+record can be offered back as a hint: what still fits is kept and the rest is drawn anew. Idioms, variation
+and reduction all work that way.
+"""
+
+from __future__ import annotations
+
+import ast
+import random
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
+
+from fxgen import dtypes as dt
+from fxgen import sizes
+from fxgen.calls import CONTROL_SHAPES, DOMAINS
+from fxgen.contents import LAYOUTS
+from fxgen.program import WEIGHT_KINDS, Leaf, Step, Type
+from fxgen.sizes import Shape, Size, is_static
+
+T = TypeVar("T")
+
+MAX_RANK = 5
+SIMPLEST = "<simplest>"  # as a hinted choice: take the first option
+ANY_OPERAND = -1  # as a hinted operand: no preference
+_UNKNOWN_SIZE = 3  # stands in for a data-dependent size when judging how large a tensor is
+_FREE_FILLS = ("normal", "ties", "zeros", "ones", "uniform")
+_AWKWARD_NAMES = (
+    "weight", "bias", "_frozen_param0", "_tensor_constant0", "_param_constant0", "_folded_0", "0", "add", "x0",
+    "block0_layer0", "block0_layer1", "block0_w0", "input",
+)  # fmt: skip
+
+
+class Misfit(Exception):
+    """The rule can't apply here. The builder undoes the attempt."""
+
+
+class Rule(NamedTuple):
+    """One entry of the operator table."""
+
+    name: str
+    family: str
+    build: Callable[[Builder], None]
+    aka: tuple[str, ...] = ()  # other names under which it shows in a graph
+    needs: tuple[str, ...] = ()  # Settings flags that must be on
+    data_sized: bool = False  # takes operands with data-dependent sizes
+    weight: float = 1.0
+    imports: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What may be generated."""
+
+    rules: Mapping[str, Rule]
+    min_ops: int = 1
+    max_ops: int = 20
+    dtypes: tuple[str, ...] = dt.ALL
+    symbolic: bool = True
+    mutation: bool = True
+    randomness: bool = True
+    data_dependent: bool = True
+    max_elements: int = 4096
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    """What the builder knows about a tensor or scalar. It formats as its reference in a step's code."""
+
+    id: int
+    shape: Shape
+    dtype: str
+    base: int  # the value whose storage it may share
+    scalar: bool = False
+    expr: Size = None
+    writable: bool = True
+    contiguous: bool = True  # known to be, so that `view` works
+    grad: bool = False
+    constant: bool = False  # depends on weights only
+    data_sized: bool = False
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    def __str__(self) -> str:
+        return f"${self.id}"
+
+
+class Builder:
+    def __init__(self, settings: Settings, rng: random.Random, bindings: Mapping[str, Any], training: bool) -> None:
+        self.settings, self.rng, self.training = settings, rng, training
+        self.bindings = dict(bindings)
+        self.minimums: dict[str, int] = {}
+        self.leaves: dict[int, Leaf] = {}
+        self.steps: list[Step] = []
+        self.values: dict[int, Value] = {}
+        self.pool: list[Value] = []  # free to use as operands, the most recent last
+        self.next_id = 0
+        self.scope = ""
+        # The mix that fresh leaves are drawn from.
+        self.dtype_weights = dict(dt.WEIGHTS)
+        self.size_pool: list[Size] = [2, 3, 4]
+        self.odd_layouts = 0.15
+        self.leaf_kind: str | None = None
+        self.scalars: Sequence[Any] = ()  # extra scalars worth trying
+        self._hint = Step("")
+        self._operands: list[int] = []
+        self._choices: dict[str, str] = {}
+        self._rule: Rule | None = None
+
+    # Running a rule
+
+    def apply(self, name: str, *operands: Value | None, **choices: Any) -> list[Value]:
+        """Applies an operator, with these operands and choices wherever they fit. Gives its results."""
+        ids = tuple(operand.id if operand else ANY_OPERAND for operand in operands)
+        return self.replay(Step(name, operands=ids, choices=tuple((k, repr(v)) for k, v in choices.items())))
+
+    def replay(self, hint: Step) -> list[Value]:
+        if hint.op not in self.settings.rules or len(self.steps) >= self.settings.max_ops:
+            raise Misfit
+        self._rule, self._hint, self._operands, self._choices = self.settings.rules[hint.op], hint, [], {}
+        saved = dict(self.minimums), list(self.pool)
+        try:
+            self._rule.build(self)
+        except Misfit:
+            self.minimums, self.pool = saved
+            raise
+        return [self.values[value] for value in self.steps[-1].ids]
+
+    def choose(self, name: str, options: Sequence[T], any_literal: bool = False) -> T:
+        """One of the options, which list the simplest first. With `any_literal`, a hint needn't be among them."""
+        if not options:
+            raise Misfit
+        wanted = next((text for key, text in self._hint.choices if key == name), None)
+        matches = [option for option in options if wanted in (SIMPLEST, repr(option))] if wanted else None
+        if wanted and any_literal and not matches:
+            matches = [ast.literal_eval(wanted)]
+        chosen = matches[0] if matches else self.rng.choice(options)
+        self._choices[name] = repr(chosen)
+        return chosen
+
+    def dim(self, x: Value, name: str = "dim", where: Callable[[int], Any] | None = None) -> int:
+        """A dimension of `x`, spelled from either end."""
+        dims = [dim for dim in range(x.rank) if where is None or where(dim)]
+        return self.choose(name, dims + [dim - x.rank for dim in dims])
+
+    def example(self, size: Size) -> int:
+        if is_static(size):
+            return size
+        return sizes.substitute(size, {name: self.bindings.get(name, _UNKNOWN_SIZE) for name in sizes.symbols_in(size)})
+
+    def require(self, size: Size, least: int) -> None:
+        """Narrows the admitted sizes so that `size >= least`. Sizes only grow with their symbols."""
+        names = sizes.symbols_in(size)
+        while sizes.substitute(size, {name: self.minimums.get(name, 0) for name in names}) < least:
+            raisable = [name for name in names if name[0] == "s" and self.minimums.get(name, 0) < self.bindings[name]]
+            if not raisable:
+                raise Misfit
+            lowest = min(raisable, key=lambda name: self.minimums.get(name, 0))
+            self.minimums[lowest] = self.minimums.get(lowest, 0) + 1
+
+    def nonempty(self, *operands: Value) -> None:
+        for x in operands:
+            for size in x.shape:
+                self.require(size, 1)
+
+    # Operands
+
+    def _hinted(self) -> int:
+        position = len(self._operands)
+        return self._hint.operands[position] if position < len(self._hint.operands) else ANY_OPERAND
+
+    def _take(self, value: Value) -> Value:
+        self._operands.append(value.id)
+        if value.id in self.leaves and value not in self.pool and self.is_free(value):
+            self.pool.insert(0, value)
+        return value
+
+    def hinted_operand(self) -> Value:
+        """The hinted operand, whatever it is: for a rule that finds out by running whether it fits."""
+        if self._hinted() not in self.values:
+            raise Misfit
+        return self._take(self.values[self._hinted()])
+
+    def is_free(self, value: Value) -> bool:
+        """Whether any step may use it. Indices, divisors and the like must keep their values."""
+        leaf = self.leaves.get(value.id)
+        return leaf is None or (leaf.kind != "layer" and leaf.fill in _FREE_FILLS)
+
+    def pick(self, fits: Callable[[Value], Any], make: Callable[[], Value] | None, reuse: float) -> Value:
+        """The hinted operand if it fits; else, with probability `reuse`, a recent value that does; else a new one."""
+        assert self._rule is not None
+        data_sized = self._rule.data_sized
+
+        def usable(value: Value) -> bool:
+            return (data_sized or not value.data_sized) and fits(value)
+
+        hinted = self.values.get(self._hinted())
+        if hinted is not None and self.is_free(hinted) and usable(hinted):
+            return self._take(hinted)
+        refit = self._hinted() in self.leaves
+        if make is None or (not refit and self.rng.random() < reuse):
+            candidates = [value for value in reversed(self.pool) if usable(value)]
+            if candidates:
+                return self._take(candidates[0] if self.rng.random() < 0.6 else self.rng.choice(candidates))
+        for _ in range(8 if make else 0):
+            if make and fits(value := make()):
+                return self._take(value)
+        raise Misfit
+
+    def tensor(
+        self,
+        dtypes: Sequence[str] = dt.ALL,
+        rank: int | tuple[int, int] = (0, MAX_RANK),
+        where: Callable[[Value], Any] | None = None,
+        static: Iterable[int] = (),
+    ) -> Value:
+        """A tensor operand. The dimensions in `static` have a fixed, positive size, as a weight needs."""
+        low, high = (rank, rank) if isinstance(rank, int) else rank
+        fixed = tuple(static)
+
+        def fits(x: Value) -> Any:
+            if x.scalar or x.dtype not in dtypes or not low <= x.rank <= high:
+                return False
+            return all(is_static(x.shape[d]) and x.shape[d] > 0 for d in fixed) and (where is None or where(x))
+
+        def make() -> Value:
+            old = self.leaves.get(self._hinted())
+            shape = list(old.type.shape or ()) if old and self.rng.random() < 0.7 else None
+            if shape is None or not low <= len(shape) <= high:
+                ranks = [r for r in (0, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 4) if low <= r <= high] or [low]
+                shape = [self.size() for _ in range(self.rng.choice(ranks))]
+            for dim in fixed:
+                shape[dim] = max(self.example(shape[dim]), 1)
+            return self.fresh(tuple(shape), self.dtype(dtypes), 0.1)
+
+        return self.pick(fits, make, 0.92)
+
+    def shaped(self, shape: Shape, dtype: str, weight: float = 0.4, reuse: float = 0.5) -> Value:
+        """An operand of exactly this type; a new one is a weight with probability `weight`."""
+        return self.pick(
+            lambda x: not x.scalar and x.shape == shape and x.dtype == dtype,
+            lambda: self.fresh(shape, dtype, weight),
+            reuse,
+        )
+
+    def partner(
+        self, x: Value, dtypes: Sequence[str] | None = None, grows: bool = True, where: Callable[[Value], Any] = bool
+    ) -> Value:
+        """An operand that broadcasts with `x` (or only to it), mostly of the same dtype."""
+        allowed = dtypes or (x.dtype,)
+
+        def fits(y: Value) -> Any:
+            shape = None if y.scalar or y.dtype not in allowed else sizes.broadcast(x.shape, y.shape)
+            return shape is not None and (grows or shape == x.shape) and where(y)
+
+        def make() -> Value:
+            shape, roll = list(x.shape), self.rng.random()
+            if roll < 0.25:
+                shape = shape[self.rng.randint(0, len(shape)) :]
+            elif roll < 0.4:
+                shape = [size if self.rng.random() < 0.5 else 1 for size in shape]
+            elif roll < 0.5 and grows:
+                shape = [self.size() if size == 1 else size for size in [1] * (x.rank < 4) + shape]
+            same = x.dtype in allowed and self.rng.random() < 0.8
+            shape = [1 if sizes.depends_on_data(size) else size for size in shape]
+            return self.fresh(tuple(shape), x.dtype if same else self.dtype(allowed), 0.4)
+
+        return self.pick(fits, make, 0.5)
+
+    def special(self, shape: Shape, dtype: str, fill: str | int, kind: str | None = None) -> Value:
+        """An operand whose values matter, such as indices. Nothing ever writes to it."""
+        old = self.leaves.get(self._hinted())
+        if old and (old.type, old.fill) == (Type(shape, dtype), fill) and kind in (None, old.kind):
+            return self._take(self.values[old.id])
+        return self._take(self.fresh(shape, dtype, 0.5, fill, kind))
+
+    def control(self, dtype: str) -> Value:
+        """An input that sets the data-dependent symbol u<id>."""
+        value = self.special(CONTROL_SHAPES[dtype], dtype, "control", "input")
+        self.bindings.setdefault(f"u{value.id}", self.rng.choice(DOMAINS[dtype][2:6]))
+        return value
+
+    def layer(self, code: str, dtype: str) -> Value:
+        """A submodule made by `code`; sometimes one that is already in use."""
+        kind = Type((), dtype if dtype in dt.FLOATS else "float32")
+        twins = [leaf for leaf in self.leaves.values() if (leaf.code, leaf.type) == (code, kind)]
+        kept = [leaf for leaf in twins if leaf.id == self._hinted()]
+        if kept or (twins and self.rng.random() < 0.3):
+            return self._take(self.values[(kept or twins)[0].id])
+        seed = self.rng.randrange(100)
+        return self._take(self.add_leaf(Leaf(self.new_id(), "layer", kind, seed, name=self._name(), code=code)))
+
+    # Fresh leaves
+
+    def new_id(self) -> int:
+        self.next_id += 1
+        return self.next_id - 1
+
+    def size(self) -> Size:
+        return self.rng.choice(self.size_pool)
+
+    def dtype(self, among: Sequence[str]) -> str:
+        allowed = [dtype for dtype in among if dtype in self.settings.dtypes] or list(among[:1])
+        return self.rng.choices(allowed, [self.dtype_weights[dtype] for dtype in allowed])[0]
+
+    def _name(self) -> str:
+        return self.rng.choice(_AWKWARD_NAMES) if self.rng.random() < 0.12 else ""
+
+    def fresh(
+        self, shape: Shape, dtype: str, weight: float, fill: str | int = "normal", kind: str | None = None
+    ) -> Value:
+        rng, old = self.rng, self.leaves.get(self._hinted())
+        if any(map(sizes.depends_on_data, shape)) or self._elements(shape) > self.settings.max_elements:
+            raise Misfit
+        if kind is None:
+            kind = old.kind if old and old.kind != "layer" else self.leaf_kind
+            kind = kind or (rng.choices(WEIGHT_KINDS, (5, 3, 2))[0] if rng.random() < weight else "input")
+        if not all(map(is_static, shape)):
+            kind = "input"
+        if kind == "parameter" and dtype not in dt.FLOATS:
+            kind = "buffer"
+        if kind != "input" and fill == "normal" and rng.random() < 0.12:
+            fill = rng.choice(_FREE_FILLS)
+        odd = fill == "normal" and rng.random() < self.odd_layouts * (1 if kind == "input" else 0.3)
+        layout = rng.choice(LAYOUTS[1:] + LAYOUTS[1:2] if kind == "input" else LAYOUTS[1:2]) if odd else LAYOUTS[0]
+        name, keyword = ("", rng.random() < 0.07) if kind == "input" else (self._name(), False)
+        return self.add_leaf(
+            Leaf(self.new_id(), kind, Type(shape, dtype), rng.randrange(1000), fill, layout, name, keyword)
+        )
+
+    def add_leaf(self, leaf: Leaf) -> Value:
+        shape = leaf.type.shape or ()
+        self.leaves[leaf.id] = leaf
+        self.values[leaf.id] = value = Value(leaf.id, shape, leaf.type.dtype, leaf.id)
+        value.writable = leaf.kind in ("input", "buffer") and leaf.layout != "expanded" and self.is_free(value)
+        value.contiguous = leaf.layout in ("contiguous", "offset")
+        value.grad, value.constant = leaf.kind in ("parameter", "layer"), leaf.kind != "input"
+        return value
+
+    # Results
+
+    def _elements(self, shape: Shape) -> int:
+        count = 1
+        for size in shape:
+            count *= max(self.example(size), 1)
+        return count
+
+    def result_id(self) -> int:
+        """The id that the step's first result will get."""
+        return self._hint.results[0][0] if self._hint.results else self.next_id
+
+    def emit(
+        self,
+        code: str,
+        *types: Type,
+        view_of: Value | None = None,
+        contiguous: bool | None = None,
+        writable: bool = True,
+        writes: Value | None = None,
+        condition: str = "",
+    ) -> None:
+        """Ends a rule. Unless told, a result is contiguous when it is no view and every operand is contiguous."""
+        assert self._rule is not None
+        types = tuple(t if t.shape is None else Type(tuple(map(sizes.normal, t.shape)), t.dtype) for t in types)
+        if any(
+            t.shape and (len(t.shape) > MAX_RANK or self._elements(t.shape) > self.settings.max_elements) for t in types
+        ):
+            raise Misfit
+        operands = [self.values[value] for value in self._operands]
+        ids = (self._hint.ids + [self.new_id() for _ in types[len(self._hint.results) :]])[: len(types)]
+        if contiguous is None:
+            contiguous = view_of is None and all(operand.contiguous for operand in operands)
+        for value, kind in zip(ids, types):
+            self.values[value] = result = Value(value, kind.shape or (), kind.dtype, view_of.base if view_of else value)
+            result.scalar, result.expr, result.contiguous = kind.shape is None, kind.expr, contiguous
+            result.writable = writable and (view_of is None or view_of.writable)
+            result.grad = any(operand.grad for operand in operands)
+            result.constant = all(operand.constant for operand in operands)
+            result.data_sized = any(map(sizes.depends_on_data, result.shape))
+            self.pool.append(result)
+        step = Step(self._rule.name, code, tuple(zip(ids, types)), tuple(self._operands), tuple(self._choices.items()))
+        scope = self._hint.scope if self._hint.code else self.scope
+        self.steps.append(replace(step, scope=scope, writes=writes.base if writes else None, condition=condition))
+        if writes:
+            self._note_write(writes, any(operand.grad for operand in operands))
+
+    def _note_write(self, target: Value, grad: bool) -> None:
+        for value in self.values.values():
+            if value.base == target.base:
+                value.constant, value.grad = False, value.grad or grad
+        # What was written to is the natural next operand: reading it is what shows the write.
+        base = self.values[target.base]
+        if base in self.pool:
+            self.pool.remove(base)
+            self.pool.append(base)

@@ -1,0 +1,117 @@
+"""Calls of a program at other sizes and values, satisfying its checks or breaking them."""
+
+import math
+import random
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import torch
+
+from fxgen.contents import REGIMES, tensor
+from fxgen.program import Inputs, Leaf, Program
+from fxgen.sizes import concrete, is_static
+
+MAX_SIZE = 7
+# What a control input may set its symbol to. A mask's symbol is how many of its elements are true.
+DOMAINS: dict[str, tuple[Any, ...]] = {
+    "int64": tuple(range(9)),
+    "float32": (-2.0, -0.5, 0.0, 0.5, 1.0, 1.5, 3.0),
+    "bool": tuple(range(7)),
+}
+CONTROL_SHAPES = {"int64": (2,), "float32": (2,), "bool": (6,)}
+
+
+class Call(NamedTuple):
+    """A recipe for inputs. Seed 0 with the program's own bindings is its example."""
+
+    bindings: tuple[tuple[str, Any], ...]
+    seed: int = 0
+    regime: str = "normal"
+
+    def inputs(self, program: Program, device: str) -> Inputs:
+        values = {}
+        for leaf in program._inputs():
+            dtype = getattr(torch, leaf.type.dtype)
+            if leaf.fill == "control":
+                values[leaf.id] = torch.tensor(self.control(leaf), dtype=dtype, device=device)
+            else:
+                shape, seed, fill = self.contents(leaf)
+                values[leaf.id] = tensor(shape, dtype, seed, fill, leaf.layout, device)
+        named = [(f"x{index}", leaf) for index, leaf in enumerate(program._inputs())]
+        return Inputs(
+            tuple(values[leaf.id] for _, leaf in named if not leaf.keyword),
+            {name: values[leaf.id] for name, leaf in named if leaf.keyword},
+        )
+
+    def contents(self, leaf: Leaf) -> tuple[tuple[int, ...], int, str | int]:
+        fill = self.regime if leaf.fill == "normal" else leaf.fill
+        return concrete(leaf.type.shape or (), dict(self.bindings)), leaf.seed + 1000 * self.seed, fill
+
+    def control(self, leaf: Leaf) -> list[Any]:
+        value = dict(self.bindings)[f"u{leaf.id}"]
+        if leaf.type.dtype == "bool":
+            return [rank < value for rank in (2, 0, 4, 1, 5, 3)]
+        return [value, value]
+
+
+@lru_cache(maxsize=4096)
+def _compiled(condition: str) -> Any:
+    return compile(condition, "<condition>", "eval")
+
+
+def holds(condition: str, bindings: Mapping[str, Any]) -> bool:
+    return bool(eval(_compiled(condition), {"math": math}, dict(bindings)))
+
+
+def satisfied(program: Program, call: Call) -> bool:
+    """Whether the call passes every torch._check in the program."""
+    return all(holds(step.condition, dict(call.bindings)) for step in program.steps if step.condition)
+
+
+def dynamic_dims(program: Program) -> list[tuple[int, ...]]:
+    """For each input, its dimensions of symbolic size."""
+    return [
+        tuple(dim for dim, size in enumerate(leaf.type.shape or ()) if not is_static(size))
+        for leaf in program._inputs()
+    ]
+
+
+def _redrawn(program: Program, rng: random.Random, smallest: int | None) -> tuple[tuple[str, Any], ...]:
+    domains = {f"u{leaf.id}": DOMAINS[leaf.type.dtype] for leaf in program.leaves if leaf.fill == "control"}
+    minimums = dict(program.minimums)
+    bindings = []
+    for name, value in program.bindings:
+        if name in domains:
+            value = rng.choice(domains[name])
+        elif smallest is not None:
+            low = max(minimums.get(name, 0), smallest)
+            value = rng.randint(low, max(low + 2, MAX_SIZE if smallest > 1 else 3))
+        bindings.append((name, value))
+    return tuple(bindings)
+
+
+def draw_call(program: Program, rng: random.Random, *, smallest: int | None = 2, valid: bool = True) -> Call | None:
+    """A call with sizes from `smallest` up (None keeps the example's) that passes the checks, or that breaks one.
+
+    None means that no breaking call was found. A valid call always exists: the example's sizes are one.
+    """
+    seed, regime = rng.randrange(1, 1000), rng.choice(REGIMES)
+    for _ in range(40):
+        call = Call(_redrawn(program, rng, smallest), seed, regime)
+        if satisfied(program, call) == valid:
+            return call
+    return Call(program.bindings, seed, regime) if valid else None
+
+
+def breaking_calls(program: Program, rng: random.Random, *, smallest: int | None = None) -> list[Call]:
+    """Calls that break the checks, each check alone where that can be done: a dropped one hides behind the rest."""
+    conditions = [step.condition for step in program.steps if step.condition]
+    found: dict[tuple[bool, ...], list[Call]] = {}
+    for _ in range(40 * len(conditions)):
+        bindings = _redrawn(program, rng, smallest)
+        verdicts = tuple(holds(condition, dict(bindings)) for condition in conditions)
+        if not all(verdicts) and Call(bindings, 1) not in found.setdefault(verdicts, []):
+            found[verdicts].append(Call(bindings, 1))
+    fewest_first = sorted(found, key=lambda verdicts: verdicts.count(False))[: len(conditions) + 1]
+    return [call for verdicts in fewest_first for call in found[verdicts][:6]]

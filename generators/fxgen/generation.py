@@ -1,0 +1,200 @@
+"""Random programs: a mix of operators drawn per program (swarm testing), then moves from that mix."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import Any
+
+from fxgen import dtypes as dt
+from fxgen.builder import Builder, Misfit, Settings, Value
+from fxgen.idioms import IDIOMS, chain_ops
+from fxgen.program import Program
+from fxgen.sizes import INPUT_SYMBOLS, normal, symbol, symbols_in, symbols_named_in
+
+_SCOPES = ("", "", "block0", "block1", "block0.inner", "block0_inner")
+_CONTAINERS = ("tuple",) * 7 + ("dict", "list", "nested", "dict")
+
+
+@dataclass(frozen=True)
+class Focus:
+    """What to favour. It changes how often things are generated, never what can be."""
+
+    ops: tuple[str, ...] = ()
+    idioms: Mapping[str, float] = field(default_factory=dict)  # multiplies an idiom's weight
+    scalars: tuple[Any, ...] = ()
+    symbolic: float = 0.5  # the share of programs with symbolic sizes
+
+
+NO_FOCUS = Focus()
+
+
+class Generator:
+    """Extends a builder with moves: single operators and idioms."""
+
+    def __init__(self, builder: Builder, focus: Focus) -> None:
+        self.builder, self.rng, self.focus = builder, builder.rng, focus
+        rules, rng = builder.settings.rules, builder.rng
+        self.focused = [name for name in focus.ops if name in rules]
+        if self.focused and rng.random() < 0.5:
+            self.focused = rng.sample(self.focused, min(len(self.focused), rng.randint(1, 4)))
+        self.names = [name for name, rule in rules.items() if rule.weight]
+        if rng.random() < 0.6:
+            families = list(dict.fromkeys(rules[name].family for name in self.names))
+            chosen = {"arithmetic", "custom", *rng.sample(families, min(len(families), rng.randint(2, 7)))}
+            self.names = [name for name in self.names if rules[name].family in chosen]
+        self.weights = list(accumulate(rules[name].weight for name in self.names))
+        idioms = {name: idiom for name, idiom in IDIOMS.items() if getattr(builder.settings, idiom.needs, True)}
+        self.idioms = [idiom.run for idiom in idioms.values()]
+        weights = (idiom.weight * focus.idioms.get(name, 1) for name, idiom in idioms.items())
+        self.idiom_weights = list(accumulate(weights))
+        self.nesting = rng.choice([0, 0, 0.4])
+        builder.scalars = [*builder.scalars, *focus.scalars]
+
+    def op(self) -> str:
+        if self.focused and self.rng.random() < 0.8:
+            return self.rng.choice(self.focused)
+        return self.rng.choices(self.names, cum_weights=self.weights)[0]
+
+    def among(self, names: Sequence[str]) -> str:
+        allowed = [name for name in names if name in self.builder.settings.rules]
+        favoured = [name for name in allowed if name in self.focus.ops]
+        if not allowed:
+            raise Misfit
+        return self.rng.choice(favoured if favoured and self.rng.random() < 0.85 else allowed)
+
+    def family(self, family: str) -> list[str]:
+        return [name for name, rule in self.builder.settings.rules.items() if rule.family == family]
+
+    def relative(self, name: str) -> str:
+        rule = self.builder.settings.rules.get(name)
+        return self.among(self.family(rule.family)) if rule else self.op()
+
+    def chain(self, chains: Sequence[str]) -> str:
+        if not self.focused:
+            return self.rng.choice(chains)
+        named = set(self.focus.ops)
+        shares = [[bool(chain_ops(step) & named) for step in chain.split(";")] for chain in chains]
+        return self.rng.choices(chains, [0.02 + (sum(hits) / len(hits)) ** 4 for hits in shares])[0]
+
+    def single(self, *operands: Value) -> list[Value]:
+        for _ in range(8):
+            try:
+                return self.builder.apply(self.op(), *operands)
+            except Misfit:
+                continue
+        raise Misfit
+
+    def enter_scope(self) -> None:
+        self.builder.scope = self.rng.choice([scope for scope in _SCOPES if scope != self.builder.scope])
+
+    def attempt(self, action: Callable[[], Any]) -> None:
+        """Runs an action as far as it fits. Every finished step is valid, so a cut-off idiom is a near miss."""
+        try:
+            action()
+        except Misfit:
+            return
+
+    def move(self) -> None:
+        if self.rng.random() < self.nesting:
+            self.enter_scope()
+        if self.rng.random() < 0.5:
+            self.attempt(self.single)
+        else:
+            idiom = self.rng.choices(self.idioms, cum_weights=self.idiom_weights)[0]
+            self.attempt(lambda: idiom(self))
+
+
+def _start(settings: Settings, rng: random.Random, focus: Focus) -> Builder:
+    values = rng.sample([2, 3, 4, 5], 3)
+    if rng.random() < 0.15:
+        values[rng.randrange(3)] = rng.choice([1, 0, 1, values[0]])
+    b = Builder(settings, rng, dict(zip(INPUT_SYMBOLS, values)), rng.random() < 0.25)
+    # Few distinct sizes, so that operands meet and a confused dimension can go unnoticed by shape.
+    b.size_pool = rng.choice([[2, 3, 4], [2, 3, 4], [2, 3, 4, 1], [3], [2, 4], [2, 3, 1, 5, 6], [2, 3, 4, 1, 3, 0]])
+    if settings.symbolic and rng.random() < focus.symbolic:
+        s0, s1, s2 = map(symbol, INPUT_SYMBOLS)
+        b.size_pool = [*b.size_pool[:2], s0, s0, s1, rng.choice([s1, s2, normal(2 * s0), normal(s0 + s1)])]
+    if rng.random() < 0.4:
+        b.dtype_weights[rng.choices(dt.ALL[1:], [dt.WEIGHTS[dtype] for dtype in dt.ALL[1:]])[0]] = 150
+    else:
+        b.dtype_weights["float32"] *= 3
+    b.odd_layouts = rng.choice([0.05, 0.1, 0.6])
+    return b
+
+
+def unused(b: Builder) -> list[int]:
+    """Tensors that nothing reads after they were made or last written to."""
+    pending: dict[int, None] = {}
+    for step in b.steps:
+        for value in step.reads:
+            if step.op not in ("size", "numel"):
+                pending.pop(value, None)
+        if step.writes is not None and step.writes not in b.leaves:
+            pending[step.writes] = None
+        pending |= {
+            value: None for value in step.ids if not b.values[value].scalar and step.writes in (None, *b.leaves)
+        }
+    return list(pending)
+
+
+def assemble(b: Builder, outputs: Iterable[int], container: str, imports: Iterable[str] = ()) -> Program:
+    """The builder's program, without the leaves and symbols that nothing uses."""
+    outputs = tuple(value for value in outputs if value in b.values and not b.values[value].scalar)
+    if not outputs:
+        tensors = [value for value in b.pool if not value.scalar]
+        outputs = ((tensors[-1] if tensors else b.fresh((2,), "float32", 0)).id,)
+    used = {value for step in b.steps for value in step.reads} | set(outputs)
+    leaves = [leaf for leaf in b.leaves.values() if leaf.id in used]
+    symbols = {name for leaf in leaves for size in leaf.type.shape or () for name in symbols_in(size)}
+    symbols |= {f"u{leaf.id}" for leaf in leaves} | {n for step in b.steps for n in symbols_named_in(step.condition)}
+    needed = [line for step in b.steps for line in b.settings.rules[step.op].imports]
+    return Program(
+        tuple(leaves),
+        tuple(b.steps),
+        outputs,
+        container,
+        b.training,
+        tuple(sorted(item for item in b.bindings.items() if item[0] in symbols)),
+        tuple(sorted(item for item in b.minimums.items() if item[0] in symbols)),
+        tuple(dict.fromkeys([*imports, *needed])),
+    )
+
+
+def _outputs(b: Builder, rng: random.Random) -> list[int]:
+    sinks = unused(b)
+    outputs = [value for value in sinks if value == sinks[-1] or rng.random() > 0.08]
+    # A second use of an intermediate, or an input or weight handed back.
+    while b.pool and rng.random() < 0.2:
+        outputs.append(rng.choice(b.pool).id)
+    return outputs
+
+
+def generate(settings: Settings, seed: int, moves: Iterable[int], focus: Focus = NO_FOCUS) -> Program:
+    """The program for a seed and one integer a move. Dropping a move leaves the others much as they were."""
+    rng = random.Random(seed)
+    b = _start(settings, rng, focus)
+    generator = Generator(b, focus)
+    for move in moves:
+        rng.seed(move << 32 | seed)
+        generator.move()
+    rng.seed(seed + 1)
+    for _ in range(50 * settings.min_ops):
+        if len(b.steps) < settings.min_ops:
+            generator.move()
+    if len(b.steps) < settings.min_ops:
+        raise ValueError(f"can't build a program from the operators {', '.join(settings.rules)}: none of them fits")
+    program = assemble(b, _outputs(b, rng), rng.choice(_CONTAINERS))
+    return program if any(program._inputs()) else _with_input(b, program)
+
+
+def _with_input(b: Builder, program: Program) -> Program:
+    """Most capture routes, and most passes, expect at least one input."""
+    value = b.fresh((2,), b.dtype(b.settings.dtypes), 0, kind="input")
+    return replace(program, leaves=(*program.leaves, b.leaves[value.id]))
+
+
+def random_program(settings: Settings, rng: random.Random, focus: Focus = NO_FOCUS, moves: int = 5) -> Program:
+    return generate(settings, rng.getrandbits(32), [rng.getrandbits(24) for _ in range(moves)], focus)

@@ -1,0 +1,243 @@
+"""What optimisers look for, and its near misses. Uniformly random graphs rarely hold either.
+
+An idiom applies a few operators with hints. Every hint may be dropped at random, which is what makes near misses.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from fxgen.builder import ANY_OPERAND, Misfit, Value
+from fxgen.program import WEIGHT_KINDS, Step
+
+if TYPE_CHECKING:
+    from fxgen.generation import Generator
+
+# Steps are separated by ";". Each is alternatives of one operator, then hints: a number is an earlier step's result
+# (0 is the first step's operand), "_" is any operand, "=" repeats the previous step's choices, name=value sets one.
+_PAIR = "with_scalar=False"
+CHAINS = (
+    # Inverse and composable pairs
+    "exp; log 1", "log; exp 1", "sqrt; square|pow 1 scalar=2", "square|pow; sqrt 1", "neg; neg|abs|relu 1",
+    "reciprocal; reciprocal|mul 1", "sqrt; reciprocal|div 1 reflected=True scalar=1", "mul; div 1 =", "div; mul 1 =",
+    "add; sub 1 =", "sub; add 1 =", "unsqueeze; squeeze 1 =", "squeeze; unsqueeze 1 =", "to; type_as 1 0",
+    "to; to 1; to 2", "to; add|mul|sum|relu|matmul 1; type_as 2 0", "view|reshape|flatten; view_as|reshape_as 1 0",
+    "cat; split|chunk|slice|narrow 1 =", "split|chunk; cat * =", "unbind; stack * =", "stack; unbind|select 1 =",
+    "cat; cat 1 =", "pad; slice 1", "quantize_per_tensor; dequantize_per_tensor 1 =",
+    "dequantize_per_tensor; quantize_per_tensor 1 =", "dequantize_per_tensor|dequantize_per_channel; linear|mul _ 1",
+    "transpose|permute|t; relu|neg|sigmoid|add|mul|softmax|sum 1; transpose|permute|t 2 =",
+    "transpose|permute|t|slice|expand; contiguous|clone|reshape 1; view 2", "transpose|t; tril|triu 1; view 2",
+    "eq|lt|gt|le|ge|ne; logical_not|bitwise_not 1", "gt|ge|lt; where 0 1", "logical_not; where _ 1",
+    "expand; add|mul|sum 1", "select; mul|add 1; select_scatter 0 2 =", "slice; mul|add 1; slice_scatter 0 2 =",
+    # Fusable chains
+    "Conv2d|conv2d; BatchNorm2d|batch_norm 1", "Conv1d|conv1d|Linear|linear; BatchNorm1d|batch_norm 1",
+    "Conv2d|conv2d|ConvTranspose2d; BatchNorm2d|batch_norm 1; relu|ReLU 2", "pad; conv2d|conv1d|max_pool2d|avg_pool2d 1",
+    "conv2d|conv1d|linear|Linear|matmul; mul|add|relu|gelu|div 1", f"mm|matmul|bmm; add 1 {_PAIR}",
+    f"t|transpose; matmul|mm _ 1; add 2 {_PAIR}", "t|transpose; matmul|mm 1", "linear|Linear; linear|Linear 1",
+    "matmul|mm; matmul|mm 1", f"mul {_PAIR}; add 1 {_PAIR}", "mul|div with_scalar=True; einsum|matmul|sum|relu 1",
+    "einsum|matmul|sum|mean; mul|div 1 with_scalar=True", "softmax; log 1", f"sigmoid; mul 0 1 {_PAIR}",
+    f"exp; sum 1 extent='one' keepdim=True; div 1 2 {_PAIR}", "exp; sum 1; log 2", "exp; sub|add 1 scalar=1",
+    "add with_scalar=True scalar=1; log 1", "sum; div 1 with_scalar=True", "sum|mean|amax; unsqueeze|squeeze 1 =",
+    f"mean|amax|sum extent='one' keepdim=True; sub|div 0 1 {_PAIR}",
+    f"pow scalar=2; mean 1 keepdim=True; add 2 with_scalar=True; rsqrt 3; mul 0 4 {_PAIR}",
+    "transpose; matmul 0 1; div|mul 2 with_scalar=True; softmax 3 dim=-1; matmul 4 0", "masked_fill; softmax 1",
+    "relu; clamp|clamp_max|minimum|max_pool2d 1", f"neg; add|sub _ 1 {_PAIR}",
+    # Constants that invite simplification
+    f"zeros_like|ones_like|full_like; add|mul|sub|div|maximum|where 0 1 {_PAIR}",
+    f"zeros|ones|full|tensor; add|mul|sub|div|cat _ 1 {_PAIR}",
+    # Sizes
+    "size; scale_by_size|sized_constructor 1", "size; size_arithmetic 1; scale_by_size|sized_constructor 2",
+)  # fmt: skip
+_SIZE_CHAINS = (CHAINS[-1], "size; size_arithmetic 1; check 2; sized_constructor|scale_by_size 2")
+_DATA_CHAINS = (
+    "item; sized_constructor|scale_by_size 1", "item; check 1; sized_constructor|scale_by_size 1",
+    "item; check 1; check 1; scale_by_size 1", "item; size_arithmetic 1; check 2; sized_constructor 2", "item; check 1",
+    "item; item; check 1 2; scale_by_size 2", "size; item; check 2 1; scale_by_size 2",
+    "nonzero controlled=True; size 1; check 2", "nonzero controlled=True; size 1; check 2; scale_by_size 2",
+    "nonzero; sum|add|cat 1", "nonzero", "masked_select", "masked_select; mul|sum|relu 1",
+    "masked_select; size 1; scale_by_size 2", "masked_select; size 1; sized_constructor 2",
+)  # fmt: skip
+
+
+def chain_ops(chain: str) -> set[str]:
+    return {name for step in chain.split(";") for name in step.split()[0].split("|")}
+
+
+def _run_chain(g: Generator, chain: str) -> None:
+    b, results, last = g.builder, [ANY_OPERAND], []
+    for position, text in enumerate(chain.split(";")):
+        alternatives, *hints = text.split()
+        operands, choices = [], {}
+        for hint in hints:
+            if hint == "=":
+                # The first step's too, for a pair with something in between.
+                choices |= dict(b.steps[-position].choices) | dict(b.steps[-1].choices)
+            elif "=" in hint:
+                choices |= dict([hint.split("=")])
+            else:
+                operands += last if hint == "*" else [ANY_OPERAND if hint == "_" else results[int(hint)]]
+        if "*" in hints:
+            choices["others"] = repr(len(last) - 1)
+        b.replay(_near(g, Step(g.among(alternatives.split("|")), "", (), tuple(operands), tuple(choices.items()))))
+        if position == 0 and b.steps[-1].operands:
+            results[0] = b.steps[-1].operands[0]
+        last = b.steps[-1].ids
+        results.append(last[0] if last else ANY_OPERAND)
+
+
+def _near(g: Generator, step: Step, chance: float = 0.25) -> Step:
+    """The step as a hint, sometimes with one choice left open."""
+    choices = list(step.choices)
+    if choices and g.rng.random() < chance:
+        choices.pop(g.rng.randrange(len(choices)))
+    return Step(step.op, operands=step.operands, choices=tuple(choices))
+
+
+def _first(values: list[Value]) -> Value:
+    if not values:
+        raise Misfit
+    return values[0]
+
+
+def _fresh_step(g: Generator) -> Step:
+    g.single()
+    return g.builder.steps[-1]
+
+
+def _retyped(text: str) -> str:
+    """2 for 2.0 and the reverse: equal to Python, but not to type promotion."""
+    return text[:-2] if text.endswith(".0") else f"{text}.0"
+
+
+def repeat(g: Generator, step: Step | None = None) -> None:
+    """A repeated subexpression, or one that differs in a choice, a scalar's type or the order of its operands."""
+    step = step or _fresh_step(g)
+    twin, roll = _near(g, step, 0.3), g.rng.random()
+    if roll < 0.15:
+        twin = replace(twin, operands=step.operands[::-1])
+    elif roll < 0.35:
+        twin = replace(twin, choices=tuple((k, _retyped(v) if k == "scalar" else v) for k, v in step.choices))
+    elif roll < 0.5 and g.builder.settings.mutation and step.operands:
+        g.attempt(lambda: write_to(g, g.builder.values[g.rng.choice([step.operands[0], *step.ids])]))
+    again = g.builder.replay(twin)
+    if again and step.ids and g.rng.random() < 0.4:
+        _combine(g, g.builder.values[step.ids[0]], again[0])
+
+
+def _compose(g: Generator) -> None:
+    """An operator, then it or a relative on the result."""
+    step = _fresh_step(g)
+    for _ in range(g.rng.choice([1, 1, 1, 2])):
+        name = step.op if g.rng.random() < 0.7 else g.relative(step.op)
+        choices = step.choices if g.rng.random() < 0.6 else ()
+        g.builder.replay(_near(g, Step(name, operands=tuple(step.ids[:1]), choices=choices), 0.6))
+        step = g.builder.steps[-1]
+
+
+def _combine(g: Generator, x: Value, y: Value) -> None:
+    g.builder.apply(g.among(["add", "mul", "sub", "div", "cat", "maximum", "matmul"]), x, y, with_scalar=False)
+
+
+def _diamond(g: Generator) -> None:
+    """A value that meets itself, or a function of itself."""
+    step = _fresh_step(g)
+    result = _first([g.builder.values[value] for value in step.ids])
+    other = g.builder.values[step.operands[0]] if step.operands and g.rng.random() < 0.7 else result
+    _combine(g, *g.rng.sample([result, other], 2))
+
+
+def _siblings(g: Generator) -> None:
+    """One operator twice, with one operand in common: what distribution and horizontal fusion look for."""
+    step = _fresh_step(g)
+    kept = g.rng.randrange(max(len(step.operands), 1)) if len(step.operands) > 1 else None
+    b, operands = g.builder, []
+    for position, value in enumerate(b.values[value] for value in step.operands):
+        renewed = position != kept and b.is_free(value) and not value.scalar
+        operands.append(b.fresh(value.shape, value.dtype, float(value.constant)).id if renewed else value.id)
+    twin = _first(b.replay(_near(g, replace(step, operands=tuple(operands)))))
+    if step.ids and g.rng.random() < 0.7:
+        _combine(g, b.values[step.ids[0]], twin)
+
+
+def _weights_only(g: Generator) -> None:
+    """A subgraph that a folder can evaluate, and then its use."""
+    b = g.builder
+    recent = next((value for value in reversed(b.pool) if not value.scalar and not value.data_sized), None)
+    shape = tuple(map(b.example, recent.shape if recent else (b.size(), b.size())))
+    value = b.fresh(shape, recent.dtype if recent else b.dtype(b.settings.dtypes), 1)
+    outer, b.pool, b.leaf_kind = b.pool, [value], g.rng.choice(WEIGHT_KINDS)
+    try:
+        for _ in range(g.rng.choice([1, 1, 2, 3])):
+            g.single()
+    finally:
+        value, b.pool, b.leaf_kind = b.pool[-1], outer + b.pool, None
+    if g.rng.random() < 0.85:
+        b.apply(g.among(["add", "mul", "sub"]), value, None if recent is None else recent, with_scalar=False)
+
+
+def write_to(g: Generator, value: Value, through_view: float = 0.3) -> None:
+    if g.rng.random() < through_view:
+        view = g.rng.choice(["slice", "select", "view", "t", "transpose", "unsqueeze", "detach"])
+        value = _first(g.builder.apply(view, value))
+    g.builder.apply(g.among(g.family("write")), value)
+
+
+def _view_write(g: Generator) -> None:
+    write_to(g, _first([value for value in reversed(g.builder.pool) if value.writable] or g.single()), 1)
+
+
+def _state(g: Generator) -> None:
+    """A buffer that changes from call to call, and a read of it."""
+    b = g.builder
+    buffer = b.fresh((b.example(b.size()),) * g.rng.randint(0, 2), b.dtype(b.settings.dtypes), 1, kind="buffer")
+    if g.rng.random() < 0.4:
+        b.apply(g.op(), buffer)
+    write_to(g, buffer)
+    b.apply(g.op(), buffer)
+
+
+def _shared_layer(g: Generator) -> None:
+    """One layer called twice, on its own result or on something else."""
+    b = g.builder
+    layers = [step for step in b.steps if step.op[0].isupper()]
+    if not layers:
+        b.apply(g.among(["Linear", "Linear", "Conv1d", "Conv2d", "LayerNorm", "BatchNorm1d"]))
+    step = g.rng.choice(layers or b.steps[-1:])
+    x = b.values[step.operands[0]]
+    source = g.rng.choice([x.id, step.ids[0], b.fresh(x.shape, x.dtype, 0).id])
+    g.enter_scope()
+    b.replay(Step(step.op, operands=(source, *step.operands[1:]), choices=step.choices))
+
+
+def _shared_weight(g: Generator) -> None:
+    """One weight that two modules hold."""
+    b = g.builder
+    weights = [value for value in b.pool if value.id in b.leaves and value.constant]
+    weight = g.rng.choice(weights) if weights else b.fresh((b.example(b.size()),), b.dtype(b.settings.dtypes), 1)
+    for _ in range(1 if weights else 2):
+        g.enter_scope()
+        b.apply(g.among(["add", "mul", "matmul"]), weight, with_scalar=False)
+
+
+class Idiom(NamedTuple):
+    run: Callable[[Generator], None]
+    weight: float
+    needs: str = ""
+
+
+IDIOMS = {
+    "chain": Idiom(lambda g: _run_chain(g, g.chain(CHAINS)), 6),
+    "repeat": Idiom(repeat, 2),
+    "compose": Idiom(_compose, 3),
+    "diamond": Idiom(_diamond, 1.2),
+    "siblings": Idiom(_siblings, 1.2),
+    "weights_only": Idiom(_weights_only, 1.5),
+    "view_write": Idiom(_view_write, 1.2, "mutation"),
+    "state": Idiom(_state, 0.7, "mutation"),
+    "shared_layer": Idiom(_shared_layer, 1.2),
+    "shared_weight": Idiom(_shared_weight, 1.0),
+    "sizes": Idiom(lambda g: _run_chain(g, g.chain(_SIZE_CHAINS)), 1.0),
+    "data": Idiom(lambda g: _run_chain(g, g.chain(_DATA_CHAINS)), 4.5, "data_dependent"),
+}

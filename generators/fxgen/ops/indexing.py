@@ -1,0 +1,190 @@
+"""Slicing, gathering, scattering, padding and rearranging."""
+
+from fxgen import dtypes as dt
+from fxgen.builder import Builder, Value
+from fxgen.ops.pointwise import scalar
+from fxgen.ops.spelling import OMIT, call, keywords, like, rules
+from fxgen.program import Type
+from fxgen.sizes import Shape, Size, floor_div, is_static, with_dim
+
+# (start, stop, step): the least size for which the length below holds, and that length
+_SLICES = {
+    (1, None, None): (1, lambda n: n - 1),
+    (None, None, None): (0, lambda n: n),
+    (0, None, None): (0, lambda n: n),
+    (None, 1, None): (1, lambda n: 1),
+    (None, 2, None): (2, lambda n: 2),
+    (0, 3, None): (3, lambda n: 3),
+    (0, 4, None): (4, lambda n: 4),
+    (1, 3, None): (3, lambda n: 2),
+    (None, -1, None): (1, lambda n: n - 1),
+    (1, -1, None): (2, lambda n: n - 2),
+    (-2, None, None): (2, lambda n: 2),
+    (None, None, 2): (0, lambda n: floor_div(n + 1, 2)),
+    (1, None, 2): (1, lambda n: floor_div(n, 2)),
+}
+
+
+def slicing(b: Builder, x: Value, dim: int) -> tuple[tuple[int | None, ...], Size]:
+    size = x.shape[dim]
+    if is_static(size):
+        bounds = b.choose("bounds", [*_SLICES, (0, 100, None), (0, size, None)])
+        return bounds, len(range(size)[slice(*bounds)])
+    bounds = b.choose("bounds", [bounds for bounds, (least, _) in _SLICES.items() if least <= b.example(size)])
+    b.require(size, _SLICES[bounds][0])
+    return bounds, _SLICES[bounds][1](size)
+
+
+def position(b: Builder, x: Value, dim: int) -> int:
+    size = b.example(x.shape[dim])
+    index = b.choose("index", [index for index in (0, 1, -1, 2, -2) if -size <= index < size])
+    b.require(x.shape[dim], index + 1 if index >= 0 else -index)
+    return index
+
+
+def subscript(b: Builder, x: Value, by_slice: bool) -> tuple[str, Shape]:
+    """`x[...]` with one slice or one integer, and its shape."""
+    dim = b.choose("dim", range(x.rank))
+    if not by_slice:
+        return f"{x}[{':, ' * dim}{position(b, x, dim)}]", with_dim(x.shape, dim)
+    bounds, length = slicing(b, x, dim)
+    spelled = ":".join("" if bound is None else str(bound) for bound in bounds).removesuffix(":")
+    return f"{x}[{':, ' * dim}{spelled}]", with_dim(x.shape, dim, length)
+
+
+@rules("slice", "slicing", "getitem", weight=4)
+def _slice(b: Builder, name: str) -> None:
+    x = b.tensor(rank=(1, 5))
+    code, shape = subscript(b, x, True)
+    b.emit(code, Type(shape, x.dtype), view_of=x)
+
+
+@rules("select", "slicing", "getitem", weight=2)
+def _select(b: Builder, name: str) -> None:
+    x = b.tensor(rank=(1, 5))
+    if b.choose("subscript", [True, False]):
+        code, shape = subscript(b, x, False)
+    else:
+        code, shape = call(b, name, x, dim := b.dim(x), position(b, x, dim)), with_dim(x.shape, dim)
+    b.emit(code, Type(shape, x.dtype), view_of=x)
+
+
+@rules("narrow", "slicing", "slice")
+def _narrow(b: Builder, name: str) -> None:
+    x = b.tensor(rank=(1, 5))
+    dim, start, length = b.dim(x), b.choose("start", [0, 1]), b.choose("length", [1, 2])
+    b.require(x.shape[dim], start + length)
+    b.emit(call(b, name, x, dim, start, length), Type(with_dim(x.shape, dim, length), x.dtype), view_of=x)
+
+
+def indices(b: Builder, x: Value, dim: int, shape: Shape) -> Value:
+    """Indices that are valid along `dim` at every admitted size."""
+    limit = x.shape[dim] if is_static(x.shape[dim]) else min(b.example(x.shape[dim]), 2)
+    b.require(x.shape[dim], max(limit, 1))
+    return b.special(shape, "int64", limit)
+
+
+@rules("index_select index", "gathering", "getitem")
+def _index_select(b: Builder, name: str) -> None:
+    x = b.tensor(rank=(1, 5))
+    dim = b.dim(x)
+    index = indices(b, x, dim, (b.choose("count", [2, 1, 3, 4]),))
+    code = f"{x}[{':, ' * (dim % x.rank)}{index}]" if name == "index" else call(b, name, x, dim, index)
+    b.emit(code, Type(with_dim(x.shape, dim, *index.shape), x.dtype), contiguous=False if name == "index" else None)
+
+
+@rules("gather", "gathering")
+def _gather(b: Builder, name: str) -> None:
+    x = b.tensor(rank=(1, 4))
+    dim = b.dim(x)
+    index = indices(b, x, dim, with_dim(x.shape, dim, b.choose("count", [2, 1, 3])))
+    b.emit(call(b, name, x, dim, index), Type(index.shape, x.dtype))
+
+
+@rules("embedding", "gathering")
+def _embedding(b: Builder, name: str) -> None:
+    table = b.tensor(dt.FLOATS, 2, static=[0])
+    index = indices(b, table, 0, b.choose("shape", [(3,), (2, 2)]))
+    b.emit(f"F.embedding({index}, {table})", Type((*index.shape, table.shape[1]), table.dtype))
+
+
+@rules("one_hot", "gathering", weight=0.3)
+def _one_hot(b: Builder, name: str) -> None:
+    index = b.special((b.choose("count", [2, 3]),), "int64", 3)
+    b.emit(f"F.one_hot({index}, 3)", Type((*index.shape, 3), "int64"))
+
+
+@rules("scatter scatter_add", "scattering")
+def _scatter(b: Builder, name: str) -> None:
+    x = b.tensor(dt.NUMBERS, (1, 4))
+    dim = b.dim(x)
+    # Which of two writes to one place wins is unspecified, so plain scatter gets one index a row.
+    index = indices(b, x, dim, with_dim(x.shape, dim, 1 if name == "scatter" else 3))
+    b.emit(call(b, name, x, dim, index, b.shaped(index.shape, x.dtype)), like(x))
+
+
+@rules("index_add index_copy index_fill index_put", "scattering")
+def _index_update(b: Builder, name: str) -> None:
+    x = b.tensor(dt.NUMBERS, (1, 4))
+    dim = 0 if name == "index_put" else b.dim(x)
+    accumulate = name == "index_add" or (name == "index_put" and b.choose("accumulate", [False, True]))
+    index = indices(b, x, dim, (3 if accumulate else 1,))
+    source = scalar(b, x.dtype) if name == "index_fill" else b.shaped(with_dim(x.shape, dim, *index.shape), x.dtype)
+    args = ((index,), source, accumulate) if name == "index_put" else (dim, index, source)
+    b.emit(call(b, name, x, *args), like(x))
+
+
+@rules("select_scatter", "scattering")
+def _select_scatter(b: Builder, name: str) -> None:
+    x = b.tensor(rank=(1, 4))
+    index = position(b, x, dim := b.dim(x))
+    b.emit(call(b, name, x, b.shaped(with_dim(x.shape, dim), x.dtype, reuse=0.8), dim, index), like(x))
+
+
+@rules("slice_scatter", "scattering")
+def _slice_scatter(b: Builder, name: str) -> None:
+    x = b.tensor(rank=(1, 4))
+    (start, stop, step), length = slicing(b, x, dim := b.dim(x))
+    source = b.shaped(with_dim(x.shape, dim, length), x.dtype, reuse=0.8)
+    b.emit(call(b, name, x, source, dim, start, stop, step or 1), like(x))
+
+
+@rules("flip", "rearranging")
+def _flip(b: Builder, name: str) -> None:
+    x = b.tensor(rank=(1, 5))
+    dims = [b.dim(x)]
+    if x.rank > 1 and b.choose("pair", [False, True]):
+        dims.append(b.dim(x, "dim2", lambda dim: dim != dims[0] % x.rank))
+    b.emit(call(b, name, x, dims), like(x))
+
+
+@rules("roll", "rearranging")
+def _roll(b: Builder, name: str) -> None:
+    x = b.tensor(rank=(1, 5))
+    b.nonempty(x)
+    dims = b.choose("dim", [*range(-x.rank, x.rank), OMIT])
+    b.emit(call(b, name, x, b.choose("shift", [1, -1, 0, 2]), dims=dims), like(x))
+
+
+@rules("tril triu", "rearranging")
+def _triangle(b: Builder, name: str) -> None:
+    x = b.tensor(rank=(2, 4))
+    b.emit(call(b, name, x, diagonal=b.choose("diagonal", [OMIT, 1, -1])), like(x), contiguous=True)
+
+
+@rules("pad", "rearranging", "constant_pad_nd", weight=2)
+def _pad(b: Builder, name: str) -> None:
+    x = b.tensor(rank=(1, 5))
+    amounts = b.choose("amounts", [(1, 1), (0, 0), (0, 1), (2, 0), (-1, 0), (1, -1)])
+    if x.rank > 1:
+        amounts += b.choose("more", [(), amounts, (1, 0), amounts])  # type: ignore[assignment]
+    edges = x.dtype in dt.WIDE and x.rank - len(amounts) // 2 in (1, 2) and min(amounts) >= 0
+    mode = b.choose("mode", [OMIT] * 4 + ["reflect", "replicate"] * edges)
+    value = scalar(b, x.dtype) if mode is OMIT and b.choose("valued", [False, True]) else OMIT
+    if mode is not OMIT:
+        b.nonempty(x)
+    shape = list(x.shape)
+    for dim, (before, after) in enumerate(zip(amounts[::2], amounts[1::2]), 1):
+        b.require(shape[-dim], max(before, after) + 1 if mode == "reflect" else 2 * (min(before, after) < 0))
+        shape[-dim] += before + after
+    b.emit(f"F.pad({x}, {amounts}{keywords(mode=mode, value=value)})", Type(tuple(shape), x.dtype))

@@ -1,0 +1,192 @@
+"""Convolution, pooling and normalisation, as functions and as `nn` layers."""
+
+from typing import Any
+
+from fxgen import dtypes as dt
+from fxgen.builder import Builder, Misfit, Value
+from fxgen.ops.spelling import OMIT, given, keywords, like, rules
+from fxgen.program import Type
+from fxgen.sizes import Shape, floor_div, product
+
+
+def _image(b: Builder, name: str, dtypes: tuple[str, ...] = dt.FLOATS) -> Value:
+    """A non-empty (batch, channels, *space) operand for an operator named like `conv2d`."""
+    x = b.tensor(dtypes, int(name[-2]) + 2, static=[1])
+    b.nonempty(x)
+    return x
+
+
+def _slide(b: Builder, x: Value, extent: int, stride: int, padding: int) -> Shape:
+    """The spatial sizes that a sliding window leaves."""
+    for size in x.shape[2:]:
+        b.require(size + 2 * padding, extent)
+    return tuple(floor_div(size + 2 * padding - extent, stride) + 1 for size in x.shape[2:])
+
+
+def _run_layer(b: Builder, constructor: str, x: Value, shape: Shape, **facts: Any) -> None:
+    b.emit(f"{b.layer(f'nn.{constructor}', x.dtype)}({x})", Type(shape, x.dtype), **facts)
+
+
+def _convolution(b: Builder, name: str) -> None:
+    x = _image(b, name)
+    channels, transposed = x.shape[1], "ranspose" in name
+    groups = b.choose("groups", [OMIT] * 4 + [n for n in (2, channels) if channels % n == 0])
+    out = b.choose("out", [n for n in (2, 3, channels, 4, 1) if n % given(groups, 1) == 0])
+    kernel, stride = b.choose("kernel", [1, 2, 3, 2]), b.choose("stride", [OMIT, OMIT, OMIT, 2])
+    padding, dilation = b.choose("padding", [OMIT, 1, OMIT]), b.choose("dilation", [OMIT] * 5 + [2])
+    extent, step, margin = given(dilation, 1) * (kernel - 1) + 1, given(stride, 1), given(padding, 0)
+    if transposed:
+        space = tuple((size - 1) * step - 2 * margin + extent for size in x.shape[2:])
+        for size in space:
+            b.require(size, 1)
+    else:
+        space = _slide(b, x, extent, step, margin)
+    shape, biased = (x.shape[0], out, *space), b.choose("bias", [True, True, False])
+    options = keywords(stride=stride, padding=padding, dilation=dilation, groups=groups)
+    if name[0] == "C":
+        mode = b.choose("padding_mode", [OMIT] * 3 + ["replicate"] * (margin and not transposed))
+        options += keywords(bias=OMIT if biased else False, padding_mode=mode)
+        _run_layer(b, f"{name}({channels}, {out}, {kernel}{options})", x, shape, contiguous=False)
+        return
+    first, second = (channels, out) if transposed else (out, channels)
+    weight = b.shaped((first, second // given(groups, 1), *[kernel] * len(space)), x.dtype, 0.9, 0.3)
+    bias = f", {b.shaped((out,), x.dtype, 0.9, 0.1)}" if biased else ""
+    b.emit(f"F.{name}({x}, {weight}{bias}{options})", Type(shape, x.dtype), contiguous=False)
+
+
+rules("conv1d conv2d Conv1d Conv2d", "convolution", "convolution conv", weight=2)(_convolution)
+rules("conv_transpose1d conv_transpose2d ConvTranspose2d Conv3d", "convolution", "convolution", weight=0.4)(
+    _convolution
+)
+
+
+@rules("max_pool1d max_pool2d avg_pool1d avg_pool2d MaxPool2d AvgPool2d", "pooling", "max_pool2d_with_indices")
+def _pool(b: Builder, name: str) -> None:
+    x = _image(b, name, dt.WIDE)
+    kernel, stride = b.choose("kernel", [2, 1, 3]), b.choose("stride", [OMIT, 1, 2])
+    padding = b.choose("padding", [OMIT, OMIT] + [1] * (kernel > 1))
+    shape = x.shape[:2] + _slide(b, x, kernel, given(stride, kernel), given(padding, 0))
+    counted = b.choose("count_include_pad", [OMIT, False]) if name.lower().startswith("avg") else OMIT
+    options = f"{kernel}{keywords(stride=stride, padding=padding, count_include_pad=counted)}"
+    if name[0].isupper():
+        _run_layer(b, f"{name}({options})", x, shape, contiguous=False)
+    else:
+        b.emit(f"F.{name}({x}, {options})", Type(shape, x.dtype), contiguous=False)
+
+
+@rules("adaptive_avg_pool1d adaptive_avg_pool2d adaptive_max_pool2d", "pooling", weight=0.6)
+def _adaptive_pool(b: Builder, name: str) -> None:
+    x, size = _image(b, name, dt.WIDE), b.choose("size", [1, 2])
+    b.emit(f"F.{name}({x}, {size})", Type(x.shape[:2] + (size,) * (x.rank - 2), x.dtype), contiguous=False)
+
+
+@rules("interpolate", "pooling", "upsample_nearest2d upsample_bilinear2d", weight=0.5)
+def _interpolate(b: Builder, name: str) -> None:
+    x, mode = _image(b, "2d", dt.WIDE), b.choose("mode", [OMIT, "bilinear"])
+    shape = x.shape[:2] + tuple(2 * size for size in x.shape[2:])
+    b.emit(f"F.interpolate({x}, scale_factor=2{keywords(mode=mode)})", Type(shape, x.dtype), contiguous=False)
+
+
+def _eps(b: Builder) -> Any:
+    return b.choose("eps", [OMIT, OMIT, 0.1, 1e-3, 0.5])
+
+
+def _affine(b: Builder, shape: Shape, dtype: str, biased: bool = True) -> str:
+    parts = b.choose("affine", ["both", "none", "weight", "both"])
+    weight = OMIT if parts == "none" else b.shaped(shape, dtype, 0.9, 0.1)
+    return keywords(weight=weight, bias=b.shaped(shape, dtype, 0.9, 0.1) if parts == "both" and biased else OMIT)
+
+
+def _several_per_channel(b: Builder, x: Value) -> None:
+    b.require(product(x.shape[:1] + x.shape[2:]), 2)
+
+
+_BATCH_NORM = "batch_norm native_batch_norm _native_batch_norm_legit_no_training _native_batch_norm_legit_functional"
+
+
+@rules("batch_norm", "normalisation", _BATCH_NORM, weight=2)
+def _batch_norm(b: Builder, name: str) -> None:
+    x = b.tensor(dt.FLOATS, (2, 4), static=[1])
+    b.nonempty(x)
+    training = b.choose("training", [OMIT, OMIT] + [True] * b.settings.mutation)
+    if training is True:
+        _several_per_channel(b, x)
+    mean, variance = (b.special(x.shape[1:2], x.dtype, fill, "buffer") for fill in ("nonzero", "positive"))
+    options = _affine(b, x.shape[1:2], x.dtype) + keywords(training=training, eps=_eps(b))
+    code = f"F.batch_norm({x}, {mean}, {variance}{options})"
+    b.emit(code, like(x), writes=mean if training is True else None)
+
+
+@rules("BatchNorm1d BatchNorm2d", "normalisation", _BATCH_NORM, weight=2)
+def _batch_norm_layer(b: Builder, name: str) -> None:
+    x = b.tensor(dt.FLOATS, (2, 3) if "1d" in name else 4, static=[1])
+    b.nonempty(x)
+    tracks = b.choose("track_running_stats", [OMIT] * 7 + [False])
+    updates = b.training and tracks is OMIT
+    if updates and not b.settings.mutation:
+        raise Misfit
+    if b.training or tracks is False:
+        _several_per_channel(b, x)
+    options = keywords(eps=_eps(b), affine=b.choose("affine", [OMIT] * 3 + [False]), track_running_stats=tracks)
+    layer = b.layer(f"nn.{name}({x.shape[1]}{options})", x.dtype)
+    b.emit(f"{layer}({x})", like(x), writes=layer if updates else None)
+
+
+@rules("layer_norm rms_norm LayerNorm", "normalisation", "native_layer_norm", weight=1.5)
+def _layer_norm(b: Builder, name: str) -> None:
+    count = b.choose("count", [1, 1, 1, 2])
+    x = b.tensor(dt.FLOATS, (count, 4), static=range(-count, 0))
+    shape, eps = x.shape[-count:], keywords(eps=_eps(b))
+    if name == "LayerNorm":
+        affine = keywords(elementwise_affine=b.choose("affine", [OMIT, OMIT, False]))
+        _run_layer(b, f"LayerNorm({shape}{eps}{affine})", x, x.shape)
+    else:
+        b.emit(f"F.{name}({x}, {shape}{_affine(b, shape, x.dtype, name == 'layer_norm')}{eps})", like(x))
+
+
+@rules("group_norm instance_norm", "normalisation", "native_group_norm", weight=0.6)
+def _group_norm(b: Builder, name: str) -> None:
+    x = b.tensor(dt.WIDE, (3, 4), static=[1])
+    b.nonempty(x)
+    b.require(product(x.shape[2:]), 2)
+    groups = f", {b.choose('groups', [1, x.shape[1]])}" if name == "group_norm" else ""
+    b.emit(f"F.{name}({x}{groups}{_affine(b, x.shape[1:2], x.dtype)}{keywords(eps=_eps(b))})", like(x))
+
+
+@rules("normalize", "normalisation", weight=0.5)
+def _normalize(b: Builder, name: str) -> None:
+    x = b.tensor(dt.WIDE, (1, 4))
+    b.emit(f"F.normalize({x}, dim={b.dim(x)})", like(x))
+
+
+@rules("Linear", "product", "addmm mm t permute", weight=4)
+def _linear_layer(b: Builder, name: str) -> None:
+    x = b.tensor(dt.FLOATS, (1, 4), static=[-1])
+    out, bias = b.choose("out", [x.shape[-1], 2, 3, 4]), keywords(bias=b.choose("bias", [OMIT, OMIT, False]))
+    _run_layer(b, f"Linear({x.shape[-1]}, {out}{bias})", x, (*x.shape[:-1], out))
+
+
+@rules("ReLU GELU SiLU Sigmoid Tanh", "activation", data_sized=True, weight=0.7)
+def _activation_layer(b: Builder, name: str) -> None:
+    x = b.tensor(dt.FLOATS)
+    if name in ("ReLU", "SiLU") and b.settings.mutation and x.writable and b.choose("inplace", [False, False, True]):
+        _run_layer(b, f"{name}(inplace=True)", x, x.shape, view_of=x, writes=x, contiguous=x.contiguous)
+    else:
+        _run_layer(b, f"{name}()", x, x.shape)
+
+
+@rules("Identity", "copy", weight=0.5)
+def _identity(b: Builder, name: str) -> None:
+    x = b.tensor()
+    _run_layer(b, "Identity()", x, x.shape, view_of=x, contiguous=x.contiguous)
+
+
+@rules("dropout Dropout", "random", "native_dropout bernoulli", needs=("randomness",), weight=2)
+def _dropout(b: Builder, name: str) -> None:
+    x, p = b.tensor(dt.FLOATS), b.choose("p", [0.5, 0.0, 0.25, 0.5, 1.0])
+    # It returns its operand when it has nothing to do.
+    facts: dict[str, Any] = {"view_of": x, "contiguous": x.contiguous}
+    if name == "Dropout":
+        _run_layer(b, f"Dropout({p})", x, x.shape, **facts)
+    else:
+        b.emit(f"F.dropout({x}, {p}{keywords(training=b.choose('training', [OMIT, False, True]))})", like(x), **facts)

@@ -1,0 +1,106 @@
+"""Matrix products and attention."""
+
+from fxgen import dtypes as dt
+from fxgen.builder import Builder, Value
+from fxgen.ops.spelling import OMIT, call, keywords, rules
+from fxgen.program import Type
+from fxgen.sizes import Shape
+
+_DTYPES = (*dt.FLOATS, "int64", "int32")
+
+
+def _right_factor(b: Builder, x: Value, lead: Shape) -> Value:
+    """A matrix that `x` can multiply, with these leading sizes."""
+    head = (*lead, x.shape[-1])
+    return b.pick(
+        lambda y: not y.scalar and y.dtype == x.dtype and y.shape[:-1] == head,
+        lambda: b.fresh((*head, b.rng.choice([b.size(), x.shape[-1]])), x.dtype, 0.5),
+        0.6,
+    )
+
+
+@rules("matmul", "product", "mm bmm", weight=4)
+def _matmul(b: Builder, name: str) -> None:
+    x = b.tensor(_DTYPES, (1, 4))
+    right = b.choose("right", ["matrix"] * 4 + ["vector"] + ["batch"] * 3 * (x.rank > 2))
+    if right == "vector":
+        y, shape = b.shaped(x.shape[-1:], x.dtype), x.shape[:-1]
+    else:
+        y = _right_factor(b, x, x.shape[:-2] if right == "batch" else ())
+        shape = (*x.shape[:-1], y.shape[-1])
+    b.emit(f"{x} @ {y}" if b.choose("infix", [True, False]) else call(b, name, x, y), Type(shape, x.dtype))
+
+
+@rules("mm bmm", "product", weight=2)
+def _mm(b: Builder, name: str) -> None:
+    x = b.tensor(_DTYPES, 2 if name == "mm" else 3)
+    y = _right_factor(b, x, x.shape[:-2])
+    b.emit(call(b, name, x, y), Type((*x.shape[:-1], y.shape[-1]), x.dtype), contiguous=True)
+
+
+@rules("addmm baddbmm", "product")
+def _addmm(b: Builder, name: str) -> None:
+    x = b.tensor(dt.FLOATS, 2 if name == "addmm" else 3)
+    y = _right_factor(b, x, x.shape[:-2])
+    b.require(x.shape[-1], 1)
+    shape = (*x.shape[:-1], y.shape[-1])
+    bias = b.shaped(b.choose("bias", [shape[-1:], shape]), x.dtype)
+    beta, alpha = b.choose("beta", [OMIT, OMIT, OMIT, 0.5, 0, 2]), b.choose("alpha", [OMIT, OMIT, OMIT, 2, 0.5])
+    b.emit(call(b, name, bias, x, y, beta=beta, alpha=alpha), Type(shape, x.dtype))
+
+
+@rules("mv dot", "product", weight=0.5)
+def _with_vector(b: Builder, name: str) -> None:
+    x = b.tensor(dt.FLOATS, 2 if name == "mv" else 1)
+    b.emit(call(b, name, x, b.shaped(x.shape[-1:], x.dtype)), Type(x.shape[:-1], x.dtype))
+
+
+@rules("outer", "product", weight=0.5)
+def _outer(b: Builder, name: str) -> None:
+    x = b.tensor(dt.FLOATS, 1)
+    y = b.tensor((x.dtype,), 1)
+    b.emit(call(b, name, x, y), Type(x.shape + y.shape, x.dtype))
+
+
+_EQUATIONS = {
+    1: ["i,i->", "i,j->ij", "i,ij->j"],
+    2: ["ij,jk->ik", "ij->ji", "ij,kj->ik", "ij,ij->i", "ij,j->i", "ij->j", "ij,jk,kl->il"],
+    3: ["bij,bjk->bik", "bij,jk->bik", "bij,bkj->bik", "bij->bji"],
+}
+
+
+@rules("einsum", "product", "bmm", weight=1.5)
+def _einsum(b: Builder, name: str) -> None:
+    x = b.tensor(dt.FLOATS, (1, 3))
+    equation = b.choose("equation", _EQUATIONS[x.rank])
+    terms, _, result = equation.partition("->")
+    first, *others = terms.split(",")
+    size = dict(zip(first, x.shape))
+    size |= {letter: b.choose(letter, [2, 3]) for letter in dict.fromkeys("".join(others)) if letter not in size}
+    operands = [x] + [b.shaped(tuple(size[letter] for letter in term), x.dtype) for term in others]
+    code = f'torch.einsum("{equation}", {", ".join(map(str, operands))})'
+    shape = tuple(size[letter] for letter in result)
+    b.emit(code, Type(shape, x.dtype), view_of=None if others else x, contiguous=False, writable=not others)
+
+
+@rules("linear", "product", "addmm mm t permute", weight=4)
+def _linear(b: Builder, name: str) -> None:
+    x = b.tensor(dt.FLOATS, (1, 4), static=[-1])
+    weight = b.pick(
+        lambda w: not w.scalar and w.dtype == x.dtype and w.shape[1:] == x.shape[-1:],
+        lambda: b.fresh((b.rng.choice([2, 3, 4, x.shape[-1]]), x.shape[-1]), x.dtype, 0.85),
+        0.25,
+    )
+    bias = b.shaped(weight.shape[:1], x.dtype, 0.9, 0.1) if b.choose("bias", [False, True, True]) else OMIT
+    b.emit(call(b, name, x, weight, forms="F", bias=bias), Type((*x.shape[:-1], weight.shape[0]), x.dtype))
+
+
+@rules("scaled_dot_product_attention", "attention", weight=1.5)
+def _attention(b: Builder, name: str) -> None:
+    query = b.tensor(dt.FLOATS, (3, 4), static=[-1])
+    b.nonempty(query)
+    key, value = b.shaped(query.shape, query.dtype), b.shaped(query.shape, query.dtype)
+    masking = b.choose("masking", ["none", "causal", "additive"])
+    mask = b.shaped((query.shape[-2],) * 2, query.dtype) if masking == "additive" else OMIT
+    options = keywords(attn_mask=mask, is_causal=masking == "causal" or OMIT, scale=b.choose("scale", [OMIT, 0.5]))
+    b.emit(f"F.{name}({query}, {key}, {value}{options})", Type(query.shape, query.dtype), contiguous=False)

@@ -1,0 +1,302 @@
+"""Pointwise operators, with broadcasting and type promotion; casts; quantization."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from fxgen import dtypes as dt
+from fxgen.builder import Builder, Misfit, Value
+from fxgen.ops.spelling import OMIT, Code, call, dtype_code, keywords, like, register, rules, text
+from fxgen.program import Type
+from fxgen.sizes import broadcast
+
+INF = float("inf")
+SCALARS = (2, 1, 0, 1.0, 0.0, -1, 2.0, 0.5, 3, -0.0, -2, 1.5, 1, 0, -1.0, 0.1, 4, -0.5, 7)
+
+
+def scalar(
+    b: Builder, dtype: str | None = None, name: str = "scalar", where: Callable[[Any], Any] | None = None
+) -> Any:
+    """A Python number, often a neutral one; with `dtype`, one that a tensor of that dtype can hold."""
+    options = [*SCALARS, *b.scalars]
+    if dtype == "bool":
+        options = [True, False]
+    elif dtype in dt.INTS:
+        options = [
+            value for value in options if type(value) is int and (0 if dtype == "uint8" else -100) <= value < 100
+        ]
+    return b.choose(name, [value for value in options if where is None or where(value)])
+
+
+def promoted(*operands: Any) -> str:
+    return dt.result_type(
+        *(
+            (x.dtype, None if x.scalar else x.rank) if isinstance(x, Value) else (type(x).__name__, None)
+            for x in operands
+        )
+    )
+
+
+def broadcast_all(*operands: Any) -> tuple[Any, ...]:
+    shape: Any = ()
+    for x in operands:
+        if isinstance(x, Value) and (shape := broadcast(shape, x.shape)) is None:
+            raise Misfit
+    return shape
+
+
+def _same(dtype: str) -> str:
+    return dtype
+
+
+def _boolean(dtype: str) -> str:
+    return "bool"
+
+
+# names, operand dtypes, result dtype, family, spellings
+_UNARY: list[tuple[str, Sequence[str], Callable[[str], str], str, str]] = [
+    ("neg abs sign square", dt.NUMBERS, _same, "unary", "torch method"),
+    ("exp log sqrt rsqrt reciprocal sin cos log1p expm1", dt.ALL, dt.floating, "unary", "torch method"),
+    ("log2 log10 exp2 tan asin acos atan sinh cosh asinh acosh atanh", dt.ALL, dt.floating, "analytic", "torch method"),
+    ("erf erfc erfinv sinc deg2rad logit", dt.FLOATS, _same, "analytic", "torch method"),
+    ("floor ceil round trunc", dt.NUMBERS, _same, "rounding", "torch method"),
+    ("frac nan_to_num", dt.FLOATS, _same, "rounding", "torch method"),
+    ("sigmoid tanh", dt.ALL, dt.floating, "activation", "torch method"),
+    ("relu", dt.NUMBERS, _same, "activation", "torch method F"),
+    ("silu mish selu relu6 hardswish hardsigmoid softsign tanhshrink", dt.FLOATS, _same, "activation", "F"),
+    ("isnan isinf isfinite logical_not", dt.ALL, _boolean, "logic", "torch method"),
+    ("bitwise_not", dt.DISCRETE, _same, "logic", "torch method"),
+]
+_SIGNS = {"neg": "-", "bitwise_not": "~"}
+_COMMON = {"neg": 2, "relu": 4, "sigmoid": 2, "exp": 2, "add": 6, "mul": 6, "sub": 3, "div": 3}
+
+
+def _unary(name: str, dtypes: Sequence[str], result: Callable[[str], str], forms: str, b: Builder) -> None:
+    x = b.tensor(dtypes)
+    infix = name in _SIGNS and b.choose("infix", [True, False])
+    b.emit(f"{_SIGNS[name]}{x}" if infix else call(b, name, x, forms=forms), like(x, result(x.dtype)))
+
+
+for _names, _dtypes, _result, _family, _forms in _UNARY:
+    for _name in _names.split():
+        _build, _aka = partial(_unary, _name, _dtypes, _result, _forms), {"square": "pow", "bitwise_not": "invert"}
+        register(_name, _family, _build, _aka.get(_name, ""), data_sized=True, weight=_COMMON.get(_name, 1))
+
+_ACTIVATION_OPTIONS: dict[str, dict[str, list[Any]]] = {
+    "gelu": {"approximate": ["tanh", "none"]},
+    "leaky_relu": {"negative_slope": [0.2, 0.0, 1.0, 2.0, -0.5]},
+    "elu": {"alpha": [0.5, 2.0]},
+    "celu": {"alpha": [0.5, 2.0]},
+    "softplus": {"beta": [2.0, 0.5], "threshold": [1.0, 20.0]},
+    "hardtanh": {"min_val": [0.0, -2.0, -0.5], "max_val": [6.0, 0.5, 2.0]},
+    "hardshrink": {"lambd": [1.0, 0.0]},
+    "softshrink": {"lambd": [1.0, 0.0]},
+    "logsigmoid": {},
+}
+
+
+@rules(" ".join(_ACTIVATION_OPTIONS), "activation", data_sized=True)
+def _activation(b: Builder, name: str) -> None:
+    x = b.tensor(dt.FLOATS)
+    options = {key: b.choose(key, [OMIT, *values]) for key, values in _ACTIVATION_OPTIONS[name].items()}
+    b.emit(call(b, name, x, forms="F", **options), like(x))
+
+
+@rules("threshold", "activation", data_sized=True)
+def _threshold(b: Builder, name: str) -> None:
+    x = b.tensor(dt.FLOATS)
+    b.emit(f"F.threshold({x}, {text(scalar(b))}, {text(scalar(b, name='value'))})", like(x))
+
+
+_INFIX = {
+    "add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "remainder": "%", "floor_divide": "//",
+    "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=",
+    "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "bitwise_left_shift": "<<", "bitwise_right_shift": ">>",
+}  # fmt: skip
+
+
+def _spell(b: Builder, name: str, x: Value, y: Any, reflect: bool = True, **options: Any) -> str:
+    if name not in _INFIX or keywords(**options) or b.choose("infix", [True, True, False]) is False:
+        return call(b, name, x, y, **options)
+    if reflect and not isinstance(y, Value) and b.choose("reflected", [False, False, False, True]):
+        return f"{f'({text(y)})' if name == 'pow' else text(y)} {_INFIX[name]} {x}"
+    return f"{x} {_INFIX[name]} {text(y)}"
+
+
+def _second(b: Builder, x: Value, dtypes: Sequence[str], held: str | None = None) -> Any:
+    return scalar(b, held) if b.choose("with_scalar", [True, False]) else b.partner(x, dtypes)
+
+
+def _arithmetic(name: str, b: Builder) -> None:
+    dtypes = dt.NUMBERS if name == "sub" else dt.ALL
+    x = b.tensor(dtypes)
+    y = _second(b, x, dtypes)
+    dtype, alpha = promoted(x, y), OMIT
+    if name != "mul" and dtype != "bool":
+        alpha = b.choose("alpha", [OMIT] * 7 + [2, 1] + [-1] * (dtype != "uint8") + [0.5] * (dtype in dt.FLOATS))
+    b.emit(_spell(b, name, x, y, alpha=alpha), Type(broadcast_all(x, y), dtype))
+
+
+for _name, _also in {"add": "", "sub": "rsub subtract", "mul": "multiply"}.items():
+    register(_name, "arithmetic", partial(_arithmetic, _name), _also, data_sized=True, weight=_COMMON[_name])
+
+
+def _divisor(b: Builder, x: Value) -> Any:
+    """Integer division by zero raises, so integers get a divisor that has none."""
+    if b.choose("with_scalar", [True, False]):
+        return scalar(b, where=lambda value: value > 0 or (value < 0 and x.dtype != "uint8"))
+    return b.partner(x) if x.dtype in dt.FLOATS else b.special(x.shape, x.dtype, "nonzero")
+
+
+@rules("div", "arithmetic", "truediv true_divide divide reciprocal", data_sized=True, weight=_COMMON["div"])
+def _div(b: Builder, name: str) -> None:
+    x = b.tensor(dt.NUMBERS)
+    mode = b.choose("rounding_mode", [OMIT] * 5 + ["floor", "trunc"])
+    y = _second(b, x, dt.NUMBERS) if mode is OMIT else _divisor(b, x)
+    dtype = dt.floating(promoted(x, y)) if mode is OMIT else promoted(x, y)
+    b.emit(_spell(b, name, x, y, rounding_mode=mode), Type(broadcast_all(x, y), dtype))
+
+
+@rules("floor_divide remainder fmod", "arithmetic", "floordiv mod")
+def _modular(b: Builder, name: str) -> None:
+    y = _divisor(b, x := b.tensor(dt.NUMBERS))
+    b.emit(_spell(b, name, x, y, reflect=False), Type(broadcast_all(x, y), promoted(x, y)))
+
+
+@rules("pow", "arithmetic", data_sized=True, weight=2)
+def _pow(b: Builder, name: str) -> None:
+    x = b.tensor(dt.NUMBERS)
+    real = x.dtype in dt.FLOATS
+    if real and b.choose("with_scalar", [True, True, True, False]) is False:
+        y = b.partner(x, dt.FLOATS)
+    else:
+        y = b.choose("scalar", [2, 1, 0, 3, 0.5, 2.0, 1.0, -0.5, -1.0, 2, 4] + [-1, -2] * real)
+    b.emit(_spell(b, name, x, y, reflect=real), Type(broadcast_all(x, y), promoted(x, y)))
+
+
+@rules("eq ne lt le gt ge", "comparison", data_sized=True)
+def _compare(b: Builder, name: str) -> None:
+    y = _second(b, x := b.tensor(), dt.ALL)
+    b.emit(_spell(b, name, x, y), Type(broadcast_all(x, y), "bool"))
+
+
+@rules("bitwise_and bitwise_or bitwise_xor", "logic", "and or xor", data_sized=True)
+def _bitwise(b: Builder, name: str) -> None:
+    x = b.tensor(dt.DISCRETE)
+    y = _second(b, x, dt.DISCRETE, x.dtype)
+    b.emit(_spell(b, name, x, y, reflect=False), Type(broadcast_all(x, y), promoted(x, y)))
+
+
+@rules("bitwise_left_shift bitwise_right_shift", "logic", "lshift rshift", weight=0.5)
+def _shift(b: Builder, name: str) -> None:
+    x = b.tensor(dt.INTS)
+    b.emit(_spell(b, name, x, b.choose("scalar", [1, 0, 2, 3]), reflect=False), like(x))
+
+
+def _tensor_pair(name: str, dtypes: Sequence[str], result: Callable[[str], str], b: Builder) -> None:
+    y = b.partner(x := b.tensor(dtypes), dtypes)
+    b.emit(call(b, name, x, y), Type(broadcast_all(x, y), result(promoted(x, y))))
+
+
+for _names, _dtypes, _result, _family in [
+    ("maximum minimum fmax fmin", dt.NUMBERS, _same, "selection"),
+    ("atan2 hypot copysign logaddexp xlogy", dt.FLOATS, _same, "analytic"),
+    ("logical_and logical_or logical_xor", dt.ALL, _boolean, "logic"),
+]:
+    for _name in _names.split():
+        register(_name, _family, partial(_tensor_pair, _name, _dtypes, _result), data_sized=True)
+
+
+@rules("clamp", "selection", "clip", data_sized=True, weight=2)
+def _clamp(b: Builder, name: str) -> None:
+    x, sides = b.tensor(dt.SIGNED), b.choose("sides", ["both", "min", "max", "both"])
+    low = OMIT if sides == "max" else b.choose("min", [0, -1, 0.0, -0.5, 1, 0.5, -2])
+    high = OMIT if sides == "min" else b.choose("max", [1, 6, 0, 1.0, 0.5, 2, -1])
+    dtype = promoted(x, *(bound for bound in (low, high) if bound is not OMIT))
+    b.emit(call(b, name, x, min=low, max=high), like(x, dtype))
+
+
+@rules("clamp_min clamp_max", "selection", "clamp", data_sized=True)
+def _clamp_one_side(b: Builder, name: str) -> None:
+    x, bound = b.tensor(dt.SIGNED), scalar(b)
+    b.emit(call(b, name, x, bound), like(x, promoted(x, bound)))
+
+
+@rules("where", "selection", data_sized=True, weight=2)
+def _where(b: Builder, name: str) -> None:
+    x = b.tensor()
+    mask, y = b.partner(x, dt.BOOL), _second(b, x, dt.ALL, x.dtype if x.dtype == "uint8" else None)
+    first, second = (y, x) if b.choose("reflected", [False, True]) else (x, y)
+    b.emit(f"torch.where({mask}, {text(first)}, {text(second)})", Type(broadcast_all(x, mask, y), promoted(x, y)))
+
+
+@rules("masked_fill", "selection", "where", data_sized=True)
+def _masked_fill(b: Builder, name: str) -> None:
+    mask = b.partner(x := b.tensor(), dt.BOOL, grows=False)
+    value = -INF if x.dtype in dt.FLOATS and b.choose("infinite", [False, False, True]) else scalar(b, x.dtype)
+    b.emit(call(b, name, x, mask, value), like(x))
+
+
+@rules("lerp", "arithmetic")
+def _lerp(b: Builder, name: str) -> None:
+    y = b.partner(x := b.tensor(dt.FLOATS))
+    b.emit(call(b, name, x, y, b.choose("scalar", [0.5, 0.0, 1.0, 0.25])), Type(broadcast_all(x, y), x.dtype))
+
+
+@rules("addcmul addcdiv", "arithmetic")
+def _add_product(b: Builder, name: str) -> None:
+    x = b.tensor(dt.FLOATS)
+    y, z, value = b.partner(x), b.partner(x), b.choose("value", [OMIT, 2, 0.5])
+    b.emit(f"torch.{name}({x}, {y}, {z}{keywords(value=value)})", Type(broadcast_all(x, y, z), x.dtype))
+
+
+_CAST_METHODS = dict(zip(dt.ALL, ["float", "double", "half", "bfloat16", "long", "int", "short", "char", "byte", "bool"]))
+_CAST_NAMES = "_to_copy convert_element_type type float double half long int"
+
+
+@rules("to", "cast", _CAST_NAMES, data_sized=True, weight=6)
+def _to(b: Builder, name: str) -> None:
+    x = b.tensor()
+    common = ("float32", "float32", "float64", "float16", "int64", "int32", x.dtype)
+    dtype = b.choose("dtype", [dtype for dtype in common + dt.ALL if dtype in b.settings.dtypes])
+    spellings = ["to({})", "to({})", "to(dtype={})", "{1}()", "type({})", "to({}, copy=True)"]
+    spelling = b.choose("spelling", spellings)
+    shares = dtype == x.dtype and "copy" not in spelling
+    code = f"{x}.{spelling.format(dtype_code(dtype), _CAST_METHODS[dtype])}"
+    b.emit(code, like(x, dtype), view_of=x if shares else None, contiguous=x.contiguous)
+
+
+@rules("type_as", "cast", "to _to_copy", data_sized=True)
+def _type_as(b: Builder, name: str) -> None:
+    x, y = b.tensor(), b.tensor()
+    code = b.choose("spelling", ["{}.type_as({})", "{}.to({}.dtype)"]).format(x, y)
+    b.emit(code, like(x, y.dtype), view_of=x if x.dtype == y.dtype else None, contiguous=x.contiguous)
+
+
+_QUANTIZED = "torch.ops.quantized_decomposed"
+_QUANTIZED_IMPORT = ("import torch.ao.quantization.fx._decomposed",)
+
+
+@rules("quantize_per_tensor dequantize_per_tensor", "quantization", imports=_QUANTIZED_IMPORT)
+def _per_tensor(b: Builder, name: str) -> None:
+    x = b.tensor(("float32",) if name[0] == "q" else ("int8",))
+    scale, zero_point = b.choose("scale", [0.1, 0.5, 0.02]), b.choose("zero_point", [0, 3, -10])
+    code = f"{_QUANTIZED}.{name}.default({x}, {scale}, {zero_point}, -128, 127, torch.int8)"
+    b.emit(code, like(x, "int8" if name[0] == "q" else "float32"))
+
+
+@rules("quantize_per_channel dequantize_per_channel", "quantization", imports=_QUANTIZED_IMPORT, weight=0.5)
+def _per_channel(b: Builder, name: str) -> None:
+    x = b.tensor(("float32",) if name[0] == "q" else ("int8",), (2, 4), static=[0])
+    scales, zero_points = b.special(x.shape[:1], "float32", "positive"), b.special(x.shape[:1], "int64", 4)
+    code = f"{_QUANTIZED}.{name}.default({x}, {scales}, {zero_points}, 0, -128, 127, torch.int8)"
+    b.emit(code, like(x, "int8" if name[0] == "q" else "float32"), contiguous=False)
+
+
+@rules("clone", "copy", data_sized=True, weight=3)
+def _clone(b: Builder, name: str) -> None:
+    x = b.tensor()
+    formats = [OMIT, OMIT, "contiguous_format", "preserve_format"] + ["channels_last"] * (x.rank == 4)
+    layout = b.choose("memory_format", formats)
+    code = call(b, name, x, memory_format=layout if layout is OMIT else Code(f"torch.{layout}"))
+    b.emit(code, like(x), contiguous={"contiguous_format": True, "channels_last": False}.get(layout))

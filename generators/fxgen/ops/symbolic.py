@@ -1,0 +1,132 @@
+"""Size arithmetic, data-dependent sizes, runtime checks and control flow."""
+
+from typing import Any
+
+from fxgen import dtypes as dt
+from fxgen.builder import Builder, Misfit, Value
+from fxgen.calls import holds
+from fxgen.ops.pointwise import promoted
+from fxgen.ops.spelling import like, rules
+from fxgen.program import Type
+from fxgen.sizes import floor_div, is_static, normal, product, symbol, symbols_in, with_dim
+
+_DATA: dict[str, Any] = {"needs": ("data_dependent",)}
+
+
+def _number(b: Builder, kinds: tuple[str, ...] = ("int",)) -> Value:
+    return b.pick(lambda n: n.scalar and n.dtype in kinds, None, 1)
+
+
+@rules("size", "size", "sym_size shape getattr", data_sized=True, weight=2)
+def _size(b: Builder, name: str) -> None:
+    x = b.tensor(rank=(1, 5))
+    dim = b.dim(x, where=lambda dim: not is_static(x.shape[dim]) or all(map(is_static, x.shape)))
+    code = b.choose("spelling", ["{}.shape[{}]", "{}.size({})"]).format(x, dim)
+    b.emit(code, Type(None, "int", x.shape[dim]))
+
+
+@rules("numel", "size", "sym_numel", weight=0.5)
+def _numel(b: Builder, name: str) -> None:
+    x = b.tensor()
+    b.emit(f"{x}.numel()", Type(None, "int", product(x.shape)))
+
+
+_FORMULAS = {
+    "{0} + 1": lambda n, m: n + 1,
+    "{0} * 2": lambda n, m: n * 2,
+    "{0} // 2": lambda n, m: floor_div(n, 2),
+    "{0} + {1}": lambda n, m: n + m,
+    "{0} * {1}": lambda n, m: n * m,
+    "({0} + 1) // 2": lambda n, m: floor_div(n + 1, 2),
+    "{0} // 2 * 2": lambda n, m: floor_div(n, 2) * 2,
+}
+
+
+@rules("size_arithmetic", "size", "floordiv")
+def _size_arithmetic(b: Builder, name: str) -> None:
+    n, formula = _number(b), b.choose("formula", list(_FORMULAS))
+    m = _number(b) if "{1}" in formula else n
+    b.emit(formula.format(n, m), Type(None, "int", normal(_FORMULAS[formula](n.expr, m.expr))))
+
+
+@rules("scale_by_size", "size", "sym_size", data_sized=True, weight=1.5)
+def _scale(b: Builder, name: str) -> None:
+    n, x = _number(b, ("int", "float")), b.tensor(dt.NUMBERS)
+    sign = b.choose("sign", "*+/-")
+    b.emit(f"{x} {sign} {n}", like(x, dt.floating(promoted(x, n)) if sign == "/" else promoted(x, n)))
+
+
+@rules("sized_constructor", "size", "sym_size", weight=1.5)
+def _sized(b: Builder, name: str) -> None:
+    n = _number(b)
+    options = {"ones({}": (n.expr,), "zeros({}, 2": (n.expr, 2), "arange({}": (n.expr,)}
+    spelling = b.choose("spelling", list(options))
+    b.emit(
+        f"torch.{spelling.format(n)}$device)", Type(options[spelling], "int64" if "arange" in spelling else "float32")
+    )
+
+
+@rules("item", "data", "_local_scalar_dense", weight=2, **_DATA)
+def _item(b: Builder, name: str) -> None:
+    kind = b.choose("kind", ["int", "int", "int", "float"])
+    # An element of a vector: symbolic tracing takes a 0-d integer input for a size.
+    source = b.control("int64" if kind == "int" else "float32")
+    b.emit(f"{source}[0].item()", Type(None, kind, symbol(f"u{source.id}")))
+
+
+@rules("nonzero", "data", **_DATA)
+def _nonzero(b: Builder, name: str) -> None:
+    controlled = b.choose("controlled", [True, False])
+    x = b.control("bool") if controlled else b.tensor(rank=(1, 3))
+    count = symbol(f"u{x.id if controlled else b.result_id()}")
+    b.emit(f"{x}.nonzero()", Type((count, x.rank), "int64"), contiguous=False)
+
+
+@rules("masked_select", "data", "index getitem", **_DATA)
+def _masked_select(b: Builder, name: str) -> None:
+    x = b.tensor(rank=(1, 4))
+    way = b.choose("way", ["{0}[{0} > 0]", "{0}[{1}]", "{0}.masked_select({1})", "rows"])
+    mask = b.shaped(x.shape[:1] if way == "rows" else x.shape, "bool") if way != "{0}[{0} > 0]" else None
+    count = symbol(f"u{b.result_id()}")
+    shape = with_dim(x.shape, 0, count) if way == "rows" else (count,)
+    b.emit(way.replace("rows", "{0}[{1}]").format(x, mask), Type(shape, x.dtype), contiguous=False)
+
+
+_CONDITIONS = {
+    "int": [
+        "{0} >= {k}", "{0} <= {k}", "{0} > {k}", "{0} < {k}", "{0} != {k}", "{0} == {k}", "{0} >= {k}", "{0} <= {k}",
+        "{0} % 2 == 0", "{0} % 2 == 1", "{0} % 3 != 0", "{0} // 2 <= {k}", "{0} / 2 > 1.2", "{0} * {0} <= 16",
+        "{0} <= {1}", "{0} != {1}", "{0} == {1}", "{0} + {1} <= 9", "({0} < 2) | ({0} > {k})",
+        "({0} > 0) & ({0} <= {k})",
+    ],
+    "float": ["{0} >= {k}", "{0} < {k}", "{0} > {k}", "{0} <= {k}", "{0} * 2 != 2.0"],
+}  # fmt: skip
+_BOUNDS = {"int": [2, 1, 3, 4, 5, 6, 0], "float": [0.0, 1.0, -1.0, 2.0]}
+
+
+def _known(b: Builder, n: Value) -> bool:
+    """Whether the inputs decide its value, so that a condition on it can be made to hold or fail."""
+    return n.scalar and all(name in b.bindings for name in symbols_in(n.expr))
+
+
+@rules("check", "data", "_check _assert_scalar _assert sym_constrain_range_for_size ge le", weight=2, **_DATA)
+def _check(b: Builder, name: str) -> None:
+    n = b.pick(lambda n: _known(b, n) and not is_static(n.expr), None, 1)
+    template = b.choose("condition", _CONDITIONS[n.dtype])
+    m = b.pick(lambda m: _known(b, m) and m.dtype == "int" and m is not n, None, 1) if "{1}" in template else n
+    meanings = [f"({value.expr})".replace("floor", "math.floor") for value in (n, m)]
+    bound = b.choose("bound", [k for k in _BOUNDS[n.dtype] if holds(template.format(*meanings, k=k), b.bindings)])
+    b.emit(f"torch._check({template.format(n, m, k=bound)})", condition=template.format(*meanings, k=bound))
+
+
+_BRANCHES = ["t + 1", "t * 2", "t.sin()", "-(-t)", "t.relu() * 1", "t - t.mean()"]
+
+
+@rules("cond", "control", "higher_order", weight=0.4, **_DATA)
+def _cond(b: Builder, name: str) -> None:
+    x = b.tensor(dt.WIDE, (1, 3), lambda x: x.contiguous)
+    if x.base != x.id:
+        raise Misfit
+    flag = b.control("int64")
+    first, second = b.choose("first", _BRANCHES), b.choose("second", _BRANCHES[::-1])
+    b.emit(f"torch.cond({flag}[0] > 3, lambda t: {first}, lambda t: {second}, ({x},))", like(x))

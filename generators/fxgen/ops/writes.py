@@ -1,0 +1,95 @@
+"""In-place operators."""
+
+from typing import Any
+
+from fxgen import dtypes as dt
+from fxgen.builder import Builder, Value
+from fxgen.ops.indexing import subscript
+from fxgen.ops.pointwise import scalar
+from fxgen.ops.spelling import OMIT, Code, keywords, like, rules, text
+
+_WRITES: dict[str, Any] = {"needs": ("mutation",)}
+_AUGMENTED = {"add_": "+=", "sub_": "-=", "mul_": "*=", "div_": "/="}
+
+
+def _target(b: Builder, dtypes: tuple[str, ...], least_rank: int = 0) -> Value:
+    return b.tensor(dtypes, (least_rank, 5), lambda x: x.writable)
+
+
+def _detached(b: Builder, x: Value, source: Value) -> Any:
+    """State that took on autograd history could be neither copied nor captured."""
+    return Code(f"{source}.detach()") if source.grad and x.base in b.leaves else source
+
+
+def _source(b: Builder, x: Value, dtypes: tuple[str, ...] | None = None) -> Any:
+    # Torch rejects a source that overlaps the target.
+    return _detached(b, x, b.partner(x, dtypes, grows=False, where=lambda y: y.base != x.base))
+
+
+def _write(b: Builder, code: str, x: Value) -> None:
+    """A call that returns its target: sometimes the result is named, sometimes the old name is read again."""
+    results = [like(x)] * b.choose("named", [False, True])
+    b.emit(code, *results, view_of=x, writes=x, contiguous=x.contiguous)
+
+
+@rules("add_ sub_ mul_ div_", "write", weight=2, **_WRITES)
+def _arithmetic(b: Builder, name: str) -> None:
+    x = _target(b, dt.FLOATS if name == "div_" else dt.NUMBERS)
+    with_scalar = b.choose("with_scalar", [True, False])
+    y = scalar(b, x.dtype) if with_scalar else _source(b, x, dt.FLOATS if x.dtype in dt.FLOATS else None)
+    if x.id not in b.leaves and b.choose("augmented", [False, False, True]):
+        b.emit(f"{x} {_AUGMENTED[name]} {text(y)}", writes=x)
+        return
+    alpha = b.choose("alpha", [OMIT] * 5 + [2]) if name in ("add_", "sub_") else OMIT
+    _write(b, f"{x}.{name}({text(y)}{keywords(alpha=alpha)})", x)
+
+
+@rules("relu_ neg_ abs_ zero_ sigmoid_ tanh_ exp_", "write", weight=0.7, **_WRITES)
+def _unary(b: Builder, name: str) -> None:
+    x = _target(b, dt.FLOATS if name in ("sigmoid_", "tanh_", "exp_") else dt.NUMBERS)
+    flagged = name == "relu_" and b.choose("flagged", [False, True])
+    _write(b, f"F.relu({x}, inplace=True)" if flagged else f"{x}.{name}()", x)
+
+
+@rules("clamp_ fill_", "write", **_WRITES)
+def _with_scalar(b: Builder, name: str) -> None:
+    x = _target(b, dt.NUMBERS)
+    _write(b, f"{x}.{name}({'min=' * (name == 'clamp_')}{text(scalar(b, x.dtype))})", x)
+
+
+@rules("copy_", "write", weight=1.5, **_WRITES)
+def _copy(b: Builder, name: str) -> None:
+    x = _target(b, dt.ALL)
+    _write(b, f"{x}.copy_({text(_source(b, x, dt.ALL))})", x)
+
+
+@rules("masked_fill_", "write", weight=0.6, **_WRITES)
+def _masked_fill(b: Builder, name: str) -> None:
+    x = _target(b, dt.NUMBERS)
+    _write(b, f"{x}.masked_fill_({text(_source(b, x, dt.BOOL))}, {text(scalar(b, x.dtype))})", x)
+
+
+@rules("setitem", "write", "copy_ fill_ select_scatter slice_scatter", weight=2, **_WRITES)
+def _setitem(b: Builder, name: str) -> None:
+    x = _target(b, dt.ALL, 1)
+    place, shape = subscript(b, x, b.choose("by_slice", [False, True]))
+    part = Value(x.id, shape, x.dtype, x.base)
+    value = scalar(b, x.dtype) if b.choose("with_scalar", [True, False]) else _source(b, part)
+    b.emit(f"{place} = {text(value)}", writes=x)
+
+
+@rules("add_out", "write", "add out", weight=0.4, **_WRITES)
+def _out(b: Builder, name: str) -> None:
+    out = b.tensor(dt.NUMBERS, where=lambda x: x.writable and not x.grad)
+    x = b.pick(
+        lambda x: not (x.scalar or x.grad) and x.base != out.base and (x.shape, x.dtype) == (out.shape, out.dtype),
+        lambda: b.fresh(out.shape, out.dtype, 0),
+        0.7,
+    )
+    _write(b, f"torch.add({x}, 1, out={out})", out)
+
+
+@rules("uniform_ normal_", "write", weight=0.4, needs=("mutation", "randomness"))
+def _random(b: Builder, name: str) -> None:
+    x = _target(b, dt.FLOATS)
+    _write(b, f"{x}.{name}()", x)

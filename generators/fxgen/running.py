@@ -1,0 +1,70 @@
+"""Executing a program's source."""
+
+import linecache
+import operator
+import warnings
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from itertools import count
+from typing import Any
+
+import torch
+
+from fxgen import contents
+from fxgen.emission import graph_source
+from fxgen.program import Program
+from fxgen.rendering import classes, imports
+
+_serial = count()
+_registered: deque[str] = deque()
+
+
+@lru_cache(maxsize=32)
+def base_namespace(import_lines: str) -> dict[str, Any]:
+    namespace = {"__name__": "fxgen_program", "tensor": contents.tensor, "layer": contents.layer, "operator": operator}
+    exec(import_lines, namespace)
+    return namespace
+
+
+def _namespace(program: Program, device: str) -> dict[str, Any]:
+    if device not in program._compiled:
+        source, filename = classes(program, device), f"<program {next(_serial)}>"
+        # Tracebacks and tracers show source lines; only recent programs keep theirs, so memory stays flat.
+        linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
+        _registered.append(filename)
+        if len(_registered) > 256:
+            linecache.cache.pop(_registered.popleft(), None)
+        program._compiled[device] = dict(base_namespace(imports(program)))
+        exec(compile(source, filename, "exec"), program._compiled[device])
+    return program._compiled[device]
+
+
+def instantiate(program: Program, device: str) -> torch.nn.Module:
+    # Layer constructors draw from the global generator before their weights are overwritten.
+    state = torch.get_rng_state()
+    try:
+        return _namespace(program, device)["Net"]()
+    finally:
+        torch.set_rng_state(state)
+
+
+def emit(program: Program, device: str) -> torch.fx.GraphModule:
+    namespace = _namespace(program, device)
+    if "emit" not in namespace:
+        exec(graph_source(program, device), namespace)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return namespace["emit"](instantiate(program, device))
+
+
+@contextmanager
+def plain_cond() -> Iterator[None]:
+    """Runs `torch.cond` as the `if` that it is documented to be. Torch's eager one compiles both branches first."""
+    original = torch.cond
+    torch.cond = lambda pred, true_fn, false_fn, operands=(): (true_fn if pred else false_fn)(*operands)  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        torch.cond = original

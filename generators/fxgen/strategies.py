@@ -1,0 +1,134 @@
+"""The Hypothesis strategies."""
+
+import random
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import torch
+from hypothesis import strategies as st
+from hypothesis.errors import InvalidArgument
+
+from fxgen import dtypes as dt
+from fxgen.builder import Settings
+from fxgen.calls import Call, draw_call
+from fxgen.custom import Op, dtype_names
+from fxgen.generation import NO_FOCUS, Focus, generate
+from fxgen.ops import TABLE
+from fxgen.program import Inputs, Program
+
+MOST_OPS = 1000
+_SEEDS = st.integers(0, 2**32 - 1)
+_MOVES = st.characters(min_codepoint=0x4E00, max_codepoint=0x9FFF)
+
+
+def make_settings(
+    min_ops: int = 1,
+    max_ops: int = 20,
+    ops: Collection[str] | None = None,
+    extra_ops: Sequence[Op] = (),
+    dtypes: Sequence[torch.dtype] | None = None,
+    **features: bool,
+) -> Settings:
+    if not 1 <= min_ops <= max_ops <= MOST_OPS:
+        raise InvalidArgument(f"need 1 <= min_ops <= max_ops <= {MOST_OPS}; got {min_ops} and {max_ops}")
+    if isinstance(ops, str):
+        raise InvalidArgument(f"ops takes a list of names, such as [{ops!r}]")
+    for name in ops or ():
+        if name not in TABLE:
+            near = "".join(f" Did you mean {match!r}?" for match in get_close_matches(str(name), TABLE, 1))
+            raise InvalidArgument(f"unknown operator {name!r}.{near} fxgen.operators() lists them all.")
+    if not all(isinstance(op, Op) for op in extra_ops):
+        raise InvalidArgument(f"extra_ops takes fxgen.Op objects; got {extra_ops!r}")
+    rules = {name: rule for name, rule in TABLE.items() if ops is None or name in ops}
+    rules = {name: rule for name, rule in rules.items() if all(features.get(need, True) for need in rule.needs)}
+    rules |= {
+        f"{op._rule.name}{index}": op._rule._replace(name=f"{op._rule.name}{index}")
+        for index, op in enumerate(extra_ops)
+    }
+    if not rules:
+        raise InvalidArgument("no operator is left to generate")
+    return Settings(rules, min_ops, max_ops, dt.ALL if dtypes is None else dtype_names(dtypes), **features)
+
+
+def strategy_for(settings: Settings, focus: Focus = NO_FOCUS) -> st.SearchStrategy[Program]:
+    # One character a move. Hypothesis shrinks a string by deleting characters, as it would a list; but it fills a run
+    # with near copies of each list that it draws, and a string it leaves alone.
+    least = max(1, settings.min_ops // 2)
+    moves = st.text(_MOVES, min_size=least, max_size=max(least, settings.max_ops))
+    strategy = st.tuples(_SEEDS, moves).map(lambda drawn: generate(settings, drawn[0], map(ord, drawn[1]), focus))
+    strategy._fxgen_settings = settings  # type: ignore[attr-defined]
+    return strategy
+
+
+def settings_of(strategy: Any) -> Settings | None:
+    """The settings behind a `programs()` strategy; None once it has been mapped or filtered."""
+    return vars(strategy).get("_fxgen_settings")
+
+
+def operators() -> list[str]:
+    """The names that `programs(ops=...)` takes. Capitalised ones are `nn` layers."""
+    return sorted(TABLE)
+
+
+def programs(
+    min_ops: int = 1,
+    max_ops: int = 20,
+    *,
+    ops: Collection[str] | None = None,
+    extra_ops: Sequence[Op] = (),
+    dtypes: Sequence[torch.dtype] | None = None,
+    symbolic: bool = True,
+    mutation: bool = True,
+    randomness: bool = True,
+    data_dependent: bool = True,
+) -> st.SearchStrategy[Program]:
+    """Programs that are valid by construction.
+
+    Args:
+        min_ops, max_ops: bounds on the number of operators.
+        ops: the built-in operators to use, by name; all by default.
+        extra_ops: your own operators.
+        dtypes: the dtypes of inputs, weights and casts. Masks and indices keep theirs.
+        symbolic: whether input sizes may be symbolic.
+        mutation: whether a program may write to tensors.
+        randomness: whether it may draw random numbers.
+        data_dependent: whether it may use `item`, `nonzero`, masks, `torch._check` and `torch.cond`.
+    """
+    features = {"symbolic": symbolic, "mutation": mutation, "randomness": randomness, "data_dependent": data_dependent}
+    return strategy_for(make_settings(min_ops, max_ops, ops, extra_ops, dtypes, **features))
+
+
+def modules(*, device: str = "cpu", **options: Any) -> st.SearchStrategy[tuple[torch.nn.Module, Inputs]]:
+    """(module, example inputs) pairs. Takes the options of `programs`."""
+    return programs(**options).map(lambda program: (program.module(device), program.example(device)))
+
+
+def graphs(
+    *, symbolic: bool = False, device: str = "cpu", **options: Any
+) -> st.SearchStrategy[tuple[torch.fx.GraphModule, Inputs]]:
+    """(torch-level FX graph, example inputs) pairs. Takes the options of `programs`.
+
+    With `symbolic`, nodes have `meta["val"]` with SymInt sizes, and `graph.shape_env` is their ShapeEnv.
+    """
+
+    def build(program: Program) -> tuple[torch.fx.GraphModule, Inputs]:
+        from fxgen.annotation import annotated
+
+        return annotated(program, device) if symbolic else program.graph(device), program.example(device)
+
+    return programs(symbolic=symbolic, **options).map(build)
+
+
+def inputs(program: Program, *, valid: bool = True, device: str = "cpu") -> st.SearchStrategy[Inputs]:
+    """Inputs at other sizes and values. With `valid=False`, ones that break a `torch._check`; there may be none."""
+    if not isinstance(program, Program):
+        raise InvalidArgument(f"inputs() takes a Program from fxgen.programs(); got {type(program).__name__}")
+
+    def call(seed: int) -> Call | None:
+        return draw_call(program, random.Random(seed), smallest=0 if seed % 4 == 1 else 2, valid=valid)
+
+    fallback = next((found for seed in range(8) if (found := call(seed))), None)
+    if fallback is None:
+        return st.nothing()
+    return _SEEDS.map(lambda seed: (call(seed) or fallback).inputs(program, device))

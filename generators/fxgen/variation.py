@@ -1,0 +1,292 @@
+"""Small changes to a program. Its steps are replayed through their rules, so the result is valid again."""
+
+import ast
+import random
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from fxgen import dtypes as dt
+from fxgen.builder import ANY_OPERAND, Builder, Misfit, Settings, Value
+from fxgen.contents import LAYOUTS
+from fxgen.generation import NO_FOCUS, Focus, Generator, assemble, unused
+from fxgen.idioms import repeat, write_to
+from fxgen.program import WEIGHT_KINDS, Leaf, Program, Step, Type
+from fxgen.sizes import INPUT_SYMBOLS, depends_on_data, is_static, symbol
+
+# Runs before the step at a position. It may give values that later steps should read in place of others.
+Insertion = Callable[[Builder], Mapping[int, int] | None]
+
+
+def _scalars(program: Program) -> list[Any]:
+    found = []
+    for text in (text for step in program.steps for name, text in step.choices if name in ("scalar", "value")):
+        with suppress(ValueError):
+            found.append(ast.literal_eval(text))
+    return [value for value in found if type(value) in (int, float)]
+
+
+def rebuild(
+    program: Program,
+    settings: Settings,
+    rng: random.Random,
+    insertions: Mapping[int, Insertion] | None = None,
+    keep_new: bool = True,
+) -> Program:
+    """Replays an edited program. With `keep_new`, values that the edit left unread become outputs."""
+    b = Builder(settings, rng, dict(zip(INPUT_SYMBOLS, (3, 4, 2))) | dict(program.bindings), program.training)
+    b.next_id, b.scalars = max(program._types(), default=-1) + 1, _scalars(program)
+    for leaf in program.leaves:
+        b.add_leaf(leaf)
+    b.size_pool = [size for leaf in program.leaves for size in leaf.type.shape or ()] + [2, 3]
+    moved: dict[int, int] = {}
+    for position, step in enumerate([*program.steps, None]):
+        with suppress(Misfit):
+            if insertions and position in insertions:
+                b.scope = step.scope if step else ""
+                moved |= insertions[position](b) or {}
+        with suppress(Misfit):
+            if step:
+                b.replay(replace(step, operands=tuple(moved.get(value, value) for value in step.operands)))
+    outputs = [moved.get(value, value) for value in program.outputs]
+    if keep_new:
+        read = {value for step in program.steps for value in step.reads}
+        dead = {value for step in program.steps for value in step.ids} - read
+        outputs += [value for value in unused(b) if value not in outputs and value not in dead]
+    return assemble(b, outputs, program.container, program.imports)
+
+
+def with_step(program: Program, position: int, *steps: Step) -> Program:
+    return replace(program, steps=(*program.steps[:position], *steps, *program.steps[position + 1 :]))
+
+
+def with_leaves(program: Program, change: Callable[[Leaf], Leaf | None]) -> Program:
+    """`change` applied to the tensor leaves; None keeps a leaf as it is."""
+    leaves = (
+        leaf if leaf.kind == "layer" or leaf.fill == "control" else change(leaf) or leaf for leaf in program.leaves
+    )
+    return replace(program, leaves=tuple(map(_consistent, leaves)))
+
+
+def _consistent(leaf: Leaf) -> Leaf:
+    if not all(map(is_static, leaf.type.shape or ())):
+        leaf = replace(leaf, kind="input")
+    if leaf.kind == "parameter" and leaf.type.dtype not in dt.FLOATS:
+        leaf = replace(leaf, kind="buffer")
+    if leaf.kind != "input" and leaf.layout not in LAYOUTS[:2]:
+        leaf = replace(leaf, layout=LAYOUTS[0])
+    return leaf
+
+
+def resized(leaf: Leaf, change: Callable[[Any], Any]) -> Leaf:
+    return replace(leaf, type=Type(tuple(map(change, leaf.type.shape or ())), leaf.type.dtype))
+
+
+class _Edit:
+    """One random edit, at one step of a program. Each method named in `_EDITS` is a kind of edit."""
+
+    def __init__(self, program: Program, settings: Settings, rng: random.Random, focus: Focus) -> None:
+        self.program, self.settings, self.rng, self.focus = program, settings, rng, focus
+        weights = [4 if step.op in focus.ops else 1 for step in program.steps]
+        self.position = rng.choices(range(len(weights)), weights)[0]
+        self.step = program.steps[self.position]
+        tensors = [leaf for leaf in program.leaves if leaf.kind != "layer" and leaf.fill != "control"]
+        near = [leaf for leaf in tensors if leaf.id in self.step.operands]
+        self.leaf = rng.choice(near * 2 + tensors) if tensors else Leaf(ANY_OPERAND, "input", Type((), "float32"))
+
+    def done(self, program: Program, insertions: Mapping[int, Insertion] | None = None) -> Program:
+        return rebuild(program, self.settings, self.rng, insertions)
+
+    def change_step(self, **changes: Any) -> Program:
+        return self.done(with_step(self.program, self.position, replace(self.step, **changes)))
+
+    def change_leaves(self, change: Callable[[Leaf], Leaf], alone: float) -> Program:
+        lone = self.rng.random() < alone
+        return self.done(
+            with_leaves(self.program, lambda leaf: None if lone and leaf is not self.leaf else change(leaf))
+        )
+
+    def insert(self, action: Callable[[Generator, Value], Mapping[int, int] | None], late: float = 0.0) -> Program:
+        """Acts on the step's result just after it, or on an operand just before or after it."""
+        on_result = self.step.ids and (not self.step.operands or self.rng.random() < 0.6)
+        target = self.rng.choice(self.step.ids if on_result else self.step.operands or [ANY_OPERAND])
+        position = self.position + bool(on_result or self.rng.random() < 0.5)
+        if self.rng.random() < late:
+            position = self.rng.randint(position, len(self.program.steps))
+
+        def insertion(b: Builder) -> Mapping[int, int] | None:
+            if target not in b.values or not b.is_free(b.values[target]):
+                raise Misfit
+            return action(Generator(b, self.focus), b.values[target])
+
+        return self.done(self.program, {position: insertion})
+
+    def redraw_choice(self) -> Program:
+        spelling = ("form", "by_position", "infix", "spread", "spelling")
+        names = [name for name, _ in self.step.choices for _ in range(1 if name in spelling else 4)]
+        dropped = self.rng.sample(names, min(len(names), self.rng.choice([1, 1, 2])))
+        return self.change_step(choices=tuple(item for item in self.step.choices if item[0] not in dropped))
+
+    def swap_operator(self) -> Program:
+        rules, stem = self.settings.rules, self.step.op.partition("#")[0]
+        family = rules[stem].family if stem in rules else ""
+        kin = [name for name, rule in rules.items() if rule.family == family and "#" not in name]
+        names = self.rng.choice([kin, [stem] * (stem in rules and stem != self.step.op) or kin, self.focus.ops])
+        return self.change_step(op=self.rng.choice(names or [self.step.op]))
+
+    def rewire(self) -> Program:
+        operands = list(self.step.operands) or [ANY_OPERAND]
+        others = [
+            *operands,
+            ANY_OPERAND,
+            *(value for step in self.program.steps[: self.position] for value in step.ids),
+        ]
+        operands[self.rng.randrange(len(operands))] = self.rng.choice(others)
+        return self.change_step(operands=tuple(operands if self.rng.random() < 0.7 else self.step.operands[::-1]))
+
+    def delete(self) -> Program:
+        return self.done(bypassed(self.program, self.position))
+
+    def trim(self) -> Program:
+        """Only the step's neighbourhood: a smaller program is quicker, and its next edits land where they matter."""
+        start, stop = max(self.position - self.rng.randint(0, 3), 0), self.position + self.rng.randint(1, 4)
+        return self.done(cut_out(cut_out(self.program, stop, len(self.program)), 0, start))
+
+    def expose(self) -> Program:
+        values = [*self.step.ids, *self.step.ids, *self.step.reads]
+        layers = {leaf.id for leaf in self.program.leaves if leaf.kind == "layer"}
+        extra = [value for value in self.rng.sample(values, min(len(values), 1)) if value not in layers]
+        return self.done(replace(self.program, outputs=(*self.program.outputs, *extra)))
+
+    def hide(self) -> Program:
+        hidden = self.rng.choice(self.program.outputs)
+        return self.done(replace(self.program, outputs=tuple(v for v in self.program.outputs if v != hidden)))
+
+    def second_user(self) -> Program:
+        return self.insert(lambda g, value: g.attempt(lambda: g.single(value)), late=0.5)  # type: ignore[func-returns-value]
+
+    def splice(self) -> Program:
+        def action(g: Generator, value: Value) -> Mapping[int, int]:
+            shy = ["neg", "transpose", "clone", "to", "t", "slice", "expand", "unsqueeze", "mul", "view", "contiguous"]
+            results = g.single(value) if g.rng.random() < 0.5 else g.builder.apply(g.rng.choice(shy), value)
+            return {value.id: result.id for result in results[:1]}
+
+        return self.insert(action)
+
+    def write(self) -> Program:
+        return self.insert(lambda g, value: write_to(g, value), late=0.6)  # type: ignore[func-returns-value]
+
+    def view_flat(self) -> Program:
+        """`view` fails on the wrong strides, which is how a changed layout shows."""
+        return self.insert(lambda g, value: g.attempt(lambda: g.builder.apply("view", value, way="flat")))  # type: ignore[func-returns-value]
+
+    def duplicate(self) -> Program:
+        return self.done(self.program, {self.position + 1: lambda b: repeat(Generator(b, self.focus), self.step)})  # type: ignore[func-returns-value]
+
+    def share(self) -> Program:
+        """The step again on another operand, so that its weights have a second user."""
+
+        def insertion(b: Builder) -> None:
+            first = b.values.get(self.step.operands[0]) if self.step.operands else None
+            if first is None or first.scalar:
+                raise Misfit
+            operands = (b.fresh(first.shape, first.dtype, 0).id, *self.step.operands[1:])
+            b.replay(Step(self.step.op, operands=operands, choices=self.step.choices))
+
+        return self.done(self.program, {self.rng.randint(self.position + 1, len(self.program.steps)): insertion})
+
+    def grow(self) -> Program:
+        return self.done(self.program, {self.position + 1: lambda b: Generator(b, self.focus).move()})  # type: ignore[func-returns-value]
+
+    def retype(self) -> Program:
+        old, new = self.leaf.type.dtype, self.rng.choice([*self.settings.dtypes, *self.settings.dtypes[:5]])
+
+        def change(leaf: Leaf) -> Leaf:
+            return replace(leaf, type=Type(leaf.type.shape, new)) if leaf.type.dtype == old else leaf
+
+        return self.change_leaves(change, alone=0.4)
+
+    def resize(self) -> Program:
+        shape = self.leaf.type.shape or (2,)
+        old = self.rng.choice(shape)
+        symbols = [symbol(name) for name in INPUT_SYMBOLS[:2]] * 2 * self.settings.symbolic
+        new = self.rng.choice([1, 1, 0, 2, 3, 4, 5, 6, *shape, *symbols])
+
+        def change(leaf: Leaf) -> Leaf:
+            if leaf.kind != "input" and not is_static(new):
+                return leaf
+            return resized(leaf, lambda size: new if size == old else size)
+
+        return self.change_leaves(change, alone=0.35)
+
+    def rerank(self) -> Program:
+        old = self.leaf.type.shape or ()
+        new = self.rng.choice([(), old[1:], (1, *old), (2, *old), (*old[:1], *old), old[::-1], (*old[:-1], 1)])[:4]
+
+        def change(leaf: Leaf) -> Leaf:
+            return replace(leaf, type=Type(new, leaf.type.dtype)) if leaf.type.shape == old else leaf
+
+        return self.change_leaves(change, alone=0.6)
+
+    def relayout(self) -> Program:
+        layout = self.rng.choice([*LAYOUTS, "transposed", "transposed"])
+        return self.change_leaves(lambda leaf: replace(leaf, layout=layout) if leaf.fill == "normal" else leaf, 0.6)
+
+    def rekind(self) -> Program:
+        kind = self.rng.choice(["input", *WEIGHT_KINDS])
+        fill = self.rng.choice(["normal"] * 3 + ["ties", "zeros", "ones"] * (kind != "input"))
+        return self.change_leaves(
+            lambda leaf: replace(leaf, kind=kind, fill=fill) if leaf.fill == "normal" else leaf, 1
+        )
+
+    def switch_mode(self) -> Program:
+        return self.done(replace(self.program, training=not self.program.training))
+
+
+_EDITS = {
+    _Edit.redraw_choice: 10, _Edit.swap_operator: 3, _Edit.rewire: 2, _Edit.delete: 2, _Edit.expose: 4, _Edit.hide: 1,
+    _Edit.second_user: 3, _Edit.splice: 4, _Edit.write: 4, _Edit.view_flat: 1, _Edit.duplicate: 2, _Edit.share: 1.5,
+    _Edit.grow: 2, _Edit.retype: 5, _Edit.resize: 4, _Edit.rerank: 3, _Edit.relayout: 2, _Edit.rekind: 1.5,
+    _Edit.switch_mode: 0.7, _Edit.trim: 4,
+}  # fmt: skip
+
+
+def bypassed(program: Program, position: int, operand: int = 0) -> Program:
+    """Without a step: what read its results reads one of its operands. Needs a rebuild."""
+    step = program.steps[position]
+    layers = {leaf.id for leaf in program.leaves if leaf.kind == "layer"}
+    sources = [value for value in step.operands[operand:] if value not in layers] or [ANY_OPERAND]
+    moved = dict.fromkeys(step.ids, sources[0])
+    steps = [replace(s, operands=tuple(moved.get(v, v) for v in s.operands)) for s in program.steps if s is not step]
+    return replace(program, steps=tuple(steps), outputs=tuple(moved.get(value, value) for value in program.outputs))
+
+
+def cut_out(program: Program, start: int, stop: int, kind: str = "input") -> Program:
+    """Without some steps: leaves stand in for their results, and what they read becomes an output."""
+    gone, rest = program.steps[start:stop], program.steps[:start] + program.steps[stop:]
+    made = {value for step in rest for value in step.ids}
+    still_read = {value for step in rest for value in step.operands}
+    leaves = [
+        Leaf(value, kind, type_, seed=value)
+        for step in gone
+        for value, type_ in step.results
+        if value in still_read and type_.shape is not None and not any(map(depends_on_data, type_.shape))
+    ]
+    outputs = [value for value in program.outputs if not any(value in step.ids for step in gone)]
+    outputs += [
+        value for step in gone for value in step.reads if value in made and value not in {*still_read, *outputs}
+    ]
+    return with_leaves(
+        replace(program, leaves=(*program.leaves, *leaves), steps=rest, outputs=tuple(outputs)), lambda _: None
+    )
+
+
+def vary(program: Program, settings: Settings, rng: random.Random, focus: Focus = NO_FOCUS) -> Program:
+    """The program after a few edits."""
+    for _ in range(rng.choice([1, 1, 2, 2, 3, 4])):
+        edit = rng.choices(list(_EDITS), list(_EDITS.values()))[0]
+        edited = edit(_Edit(program, settings, rng, focus)) if program.steps else program
+        if len(edited.steps) >= max(settings.min_ops, 1) and any(edited._inputs()):
+            program = edited
+    return program
