@@ -51,6 +51,15 @@ def test_python_values_become_literals():
     assert not gm.state_dict()
 
 
+@pytest.mark.parametrize(("convert", "left"), [("double", ["double"]), ("float", ["mul", "float"])])
+def test_only_the_call_that_allocates_a_result_stays(convert, left):
+    assert calls(assert_sound(Net(lambda m, x: getattr(m.w.exp() * 2, convert)()), "fx")) == left
+
+
+def test_input_of_an_active_dropout_is_folded():
+    assert calls(assert_sound(Net(lambda m, x: F.dropout(m.w * 2, 0.5)), "fx")) == ["dropout"]
+
+
 def test_keeps_metadata_and_settles_data_dependent_sizes():
     gm = export(Net(lambda m, x: x.sum() + m.w.nonzero() * 2)).module()
     (before,) = (dict(node.meta) for node in gm.graph.nodes if node.name == "mul")

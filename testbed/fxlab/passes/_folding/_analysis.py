@@ -43,18 +43,31 @@ class Analysis:
         self.effects: dict[Node, Effects] = {}  # only the nodes that have any
         self.subgraphs: dict[Node, list[Analysis]] = {}
         self.consumed: set[Node] = set()  # results that their last reader overwrites, unseen by any other
+        self._private: set[Node] = set()  # the nodes that do so
         self.live: set[Node] = set()
-        self.first_write: dict[Node, int] = dict.fromkeys(overwritten, 0)  # position of the first writer
+        self.first_write: dict[Node, int] = {}  # position of the first writer
         self.escaping: set[Node] = set()  # results whose memory the caller may get
         self._find_effects()
         for node in pinned:
             self.effects[node] = self.effects.get(node, NO_EFFECTS)._replace(kind=Kind.EFFECT)
-        self._hide_private_writes()
-        self._trace_backwards()
+        self._overwritten = overwritten
+        self._follow_effects()
         self.written_state: list[Tensor] = [
             *(tensor for effects in self.effects.values() for tensor in effects.writes_state),
             *(tensor for node in self.first_write for tensor in tensors_of(self.attributes.get(node, ()))),
         ]
+
+    def mark_as_copies(self, nodes: Collection[Node]) -> None:
+        """Takes note that these nodes, which might have been views, are not."""
+        for node in nodes:
+            self.effects[node] = self.effects[node]._replace(aliases=())
+        self._follow_effects()
+
+    def _follow_effects(self) -> None:
+        self._trace_backwards()
+        while self._hide_private_writes():  # a hidden write can be dead, and its going can make another private
+            self._trace_backwards()
+        self.first_write.update(dict.fromkeys(self._overwritten, 0))
 
     def _find_effects(self) -> None:
         known = self.effects
@@ -149,7 +162,7 @@ class Analysis:
             writes_state=tuple(written_state),
         )
 
-    def _hide_private_writes(self) -> None:
+    def _hide_private_writes(self) -> bool:
         """`(w * 2).relu_()` is as good as functional: no other node can see the tensor change."""
         candidates = [
             (node, effects)
@@ -157,22 +170,25 @@ class Analysis:
             if len(effects.writes) == 1 and effects.aliases == effects.writes and effects.kind is Kind.PURE
         ]
         if not candidates:
-            return
-        position = {node: i for i, node in enumerate(self.nodes)}
-        views = Counter(base for effects in self.effects.values() for base in effects.aliases)
-        private: set[Node] = set()
+            return False
+        position = {node: i for i, node in enumerate(self.nodes) if node in self.live}
+        views = Counter(base for node in position for base in self.effects.get(node, NO_EFFECTS).aliases)
+        private, before = self._private, len(self._private)
         for node, effects in candidates:
             (base,) = effects.writes
             origin = self.effects.get(base, NO_EFFECTS)
             is_new = base.op.startswith("call_") and not origin.aliases and origin.kind is Kind.PURE
             is_unshared = (is_new or base in private) and views[base] == 1
-            if is_unshared and all(position[user] <= position[node] for user in base.users):
+            if is_unshared and all(position.get(user, 0) <= position[node] for user in base.users):
                 private.add(node)
                 self.consumed.add(base)
                 self.effects[node] = effects._replace(writes=())
+        return len(private) > before
 
     def _trace_backwards(self) -> None:
         live, first_write, escaping, known = self.live, self.first_write, self.escaping, self.effects
+        for found in (live, first_write, escaping):
+            found.clear()
         for position in range(len(self.nodes) - 1, -1, -1):
             node = self.nodes[position]
             effects = known.get(node)

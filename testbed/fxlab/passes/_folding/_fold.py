@@ -47,14 +47,16 @@ def fold_constants(
         max_bytes: No larger tensor is stored. Smaller results computed from it still are.
     """
     options = Options(constraint_fn, fold_constructors, max_bytes)
-    if not isinstance(gm, GraphModule | ExportedProgram):
+    if isinstance(gm, ExportedProgram):
+        plan = make_plan(analyse_program(gm), options, final=True)
+        buffers, removed_attributes = rewrite_program(gm, plan)
+    elif isinstance(gm, GraphModule):
+        plan = make_plan(Analysis(gm), options, final=True)
+        buffers, removed_attributes = _rewrite_module(gm, plan)
+    else:
         raise not_a_graph("fold_constants", gm)
-    is_program = isinstance(gm, ExportedProgram)
-    plan = make_plan(analyse_program(gm) if is_program else Analysis(gm), options, inline_scalars=True)
     evaluated = set(plan.evaluated)
     dead = tuple(node.name for node in plan.removed if node not in evaluated and node.op.startswith("call_"))
-    del evaluated
-    buffers, removed_attributes = rewrite_program(gm, plan) if is_program else _rewrite_module(gm, plan)
     return FoldResult(tuple(node.name for node in plan.evaluated), buffers, dead, tuple(removed_attributes))
 
 

@@ -63,7 +63,7 @@ def _is_standard(module: nn.Module) -> bool:
 def _draws_in_training(module: nn.Module) -> bool:
     if isinstance(module, nn.MultiheadAttention | nn.RNNBase):
         return module.dropout > 0
-    return isinstance(module, nn.RReLU) or (isinstance(module, _DropoutNd) and module.p > 0)
+    return isinstance(module, nn.RReLU) or (isinstance(module, _DropoutNd) and 0 < module.p < 1)
 
 
 def module_effects(node: Node, module: nn.Module, *, may_train: bool) -> Effects:
@@ -73,7 +73,8 @@ def module_effects(node: Node, module: nn.Module, *, may_train: bool) -> Effects
     parts = list(module.modules())
     if not all(map(_is_standard, parts)):
         return unknown_effects(node, tensors_of(module))
-    kind, written = Kind.PURE, []
+    kind = Kind.PURE
+    written: list[Tensor] = []
     for part in parts:
         training = part.training or may_train
         if isinstance(part, _ALWAYS_RANDOM) or (training and _draws_in_training(part)):
@@ -84,9 +85,11 @@ def module_effects(node: Node, module: nn.Module, *, may_train: bool) -> Effects
             written.append(part.weight)
     inputs = tuple(node.all_input_nodes)
     in_place = any(vars(part).get("inplace") for part in parts)
+    # Active dropout copies, but a module that can be switched to training can be switched back.
+    copies = isinstance(module, _DropoutNd) and module.training and module.p > 0 and not may_train
     return Effects(
         Kind.EFFECT if written else kind,
-        aliases=inputs if in_place or isinstance(module, _MAY_RETURN_INPUT) else (),
+        aliases=inputs if in_place or (isinstance(module, _MAY_RETURN_INPUT) and not copies) else (),
         writes=inputs if in_place else (),
         reads_state=tensors_of(module),
         writes_state=tuple(written),

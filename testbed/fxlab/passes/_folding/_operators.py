@@ -123,8 +123,12 @@ class _Signature:
             aliases = tuple(n for name in self.aliased for n in nodes_in(self.argument(node, name)))
             if "inplace" in self.parameters:
                 aliases = aliases or writes
-        rate = "p" if self.name.rstrip("_") in _DROPOUTS else "dropout_p"
-        draws = self.random and not self.is_off(node, "train", "training", "dropout", rate)
+        draws = self.random and not self.is_off(node, "train", "training", "dropout", "dropout_p")
+        if draws and self.name.rstrip("_") in _DROPOUTS:
+            rate = self.argument(node, "p")
+            draws = rate not in (0, 1)
+            if rate != 0 and not writes and len(node.all_input_nodes) == 1:  # surely active, so it copies
+                aliases = ()
         kind = Kind.EFFECT if draws else self.kind
         return Effects(kind, aliases, writes, is_sequence=self.returns_list and bool(aliases))
 

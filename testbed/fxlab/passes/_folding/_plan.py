@@ -51,9 +51,16 @@ class Plan:
         return tensors, {node: value for node, value in self.values.items() if node not in tensors}
 
 
-def make_plan(analysis: Analysis, options: Options, *, inline_scalars: bool) -> Plan:
+def make_plan(analysis: Analysis, options: Options, *, final: bool) -> Plan:
+    """A `final` plan is for weights that never change: scalars are to be literals, and what copies always will."""
     with plain_eager():
-        return _Planner(analysis, options, inline_scalars).run()
+        planner = _Planner(analysis, options, final)
+        plan = planner.run()
+        if not (final and planner.copies):
+            return plan
+        analysis.mark_as_copies(planner.copies)
+        del plan, planner
+        return _Planner(analysis, options, final).run()
 
 
 def _can_be_literal(node: Node, value: Any) -> bool:
@@ -93,16 +100,17 @@ class _Planner:
     and so goes on claiming its inputs.
     """
 
-    def __init__(self, analysis: Analysis, options: Options, inline_scalars: bool) -> None:
+    def __init__(self, analysis: Analysis, options: Options, final: bool) -> None:
         self.analysis = analysis
         self.options = options
-        self.inline_scalars = inline_scalars
+        self.final = final
         self.written = Memory(analysis.written_state)
         self.env: dict[Node, Any] = {}
         self.stored: dict[Node, Any] = {}
         self.unstored: set[Node] = set()
         self.claims: dict[Node, int] = {}
         self.gone: set[Node] = set()
+        self.copies: list[Node] = []  # taken for views, which kept their inputs from being stored
 
     def run(self) -> Plan:
         analysis, env, claims = self.analysis, self.env, self.claims
@@ -216,12 +224,20 @@ class _Planner:
         if node in analysis.first_write or node in analysis.consumed:
             return False
         if type(value) not in PLAIN_TENSORS:
-            return _is_scalar(value) and (not self.inline_scalars or _can_be_literal(node, value))
+            return _is_scalar(value) and (not self.final or _can_be_literal(node, value))
         if node in analysis.escaping or value.is_meta or value.is_nested:
             return False
         if value.layout is not torch.strided and not value.is_sparse:
             return False  # a module that held one couldn't be copied
         return self.options.max_bytes is None or bytes_held(value) <= self.options.max_bytes
+
+    def _copies_an_unstored_input(self, node: Node, value: Any) -> bool:
+        bases = self.analysis.effects.get(node, NO_EFFECTS).aliases
+        is_exposed = node in self.analysis.escaping or node in self.analysis.first_write
+        if not is_exposed or self.unstored.isdisjoint(bases):
+            return False
+        tensors = [self.env[base] for base in bases]
+        return all(type(t) in PLAIN_TENSORS for t in (value, *tensors)) and value not in Memory(tensors)
 
     def _settle(self, node: Node, value: Any, inputs: list[Node]) -> None:
         if not self.claims[node]:  # a check that passed
@@ -230,6 +246,8 @@ class _Planner:
             self.stored[node] = value
         else:
             self.unstored.add(node)
+            if self._copies_an_unstored_input(node, value):
+                self.copies.append(node)
             return
         claims, released = self.claims, list(inputs)
         while released:

@@ -94,7 +94,7 @@ def split_constants(
         raise not_a_graph("split_constants", gm)
     if isinstance(gm, SplitModule):
         return gm  # splitting again would take its constants for weights, and never refresh them
-    plan = make_plan(Analysis(gm, may_train=True), options, inline_scalars=False)
+    plan = make_plan(Analysis(gm, may_train=True), options, final=False)
     constant_nodes = _ancestors([*plan.values, *plan.checks])
     names = dict(zip(plan.values, fresh_attribute_names(gm)))
 
