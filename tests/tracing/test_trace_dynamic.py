@@ -10,6 +10,7 @@ import pytest
 import torch
 from torch import cond, nn
 from torch.nn import functional as F
+from torch.utils import _pytree as pytree
 
 from fxlab.tracing import GuardError, TraceError, TraceWarning, trace
 
@@ -78,6 +79,7 @@ DYNAMIC = {
     "cond on a size": lambda x: torch.cond(x.size(0) > 3, lambda: (x + 1, x * 2), lambda: (x - 1, x / 2)),
     "nested cond": lambda x: cond(x[0, 0] > 0, lambda t: cond(x.sum() > 0, t.sin, x.cos), torch.neg, (x * 2,)),
     "random cond": lambda x: cond(x.sum() > 0, torch.rand_like, torch.randn_like, (x,)) + torch.rand(1),
+    "compiled": lambda x: torch.compile(lambda t: t * t.size(0), backend="eager")(x),
     "unpacking": unpacked,
     "validation": validated,
     "write": written_through_view,
@@ -111,6 +113,7 @@ FROZEN = {
     "iteration": lambda x: sum(row for row in x),
     "parts": lambda x: sum(part.sum() for part in x.split(3)),
     "legacy constructor": lambda x: torch.Tensor(x.size(0), 2).zero_(),
+    "pytree": lambda x: pytree.tree_map(torch.sum, x.split(3)),
     "len": lambda x: x * len(x),
     "list index": lambda x: x * [1, 2, 3, 4, 5][x.size(0)],
     "list repeat": lambda x: torch.stack([x] * x.size(0)),
@@ -252,6 +255,17 @@ def test_torchscript_is_recorded_with_its_sizes_frozen():
 def test_python_randomness_warns(draw):
     with pytest.warns(TraceWarning, match="random numbers"):
         trace(lambda x: x * draw(), sample(2))
+
+
+def test_a_traced_value_inside_a_callback_is_guarded():
+    def function(x, step):
+        return torch.while_loop(lambda i, t: i < 3, lambda i, t: (i + 1, t + step), (torch.tensor(0), x))[1]
+
+    with pytest.warns(TraceWarning, match="callback"):
+        traced = trace(function, (torch.zeros(1), torch.ones(1)))
+    assert traced(torch.ones(1), torch.ones(1)) == 4
+    with pytest.raises(GuardError):
+        traced(torch.ones(1), torch.zeros(1))
 
 
 def test_vmap_is_refused():

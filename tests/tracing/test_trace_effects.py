@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
-from fxlab.tracing import TraceWarning, trace
+from fxlab.tracing import GuardError, TraceWarning, trace
 
 pytestmark = pytest.mark.filterwarnings("error::fxlab.tracing.TraceWarning")
 
@@ -58,8 +58,23 @@ def test_python_state_warns():
 
     module = Counter()
     with pytest.warns(TraceWarning, match="'rows'"):
-        trace(module, torch.ones(2))
+        traced = trace(module, torch.ones(2))
     assert type(module.rows) is int
+    assert traced(torch.ones(1)) == 2
+
+
+def test_python_state_that_the_program_reads_is_guarded():
+    class Stepper(nn.Module):
+        step = 0
+
+        def forward(self, x):
+            self.step += 1
+            return x * self.step
+
+    with pytest.warns(TraceWarning, match="'step'"):
+        traced = trace(Stepper(), torch.ones(2))
+    with pytest.raises(GuardError, match="'step'"):
+        traced(torch.ones(2))
 
 
 def test_state_outside_a_module_is_written_in_place_or_warns():

@@ -111,6 +111,7 @@ def test_results_keep_their_types():
     [
         ((lambda x: None, A), TraceError, "returned None"),
         ((lambda x: (), A), TraceError, "no output"),
+        ((nn.LazyLinear(1), A), TraceError, "once before tracing"),
         ((3, A), TypeError, "function or a module"),
         ((torch.sin, {"x": A}), TypeError, "go in kwargs"),
         ((torch.sin, (), [A]), TypeError, "kwargs must map"),

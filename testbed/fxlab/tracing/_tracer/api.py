@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import torch
 from torch import fx, nn
 
-from fxlab.tracing._tracer import _compat, hooks
+from fxlab.tracing._tracer import _compat, hooks, runtime
 from fxlab.tracing._tracer.calls import Calls
 from fxlab.tracing._tracer.errors import TraceError, TraceWarning
 from fxlab.tracing._tracer.inputs import Inputs
@@ -80,7 +80,8 @@ def _run(recorder: Recorder, program: Callable[..., Any], args: tuple, kwargs: d
     inputs = Inputs(recorder, program.forward if isinstance(program, nn.Module) else program, args, kwargs)
     calls = Calls(recorder)
     random_states = _random_states()
-    with hooks.installed(), _compat.without_compiler(), calls, _compat.dispatch_mode(calls.native):
+    with hooks.installed(), recorder.cleanup, calls, _compat.dispatch_mode(calls.native):
+        recorder.cleanup.enter_context(_compat.without_compiler())
         recorder.recording = True
         try:
             result = program(*inputs.args, **inputs.kwargs)
@@ -89,13 +90,23 @@ def _run(recorder: Recorder, program: Callable[..., Any], args: tuple, kwargs: d
     if result is None or (type(result) in (tuple, list, dict) and not result):
         name = getattr(program, "__qualname__", type(program).__name__)
         raise TraceError(f"{name} returned {result!r}, so the graph would have no output. Return what it computes")
+    _review_python_state(recorder, random_states)
+    inputs.write_back()
+    recorder.emit("output", "output", (recorder.argument(result),))
+
+
+def _review_python_state(recorder: Recorder, random_states: list[Any]) -> None:
+    """Looks for what the run changed outside the graph, which eager's next call would see."""
     if any(before != after for before, after in zip(random_states, _random_states())):
         recorder.warn("The program drew from Python's or NumPy's random numbers, which are constants in the graph")
     for target, line in recorder.outside_tensors.items():
         if recorder.attributes.is_abandoned(target):
             recorder.warnings[line, _ABANDONED] = None
-    inputs.write_back()
-    recorder.emit("output", "output", (recorder.argument(result),))
+    for (_, name), (module, before) in recorder.python_state.items():
+        after = plain(getattr(module, name, None))
+        if after != before and recorder.locator.program_reads(name):
+            # The graph holds for a state that the module has left, so this guard fails on every call.
+            recorder.call(runtime.guard, repr(after), repr(before), f"attribute {name!r}, which the program changes,")
 
 
 def _random_states() -> list[Any]:

@@ -15,6 +15,7 @@ from fxlab.tracing._tracer import _compat, runtime
 from fxlab.tracing._tracer.attributes import join
 from fxlab.tracing._tracer.branches import record_cond
 from fxlab.tracing._tracer.calls import Callee, Kind, record
+from fxlab.tracing._tracer.errors import TraceError
 from fxlab.tracing._tracer.functions import function_attribute
 from fxlab.tracing._tracer.recorder import LITERALS, Recorder, current
 from fxlab.tracing._tracer.stand_ins import STAND_INS, leaves, plain
@@ -26,6 +27,8 @@ _MISSING = object()
 
 
 def _call_module(recorder: Recorder, original: Original, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(module, nn.modules.lazy.LazyModuleMixin) and hasattr(module, "_initialize_hook"):
+        raise TraceError(f"{type(module).__name__} makes its weights on its first call. Call it once before tracing")
     before = recorder.scope, recorder.module_stack, recorder.running_modules
     path = recorder.attributes.path_from(recorder.running_modules, module)
     if path:
@@ -67,6 +70,8 @@ def _set_attribute(
         if not isinstance(new, torch.Tensor):
             if not (type(new) is type(old) and type(new) in (*LITERALS, float) and new == old):
                 recorder.warn(f"The graph doesn't repeat the assignment to {name!r}, which isn't a tensor")
+                if isinstance(old, (int, float, str)):
+                    recorder.python_state.setdefault((id(module), name), (module, plain(old)))
             return
         if not isinstance(old, torch.Tensor):
             recorder.warn(
@@ -144,11 +149,20 @@ def _unrecorded(recorder: Recorder, original: Original, *args: Any) -> Any:
         return original(*args)
 
 
+def _compile(recorder: Recorder, original: Original, *args: Any, **kwargs: Any) -> Any:
+    with recorder.suspended():
+        compiled = original(*args, **kwargs)
+        recorder.cleanup.enter_context(_compat.without_compiler())  # this call may be the one that loaded dynamo
+        return compiled
+
+
+_SETTINGS = (torch.manual_seed, torch.get_rng_state, torch.set_rng_state, torch.set_default_dtype)
 _HANDLERS: list[tuple[Any, Handler]] = [
     (nn.Module._call_impl, _call_module),
     (nn.Module.__setattr__, _set_attribute),
     (nn.Module.register_buffer, _set_attribute),
     (torch._check_with, _check),
+    (torch.compile, _compile),
     (torch.cond, lambda recorder, original, *args, **kwargs: record_cond(recorder, *args, **kwargs)),
     (torch.no_grad.__enter__, _enter_mode("no_grad", ())),
     (torch.enable_grad.__enter__, _enter_mode("enable_grad", ())),
@@ -157,7 +171,7 @@ _HANDLERS: list[tuple[Any, Handler]] = [
     (torch.set_grad_enabled.__init__, _enter_mode("set_grad_enabled", ())),  # it takes effect when made
     (torch.set_grad_enabled.__enter__, _unrecorded),
     *((mode.__exit__, _exit_mode) for mode in runtime.MODES.values()),
-    *((function, _as_one_node(function)) for function in (torch.manual_seed, torch.get_rng_state, torch.set_rng_state)),
+    *((function, _as_one_node(function)) for function in _SETTINGS),
 ]
 
 

@@ -3,6 +3,7 @@
 import enum
 import gc
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -16,22 +17,37 @@ _SHARED = (
     types.MethodType,
     types.BuiltinFunctionType,
     types.ModuleType,
+    types.FrameType,
     nn.Module,
     enum.Enum,
 )
 
 
-def holds_data(value: Any) -> bool:
-    """Whether a tensor or a stand-in is part of `value`."""
+def _data(value: Any, *, through_functions: bool) -> Iterator[Any]:
     pending, seen = [value], set()
     while pending:
         part = pending.pop()
+        if id(part) in seen:
+            continue
+        seen.add(id(part))
         if type(part) in STAND_INS or isinstance(part, torch.Tensor):
-            return True
-        if id(part) not in seen and not isinstance(part, _SHARED):
-            seen.add(id(part))
+            yield part
+        elif through_functions and isinstance(part, types.FunctionType):
+            pending += [*(part.__closure__ or ()), part.__defaults__, part.__kwdefaults__]
+        elif through_functions and isinstance(part, (types.MethodType, types.BuiltinMethodType)):
+            pending += [part.__self__, getattr(part, "__func__", None)]
+        elif not isinstance(part, _SHARED):
             pending += gc.get_referents(part)
-    return False
+
+
+def holds_data(value: Any) -> bool:
+    """Whether a tensor or a stand-in is part of `value`."""
+    return next(_data(value, through_functions=False), None) is not None
+
+
+def closed_over(value: Any) -> list[Any]:
+    """The tensors and stand-ins that the functions in `value` hold on to."""
+    return list(_data(value, through_functions=True))
 
 
 def parts(value: Any) -> tuple:
@@ -40,7 +56,3 @@ def parts(value: Any) -> tuple:
         return dict, (), None, [], list(value.items())
     make, args, state, items, pairs = (*value.__reduce_ex__(4), None, None, None)[:5]
     return make, args, state, list(items or ()), list(pairs or ())
-
-
-def closed_over(function: Any) -> list[Any]:
-    return gc.get_referents(*function.__closure__ or ()) if isinstance(function, types.FunctionType) else []

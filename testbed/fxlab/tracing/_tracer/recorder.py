@@ -5,7 +5,7 @@ import operator
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +16,7 @@ from fxlab.tracing._tracer import _compat, objects, runtime
 from fxlab.tracing._tracer.attributes import Attributes
 from fxlab.tracing._tracer.errors import TraceError
 from fxlab.tracing._tracer.source import Line, Locator
-from fxlab.tracing._tracer.stand_ins import NUMBER_TYPES, STAND_INS, Items, Number, leaves, plain
+from fxlab.tracing._tracer.stand_ins import NUMBER_TYPES, STAND_INS, Items, Number, Parts, leaves, plain
 
 LITERALS = frozenset(
     {int, bool, str, bytes, type(None), type(...), torch.dtype, torch.layout, torch.memory_format, torch.qscheme}
@@ -96,6 +96,8 @@ class Recorder:
         self.warnings: dict[tuple[Line, str], None] = {}
         self.holders: list[tuple[nn.Module, str]] = []  # attributes that the program gave a stand-in
         self.outside_tensors: dict[Any, Line] = {}  # globals and the like: their targets, and where each was first read
+        self.python_state: dict[tuple[int, str], tuple[nn.Module, Any]] = {}  # changed attributes' first values
+        self.cleanup = ExitStack()
         self.saw_stand_in = False
         self._sources: dict[int, tuple[Callable[[], Any], Source]] = {}
         self._numbers: list[weakref.ref[Number]] = []
@@ -201,7 +203,7 @@ class Recorder:
 
     def wrap_items(self, values: tuple, source: Source) -> Items:
         sources = [Item(source, index) for index in range(len(values))]
-        items = Items(map(self.wrap, values, sources))
+        items = (Items if type(values) is torch.Size else Parts)(map(self.wrap, values, sources))
         items.recorder, items.source = self, source
         # Tensors aren't kept as they came: `wrap` may have swapped one for an alias.
         items.value = values if type(values) is torch.Size else plain(tuple(tuple.__iter__(items)))
@@ -299,8 +301,8 @@ class Recorder:
             return self.query(kind, self.argument(tuple(value)))
         if kind is torch.Generator:
             self.warn("The graph shares this torch.Generator, and won't make or seed it again")
-        self.pin(objects.closed_over(value), "a value that a callback closes over")
         if not objects.holds_data(value):
+            self.pin(objects.closed_over(value), "a value that a callback closes over")
             return self.constant(value)
         if id(value) in self._rebuilding:
             raise TraceError(f"{self.locator.line()}: can't record a {kind.__name__} that contains itself")

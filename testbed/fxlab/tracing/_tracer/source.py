@@ -69,6 +69,16 @@ class _Code:
         index = self._index(offset) + ahead
         return self._instructions[index].opname == "UNPACK_SEQUENCE" and not self._is_caught(index)
 
+    def reads(self, attribute: str) -> bool:
+        """Whether the code reads the attribute anywhere but on the lines that assign it."""
+        if attribute not in self.code.co_names:
+            return False
+        lines: dict[str, set[Line]] = {"LOAD_ATTR": set(), "STORE_ATTR": set()}
+        for instruction in self._instructions:
+            if instruction.opname in lines and instruction.argval == attribute:
+                lines[instruction.opname].add(self.line(instruction.offset))
+        return bool(lines["LOAD_ATTR"] - lines["STORE_ATTR"])
+
     def raises_on_one_side(self, offset: int) -> bool:
         index = self._index(offset)
         while self._instructions[index].opname in _PART_OF_A_TEST:
@@ -143,6 +153,9 @@ class Locator:
                 return code.line(frame.f_lasti)
             frame = frame.f_back
         return self._code(innermost).line(innermost.f_lasti)
+
+    def program_reads(self, attribute: str) -> bool:
+        return any(code.reads(attribute) for code in self._codes.values() if code.code is not self._caller.f_code)
 
     def in_check(self) -> bool:
         """Whether the running test is an `assert` or an `if ...: raise`, so that its other outcome is an error."""

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from fxlab.tracing._tracer import runtime
 
@@ -82,7 +83,7 @@ class Number:
 
 class _Int(Number, torch.SymInt):  # type: ignore[misc]
     # With a torch function, the parser would take the `n` of `torch.zeros(n, 3)` for the whole size.
-    __torch_function__ = torch._C._disabled_torch_function_impl
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
 
 class _Float(Number, torch.SymFloat):  # type: ignore[misc]
@@ -148,7 +149,13 @@ class Items(tuple):
         return _derive(math.prod, self)
 
 
-STAND_INS = frozenset({Items, *NUMBER_TYPES.values()})
+class Parts(Items):
+    """Those that stand for a plain tuple, which pytree looks into; it takes a `torch.Size` for a leaf."""
+
+
+pytree.register_pytree_node(Parts, lambda parts: (list(parts), None), lambda items, _: tuple(items))
+
+STAND_INS = frozenset({Items, Parts, *NUMBER_TYPES.values()})
 
 
 def plain(value: Any) -> Any:
