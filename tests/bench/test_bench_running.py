@@ -1,7 +1,6 @@
 """Measuring, and `fxlab bench` on a user's pass. Nothing here depends on how long anything takes."""
 
 import io
-from dataclasses import replace
 
 import pytest
 import torch
@@ -13,44 +12,79 @@ from fxlab.bench import measure, results, runner, user
 from fxlab.bench.cases import Point, Trial
 from fxlab.bench.comparisons import SYSTEMS
 from fxlab.bench.results import Measurement, Run, Timing
-from fxlab.bench.user import TimedPass
-from fxlab.reporting.benchmarks import BenchmarkError, run_benchmarks
+from fxlab.errors import UsageError
+from fxlab.reporting.benchmarks import run_benchmarks
+from fxlab.subjects.loading import as_subject
+from fxlab.subjects.names import IRS
+from fxlab.subjects.subject import Subject
 
 
 @pytest.fixture(autouse=True)
-def one_real_model(monkeypatch):
-    monkeypatch.setattr(user, "REAL_MODELS", ("transformer-encoder",))
+def no_real_models(monkeypatch):
+    monkeypatch.setattr(user, "REAL_MODELS", ())
 
 
-def on_fx(apply):
-    def run(graph_module, args):
-        apply(graph_module)
-        graph_module.recompile()
-        return graph_module
-
-    return TimedPass("mine", lambda module, args: fx.symbolic_trace(module), run)
+def mine(apply, **contract):
+    return Subject(apply, name="mine", irs="fx", **contract)
 
 
-def bench(timed, out):
+def bench(subject, out, **options):
     console = Console(file=io.StringIO(), width=200)
-    return run_benchmarks([timed], out=out, scale="small", console=console), console.file.getvalue()
+    return run_benchmarks([subject], out=out, scale="small", console=console, **options), console.file.getvalue()
 
 
-def test_a_pass_gets_a_fresh_graph_each_time_and_a_report(tmp_path):
+def test_a_pass_gets_a_fresh_graph_each_time_and_a_report(tmp_path, monkeypatch):
+    monkeypatch.setattr(user, "REAL_MODELS", ("conv-bn",))
     stale = []
+
+    def capture(module):
+        if any(isinstance(layer, torch.nn.Conv2d) for layer in module.modules()):
+            raise NotImplementedError("no convolutions")
+        return fx.symbolic_trace(module)
 
     def stamp(graph_module):
         first = next(iter(graph_module.graph.nodes))
         stale.append("stamp" in first.meta)
         first.meta["stamp"] = True
 
-    run, printed = bench(on_fx(stamp), tmp_path)
+    run, printed = bench(mine(stamp), tmp_path, ir=capture)
     assert len(stale) >= 3 and not any(stale)
     assert [row.label.contender for row in run.measurements] == ["mine", "after the pass", "untouched graph"]
+    assert run.measurements[0].note.endswith("nodes, unchanged")
     assert not run.failed
     assert all("capture failed" in why for why in run.skipped.values()) and len(run.skipped) == 3
     assert results.load(tmp_path / "benchmarks.json") == run
     assert "What mine costs" in printed and "What mine costs" in (tmp_path / "benchmarks.html").read_text()
+
+
+def add_clone(unannotated):
+    """Takes a Graph, which only its behaviour tells."""
+    x = next(node for node in unannotated.nodes if node.op.startswith("call") and node.users and not node.is_impure())
+    with unannotated.inserting_after(x):
+        clone = unannotated.call_function(torch.ops.aten.clone.default, (x,))
+    x.replace_all_uses_with(clone, delete_user_cb=lambda user: user is not clone)
+
+
+def decompose(exported):
+    return exported.run_decompositions()
+
+
+@pytest.mark.parametrize(
+    ("subject", "ir"),
+    [
+        *((add_clone, ir) for ir in IRS),
+        (decompose, None),
+        pytest.param(add_clone, lambda module: fx.symbolic_trace(module), id="capture step"),
+    ],
+)
+def test_each_ir_and_form(tmp_path, subject, ir):
+    run, _ = bench(subject, tmp_path, ir=ir)
+    assert (run.failed, run.skipped, len(run.measurements)) == ({}, {}, 3)
+    assert "became" in run.measurements[0].note
+
+
+def test_a_built_in_subject_gets_its_whole_system():
+    assert user.comparisons(as_subject("torch-tracker")) == SYSTEMS["tracker"]
 
 
 def relu_to_tanh(graph_module):
@@ -60,27 +94,30 @@ def relu_to_tanh(graph_module):
 
 @pytest.mark.parametrize(("apply", "why"), [(relu_to_tanh, "differs from eager"), (lambda _: 1 / 0, "ZeroDivision")])
 def test_a_wrong_or_raising_pass_gets_no_time(tmp_path, apply, why):
-    run, printed = bench(on_fx(apply), tmp_path)
+    run, printed = bench(mine(apply), tmp_path)
     assert [row.label.contender for row in run.measurements] == ["untouched graph"]
     assert why in run.failed["mine, 20 nodes, cpu: mine"]
     assert why in printed
 
 
-def test_an_interrupted_run_keeps_what_it_measured(tmp_path):
-    timed = on_fx(lambda _: None)
+def test_a_contract_is_honoured(tmp_path):
+    assert len(bench(mine(relu_to_tanh, allow="values"), tmp_path)[0].measurements) == 3
+    run, _ = bench(mine(lambda _: 1 / 0, refusals=ZeroDivisionError), tmp_path)
+    assert (len(run.failed), len(run.skipped)) == (0, 2)
 
-    def capture(module, args):
-        if isinstance(module, torch.nn.TransformerEncoder):
-            raise KeyboardInterrupt
-        return timed.capture(module, args)
 
+def test_an_interrupted_run_keeps_what_it_measured(tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(user._Bench, "run_after", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        bench(replace(timed, capture=capture), tmp_path)
+        bench(mine(lambda _: None), tmp_path)
     assert len(results.load(tmp_path / "benchmarks.json").measurements) == 1
 
 
 def test_a_size_that_would_take_too_long_is_skipped():
-    (small,), (larger,), _, largest, *_ = user.comparisons(on_fx(lambda _: None))[0].cases("full", "cpu")
+    (small,), (larger,), _, largest, *_ = user.comparisons(mine(lambda _: None))[0].cases("full", "cpu")
     run = Run([Measurement(small.label, Timing.of([0.01])), Measurement(larger.label, Timing.of([0.09]))])
     runner.run_group(largest, run)
     assert run.skipped == {
@@ -93,10 +130,14 @@ def test_a_size_that_would_take_too_long_is_skipped():
     [
         ({"device": "tpu"}, "unknown device 'tpu'"),
         ({"device": "cuda"}, "finds no GPU"),
+        ({"ir": "onnx"}, "unknown IR 'onnx'"),
+        ({"subjects": ["absent.py:fold"]}, "can't import absent.py"),
+        ({"subjects": [mine(lambda _: 3)]}, "returned int"),
+        ({"subjects": [mine(lambda _: None)], "ir": lambda module: 3}, "the capture step returned int"),
         ({"scale": "huge"}, "unknown scale 'huge'"),
         ({"out": "benchmarks.json/below"}, "cannot write"),
         ({"out": "."}, "benchmarks.json exists and fxlab didn't write it"),
-        ({"subjects": [on_fx(print)] * 2}, "two subjects are both called 'mine'"),
+        ({"subjects": [mine(lambda _: None)] * 2}, "two subjects are both called 'mine'"),
     ],
 )
 def test_a_wrong_call_is_refused_before_any_work(tmp_path, monkeypatch, options, message):
@@ -104,7 +145,7 @@ def test_a_wrong_call_is_refused_before_any_work(tmp_path, monkeypatch, options,
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.delattr(runner, "run_group")
     (tmp_path / "benchmarks.json").write_text("mine")
-    with pytest.raises(BenchmarkError, match=message):
+    with pytest.raises(UsageError, match=message):
         run_benchmarks(**{"out": "new"} | options)
 
 

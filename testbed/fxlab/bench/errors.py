@@ -1,7 +1,9 @@
 """What can go wrong, each with a message of one line."""
 
+from fxlab.errors import UsageError
 
-class BenchmarkError(ValueError):
+
+class BenchmarkError(UsageError):
     """A wrong call, or a file that can't be used."""
 
 
@@ -19,6 +21,6 @@ class Unavailable(Exception):
 
 def one_line(error: BaseException) -> str:
     text = " ".join(str(error).split())
-    if not isinstance(error, (BenchmarkError, WrongResult, Unavailable)):
+    if not isinstance(error, (UsageError, WrongResult, Unavailable)):
         text = f"{type(error).__name__}: {text}"
     return text if len(text) <= 300 else text[:299] + "…"

@@ -1,78 +1,149 @@
-"""The comparisons that `fxlab bench` makes of a user's pass."""
+"""The comparisons that `fxlab bench` makes of a subject."""
 
 import copy
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from torch import nn
+from torch import fx
+from torch.export import ExportedProgram
 
-from fxlab.bench import workloads
+from fxlab.bench import graphs, workloads
 from fxlab.bench.cases import REAL_MODELS, Comparison, Contender, Point, Prepare, Trial, built
-from fxlab.bench.comparisons._shared import calling
-from fxlab.bench.errors import Unavailable, one_line
-from fxlab.bench.workloads import Workload
+from fxlab.bench.comparisons import SYSTEMS
+from fxlab.bench.errors import BenchmarkError, Unavailable, one_line
+from fxlab.capture.routes import IR
+from fxlab.errors import UsageError
+from fxlab.subjects import forms
+from fxlab.subjects.subject import Subject
+
+# A built-in subject that belongs to one of the five systems gets that system's comparisons.
+_SYSTEM_OF_ROLE = {"propagator": "shapes", "inserter": "asserts", "tracer": "tracer", "tracker": "tracker"}
+_FOLDERS = ("fxlab-fold", "torch-export-fold", "torch-inductor-fold")
+_REHEARSAL_NODES = 20
 
 
 @dataclass(frozen=True)
-class TimedPass:
-    """A pass in the steps that a benchmark must keep apart. Only `apply` is timed."""
-
-    name: str
-    capture: Callable[[nn.Module, tuple[Any, ...]], Any]  # once a workload
-    apply: Callable[[Any, tuple[Any, ...]], Any]  # on a fresh copy; returns the result, to be called like the module
-    fresh: Callable[[Any], Any] = copy.deepcopy
-    runnable: Callable[[Any], Callable[..., Any]] = lambda graph: graph
+class _Captured:
+    workload: workloads.Workload
+    graph: graphs.Graph
+    inputs: Sequence[Any]
 
 
-def _nodes(graph: Any) -> int | None:
-    return len(graph.graph.nodes) if hasattr(graph, "graph") else None
+def _copy(value: Any) -> Any:
+    # Copying an exported graph sets off a deprecation inside torch that nobody else can act on.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return copy.deepcopy(value)
 
 
-def comparisons(timed: TimedPass) -> tuple[Comparison, ...]:
-    """What the pass costs, and what it does to the graph's run time."""
+def _runnable(graph: Any) -> Callable[..., Any]:
+    graph_module = graph.graph_module if isinstance(graph, ExportedProgram) else graph
+    if isinstance(graph_module, fx.GraphModule):
+        graph_module.recompile()  # a pass may leave that to its caller
+    return graph.module() if isinstance(graph, ExportedProgram) else graph
 
-    def capture(point: Point) -> tuple[Workload, Any]:
+
+def _effect(before: graphs.Graph, after: Any) -> str:
+    if not isinstance(after, graphs.Graph):
+        return f"{len(before.graph.nodes):,} nodes"
+    if str(before.graph) == str(after.graph):
+        return f"{len(before.graph.nodes):,} nodes, unchanged"
+    return f"{len(before.graph.nodes):,} nodes became {len(after.graph.nodes):,}"
+
+
+class _Bench:
+    """One subject on one IR."""
+
+    def __init__(self, subject: Subject, ir: IR) -> None:
+        self.subject, self.ir = subject, ir
+        self.forms = [forms.form_of(fn) for fn in subject._passes]
+
+    def capture(self, point: Point) -> _Captured:
+        if reason := self.subject._unavailable and self.subject._unavailable():
+            raise Unavailable(reason)
         workload = built(workloads.blocks, point)
         try:
-            return workload, timed.capture(workload.module, workload.args)
+            graph, inputs = graphs.capture(workload, self.ir)
         except Exception as error:
             raise Unavailable(f"capture failed, through no fault of the pass: {one_line(error)}") from error
+        if isinstance(graph, ExportedProgram) and all(form.takes != "exported" for form in self.forms):
+            graph = graph.module()  # type: ignore[assignment]
+        return _Captured(workload, graph, inputs)
 
-    def set_up(captured: tuple[Workload, Any]) -> Prepare:
-        workload, graph = captured
+    def apply(self, graph: Any, inputs: Sequence[Any]) -> Any:
+        try:
+            for form in self.forms:
+                graph, _ = forms.apply(form, graph, inputs)
+        except self.subject._refusals as refusal:
+            raise Unavailable(f"the pass refused: {one_line(refusal)}") from refusal
+        return graph
 
-        def check(result: Any) -> str | None:
-            workload.check(timed.runnable(result)(*workload.args))
-            before, after = _nodes(graph), _nodes(result)
-            return f"{before:,} nodes became {after:,}" if before and after else None
+    def learn_forms(self) -> None:
+        """A first call settles what an unannotated pass takes, and refuses a wrong call before any real work."""
+        try:
+            captured = self.capture(Point(_REHEARSAL_NODES))
+        except Unavailable as reason:
+            raise BenchmarkError(f"can't benchmark {self.subject.name}: {reason}") from reason
+        try:
+            self.cost(captured)().run()
+        except forms.WrongForm:
+            self.learn_forms()
+        except UsageError:
+            raise
+        except (Exception, SystemExit):
+            return  # it will happen again in a case, which reports it
+
+    def check(self, captured: _Captured, output: Any) -> None:
+        if "values" not in self.subject._allow:
+            captured.workload.check(output)
+
+    def cost(self, captured: _Captured) -> Prepare:
+        def check(result: Any) -> str:
+            self.check(captured, _runnable(result)(*captured.inputs))
+            return _effect(captured.graph, result)
 
         def prepare() -> Trial:
-            fresh, args = timed.fresh(graph), copy.deepcopy(workload.args)
-            return Trial(lambda: timed.apply(fresh, args), check)
+            graph, inputs = _copy(captured.graph), _copy(list(captured.inputs))
+            return Trial(lambda: self.apply(graph, inputs), check)
 
         return prepare
 
-    def after(captured: tuple[Workload, Any]) -> Prepare:
-        return calling(timed.runnable(set_up(captured)().run()), captured[0])
+    def _calling(self, graph: Any, captured: _Captured) -> Prepare:
+        function = _runnable(graph)
+        return lambda: Trial(lambda: function(*captured.inputs), lambda output: self.check(captured, output))
 
-    def before(captured: tuple[Workload, Any]) -> Prepare:
-        return calling(timed.runnable(timed.fresh(captured[1])), captured[0])
+    def run_after(self, captured: _Captured) -> Prepare:
+        return self._calling(self.cost(captured)().run(), captured)
 
+    def run_before(self, captured: _Captured) -> Prepare:
+        return self._calling(_copy(captured.graph), captured)
+
+
+def comparisons(subject: Subject, ir: IR | None = None) -> tuple[Comparison, ...]:
+    """What the subject costs, and what it does to the graph's run time."""
+    name = subject.name
+    if subject._builtin and (system := "folding" if name in _FOLDERS else _SYSTEM_OF_ROLE.get(subject._role)):
+        return SYSTEMS[system]
+    bench = _Bench(subject, ir or next(iter(subject._irs), "export"))
+    bench.learn_forms()
+    on = f" on the {bench.ir} IR" if isinstance(bench.ir, str) else ""
+    after = Contender("after the pass", "subject", bench.run_after)
+    before = Contender("untouched graph", "reference", bench.run_before)
     return (
         Comparison(
-            timed.name,
-            f"What {timed.name} costs",
-            capture,
-            (Contender(timed.name, "subject", set_up),),
+            name,
+            f"What {name} costs{on}",
+            bench.capture,
+            (Contender(name, "subject", bench.cost),),
             sizes=(100, 300, 1_000, 10_000),
             models=REAL_MODELS,
         ),
         Comparison(
-            f"{timed.name}-run",
-            f"Running a graph after {timed.name}",
-            capture,
-            (Contender("after the pass", "subject", after), Contender("untouched graph", "reference", before)),
+            f"{name}-run",
+            f"Running a graph after {name}",
+            bench.capture,
+            (after, before),
             sizes=(1_000,),
             models=REAL_MODELS,
             memory=False,

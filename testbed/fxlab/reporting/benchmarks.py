@@ -2,10 +2,10 @@
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import Any, get_args
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -14,9 +14,7 @@ from fxlab.bench import results
 from fxlab.bench.cases import Case, Scale
 from fxlab.bench.errors import BenchmarkError, NoBenchmarks
 from fxlab.reporting import benchmarks_page, benchmarks_tables
-
-if TYPE_CHECKING:
-    from fxlab.bench.user import TimedPass
+from fxlab.subjects.names import check_ir
 
 __all__ = ["BenchmarkError", "NoBenchmarks", "report_benchmarks", "run_benchmarks"]
 
@@ -26,26 +24,30 @@ _OUR_MARKS = (b'{"written_by": "fxlab bench"', b'<meta name="generator" content=
 
 
 def run_benchmarks(
-    subjects: Sequence["TimedPass"] = (),
+    subjects: Sequence[Any] = (),
     *,
     out: str | Path,
+    ir: str | Callable[..., Any] | None = None,
     device: str = "cpu",
     scale: Scale = "medium",
     console: Console | None = None,
 ) -> results.Run:
     """Benchmark each pass or, with none, ours against PyTorch's. Prints tables and writes JSON and HTML to `out`.
 
+    A subject is a `Subject`, a pass, or a name as on the command line. `ir` defaults to its first IR, or "export".
     A case that raises, or whose result differs from eager's, gets no time and is listed in the run's `failed`.
     """
     if scale not in get_args(Scale):
         raise BenchmarkError(f"unknown scale {scale!r}; choose from {', '.join(get_args(Scale))}")
+    if ir is not None:
+        check_ir(ir)
     _check_device(device)
     data, page = _claim(Path(out) / _DATA), _claim(Path(out) / _PAGE)
 
     from fxlab.bench import measure, runner
 
     console = console or Console()
-    groups = _groups(subjects, scale, device)
+    groups = _groups(subjects, ir, scale, device)
     run = results.Run(started=datetime.now(UTC).isoformat(), environment=measure.environment("fxlab"))
     columns = MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     try:
@@ -79,12 +81,13 @@ def report_benchmarks(source: str | Path, *, baseline: str | Path | None = None,
     return page
 
 
-def _groups(subjects: Sequence["TimedPass"], scale: Scale, device: str) -> list[list[Case]]:
+def _groups(subjects: Sequence[Any], ir: Any, scale: Scale, device: str) -> list[list[Case]]:
     from fxlab.bench import user
     from fxlab.bench.comparisons import SYSTEMS
+    from fxlab.subjects.loading import as_subject
 
-    families = [user.comparisons(subject) for subject in subjects] or list(SYSTEMS.values())
-    comparisons = [comparison for family in families for comparison in family]
+    families = [user.comparisons(subject, ir) for subject in list(map(as_subject, subjects))] or list(SYSTEMS.values())
+    comparisons = list(dict.fromkeys(comparison for family in families for comparison in family))
     names = [comparison.name for comparison in comparisons]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise BenchmarkError(f"two subjects are both called {repeated[0]!r}")

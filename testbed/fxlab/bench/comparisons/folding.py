@@ -8,12 +8,11 @@ from fxlab.bench.cases import REAL_MODELS, Comparison, Point
 from fxlab.bench.comparisons._shared import UNTOUCHED, in_place, run_time
 from fxlab.bench.errors import WrongResult
 from fxlab.bench.workloads import Captured
+from fxlab.subjects import torch_folding
 
 
 def _export_fold(graph_module: fx.GraphModule, _: Captured) -> None:
-    from fxlab.subjects.torch_folding import export_constant_fold
-
-    export_constant_fold(graph_module)
+    torch_folding.export_constant_fold(graph_module)
 
 
 def _inductor_fold(graph_module: fx.GraphModule, _: Captured) -> None:
