@@ -1,6 +1,5 @@
 """Reading, naming, sharing and removing a module's attributes."""
 
-import copy
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from typing import Any
@@ -24,9 +23,10 @@ def fetch(root: nn.Module, node: Node) -> Any:
     value: Any = root
     for name in str(node.target).split("."):
         # Looking in the registries first is several times quicker than failing over to Module.__getattr__.
-        for registry in _registries(value) if isinstance(value, nn.Module) else ():
-            if name in registry:
-                value = registry[name]
+        own = getattr(value, "__dict__", {})
+        for registry in ("_modules", "_parameters", "_buffers"):
+            if name in own.get(registry, ()):
+                value = own[registry][name]
                 break
         else:
             try:
@@ -50,7 +50,7 @@ def fresh_attribute_names(module: nn.Module) -> Iterator[str]:
 
 def shallow_state(module: nn.Module) -> dict[str, Any]:
     """A `__dict__` for a module that shares this one's tensors and children, but can gain and lose them alone."""
-    return {name: copy.copy(v) if isinstance(v, dict | set | list) else v for name, v in vars(module).items()}
+    return {name: v.copy() if isinstance(v, (dict, set, list)) else v for name, v in vars(module).items()}
 
 
 def remove(module: nn.Module, name: str) -> None:
@@ -76,26 +76,35 @@ def remove_unread(root: nn.Module, read: Iterable[str], once_read: Iterable[str]
 
     Parameters, buffers and submodules go whether or not the graph ever read them; other attributes only if it did.
     """
-    return _prune(root, _tree(read), _tree(once_read), written, "")
-
-
-def _prune(module: nn.Module, read: _Tree, once_read: _Tree, written: Memory, prefix: str) -> list[str]:
     removed: list[str] = []
-    entries = {name: vars(module)[name] for name in once_read if name in vars(module)}
-    for registry in _registries(module):
-        entries.update(registry)
-    if not read.keys() <= entries.keys() | vars(module).keys():
-        return removed  # the graph reads a property, which may depend on anything here
+    _prune(root, _tree(read), _tree(once_read), written, "", removed)
+    return removed
+
+
+def _prune(
+    module: nn.Module, read: _Tree, once_read: _Tree, written: Memory, prefix: str, removed: list[str]
+) -> nn.Module:
+    """Returns the pruned module: a copy if it is a submodule, which the captured model may share."""
+    own = vars(module)
+    entries = {**own["_parameters"], **own["_buffers"], **own["_modules"]}
+    entries.update({name: own[name] for name in once_read if name in own})
+    if any(name not in entries and name not in own for name in read):
+        return module  # the graph reads a property, which may depend on anything here
+    unread: list[str] = []
+    children: dict[str, nn.Module] = {}
     for name, value in entries.items():
         if name not in read:
             if value is not None and not (written and any(tensor in written for tensor in tensors_of(value))):
-                remove(module, name)
-                removed.append(prefix + name)
-        elif (inside := read[name]) is not None and name in module._modules:
-            # The submodule may also belong to the model that the graph was captured from, so prune a copy.
-            child = object.__new__(type(value))
-            vars(child).update(shallow_state(value))
-            if pruned := _prune(child, inside, once_read.get(name) or {}, written, f"{prefix}{name}."):
-                module._modules[name] = child
-                removed += pruned
-    return removed
+                unread.append(name)
+        elif (inside := read[name]) is not None and name in own["_modules"]:
+            child = _prune(value, inside, once_read.get(name) or {}, written, f"{prefix}{name}.", removed)
+            if child is not value:
+                children[name] = child
+    if prefix and (unread or children):
+        original, module = module, object.__new__(type(module))
+        vars(module).update(shallow_state(original))
+    module._modules.update(children)
+    for name in unread:
+        remove(module, name)
+        removed.append(prefix + name)
+    return module

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch._ops import OpOverload
-from torch.fx import Graph, Node
+from torch.fx import Graph, GraphModule, Node
 from torch.utils._python_dispatch import _disable_current_modes
 
 _set = object.__setattr__  # Node.__setattr__ files the node in the graph's lookup table again on every assignment
@@ -64,6 +64,27 @@ def erase(node: Node) -> None:
     _set(node, "_erased", True)
     graph._len -= 1
     node._update_args_kwargs((), {})
+
+
+class _ReadOnlyTable(frozenset[Node]):
+    """Answers `Graph.find_nodes`, but claims to hold no node."""
+
+    find_nodes: Any
+
+
+def recompile(gm: GraphModule) -> None:
+    """`gm.recompile()`, less the time spent filing each node again, twice, as code generation sets its `repr`."""
+    if type(gm).recompile is not GraphModule.recompile:  # an override may edit the graph
+        gm.recompile()
+        return
+    graph: Any = gm.graph
+    table, stand_in = graph._find_nodes_lookup_table, _ReadOnlyTable()
+    stand_in.find_nodes = table.find_nodes
+    graph._find_nodes_lookup_table = stand_in
+    try:
+        gm.recompile()
+    finally:
+        graph._find_nodes_lookup_table = table
 
 
 def unerase(node: Node, successor: Node) -> None:

@@ -69,7 +69,6 @@ def rewrite_program(program: ExportedProgram, plan: Plan) -> tuple[dict[str, str
             specs[node] = InputSpec(InputKind.BUFFER, TensorArgument(node.name), name, persistent=True)
         edits.inline(literals)
         edits.erase(removed)
-        gm.recompile()
 
     # New objects throughout, since `run_decompositions` shares these between programs.
     input_specs = [specs[node] for node in gm.graph.nodes if node.op == "placeholder"]

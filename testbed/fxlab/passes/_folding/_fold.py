@@ -76,7 +76,6 @@ def _rewrite_module(gm: GraphModule, plan: Plan) -> tuple[dict[str, str], list[s
             edits.replace(node, "get_attr", name, tensors[node])
         edits.inline(literals)
         edits.erase(plan.removed)
-        gm.recompile()
     gm._buffers.update((name, tensors[node]) for node, name in names.items())
     if any(map(_is_expanded, tensors.values())):
         gm.register_load_state_dict_pre_hook(_load_expanded_buffers)

@@ -53,10 +53,11 @@ class Edits:
 
 @contextmanager
 def editing(gm: GraphModule) -> Iterator[Edits]:
-    """If the block raises, the graph and its code go back to what they were."""
+    """Recompiles after the block. If either raises, the graph and its code go back to what they were."""
     edits = Edits()
     try:
         yield edits
+        _compat.recompile(gm)
     except BaseException:
         edits.undo()
         with suppress(Exception):  # if it can't compile, the old code is still in place
