@@ -3,11 +3,13 @@
 from typing import Any
 
 import torch
+from torch._dispatch.python import no_python_dispatcher
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from fxlab.passes._shapes.effects import name_of
 from fxlab.passes._shapes.layouts import Layout, symbolic_strides
 from fxlab.passes._shapes.slots import expression_of
 from fxlab.passes._shapes.stride_rules import COMPOSITE_RULES, Call, Rule, kernel_rule
@@ -49,8 +51,11 @@ class KernelLayouts(TorchDispatchMode):
 
 class CompositeLayouts(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = name_of(func)
+        if name == "dropout":
+            with no_python_dispatcher():  # its Python twin copies the input where eager returns it
+                return func(*args, **kwargs or {})
         result = func(*args, **kwargs or {})
-        name = getattr(func, "__name__", "").partition(".")[0]
         rule = COMPOSITE_RULES.get(name)
         return result if rule is None else _corrected(rule, Call(name, args, kwargs or {}, result))
 

@@ -41,6 +41,11 @@ def is_library_call(node: fx.Node) -> bool:
     return node.op == "call_method" or isinstance(target, _OPERATORS) or _module_of(target) in _LIBRARY_MODULES
 
 
+def name_of(target: Any) -> str:
+    """The name of a method, function or operator, without its overload."""
+    return target if isinstance(target, str) else getattr(target, "__name__", "").partition(".")[0]
+
+
 def _module_of(function: Any) -> str | None:
     return getattr(function, "__module__", None)
 
@@ -72,7 +77,7 @@ def written_arguments(node: fx.Node) -> Any:
     target = node.target
     if isinstance(target, torch._ops.OpOverload):
         return [node.kwargs.get(name, node.args[index : index + 1]) for index, name in _written_parameters(target)]
-    name = target if isinstance(target, str) else getattr(target, "__name__", "")
+    name = name_of(target)
     if not is_library_call(node) or (
         isinstance(target, _OPERATORS) and not target._qualified_op_name.startswith("aten")
     ):

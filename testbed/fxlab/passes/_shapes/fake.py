@@ -13,11 +13,12 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._python_dispatch import _disable_current_modes
 
 from fxlab.passes._shapes.corrections import CompositeLayouts, KernelLayouts
-from fxlab.passes._shapes.effects import is_library_call, module_may_write, written_arguments
+from fxlab.passes._shapes.effects import is_library_call, module_may_write, name_of, written_arguments
 from fxlab.passes._shapes.memo import Keys, Recipe, Unrepeatable
+from fxlab.passes._shapes.quantized import emulate, integer_standin, involves_quantization, quantization_of
 from fxlab.passes._shapes.slots import Slot, Slots
 from fxlab.passes._shapes.standins import is_plain, module_standin
-from fxlab.passes._shapes.symbols import bind_new_symbols, link_size_inputs
+from fxlab.passes._shapes.symbols import bind_new_symbols, known_scalars, link_size_inputs
 from fxlab.passes._shapes.trees import ATOMS, SYM_TYPES, instances, map_instances
 from fxlab.passes._shapes.walker import Walker, invoke
 
@@ -41,6 +42,8 @@ def run_fake(
             stack.enter_context(torch.set_grad_enabled(grad_enabled))
         stack.enter_context(mode)
         values = map_instances(torch.Tensor, walker.input_slot, inputs)
+        for position, scalar in known_scalars(gm.graph, inputs, mode.shape_env if symbolic else None).items():
+            walker.tensors(values[position]).item_memo = scalar
         if symbolic:
             values = link_size_inputs(gm.graph, values, walker.shapes_of(values), mode.shape_env)
         if symbolic or any(
@@ -88,6 +91,10 @@ class _FakeWalker(Walker):
         kind = type(tensor)
         if kind is nn.Parameter and is_plain(tensor) and not tensor.storage_offset():
             return Slot(self._slots.spec_of(tensor), self._slots.epoch)
+        if tensor.is_quantized:
+            with _disable_current_modes():
+                quantization = quantization_of(tensor)
+            return self._slots.holding(integer_standin(tensor, quantization), kind)
         if isinstance(tensor, FakeTensor):
             fake = (
                 tensor
@@ -162,9 +169,7 @@ class _FakeWalker(Walker):
             is_real = type(tensor) in (torch.Tensor, nn.Parameter)
             return self._outside_slot(tensor) if is_real else self._slots.holding(tensor)
 
-        realized = map_instances((Slot, nn.Module), realize, (module, args, kwargs))
-        with contextlib.nullcontext() if _has_fast_path(module) else CompositeLayouts():
-            result = invoke(node, *realized)
+        result = self._invoke(node, *map_instances((Slot, nn.Module), realize, (module, args, kwargs)))
         self._ambient = _ambient_state()
         if operands and _may_write(node, module):
             specs = [
@@ -176,6 +181,27 @@ class _FakeWalker(Walker):
         if bindings := bind_new_symbols(node, result, self._mode.shape_env):
             self._bindings[node], self._has_read_data = bindings, True
         return map_instances(torch.Tensor, slot_of, result)
+
+    def _invoke(self, node: fx.Node, module: nn.Module | None, args: Any, kwargs: Any) -> Any:
+        name = name_of(node.target) if module is None else type(module).__name__
+        if involves_quantization(name, node.target, [each for each in args if isinstance(each, torch.Tensor)]):
+            return emulate(name, args, kwargs, lambda: invoke(node, module, args, kwargs), self._values_of)
+        with contextlib.ExitStack() as stack:
+            if self._has_read_data:  # many composite operators take symbolic sizes only in their Python form
+                stack.enter_context(enable_python_dispatcher())
+            if not _has_fast_path(module):
+                stack.enter_context(CompositeLayouts())
+            return invoke(node, module, args, kwargs)
+
+    def _values_of(self, argument: Any) -> Any:
+        """The contents of an input or attribute that the graph has not written to."""
+        if not isinstance(argument, torch.Tensor):
+            return argument
+        for real, slot in self._outside.values():
+            if slot.tensor is argument and not isinstance(real, FakeTensor) and not argument._version:
+                with _disable_current_modes():
+                    return real.tolist()
+        raise NotImplementedError("quantization parameters that the graph computes are known only with mode='real'")
 
     def note(self, node: fx.Node, value: Any) -> dict[str, Any]:
         kind = type(value)

@@ -1,5 +1,6 @@
 """Fake tensors that are built only when an operator has to run on them."""
 
+import contextlib
 from typing import Any
 
 import torch
@@ -112,7 +113,7 @@ class Slots:
 
     def _alias(self, slot: Slot, base: Any) -> torch.Tensor:
         meta = slot.spec.meta
-        with torch.set_grad_enabled(meta.requires_grad), self._mode.shape_env.suppress_guards():  # type: ignore[union-attr]
+        with torch.enable_grad(), self._adding_no_guards():
             view = base.as_strided(meta.shape, meta.stride, slot.spec.offset)
         if slot.is_view:
             return view
@@ -120,6 +121,10 @@ class Slots:
 
     def with_history(self, tensor: torch.Tensor, *, requires_grad: bool, is_leaf: bool) -> torch.Tensor:
         return with_autograd_state(tensor, requires_grad=requires_grad, is_leaf=is_leaf, anchor=self._get_anchor)
+
+    def _adding_no_guards(self) -> contextlib.AbstractContextManager[None]:
+        shape_env = self._mode.shape_env
+        return contextlib.nullcontext() if shape_env is None else shape_env.suppress_guards()
 
     def _get_anchor(self) -> torch.Tensor:
         if self._anchor is None:
@@ -147,7 +152,7 @@ class Slots:
         with (
             in_kernel_invocation_manager(self._mode),
             torch._C._DisablePythonDispatcher(),
-            self._mode.shape_env.suppress_guards(),  # type: ignore[union-attr]
+            self._adding_no_guards(),
         ):
             if base is not None:
                 empty = base.as_strided(meta.shape, meta.stride, spec.offset)

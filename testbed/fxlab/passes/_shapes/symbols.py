@@ -6,6 +6,7 @@ from typing import Any
 import sympy
 import torch
 from torch import fx
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx.experimental.symbolic_shapes import (
     DimDynamic,
     ShapeEnv,
@@ -15,6 +16,8 @@ from torch.fx.experimental.symbolic_shapes import (
 from torch.utils import _pytree as pytree
 
 from fxlab.passes._shapes.trees import SYM_TYPES, instances
+
+_ITEM = ("item", torch.ops.aten.item.default, torch.ops.aten._local_scalar_dense.default)
 
 
 def _old_value(node: fx.Node) -> Any:
@@ -39,6 +42,27 @@ def link_size_inputs(graph: fx.Graph, values: list[Any], shapes: Sequence[Any], 
             value = size if is_that_size else _new_integer(value, node.name, shape_env)
         linked.append(value)
     return linked
+
+
+def known_scalars(graph: fx.Graph, inputs: list[Any], shape_env: ShapeEnv | None) -> dict[int, Any]:
+    """By position, the value of each 0-d input that the capture read as a known number.
+
+    Dynamo passes a float such as `eps` that way, and the graph may branch on it. Given a ShapeEnv, integers are symbolic.
+    """
+    scalars = {}
+    for position, (node, tensor) in enumerate(zip(graph.find_nodes(op="placeholder"), inputs)):
+        if type(tensor) is torch.Tensor and tensor.dim() == 0 and any(map(_is_known_item, node.users)):
+            with unset_fake_temporarily():
+                value = tensor.item()
+            scalars[position] = _new_integer(value, node.name, shape_env) if shape_env and type(value) is int else value
+    return scalars
+
+
+def _is_known_item(node: fx.Node) -> bool:
+    old = _old_value(node)
+    return node.target in _ITEM and (
+        isinstance(old, (int, float)) or (isinstance(old, SYM_TYPES) and not free_unbacked_symbols(old.node._expr))
+    )
 
 
 def _new_integer(value: int, name: str, shape_env: ShapeEnv) -> Any:

@@ -105,7 +105,9 @@ class Walker:
         if trace := node.meta.get("stack_trace"):
             lines.append("  source:\n    " + trace.strip().replace("\n", "\n    "))
         elif modules := node.meta.get("nn_module_stack"):
-            lines.append(f"  in module: {list(modules.values())[-1][0]} (the capture kept no source lines)")
+            lines.append(f"  in module: {list(modules.values())[-1][0]}")
+        if not trace:
+            lines.append("  source: the capture kept none; see record_stack_traces in torch.fx.Tracer and make_fx")
         return "\n".join(lines)
 
 
