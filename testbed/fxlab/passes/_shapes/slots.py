@@ -8,6 +8,7 @@ from torch import nn
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, in_kernel_invocation_manager
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
+from fxlab.passes._shapes.layouts import Layout
 from fxlab.passes._shapes.metadata import describe
 from fxlab.passes._shapes.standins import is_plain, with_autograd_state
 
@@ -58,8 +59,8 @@ class Slots:
         self._mode = fake_mode
         self._keeps_snapshots = keeps_snapshots
         self._specs: dict[Any, Spec] = {}
-        # A lazy clone has its own storage, and is spared the symbolic arithmetic that sizes a new one.
-        self._templates: dict[Spec, torch.Tensor] = {}
+        # Working out a storage's length from symbolic strides is slow, so it is done once for each spec.
+        self._lengths: dict[Spec, Any] = {}
         self._anchor: torch.Tensor | None = None
         # Advanced when a write changes metadata, which may change that of any alias too.
         self.epoch = 0
@@ -154,12 +155,12 @@ class Slots:
             torch._C._DisablePythonDispatcher(),
             self._adding_no_guards(),
         ):
+            if base is None and spec in self._lengths:
+                base = torch.empty(self._lengths[spec], dtype=meta.dtype, device="meta")
             if base is not None:
                 empty = base.as_strided(meta.shape, meta.stride, spec.offset)
-            elif spec in self._templates:
-                empty = self._templates[spec]._lazy_clone()
             else:
                 empty = torch.empty_strided(meta.shape, meta.stride, dtype=meta.dtype, device="meta")
-                if empty._has_symbolic_sizes_strides:
-                    self._templates[spec], empty = empty, empty._lazy_clone()
+                if empty._has_symbolic_sizes_strides and Layout.of(empty).is_dense():
+                    self._lengths[spec] = empty.numel()
         return FakeTensor(self._mode, empty, spec.device)
