@@ -23,7 +23,7 @@ from fxgen.sizes import Shape, Size, is_static
 T = TypeVar("T")
 
 MAX_RANK = 5
-SIMPLEST = "<simplest>"  # as a hinted choice: take the first option
+SIMPLEST = "SIMPLEST"  # as a hinted choice: take the first option
 ANY_OPERAND = -1  # as a hinted operand: no preference
 _UNKNOWN_SIZE = 3  # stands in for a data-dependent size when judging how large a tensor is
 _FREE_FILLS = ("normal", "ties", "zeros", "ones", "uniform")

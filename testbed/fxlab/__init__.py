@@ -1,0 +1,32 @@
+"""A property-based testbed for PyTorch graph passes. Each name loads on first use, so importing this costs no torch."""
+
+from typing import TYPE_CHECKING
+
+from fxlab._lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from fxlab.api import assert_equivalent, check_pass
+    from fxlab.engine.results import Finding, Result
+    from fxlab.errors import Counterexample, NeverFired, UsageError
+    from fxlab.subjects.subject import Subject
+
+__all__ = [
+    "Counterexample",
+    "Finding",
+    "NeverFired",
+    "Result",
+    "Subject",
+    "UsageError",
+    "assert_equivalent",
+    "check_pass",
+]
+
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        **dict.fromkeys(("assert_equivalent", "check_pass"), ".api"),
+        **dict.fromkeys(("Finding", "Result"), ".engine.results"),
+        **dict.fromkeys(("Counterexample", "NeverFired", "UsageError"), ".errors"),
+        "Subject": ".subjects.subject",
+    },
+)

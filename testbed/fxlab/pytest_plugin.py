@@ -1,0 +1,55 @@
+"""Registers the Hypothesis profiles, and lists how often each checked pass fired. It imports no torch."""
+
+import zlib
+from typing import Any
+
+PROFILES: dict[str, dict[str, Any]] = {
+    "fxlab-quick": {"max_examples": 15, "derandomize": True},
+    "fxlab-ci": {"max_examples": 100, "derandomize": True},
+    "fxlab-nightly": {"max_examples": 2000, "derandomize": False},
+}
+
+forced_seed: int | None = None  # from --hypothesis-seed
+_pending: list[str] = []
+_active = False
+
+
+def record(line: str) -> None:
+    """Adds a line to the running test's part of the summary."""
+    if _active:
+        _pending.append(line)
+
+
+def pytest_configure(config: Any) -> None:
+    from hypothesis import HealthCheck, Phase, settings
+
+    global forced_seed, _active
+    # Capturing a graph is slow and uneven, and the explain phase would capture hundreds more.
+    phases = [Phase.explicit, Phase.reuse, Phase.generate, Phase.shrink]
+    for name, options in PROFILES.items():
+        shared = {"deadline": None, "phases": phases, "suppress_health_check": [HealthCheck.too_slow]}
+        settings.register_profile(name, settings.get_profile("default"), **shared, **options)
+    seed = config.getoption("hypothesis_seed", None)
+    forced_seed = None if seed is None else int(seed) if seed.isdigit() else zlib.crc32(seed.encode())
+    _active = True
+
+
+def pytest_runtest_makereport(item: Any) -> None:
+    # As properties of the test, the lines reach the summary from xdist workers too.
+    item.user_properties += [("fxlab", line) for line in _pending]
+    _pending.clear()
+
+
+# Hypothesis loads --hypothesis-profile in its own hook, and pytest copies the properties in its own. Setting what
+# `pytest.hookimpl(tryfirst=True)` sets lets scripts import this module without pytest.
+pytest_configure.pytest_impl = pytest_runtest_makereport.pytest_impl = {"tryfirst": True}  # type: ignore[attr-defined]
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    reports = [report for group in terminalreporter.stats.values() for report in group]
+    finished = [report for report in reports if getattr(report, "when", "") == "teardown"]
+    lines = [line for report in finished for name, line in report.user_properties if name == "fxlab"]
+    if lines:
+        terminalreporter.section("fxlab")
+        for line in lines:
+            terminalreporter.line(line)

@@ -250,7 +250,9 @@ def _add_product(b: Builder, name: str) -> None:
     b.emit(f"torch.{name}({x}, {y}, {z}{keywords(value=value)})", Type(broadcast_all(x, y, z), x.dtype))
 
 
-_CAST_METHODS = dict(zip(dt.ALL, ["float", "double", "half", "bfloat16", "long", "int", "short", "char", "byte", "bool"]))
+_CAST_METHODS = dict(
+    zip(dt.ALL, ["float", "double", "half", "bfloat16", "long", "int", "short", "char", "byte", "bool"])
+)
 _CAST_NAMES = "_to_copy convert_element_type type float double half long int"
 
 

@@ -1,0 +1,1 @@
+"""Module to graph, one route per IR."""

@@ -1,0 +1,3 @@
+from fxlab.cli import main
+
+main()

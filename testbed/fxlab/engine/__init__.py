@@ -1,0 +1,1 @@
+"""Generate, capture, apply, judge, shrink. One engine serves the CLI, pytest and scripts."""

@@ -1,0 +1,124 @@
+"""What every way of judging a program starts from."""
+
+import io
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from fxgen import Program
+from fxgen.calls import Call
+from fxgen.running import plain_cond
+from fxlab.capture.routes import IR, flat
+from fxlab.engine.outcome import CAPTURE, FAILED, PASSED, SKIPPED, Outcome, Stop
+from fxlab.engine.plan import Plan
+from fxlab.engine.schedule import Scheduled, probes, schedule
+from fxlab.errors import UsageError
+from fxlab.oracles.exceptions import from_exception, gist
+from fxlab.oracles.observation import Observation, Probe, Runnable, observe
+from fxlab.oracles.state import slots
+from fxlab.timing import timed
+
+
+@dataclass(frozen=True)
+class Request:
+    """One program to judge. It can be sent to another process."""
+
+    subject: int
+    program: Program
+    ir: str
+    seed: int = 0
+    calls: tuple[Scheduled, ...] = ()  # a stored finding's, made before the usual ones
+    explain: bool = False  # also work out what a reader of the finding needs
+    passes: int | None = None  # run only so many of the passes
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Torch logs and prints at length about graphs that it can't handle. The report says so instead."""
+    before = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(before)
+
+
+@dataclass
+class Trial:
+    plan: Plan
+    request: Request
+    outcome: Outcome = field(default_factory=lambda: Outcome(PASSED))
+    calls: list[Scheduled] = field(default_factory=list)
+    inside_contract: bool = True
+
+    @property
+    def program(self) -> Program:
+        return self.request.program
+
+    @property
+    def device(self) -> str:
+        return self.plan.job.device
+
+    @property
+    def ir(self) -> IR | None:
+        return self.plan.ir_named(self.request.ir)
+
+    @cached_property
+    def eager(self) -> Runnable:
+        net = self.program.module(self.device)
+        return Runnable(net, slots(net, "eager"), context=plain_cond)
+
+    @cached_property
+    def example(self) -> Observation:
+        (seen,) = observe(self.eager, self.probes([(Call(self.program.bindings), "example")]))
+        if seen.error is not None:
+            raise Stop(SKIPPED, f"eager raises {gist(seen.error)}")
+        return seen
+
+    def inputs(self, call: Call | None = None) -> list[Any]:
+        return flat((call or Call(self.program.bindings)).inputs(self.program, self.device))
+
+    def probes(self, calls: list[Scheduled] | None = None) -> list[Probe]:
+        return probes(self.program, self.device, self.calls if calls is None else calls)
+
+    def schedule(self, admits: Callable[[Call], bool] = lambda call: True, breaking: bool = True) -> None:
+        self.calls = [
+            *self.request.calls,
+            *schedule(self.program, self.request.seed, self.plan.oracles, admits, breaking),
+        ]
+
+    @contextmanager
+    def capturing(self) -> Iterator[None]:
+        try:
+            with timed("capture"):
+                yield
+        except (Stop, UsageError):
+            raise
+        except Exception as error:
+            mismatch = from_exception("exception", "capture raises", error)
+            if (
+                self.plan.subject._role == "inserter"
+                and self.ir != "aten"
+                and "runtime_assert.py" in mismatch.traceback
+            ):
+                if self.plan.subject.name.startswith("torch-"):
+                    raise Stop(FAILED, mismatch=mismatch) from error
+            raise Stop(CAPTURE, f"capture raises {gist(error)}") from error
+
+    @contextmanager
+    def applying(self, name: str = "the pass") -> Iterator[None]:
+        try:
+            with timed("pass"):
+                yield
+        except (Stop, UsageError):
+            raise
+        except self.plan.subject._refusals as error:
+            raise Stop(SKIPPED, f"refused with {gist(error)}") from error
+        except (Exception, SystemExit) as error:
+            self.outcome.fired = True
+            kind = "memory" if isinstance(error, MemoryError) else "exception"
+            raise Stop(FAILED, mismatch=from_exception(kind, f"{name} raises", error)) from error

@@ -1,0 +1,55 @@
+"""The calls that a program is judged on."""
+
+import random
+from collections.abc import Callable, Collection
+from functools import partial
+
+from fxgen import Program
+from fxgen.calls import Call, breaking_calls, draw_call, dynamic_dims
+from fxlab.oracles.observation import Probe
+
+Scheduled = tuple[Call, str]  # a call and its role
+_OTHER_SIZES = 3
+# Non-finite values come last, since written state keeps them.
+_REGIMES = ("ties", "tiny", "large", "nan", "inf")
+
+
+def other_sizes(program: Program, rng: random.Random, smallest: int) -> list[Call]:
+    """Valid calls whose sizes differ from the example's and from each other."""
+    found: dict[tuple[int, ...], Call] = {}
+    for call in [Call(program.bindings)] + [draw_call(program, rng, smallest=smallest) for _ in range(12)]:
+        assert call is not None
+        found.setdefault(
+            tuple(value for name, value in call.bindings if name[0] == "s"), call._replace(regime="normal")
+        )
+    return list(found.values())[1:]
+
+
+def schedule(
+    program: Program, seed: int, oracles: Collection[str], admits: Callable[[Call], bool], breaking: bool
+) -> list[Scheduled]:
+    rng = random.Random(seed)
+
+    def values(regime: str) -> Scheduled:
+        call = draw_call(program, rng, smallest=None)
+        assert call is not None
+        return call._replace(regime=regime), "values"
+
+    checked = any(step.condition for step in program.steps)
+    calls = [(Call(program.bindings), "example"), *(values("normal") for _ in range(8 if checked else 1))]
+    if "sizes" in oracles and any(dynamic_dims(program)):
+        candidates = other_sizes(program, rng, 2)[:8] + other_sizes(program, rng, 0)[:2]
+        admitted = [call for call in candidates if admits(call)]
+        chosen = admitted[: _OTHER_SIZES - 1] + admitted[_OTHER_SIZES - 1 :][-1:]
+        if "untraced-sizes" in oracles:
+            chosen += other_sizes(program, rng, 0)
+        calls += [(call, "sizes") for call in chosen]
+    calls += map(values, _REGIMES)
+    if checked and breaking and "checks" in oracles:
+        resized = [call for call in breaking_calls(program, rng, smallest=2)[:3] if "sizes" in oracles and admits(call)]
+        calls += [(call, "breaking") for call in breaking_calls(program, rng) + resized]
+    return calls
+
+
+def probes(program: Program, device: str, calls: list[Scheduled]) -> list[Probe]:
+    return [Probe(partial(call.inputs, program, device), call.seed + 1, role) for call, role in calls]

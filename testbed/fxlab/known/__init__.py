@@ -1,0 +1,1 @@
+"""Known PyTorch findings: for each, a reproducer and a signature."""

@@ -1,0 +1,5 @@
+"""Every known finding."""
+
+from fxlab.known.records import Known
+
+CATALOGUE: tuple[Known, ...] = ()

@@ -1,0 +1,1 @@
+"""What "same as eager" means."""

@@ -1,0 +1,71 @@
+"""Whether a module tracker charges each operator, forward and backward, to the right modules.
+
+`misattributed` is embedded in reproducers, so it uses only torch.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+
+def misattributed(
+    make_tracker: Callable[[], Any], net: torch.nn.Module, args: Any, kwargs: Any
+) -> tuple[list[str], int]:
+    """Runs a training step under the tracker. Gives its mistakes, and how many operators ran inside a submodule.
+
+    The truth comes from wrapping each `forward`, and from labelling each autograd node when it first appears.
+    """
+    root = type(net).__name__
+    canonical = {id(module): f"{root}.{path}".rstrip(".") for path, module in net.named_modules()}
+    aliases = {f"{root}.{path}".rstrip("."): canonical[id(m)] for path, m in net.named_modules(remove_duplicate=False)}
+    stack: list[str] = []
+    owners: dict[Any, set[str]] = {}
+    mistakes: list[str] = []
+    nested: list[bool] = []
+
+    def wrapped(module: torch.nn.Module, forward: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*args: Any, **kwargs: Any) -> Any:
+            stack.append(canonical[id(module)])
+            try:
+                return forward(*args, **kwargs)
+            finally:
+                stack.pop()
+
+        return run
+
+    class Label(TorchFunctionMode):
+        def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            result = func(*args, **kwargs or {})
+            tensors = [x for x in tree_leaves((result, args, kwargs)) if isinstance(x, torch.Tensor)]
+            pending = [x.grad_fn for x in tensors] + [x._base.grad_fn for x in tensors if x._base is not None]
+            while pending:
+                node = pending.pop()
+                if node is not None and node not in owners and node.name() != "torch::autograd::AccumulateGrad":
+                    owners[node] = set(stack)
+                    pending += [parent for parent, _ in node.next_functions]
+            return result
+
+    class Audit(TorchDispatchMode):
+        def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            node = torch._C._current_autograd_node()  # type: ignore[attr-defined]
+            truth = set(stack) if node is None else owners.get(node, set())
+            charged = {aliases.get(name, name) for name in tracker.parents} - {"Global"}
+            nested.append(len(truth) > 1)
+            if truth and (charged != truth or tracker.is_bw != (node is not None) or "Global" not in tracker.parents):
+                phase = "forward" if node is None else "backward"
+                mistakes.append(f"{phase} {func} is charged to {sorted(charged)}, but belongs to {sorted(truth)}")
+            return func(*args, **kwargs or {})
+
+    for module in net.modules():
+        module.forward = wrapped(module, module.forward)
+    with make_tracker() as tracker, Audit():
+        with Label():
+            outputs = tree_leaves(net(*args, **kwargs))
+        losses = [out.sum() for out in outputs if isinstance(out, torch.Tensor) and out.requires_grad]
+        if losses:
+            torch.autograd.backward(losses)
+    return mistakes, sum(nested)

@@ -1,0 +1,139 @@
+"""Running a callable and recording everything that a caller could notice."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+
+from fxlab.oracles.state import Slot, identical
+from fxlab.timing import timed
+
+Key = tuple[str, str]  # ("output" | "input" | "state" | "gradient", where)
+
+
+class Probe(NamedTuple):
+    """One call to make."""
+
+    inputs: Callable[[], tuple[Sequence[Any], Mapping[str, Any]]]  # fresh on each use
+    seed: int
+    role: str = "example"  # or "values", "sizes", "breaking"
+
+
+@dataclass
+class Runnable:
+    call: Callable[..., Any]
+    state: dict[str, Slot]  # by the reference's names
+    private: Sequence[Slot] = ()  # other tensors to put back between runs
+    context: Callable[[], AbstractContextManager[Any]] = nullcontext
+    compiled: bool = False  # its operators can't be watched
+
+    def reset(self) -> None:
+        for slot in (*self.state.values(), *self.private):
+            slot.restore()
+
+
+@dataclass
+class Observation:
+    error: Exception | None = None
+    structure: Any = None
+    values: dict[Key, torch.Tensor] = field(default_factory=dict)  # copies
+    live: dict[Key, torch.Tensor] = field(default_factory=dict)  # the tensors themselves, for aliasing and strides
+    written: set[str] = field(default_factory=set)
+    random_state: bytes | None = None  # None if the call drew nothing
+
+
+def flatten(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Leaves with the subscripts that reach them."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from flatten(item, f"{path}[{key!r}]")
+    elif isinstance(value, tuple | list):
+        for index, item in enumerate(value):
+            yield from flatten(item, f"{path}[{index}]")
+    else:
+        yield path, value
+
+
+def outline(value: Any) -> Any:
+    """The value with each tensor or number replaced by the name of its type."""
+    if isinstance(value, Mapping):
+        return {key: outline(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return (list if isinstance(value, list) else tuple)(map(outline, value))
+    if value is None or isinstance(value, str | torch.dtype):
+        return value
+    return "Tensor" if isinstance(value, torch.Tensor) else type(value).__name__
+
+
+def _generators() -> list[torch.Generator]:
+    # torch.manual_seed would also queue a seed for every other backend, at 100 times the cost.
+    return [torch.default_generator, *(torch.cuda.default_generators if torch.cuda.is_initialized() else ())]
+
+
+def _random_state() -> bytes:
+    return b"".join(generator.get_state().numpy().tobytes() for generator in _generators())
+
+
+def loss(outputs: Sequence[Any]) -> Any:
+    """A scalar that weighs each element differently, so that no gradient cancels by symmetry."""
+    terms = [out.double() for out in outputs if isinstance(out, torch.Tensor) and out.requires_grad]
+    return sum((out * torch.arange(1, out.numel() + 1, device=out.device).view(out.shape).cos()).sum() for out in terms)
+
+
+def _gradients(outputs: Sequence[Any], sources: dict[str, torch.Tensor]) -> dict[Key, torch.Tensor]:
+    total = loss(outputs)
+    wanted = {name: source for name, source in sources.items() if source.requires_grad}
+    found: dict[str, Any] = {}
+    if isinstance(total, torch.Tensor) and wanted:
+        found = dict(zip(wanted, torch.autograd.grad(total, list(wanted.values()), allow_unused=True)))
+    return {
+        ("gradient", name): torch.zeros_like(source) if found.get(name) is None else found[name]
+        for name, source in sources.items()
+    }
+
+
+def observe_one(
+    runnable: Runnable, probe: Probe, gradients: bool = False, mode: AbstractContextManager[Any] | None = None
+) -> Observation:
+    args, kwargs = probe.inputs()
+    inputs = {path: x for path, x in flatten([*args, *kwargs.values()]) if isinstance(x, torch.Tensor)}
+    sources = {}
+    if gradients:
+        sources = {path: x.requires_grad_() for path, x in inputs.items() if x.is_floating_point()}
+        sources |= {path: slot.read() for path, slot in runnable.state.items() if slot.original.requires_grad}
+    for generator in _generators():
+        generator.manual_seed(probe.seed)
+    seen, seeded = Observation(), _random_state()
+    try:
+        with timed("runs"), runnable.context(), torch.set_grad_enabled(gradients), mode or nullcontext():
+            result = runnable.call(*args, **kwargs)
+            outputs = dict(flatten(result))
+            if gradients:
+                seen.values |= _gradients(list(outputs.values()), sources)
+    except Exception as error:
+        return Observation(error)
+    seen.structure = outline(result)
+    seen.random_state = None if (after := _random_state()) == seeded else after
+    for path, value in outputs.items():
+        if isinstance(value, torch.Tensor):
+            seen.live["output", path] = value
+        elif isinstance(value, int | float):
+            seen.values["output", path] = torch.tensor(value, dtype=torch.float64 if type(value) is float else None)
+    seen.live |= {("input", path): value for path, value in inputs.items()}
+    seen.values |= {key: value.detach().clone() for key, value in seen.live.items()}
+    for path, slot in runnable.state.items():
+        seen.live["state", path] = value = slot.read()
+        if not identical(value, slot.initial):
+            seen.written.add(path)
+        seen.values["state", path] = value.detach().clone() if path in seen.written else slot.initial
+    return seen
+
+
+def observe(runnable: Runnable, probes: Sequence[Probe], gradients: bool = False) -> list[Observation]:
+    """Makes the calls in order. The callable's state is left as it was."""
+    try:
+        return [observe_one(runnable, probe, gradients) for probe in probes]
+    finally:
+        runnable.reset()

@@ -1,0 +1,1 @@
+"""What is under test: ours, PyTorch's and a user's."""

@@ -1,0 +1,127 @@
+"""The built-in subjects, with their contracts."""
+
+import importlib
+import shutil
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import torch
+
+from fxgen.generation import Focus
+from fxlab.errors import first_line
+from fxlab.subjects import ours, torch_folding, torch_passes
+from fxlab.subjects.subject import Subject
+
+_EVERY_IR = ("export", "fx", "aten", "core", "dynamo")
+_STATIC_IRS = ("fx", "aten", "export", "core")
+_CONSTANTS = Focus(idioms={"weights_only": 14}, symbolic=0.2)
+_CHECKS = Focus(("check", "check", "item"), {"data": 8}, symbolic=0.4)
+_MODULES = Focus(("Linear", "Conv1d", "LayerNorm", "GELU", "add", "mul", "linear", "tanh"), {"shared_layer": 4})
+_BATCH_NORMS = Focus(("Conv1d", "Conv2d", "Linear", "BatchNorm1d", "BatchNorm2d"), {"chain": 3})
+_SYMBOLIC = Focus(symbolic=0.8)
+
+
+def _missing(requirement: str) -> str | None:
+    module, _, name = requirement.partition(":")
+    try:
+        getattr(importlib.import_module(module), name)
+    except (ImportError, AttributeError) as error:
+        return f"torch {torch.__version__} has no {module}.{name} ({first_line(error)})"
+    return None
+
+
+def _no_compiler() -> str | None:
+    return None if any(map(shutil.which, ("g++", "clang++", "c++"))) else "Inductor needs a C++ compiler"
+
+
+def _in_eval_mode(gm: torch.fx.GraphModule) -> bool:
+    return not any(module.training for module in gm.modules() if not any(module.children()))
+
+
+def _entry(
+    fn: Callable[..., Any], irs: Any, needs: Any = None, role: str = "pass", focus: Focus | None = None, **contract: Any
+) -> Subject:
+    subject = Subject(fn, irs=irs, **contract)
+    subject._role, subject._focus, subject._builtin = role, focus, True
+    subject._unavailable = partial(_missing, needs) if isinstance(needs, str) else needs
+    return subject
+
+
+@cache
+def _table() -> dict[str, Subject]:
+    export_fold = "torch._export.passes.constant_folding:constant_fold"
+    shape_prop = "torch.fx.passes.shape_prop:ShapeProp"
+    asserts = "torch.fx.passes.runtime_assert:insert_deferred_runtime_asserts"
+    folder = partial(_entry, focus=_CONSTANTS)
+    propagator = partial(_entry, irs=_STATIC_IRS, role="propagator")
+    inserter = partial(_entry, role="inserter", focus=_CHECKS)
+    aten_irs = ("export", "aten", "core", "fx")
+    return {
+        "fxlab-fold": folder(ours.fold, _EVERY_IR),
+        "fxlab-split": folder(ours.split, _EVERY_IR),
+        "torch-export-fold": folder(torch_folding.export_constant_fold, aten_irs, export_fold),
+        "torch-export-fold-constrained": folder(torch_folding.constrained_constant_fold, aten_irs, export_fold),
+        "torch-constant-graph": folder(torch_folding.constant_graph, aten_irs, export_fold),
+        "torch-inductor-fold": folder(
+            torch_folding.inductor_constant_fold, aten_irs, "torch._inductor.constant_folding:constant_fold"
+        ),
+        "torch-split-const": folder(
+            torch_folding.split_constants, _STATIC_IRS, "torch.fx.experimental.const_fold:split_const_subgraphs"
+        ),
+        "torch-uniform-fold": _entry(
+            torch_folding.uniform_value_fold,
+            ("core", "aten"),
+            "torch._inductor.fx_passes.joint_graph:constant_fold_uniform_value",
+            focus=Focus(("mul", "add", "zeros", "ones", "full", "zeros_like"), {"weights_only": 3, "state": 3}),
+        ),
+        "fxlab-shapes-real": propagator(partial(ours.shapes, mode="real")),
+        "fxlab-shapes-fake": propagator(partial(ours.shapes, mode="fake")),
+        "fxlab-shapes-symbolic": propagator(partial(ours.shapes, mode="symbolic"), focus=_SYMBOLIC),
+        "torch-shapes-real": propagator(torch_passes.shape_prop, needs=shape_prop),
+        "torch-shapes-fake": propagator(torch_passes.fake_shape_prop, needs=shape_prop),
+        "torch-shapes-symbolic": propagator(torch_passes.symbolic_shape_prop, needs=shape_prop, focus=_SYMBOLIC),
+        "fxlab-asserts": inserter(ours.asserts, ("aten", "export", "core", "dynamo")),
+        "torch-asserts": inserter(torch_passes.deferred_asserts, "aten", asserts),
+        "torch-export-asserts": inserter(torch_passes.as_captured, ("export", "core"), asserts),
+        "torch-dynamo-asserts": inserter(torch_passes.as_captured, "dynamo", asserts),
+        "fxlab-trace": _entry(ours.trace, (), role="tracer"),
+        "torch-jit-trace": _entry(torch_passes.jit_trace, (), "torch.jit._trace:trace", "tracer"),
+        "fxlab-tracker": _entry(ours.tracker, (), role="tracker", focus=_MODULES),
+        "torch-tracker": _entry(
+            torch_passes.module_tracker, (), "torch.utils.module_tracker:ModuleTracker", "tracker", _MODULES
+        ),
+        "torch-cse": _entry(
+            torch_passes.common_subexpressions,
+            ("aten", "export", "core"),
+            "torch.fx.passes.dialect.common.cse_pass:CSEPass",
+            focus=Focus(idioms={"repeat": 12}, symbolic=0.1),
+            functional=True,
+        ),
+        "torch-reinplace": _entry(
+            torch_passes.reinplace_pass,
+            "aten",
+            "torch.fx.passes.reinplace:reinplace",
+            focus=Focus(symbolic=0.05, idioms={"data": 0.1}),
+            functional=True,
+        ),
+        "torch-split-module": _entry(
+            torch_passes.split_in_parts, _STATIC_IRS, "torch.fx.passes.split_module:split_module"
+        ),
+        "torch-dce": _entry(torch_passes.dead_code, ("fx", "aten", "export", "core")),
+        "torch-fuse": _entry(
+            torch_passes.fuse_batch_norm,
+            "fx",
+            "torch.fx.experimental.optimization:fuse",
+            focus=_BATCH_NORMS,
+            precondition=_in_eval_mode,
+        ),
+        "aot_eager": _entry(torch_passes.aot_eager, "dynamo"),
+        "inductor": _entry(torch_passes.inductor, "dynamo", _no_compiler),
+    }
+
+
+def builtin(name: str) -> Subject:
+    subject = _table()[name]
+    subject.name = name
+    return subject

@@ -1,0 +1,129 @@
+"""What a pass's own code says about where to look: the operators and numbers that it names."""
+
+import dis
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import torch
+
+_MAX_DEPTH = 4
+_NAMESPACES = {"torch": torch, "aten": torch.ops.aten, "F": torch.nn.functional, "nn": torch.nn, "ops": torch.ops}
+_LIBRARIES = {"torch", "sympy", "numpy", "fxgen", *sys.stdlib_module_names}
+
+
+@dataclass
+class Hints:
+    operators: Counter[str] = field(default_factory=Counter)  # name: how much it seems to matter
+    numbers: dict[str, Any] = field(default_factory=dict)
+    words: set[str] = field(default_factory=set)
+    files: set[str] = field(default_factory=set)  # the pass's own source
+
+
+def code_objects(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from code_objects(constant)
+
+
+def _named_objects(code: CodeType, scope: Mapping[str, Any]) -> Iterator[Any]:
+    """The objects at the end of each dotted name in the code."""
+    current: Any = None
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(current, ModuleType):
+            current = getattr(current, instruction.argval, None)
+        elif instruction.opname != "EXTENDED_ARG":
+            yield current
+            loads = instruction.opname.startswith(("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST", "LOAD_NAME"))
+            name = instruction.argval[-1] if loads and isinstance(instruction.argval, tuple) else instruction.argval
+            current = scope.get(name, _NAMESPACES.get(name)) if loads else None
+
+
+def scope_of(fn: FunctionType) -> dict[str, Any]:
+    cells = {}
+    for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or ()):
+        try:
+            cells[name] = cell.cell_contents
+        except ValueError:
+            continue
+    return fn.__globals__ | cells
+
+
+class _Scan:
+    def __init__(self) -> None:
+        self.hints = Hints()
+        self.seen: dict[int, Any] = {}
+        self.homes: set[str] = set()
+
+    def note(self, name: str, weight: float) -> None:
+        self.hints.operators[name] = max(self.hints.operators[name], weight)  # type: ignore[assignment]
+
+    def is_own(self, value: Any, depth: int) -> bool:
+        """The pass's code, as against a library that it calls. The pass itself may live in a library."""
+        home = getattr(value, "__module__", None) or ""
+        is_operator = home.startswith(("torch.nn", "torch.functional", "torch._jit_internal"))
+        if depth <= 1 and not is_operator and (depth == 0 or not self.homes - {"fxlab"}):
+            self.homes.add("fxlab" if home.startswith("fxlab.") else home)
+        return home in self.homes or home.partition(".")[0] not in _LIBRARIES
+
+    def function(self, fn: FunctionType, weight: float, depth: int) -> None:
+        self.hints.files.add(fn.__code__.co_filename)
+        self.visit([*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).values()], weight, depth + 1)
+        for code in code_objects(fn.__code__):
+            self.hints.words.update(code.co_names)
+            for value in (*code.co_consts, *_named_objects(code, scope_of(fn))):
+                self.visit(
+                    value, weight * (0.5 if isinstance(value, FunctionType) and self.is_own(value, 2) else 1), depth + 1
+                )
+
+    def visit(self, value: Any, weight: float, depth: int) -> None:
+        if isinstance(value, torch._ops.OperatorBase | torch._ops.OpOverloadPacket):
+            self.note(value.__name__.partition(".")[0], weight)
+        elif isinstance(value, str):
+            self.hints.words.add(value)
+            self.note(value.removeprefix("aten::").removeprefix("aten.").partition(".")[0], weight / 2)
+        elif type(value) in (int, float):
+            self.hints.numbers[repr(value)] = value
+        elif value is not None and depth <= _MAX_DEPTH and id(value) not in self.seen:
+            self.compound(value, weight, depth)
+
+    def compound(self, value: Any, weight: float, depth: int) -> None:
+        if isinstance(value, tuple | list | set | frozenset | dict):
+            self.seen[id(value)] = value
+            items = [*value, *value.values()] if isinstance(value, dict) else list(value)
+            for item in items[:500]:
+                # A long list is a classification, not a pattern.
+                self.visit(item, weight * min(1, 6 / len(items)), depth)
+        elif isinstance(value, partial | MethodType):
+            parts = (
+                (value.func, *value.args, *value.keywords.values()) if isinstance(value, partial) else (value.__self__,)
+            )
+            for part in parts:
+                self.visit(part, weight, depth)
+        elif isinstance(value, ModuleType):
+            return
+        elif not self.is_own(value, depth):
+            if callable(value) and (getattr(value, "__module__", None) or "torch").startswith(("torch", "_operator")):
+                self.note(getattr(value, "__name__", ""), weight)
+        else:
+            self.seen[id(value)] = value
+            if isinstance(value, FunctionType):
+                self.function(value, weight, depth)
+                return
+            classes = (value if isinstance(value, type) else type(value)).__mro__
+            members = [item for cls in classes if self.is_own(cls, 2) for item in vars(cls).values()]
+            members += [] if isinstance(value, type) else getattr(value, "__dict__", {}).values()
+            for member in members:
+                self.visit(getattr(member, "__func__", member), weight, depth + (not isinstance(member, FunctionType)))
+
+
+def scan(passes: Iterable[Any]) -> Hints:
+    scanner = _Scan()
+    for fn in passes:
+        scanner.visit(fn, 1.0, 0)
+    return scanner.hints

@@ -1,0 +1,70 @@
+"""Finding a subject, or any other object, by name."""
+
+import hashlib
+import importlib
+import importlib.util
+import sys
+from operator import attrgetter
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from fxlab.errors import UsageError, first_line
+from fxlab.subjects.names import check_reference
+from fxlab.subjects.subject import Subject
+
+_SPELLINGS = "Write package.module:name or path/to/file.py:name."
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no file {path}")
+    path = path.resolve()
+    for module in list(sys.modules.values()):
+        if vars(module).get("__file__") == str(path) and module.__name__ != "__main__":
+            return module
+    taken = not path.stem.isidentifier() or path.stem in sys.modules
+    name = f"fxlab_user_{hashlib.sha256(bytes(path)).hexdigest()[:8]}" if taken else path.stem
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    # As for a script, its neighbours can be imported.
+    sys.path.insert(0, str(path.parent))
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
+
+
+def load_object(reference: str) -> Any:
+    where, _, name = reference.rpartition(":")
+    if not where or not name:
+        raise UsageError(f"can't load {reference!r}. {_SPELLINGS}")
+    if "" not in sys.path:
+        sys.path.append("")
+    try:
+        module = _import_file(Path(where)) if where.endswith(".py") else importlib.import_module(where)
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"can't import {where} ({first_line(error)}). {_SPELLINGS}") from error
+    try:
+        return attrgetter(name)(module)
+    except AttributeError:
+        own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
+        raise UsageError(
+            f"{where} has no {name!r}; it defines {', '.join(own[:12]) or 'nothing'}. {_SPELLINGS}"
+        ) from None
+
+
+def as_subject(given: Any) -> Subject:
+    """A Subject from a name, a reference, a pass or a list of passes."""
+    if not isinstance(given, str):
+        return given if isinstance(given, Subject) else Subject(given)
+    check_reference(given)
+    if ":" not in given:
+        from fxlab.subjects.builtin import builtin
+
+        return builtin(given)
+    loaded = load_object(given)
+    return loaded if isinstance(loaded, Subject) else Subject(loaded, name=given.rpartition(":")[2])

@@ -1,0 +1,42 @@
+"""The names of IRs and built-in subjects, so that a wrong one is refused without importing torch."""
+
+from difflib import get_close_matches
+from typing import Any
+
+from fxlab.errors import UsageError
+
+IRS = ("fx", "aten", "export", "core", "dynamo")
+FORMS = (
+    "A pass takes a GraphModule, Graph or ExportedProgram, and optionally example inputs; it returns the same kind, "
+    "None, a bool or a PassResult. A torch.compile backend returns a callable."
+)
+
+# What `fxlab check` runs when given no subject: the five systems, ours and PyTorch's.
+DEFAULT_SUBJECTS = (
+    "fxlab-fold", "fxlab-split", "torch-export-fold", "torch-export-fold-constrained", "torch-constant-graph",
+    "torch-inductor-fold", "torch-split-const",
+    "fxlab-shapes-real", "fxlab-shapes-fake", "fxlab-shapes-symbolic",
+    "torch-shapes-real", "torch-shapes-fake", "torch-shapes-symbolic",
+    "fxlab-asserts", "torch-asserts", "torch-export-asserts", "torch-dynamo-asserts",
+    "fxlab-trace", "torch-jit-trace", "fxlab-tracker", "torch-tracker",
+)  # fmt: skip
+BUILTIN_SUBJECTS = (
+    *DEFAULT_SUBJECTS,
+    "torch-cse", "torch-reinplace", "torch-split-module", "torch-dce", "torch-fuse", "torch-uniform-fold",
+    "aot_eager", "inductor",
+)  # fmt: skip
+
+
+def check_ir(ir: Any) -> Any:
+    if not callable(ir) and ir not in IRS:
+        raise UsageError(f"unknown IR {ir!r}; choose from {', '.join(IRS)}, or give a capture function")
+    return ir
+
+
+def check_reference(text: str) -> None:
+    if ":" not in text and text not in BUILTIN_SUBJECTS:
+        near = "".join(f" Did you mean {match}?" for match in get_close_matches(text, BUILTIN_SUBJECTS, 1))
+        raise UsageError(
+            f"unknown subject {text!r}.{near} Give a built-in name (`fxlab check --list`), package.module:name "
+            "or path/to/file.py:name."
+        )

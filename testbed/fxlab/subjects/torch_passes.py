@@ -1,0 +1,96 @@
+"""PyTorch's other passes, its tracer and its tracker. Reproducers embed these adapters."""
+
+from typing import Any
+
+import torch
+
+
+def shape_prop(gm: torch.fx.GraphModule, inputs: Any) -> None:
+    from torch.fx.passes.shape_prop import ShapeProp
+
+    ShapeProp(gm).propagate(*inputs)
+
+
+def fake_shape_prop(gm: torch.fx.GraphModule, inputs: Any, static: bool = True) -> None:
+    from torch._subclasses.fake_tensor import FakeTensorMode
+    from torch.fx.experimental.symbolic_shapes import ShapeEnv
+    from torch.fx.passes.shape_prop import ShapeProp
+
+    mode = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True, static_shapes=True)
+    ShapeProp(gm, mode).propagate(*(mode.from_tensor(x, static_shapes=static) for x in inputs))
+
+
+def symbolic_shape_prop(gm: torch.fx.GraphModule, inputs: Any) -> None:
+    fake_shape_prop(gm, inputs, static=False)
+
+
+def deferred_asserts(gm: torch.fx.GraphModule) -> None:
+    from torch.fx.passes.runtime_assert import insert_deferred_runtime_asserts
+
+    if getattr(gm, "shape_env", None) is not None:
+        insert_deferred_runtime_asserts(gm, gm.shape_env, "fxlab")
+
+
+def as_captured(gm: torch.fx.GraphModule) -> None:
+    """Export and dynamo have inserted their asserts already."""
+
+
+def jit_trace(net: torch.nn.Module, args: Any, kwargs: Any) -> Any:
+    from torch.jit._trace import trace
+
+    if not kwargs:
+        return trace(net, args, strict=False, check_trace=False)
+    named = {f"x{index}": value for index, value in enumerate(args)} | kwargs
+    return trace(net, example_kwarg_inputs=named, strict=False, check_trace=False)
+
+
+def module_tracker() -> Any:
+    from torch.utils.module_tracker import ModuleTracker
+
+    return ModuleTracker()
+
+
+def common_subexpressions(gm: torch.fx.GraphModule) -> Any:
+    from torch.fx.passes.dialect.common.cse_pass import CSEPass, get_CSE_banned_ops
+
+    return CSEPass(get_CSE_banned_ops())(gm)
+
+
+def reinplace_pass(gm: torch.fx.GraphModule, inputs: Any) -> Any:
+    from torch.fx.passes.reinplace import reinplace
+
+    return reinplace(gm, *inputs)
+
+
+def split_in_parts(gm: torch.fx.GraphModule) -> Any:
+    """Splits by depth in the graph, so that parts needn't be contiguous; the graph's size picks the other options."""
+    from torch.fx.passes.split_module import split_module
+
+    depth: dict[Any, int] = {}
+    for node in gm.graph.nodes:
+        depth[node] = max((depth[source] + 1 for source in node.all_input_nodes), default=0)
+    if len(depth) % 2:
+        order = {node: index // 3 for index, node in enumerate(depth)}
+        return split_module(gm, gm, order.__getitem__, keep_original_order=True)
+    return split_module(gm, gm, lambda node: depth[node] // 2)
+
+
+def dead_code(gm: torch.fx.GraphModule) -> bool:
+    return gm.graph.eliminate_dead_code()
+
+
+def fuse_batch_norm(gm: torch.fx.GraphModule) -> Any:
+    from torch.fx.experimental.optimization import fuse
+
+    return fuse(gm, no_trace=True)
+
+
+def aot_eager(gm: torch.fx.GraphModule, inputs: Any) -> Any:
+    return torch._dynamo.lookup_backend("aot_eager")(gm, inputs)
+
+
+def inductor(gm: torch.fx.GraphModule, inputs: Any) -> Any:
+    from torch._inductor.compile_fx import compile_fx
+
+    # Eager's random numbers, and the roundings that the program's casts ask for.
+    return compile_fx(gm, inputs, config_patches={"fallback_random": True, "emulate_precision_casts": True})
