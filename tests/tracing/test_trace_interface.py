@@ -3,6 +3,7 @@
 import collections
 import copy
 import dataclasses
+import gc
 import inspect
 import pickle
 import threading
@@ -126,7 +127,8 @@ def test_bad_input(arguments, error, message):
 def test_a_failed_trace_leaves_torch_as_it_was():
     def snapshot():
         functions = (nn.Module.__setattr__, torch.no_grad.__enter__, torch.cond, torch._check_with)
-        return dict(vars(torch.Tensor)), [(function.__code__, function.__kwdefaults__) for function in functions]
+        codes = [(function.__code__, function.__kwdefaults__) for function in functions]
+        return codes, dict(vars(torch.Tensor)), dict(vars(type(torch.autograd.Function))), gc.get_threshold()
 
     before = snapshot()
     with pytest.raises(ZeroDivisionError):

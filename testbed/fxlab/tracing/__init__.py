@@ -5,17 +5,8 @@ from typing import TYPE_CHECKING
 from fxlab._lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from fxlab.tracing._tracer import (
-        GuardError,
-        TraceError,
-        TraceWarning,
-        current_trace,
-        is_tracing,
-        named,
-        paused,
-        scope,
-        trace,
-    )
+    from fxlab.tracing._tracer.api import current_trace, is_tracing, named, paused, scope, trace
+    from fxlab.tracing._tracer.errors import GuardError, TraceError, TraceWarning
     from fxlab.tracing._tracker import ModuleTracker
 
 __all__ = [
@@ -31,4 +22,11 @@ __all__ = [
     "trace",
 ]
 
-__getattr__ = lazy_exports(__name__, {**dict.fromkeys(__all__, "._tracer"), "ModuleTracker": "._tracker"})
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        **dict.fromkeys(("current_trace", "is_tracing", "named", "paused", "scope", "trace"), "._tracer.api"),
+        **dict.fromkeys(("GuardError", "TraceError", "TraceWarning"), "._tracer.errors"),
+        "ModuleTracker": "._tracker",
+    },
+)

@@ -14,18 +14,3 @@ source      the line being run, and what its bytecode does next
 outplace    `force_outplace`
 runtime     the functions that finished graphs call
 """
-
-from fxlab.tracing._tracer.api import current_trace, is_tracing, named, paused, scope, trace
-from fxlab.tracing._tracer.errors import GuardError, TraceError, TraceWarning
-
-__all__ = [
-    "GuardError",
-    "TraceError",
-    "TraceWarning",
-    "current_trace",
-    "is_tracing",
-    "named",
-    "paused",
-    "scope",
-    "trace",
-]

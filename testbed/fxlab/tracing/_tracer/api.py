@@ -58,7 +58,7 @@ def trace(
 
     owner = getattr(fn_or_module, "__self__", fn_or_module)
     outer = current.recorder
-    with outer.suspended() if outer else nullcontext():
+    with hooks.installed(), outer.suspended() if outer else nullcontext():
         recorder = current.recorder = Recorder(
             owner if isinstance(owner, nn.Module) else None, Locator(sys._getframe(1))
         )
@@ -80,7 +80,7 @@ def _run(recorder: Recorder, program: Callable[..., Any], args: tuple, kwargs: d
     inputs = Inputs(recorder, program.forward if isinstance(program, nn.Module) else program, args, kwargs)
     calls = Calls(recorder)
     random_states = _random_states()
-    with hooks.installed(), recorder.cleanup, calls, _compat.dispatch_mode(calls.native):
+    with recorder.cleanup, calls, _compat.dispatch_mode(calls.native):
         recorder.cleanup.enter_context(_compat.without_compiler())
         recorder.recording = True
         try:

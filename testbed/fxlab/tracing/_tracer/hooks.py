@@ -1,6 +1,7 @@
 """Intercepts what no torch mode sees. The hooks stand only while a trace runs, and pass other threads' calls on."""
 
 import functools
+import gc
 import inspect
 import threading
 import types
@@ -220,6 +221,10 @@ _OVERRIDES = [
 
 
 def _install(undo: ExitStack) -> None:
+    # A growing graph sets off full garbage collections that find nothing. Young objects are still collected.
+    thresholds = gc.get_threshold()
+    undo.callback(gc.set_threshold, *thresholds)
+    gc.set_threshold(*thresholds[:2], 1_000_000)
     for function, name, value in _REPLACEMENTS:
         undo.callback(setattr, function, name, getattr(function, name))
         setattr(function, name, value)
