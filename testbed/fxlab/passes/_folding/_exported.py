@@ -3,7 +3,7 @@
 from typing import Any
 
 from torch import Tensor
-from torch._guards import detect_fake_mode
+from torch._subclasses import FakeTensor
 from torch.export import ExportedProgram, ExportGraphSignature
 from torch.export.graph_signature import InputKind, InputSpec, OutputKind, TensorArgument
 from torch.fx import Node
@@ -50,7 +50,8 @@ def rewrite_program(program: ExportedProgram, plan: Plan) -> tuple[dict[str, str
     removed = [node for node in plan.removed if node not in is_state]
     dropped = {str(specs[node].target): None for node in removed if node in specs}
     once_read = attribute_targets(removed)
-    fake_mode = detect_fake_mode([node.meta.get("val") for node in program.graph.nodes])
+    examples = (node.meta.get("val") for node in program.graph.nodes)
+    fake_mode = next((example.fake_mode for example in examples if isinstance(example, FakeTensor)), None)
 
     # Export keeps its inputs in order: tokens, parameters, buffers, then the rest.
     leading = (InputKind.TOKEN, InputKind.PARAMETER, InputKind.BUFFER)
