@@ -28,6 +28,7 @@ _CONSTRAINTS = {
     aten.sym_constrain_range_for_size.default: 0,
     torch.sym_constrain_range_for_size: 0,
 }
+_SYNONYMS = {"PythonMod": "Mod", "CleanDiv": "FloorDiv"}
 _COMPARISONS = {
     operator.eq: sympy.Eq,
     operator.ne: sympy.Ne,
@@ -74,18 +75,30 @@ def _linear(expr: sympy.Basic) -> Linear | None:
     return Linear(relation, frozenset(item for item in terms.items() if item[1]), constant)
 
 
+def _structure(expr: sympy.Basic) -> Hashable:
+    """`n % 2` is traced as one function while the sign of `n` is unknown and as another after, so the two are merged."""
+    if not expr.args:
+        return expr
+    name = type(expr).__name__
+    return _SYNONYMS.get(name, name), *map(_structure, expr.args)
+
+
+def _linear_key(linear: Linear) -> Hashable:
+    return linear.relation, frozenset((_structure(term), factor) for term, factor in linear.terms), linear.constant
+
+
 class Form:
     """A condition in a shape that is the same however it was spelled: `u0 > 2` has the key of `3 <= u0`."""
 
     def __init__(self, expr: sympy.Basic) -> None:
         linear = _linear(expr)
-        self.key: Hashable = linear or expr
+        self.key: Hashable = _structure(expr) if linear is None else _linear_key(linear)
         # The inequalities `... <= 0` over integers that the condition amounts to.
         self.inequalities: tuple[Linear, ...] = ()
         if linear is None:
             return
         if linear.relation in ("==", "!="):
-            self.key = frozenset((linear, linear.negated()))
+            self.key = frozenset((self.key, _linear_key(linear.negated())))
         if linear.relation in ("==", "<=") and all(type(f) is int and t.is_integer for t, f in linear.terms):
             self.inequalities = (linear, linear.negated()) if linear.relation == "==" else (linear,)
 

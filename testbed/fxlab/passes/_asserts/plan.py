@@ -83,9 +83,11 @@ class Plan:
                 return
             scope.checked.add(form)
             self.asserts[scope].append(condition)
-        for inequality in form.inequalities:
-            for term, _ in inequality.terms:
-                self._inequalities[scope, term].append(inequality)
+        for each in map(Form, condition.expr.args) if isinstance(condition.expr, sympy.And) else (form,):
+            scope.checked.add(each)
+            for inequality in each.inequalities:
+                for term, _ in inequality.terms:
+                    self._inequalities[scope, term].append(inequality)
 
     def _complete_range(self, scope: Scope, symbol: sympy.Symbol, interval: Interval) -> None:
         """Assert the ends of a range that the scope's other conditions don't imply.
@@ -96,6 +98,8 @@ class Plan:
         last_step = [kind for kind, _ in scope.sources[symbol].path[-1:]]
         if symbol in self._narrowed_in_branch or (self._narrowed_in_branch and last_step == ["size"]):
             return  # the range holds in one branch only, or may be derived from one that does
+        if not symbol.is_integer and symbol in self._shape_env.replacements:
+            return  # an equality gave this float its range
 
         def interval_of(term: sympy.Basic) -> Interval:
             if any(symbol_is_type(other, _UNBACKED) for other in term.free_symbols):
