@@ -181,9 +181,13 @@ class Builder:
 
     def hinted_operand(self) -> Value:
         """The hinted operand, whatever it is: for a rule that finds out by running whether it fits."""
-        if self._hinted() not in self.values:
+        return self._take(self.value(self._hinted()))
+
+    def value(self, identifier: int) -> Value:
+        """A value that an earlier version of the program had. An edit may have removed it."""
+        if identifier not in self.values:
             raise Misfit
-        return self._take(self.values[self._hinted()])
+        return self.values[identifier]
 
     def is_free(self, value: Value) -> bool:
         """Whether any step may use it. Indices, divisors and the like must keep their values."""

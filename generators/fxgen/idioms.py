@@ -33,7 +33,8 @@ CHAINS = (
     "expand; add|mul|sum 1", "select; mul|add 1; select_scatter 0 2 =", "slice; mul|add 1; slice_scatter 0 2 =",
     # Fusable chains
     "Conv2d|conv2d; BatchNorm2d|batch_norm 1", "Conv1d|conv1d|Linear|linear; BatchNorm1d|batch_norm 1",
-    "Conv2d|conv2d|ConvTranspose2d; BatchNorm2d|batch_norm 1; relu|ReLU 2", "pad; conv2d|conv1d|max_pool2d|avg_pool2d 1",
+    "Conv2d|conv2d|ConvTranspose2d; BatchNorm2d|batch_norm 1; relu|ReLU 2",
+    "pad; conv2d|conv1d|max_pool2d|avg_pool2d 1",
     "conv2d|conv1d|linear|Linear|matmul; mul|add|relu|gelu|div 1", f"mm|matmul|bmm; add 1 {_PAIR}",
     f"t|transpose; matmul|mm _ 1; add 2 {_PAIR}", "t|transpose; matmul|mm 1", "linear|Linear; linear|Linear 1",
     "matmul|mm; matmul|mm 1", f"mul {_PAIR}; add 1 {_PAIR}", "mul|div with_scalar=True; einsum|matmul|sum|relu 1",
@@ -120,10 +121,10 @@ def repeat(g: Generator, step: Step | None = None) -> None:
     elif roll < 0.35:
         twin = replace(twin, choices=tuple((k, _retyped(v) if k == "scalar" else v) for k, v in step.choices))
     elif roll < 0.5 and g.builder.settings.mutation and step.operands:
-        g.attempt(lambda: write_to(g, g.builder.values[g.rng.choice([step.operands[0], *step.ids])]))
+        g.attempt(lambda: write_to(g, g.builder.value(g.rng.choice([step.operands[0], *step.ids]))))
     again = g.builder.replay(twin)
     if again and step.ids and g.rng.random() < 0.4:
-        _combine(g, g.builder.values[step.ids[0]], again[0])
+        _combine(g, g.builder.value(step.ids[0]), again[0])
 
 
 def _compose(g: Generator) -> None:

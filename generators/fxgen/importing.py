@@ -77,9 +77,15 @@ def _probed_rule(template: str, literals: Sequence[Any], count: int, imports: tu
     emit_probed(b, re.sub(r"(?<![\w)\]])\((\$\d+|[\d.]+)\)", r"\1", code), operands, imports)
 
 
-def apply_code(b: Builder, name: str, template: str, operands: Sequence[Value], *extras: Any) -> list[Value]:
-    """Applies `template`, where `<v0>` is an operand and `<l0>` one of the literals. `extras` is (literals, imports)."""
-    literals, imports = extras or ((), ())
+def apply_code(
+    b: Builder,
+    name: str,
+    template: str,
+    operands: Sequence[Value],
+    literals: Sequence[Any] = (),
+    imports: tuple[str, ...] = (),
+) -> list[Value]:
+    """Applies `template`, where `<v0>` is the first operand and `<l0>` the first of the literals."""
     build = partial(_probed_rule, template, literals, len(operands), imports)
     rule = Rule(f"{name}#{len(b.steps)}", "imported", build, (name,), weight=0, imports=imports)
     b.settings = replace(b.settings, rules={**b.settings.rules, rule.name: rule})
@@ -195,7 +201,7 @@ def empty_builder(settings: Settings, training: bool = False) -> Builder:
 
 
 def import_module(module: nn.Module, args: Sequence[Any], settings: Settings) -> tuple[Program, Settings]:
-    """The module as a program with seeded weights, and settings that hold its rules. Raises ValueError if it can't be."""
+    """The module as a program with seeded weights, and settings that hold its rules. May raise ValueError."""
     routes = {
         "symbolic tracing": lambda copy: fx.GraphModule(copy, _Tracer().trace(copy)),
         "export": lambda copy: torch.export.export(copy, deepcopy(tuple(args))).module(),

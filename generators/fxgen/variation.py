@@ -170,7 +170,7 @@ class _Edit:
         def action(g: Generator, value: Value) -> Mapping[int, int]:
             shy = ["neg", "transpose", "clone", "to", "t", "slice", "expand", "unsqueeze", "mul", "view", "contiguous"]
             results = g.single(value) if g.rng.random() < 0.5 else g.builder.apply(g.rng.choice(shy), value)
-            return {value.id: result.id for result in results[:1]}
+            return {value.id: results[0].id} if results else {}
 
         return self.insert(action)
 

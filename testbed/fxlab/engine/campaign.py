@@ -85,7 +85,7 @@ class Campaign:
                 self._limits[lane.subject] = min(self._limits[lane.subject], limit)
 
     def run(self, executor: Executor, announce: Callable[[Finding], None], progress: Callable[[], None]) -> None:
-        """`announce` gets each new finding, and `progress` is called a few times a second while batches run elsewhere."""
+        """`announce` gets each new finding, and `progress` is called between batches and while waiting."""
         start = time.monotonic() - self.elapsed
         pending: dict[Any, int] = {}
         while True:

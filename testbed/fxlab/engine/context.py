@@ -19,6 +19,7 @@ from fxlab.errors import UsageError
 from fxlab.oracles.exceptions import from_exception, gist
 from fxlab.oracles.observation import Observation, Probe, Runnable, observe
 from fxlab.oracles.state import slots
+from fxlab.subjects.torch_passes import as_captured
 from fxlab.timing import timed
 
 
@@ -100,13 +101,10 @@ class Trial:
             raise
         except Exception as error:
             mismatch = from_exception("exception", "capture raises", error)
-            if (
-                self.plan.subject._role == "inserter"
-                and self.ir != "aten"
-                and "runtime_assert.py" in mismatch.traceback
-            ):
-                if self.plan.subject.name.startswith("torch-"):
-                    raise Stop(FAILED, mismatch=mismatch) from error
+            # Export and dynamo run PyTorch's assert inserter while they capture.
+            in_subject = self.plan.subject._passes == (as_captured,) and "runtime_assert.py" in mismatch.traceback
+            if in_subject:
+                raise Stop(FAILED, mismatch=mismatch) from error
             raise Stop(CAPTURE, f"capture raises {gist(error)}") from error
 
     @contextmanager

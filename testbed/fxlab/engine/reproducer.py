@@ -204,7 +204,9 @@ def _reference(plan: Plan, given: Any) -> str | None:
     names = [name for name, value in vars(module).items() if value is target] if module else []
     if module is None or not names or module.__name__ == "__main__":
         return None
-    return f"{Path(module.__file__).resolve() if '-packages' not in (module.__file__ or '-packages') else module.__name__}:{names[0]}"  # type: ignore[arg-type]
+    path = module.__file__ or ""
+    installed = not path or "-packages" in path
+    return f"{module.__name__ if installed else Path(path).resolve()}:{names[0]}"
 
 
 def reproducer(plan: Plan, request: Request, outcome: Outcome) -> tuple[str, str | None]:

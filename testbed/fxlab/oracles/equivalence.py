@@ -72,9 +72,8 @@ class Comparison:
         if expected is None and actual is not None:
             asserted = any(words in str(actual) for words in _ASSERT_WORDS)
             yield from_exception("checks" if asserted else "error", "eager runs, but the graph raises", actual)
-        elif actual is None and expected is not None and self.probes[call].role == "breaking":
-            if "checks" in self.oracles:
-                yield Mismatch("checks", f"the graph returns, but eager raises {first_line(expected, 60)}")
+        elif expected and not actual and self.probes[call].role == "breaking" and "checks" in self.oracles:
+            yield Mismatch("checks", f"the graph returns, but eager raises {first_line(expected, 60)}")
 
     def _types(self, call: int, keys: list[Key]) -> Iterator[Mismatch]:
         """Removes from `keys` what can't be compared by value."""
