@@ -38,6 +38,7 @@ def _dynamo(module: nn.Module, args: tuple[Any, ...]) -> tuple[Graph, Sequence[A
 
 def _custom(step: Callable[..., Any], module: nn.Module, args: tuple[Any, ...]) -> Graph:
     names = step_arguments(step)
+    given: tuple[Any, ...]
     given = (torch.export.export(module, args),) if names == ("exported",) else (module, args, {})[: len(names)]
     result = step(*given)
     result = result.exported_program() if hasattr(result, "exported_program") else result

@@ -92,7 +92,8 @@ def _repeated(mode: Mode) -> Comparison:
 
 def _unrepeated(mode: Mode) -> Comparison:
     name, title = f"shapes-{mode}-unrepeated", f"Shape propagation, {mode}, with no repeated structure"
-    return Comparison(name, title, _widening, _contenders(mode), sizes=(100, 1_000), target=lambda at: 1)
+    sizes = (30, 300) if mode == "symbolic" else (100, 1_000)
+    return Comparison(name, title, _widening, _contenders(mode), sizes=sizes, target=lambda at: 1)
 
 
 COMPARISONS = (*map(_repeated, _FAKE_MODES), *map(_unrepeated, _FAKE_MODES))
