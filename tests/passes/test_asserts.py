@@ -248,7 +248,7 @@ def only_odd_sum(y):
 def test_a_check_inside_a_branch_stays_there(branch, strict):
     class Net(nn.Module):
         def forward(self, x, flag):
-            return torch.cond(flag, lambda y: y + 1, branch, (x[x > 0],))
+            return torch.cond(flag, lambda y: y + 1, branch, (x[x > 0] if strict else x,))
 
     def reference(x, flag):
         return x + 1 if flag else branch(x[x > 0])
@@ -261,12 +261,13 @@ def test_a_check_inside_a_branch_stays_there(branch, strict):
 
 
 def test_a_check_before_a_branch_stays_outside():
-    def f(x, flag):
-        y = x[x > 0]
-        torch._check(y.shape[0] != 3)
-        return torch.cond(flag, lambda y: y + 1, lambda y: y - 1, (y,))
+    class Net(nn.Module):
+        def forward(self, x, flag):
+            y = x[x > 0]
+            torch._check(y.shape[0] != 3)
+            return torch.cond(flag, lambda y: y + 1, lambda y: y - 1, (y,))
 
-    gm = stripped(traced(f, torch.ones(4), torch.tensor(True)))
+    gm = stripped(torch.export.export(Net(), (torch.ones(4), torch.tensor(True)), strict=True).module())
     insert_runtime_asserts(gm)
     cases = [((torch.arange(4) < kept).float(), torch.tensor(flag)) for kept in (2, 3) for flag in (False, True)]
     assert [raises(gm, *args) for args in cases] == [False, False, True, True]

@@ -17,7 +17,8 @@ from tests.passes.test_shapes_support import assert_recorded_as_real
 UNARY = """neg abs sign square exp log sqrt rsqrt reciprocal sin cos log1p expm1 log2 log10 exp2 tan asin acos atan sinh
 cosh asinh acosh atanh erf erfc erfinv sinc deg2rad logit floor ceil round trunc frac nan_to_num sigmoid tanh relu isnan
 isinf isfinite logical_not clone detach zeros_like ones_like rand_like randn_like empty_like tril triu"""
-ACTIVATIONS = """silu mish selu relu6 hardswish hardsigmoid softsign tanhshrink gelu leaky_relu elu celu softplus hardtanh
+ACTIVATIONS = """silu mish selu relu6 hardswish hardsigmoid softsign tanhshrink gelu leaky_relu elu celu softplus
+hardtanh
 hardshrink softshrink logsigmoid normalize dropout"""
 BINARY = """add sub mul div pow remainder fmod floor_divide eq ne lt le gt ge maximum minimum fmax fmin atan2 hypot
 copysign logaddexp xlogy logical_and logical_or logical_xor rsub"""
@@ -33,23 +34,28 @@ ANY_RANK = [
     *(f"torch.{name}(x, 2)" for name in WITH_NUMBER.split()),
     *(f"torch.{name}(x, {dim})" if "var" not in name and "std" not in name else f"torch.{name}(x, dim={dim})"
       for name in ALONG_A_DIMENSION.split() for dim in (0, -1)),
-    *"""2**x; 2 - x; 2 / x; 2 % x; x**0; x**1; x**0.5; x + i; i * x; i / j; i / 2; i.sin(); i.floor(); i.sigmoid(); i > x
+    *"""2**x; 2 - x; 2 / x; 2 % x; x**0; x**1; x**0.5; x + i; i * x; i / j; i / 2; i.sin(); i.floor(); i.sigmoid()
+    i > x
     i + 0.5; x + y[0]; x[:1] * y; x + y.sum(); x.half() + y; x.half().sin(); F.gelu(x.half()); ~i; i & j; i | 1; i ^ j
     i << 1; i >> 1; i.isinf(); i.isfinite(); i.relu(); i.abs(); i.reciprocal(); i ** 2; i ** 0.5; i.clamp(0.5, 2); ~m
     torch.div(x, y, rounding_mode='floor'); torch.div(i, j, rounding_mode='trunc'); torch.add(x, y, alpha=2)
-    F.threshold(x, 0.5, 2); x.clamp(0, 1); x.clamp(y, y); torch.where(m, x, y); torch.where(m, x, 0); torch.where(m, i, y)
+    F.threshold(x, 0.5, 2); x.clamp(0, 1); x.clamp(y, y); torch.where(m, x, y); torch.where(m, x, 0)
+    torch.where(m, i, y)
     torch.where(m, 1.0, y); x.masked_fill(m, 1); x.masked_fill(m[0], 1); x.lerp(y, 0.5); x.lerp(y, y)
     torch.addcmul(x, y, y); torch.addcdiv(x, y, y); x.double(); x.to(torch.int32); x.to(x.dtype, copy=True)
     x.contiguous(); x.clone(memory_format=torch.contiguous_format); x.new_zeros(x.shape); torch.bernoulli(x * 0)
-    x.sum(1, keepdim=True); x.amax(1, keepdim=True); x.max(1, keepdim=True); x.var(1, keepdim=True); x.any(1, keepdim=True)
+    x.sum(1, keepdim=True); x.amax(1, keepdim=True); x.max(1, keepdim=True); x.var(1, keepdim=True)
+    x.any(1, keepdim=True)
     x.logsumexp(1, keepdim=True); x.nanmean(1, keepdim=True); x.argmax(1, keepdim=True); x.mean(-1, keepdim=True)
     x.norm(dim=1); torch.linalg.vector_norm(x, 1, dim=1, keepdim=True); i.sum(1); i.cumsum(1); x.topk(1, 1); x.topk(1)
-    x.sort(dim=1, stable=True); x.flip(0); x.flip((0, -1)); x.roll(1, 0); x.roll(1); x.roll((1, 1), (0, -1)); x.roll(0, 1)
+    x.sort(dim=1, stable=True); x.flip(0); x.flip((0, -1)); x.roll(1, 0); x.roll(1); x.roll((1, 1), (0, -1))
+    x.roll(0, 1)
     x.repeat(*[2] * x.dim()); x.repeat(*[1] * x.dim()); x.tile(2); x.repeat_interleave(2, 1); x.repeat_interleave(2)
     torch.cat([x, y]); torch.cat([x, x], 1); torch.cat([x], -1); torch.cat([x, i], -1); torch.stack([x, y])
     torch.stack([x, x], -1); torch.stack([x, x], 1); x.reshape(-1, x.shape[-1]); x.flatten(1); x.unflatten(0, (1, -1))
     x.movedim(0, -1); x.chunk(2, -1); x.split(1); x.narrow(0, 0, 1); x.diagonal(); x.unfold(0, 1, 1); x[..., ::2]
-    x.expand(2, *x.shape); x.gather(1, i * 0); x.scatter(1, i * 0, y); x.scatter(1, i * 0, 2.0); x.scatter_add(1, i * 0, y)
+    x.expand(2, *x.shape); x.gather(1, i * 0); x.scatter(1, i * 0, y); x.scatter(1, i * 0, 2.0)
+    x.scatter_add(1, i * 0, y)
     x.index_select(1, n(2)); x.index_select(0, n(2)); x[n(2)]; x[:, n(2)]; x[..., n(2)]; x[n(2), n(2)]; x[i[0] * 0]
     x.index_add(0, n(1), y[:1]); x.index_copy(0, n(1), y[:1]); x.index_fill(0, n(1), 1.0); x.index_put((n(1),), y[0])
     x.select_scatter(y[0], 0, 0); x.slice_scatter(y[:1], 0, 0, 1); x.slice_scatter(y, 0); torch.ops.aten.copy(x, y)
@@ -58,7 +64,8 @@ ANY_RANK = [
     v(3, x.shape[-2]) @ x; F.linear(x, v(3, x.shape[-1]), v(3)); torch.einsum('...i,...i->...', x, y)
     torch.einsum('...ij,...kj->...ik', x, y); torch.outer(x.flatten(), y.flatten()); F.layer_norm(x, x.shape[-1:])
     F.layer_norm(x, x.shape[1:], y[0], y[0]); torch.native_layer_norm(x, x.shape[-1:], None, None, 1e-5)
-    F.rms_norm(x, x.shape[-1:]); F.batch_norm(x, v(x.shape[1]), v(x.shape[1])); F.batch_norm(x, None, None, training=True)
+    F.rms_norm(x, x.shape[-1:]); F.batch_norm(x, v(x.shape[1]), v(x.shape[1]))
+    F.batch_norm(x, None, None, training=True)
     torch.ops.aten._native_batch_norm_legit_no_training(x, None, None, v(x.shape[1]), v(x.shape[1]), 0.1, 1e-5)[0]
     torch.ops.aten._native_batch_norm_legit_functional(x, None, None, v(x.shape[1]), v(x.shape[1]), True, 0.1, 1e-5)
     F.group_norm(x, 1); torch.native_dropout(x, 0.5, True); torch.native_dropout(x, 0.5, False); F.dropout(x, 1.0)
@@ -70,7 +77,8 @@ ANY_RANK = [
     """.replace("\n", ";").split(";"),
 ]  # fmt: skip
 BY_RANK = {
-    2: "x.t(); torch.mm(x, y.t()); torch.addmm(x @ y.t(), x, y.t()); torch.addmm((x @ y.t()).t(), x, y.t()); x.mv(y[0])",
+    2: """x.t(); torch.mm(x, y.t()); torch.addmm(x @ y.t(), x, y.t()); torch.addmm((x @ y.t()).t(), x, y.t())
+    x.mv(y[0])""",
     3: """torch.bmm(x, y.mT); torch.baddbmm((x @ y.mT).mT, x, y.mT); F.conv1d(x, v(4, x.shape[1], 1)); F.conv1d(x, y)
     F.conv_transpose1d(x, v(x.shape[1], 2, 2)); F.max_pool1d(x, 1); F.avg_pool1d(x, 1); F.adaptive_avg_pool1d(x, 2)
     F.instance_norm(x); F.pad(x, (1, 1), 'replicate'); F.pad(x, (0, 0), 'reflect'); F.interpolate(x, scale_factor=2.0)
@@ -81,8 +89,10 @@ BY_RANK = {
     F.conv2d(x.double(), y.double()); F.conv2d(x.half(), y.half()); F.conv_transpose2d(x, v(x.shape[1], 2, 2, 2))
     F.conv_transpose2d(x.double(), y.transpose(0, 1).double()); F.max_pool2d(x, 1); F.avg_pool2d(x, 1)
     F.max_pool2d(x, 2, padding=1, return_indices=True); F.adaptive_avg_pool2d(x, 1); F.adaptive_avg_pool2d(x, 2)
-    F.adaptive_max_pool2d(x, 2); F.instance_norm(x); F.pad(x, (1, 1, 1, 1), 'replicate'); F.pad(x, (0, 0, 0, 0), 'reflect')
-    F.pad(x, (1, 1, 1, 1), 'circular'); F.interpolate(x, scale_factor=2.0); F.interpolate(x, size=(3, 5), mode='bilinear')
+    F.adaptive_max_pool2d(x, 2); F.instance_norm(x); F.pad(x, (1, 1, 1, 1), 'replicate')
+    F.pad(x, (0, 0, 0, 0), 'reflect')
+    F.pad(x, (1, 1, 1, 1), 'circular'); F.interpolate(x, scale_factor=2.0)
+    F.interpolate(x, size=(3, 5), mode='bilinear')
     F.interpolate(x, scale_factor=1.0); F.interpolate(x, size=(3, 5), mode='bicubic'); F.pixel_shuffle(x, 1)
     F.scaled_dot_product_attention(x, y, y); F.scaled_dot_product_attention(x, y, y, is_causal=True)
     F.scaled_dot_product_attention(x, y, y, dropout_p=0.5); x.contiguous(memory_format=torch.channels_last)

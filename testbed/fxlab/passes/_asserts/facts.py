@@ -4,7 +4,6 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Hashable
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import sympy
@@ -76,7 +75,7 @@ def _linear(expr: sympy.Basic) -> Linear | None:
 
 
 def _structure(expr: sympy.Basic) -> Hashable:
-    """`n % 2` is traced as one function while the sign of `n` is unknown and as another after, so the two are merged."""
+    """`n % 2` is one function while the sign of `n` is unknown and another after, so the two are merged."""
     if not expr.args:
         return expr
     name = type(expr).__name__
@@ -95,12 +94,17 @@ class Form:
         self.key: Hashable = _structure(expr) if linear is None else _linear_key(linear)
         # The inequalities `... <= 0` over integers that the condition amounts to.
         self.inequalities: tuple[Linear, ...] = ()
+        # Those with a single term, as intervals.
+        self.bounds: list[tuple[sympy.Basic, Interval]] = []
         if linear is None:
             return
         if linear.relation in ("==", "!="):
             self.key = frozenset((self.key, _linear_key(linear.negated())))
         if linear.relation in ("==", "<=") and all(type(f) is int and t.is_integer for t, f in linear.terms):
             self.inequalities = (linear, linear.negated()) if linear.relation == "==" else (linear,)
+        if len(linear.terms) == 1:
+            ((term, _),) = linear.terms
+            self.bounds = [(term, implied_interval(each, term, lambda _: UNBOUNDED)) for each in self.inequalities]
 
 
 def implied_interval(inequality: Linear, symbol: sympy.Basic, interval_of: Callable[[Any], Interval]) -> Interval:
@@ -113,8 +117,7 @@ def implied_interval(inequality: Linear, symbol: sympy.Basic, interval_of: Calla
             rest += min(factor * end for end in interval_of(term))
     if own == 0 or not math.isfinite(rest):
         return UNBOUNDED
-    limit = Fraction(-rest) / own
-    return (-math.inf, math.floor(limit)) if own > 0 else (math.ceil(limit), math.inf)
+    return (-math.inf, -rest // own) if own > 0 else (-(rest // own), math.inf)
 
 
 def intersect(first: Interval, second: Interval) -> Interval:
@@ -143,18 +146,14 @@ class Facts:
 
     def add(self, form: Form) -> None:
         self._keys.add(form.key)
-        for term, interval in self._bounds(form):
+        for term, interval in form.bounds:
             self.narrow(term, interval)
 
     def covers(self, form: Form) -> bool:
         if form.key in self._keys:
             return True
-        bounds = self._bounds(form)
+        bounds = form.bounds
         return bool(bounds) and all(intersect(self.interval(t), bound) == self.interval(t) for t, bound in bounds)
-
-    def _bounds(self, form: Form) -> list[tuple[sympy.Basic, Interval]]:
-        single = [(each, term) for each in form.inequalities if len(each.terms) == 1 for term, _ in each.terms]
-        return [(term, implied_interval(each, term, self.interval)) for each, term in single]
 
 
 def first_argument(node: fx.Node) -> Any:
@@ -178,13 +177,10 @@ def conditions_computed_by(node: Any, shape_env: ShapeEnv) -> list[sympy.Basic]:
 
 def _expression(operand: Any, shape_env: ShapeEnv) -> sympy.Basic | None:
     if isinstance(operand, fx.Node) and operand.target is torch.sym_ite and operand.args[1:] == (1, 0):
-        flag = _expression(operand.args[0], shape_env)
-        if (
-            isinstance(flag, sympy.Eq)
-            and flag.lhs.is_Symbol
-            and flag.rhs == 1
-            and "unbacked_bindings" in operand.args[0].meta
-        ):  # type: ignore[union-attr]
+        boolean: Any = operand.args[0]
+        flag = _expression(boolean, shape_env)
+        is_own_symbol = isinstance(flag, sympy.Eq) and "unbacked_bindings" in boolean.meta
+        if flag is not None and is_own_symbol and flag.lhs.is_Symbol and flag.rhs == 1:
             return flag.lhs
     value = value_of(operand) if isinstance(operand, fx.Node) else operand
     if isinstance(value, SYM_TYPES) and getattr(value.node, "shape_env", None) is shape_env:

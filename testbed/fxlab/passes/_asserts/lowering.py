@@ -201,8 +201,12 @@ class Emitter:
         return _SYM_CLASSES[pytype](SymNode(expr, self._shape_env, pytype, _NO_HINT if is_unbacked else None))
 
     def _call(self, target: Callable[..., Any], args: tuple[Any, ...], example: Any) -> fx.Node:
-        node = self._graph.create_node("call_function", target, args)
+        # create_node searches its arguments for raw SymInts, which costs more than the rest of it, and these hold none.
+        # Only a hook needs to see them from the start.
+        is_watched = bool(getattr(self._graph.owning_module, "_create_node_hooks", None))
+        node = self._graph.create_node("call_function", target, args if is_watched else ())
         self._created.append(node)
+        node._update_args_kwargs(args, {})
         node.meta.update(self._inherited)
         node.meta[self._key] = example
         return node

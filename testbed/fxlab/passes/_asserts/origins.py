@@ -38,8 +38,12 @@ def _user_origin(file: str, line: int, function: str, in_branch: bool | None = N
 def origins_of_stacks(stacks: list[Any]) -> list[Origin]:
     """One origin for each CapturedTraceback. Export and dynamo empty theirs when they finish."""
     kept = [stack.tb for stack in stacks if stack.tb is not None]
-    frames = iter(torch._C._profiler.symbolize_tracebacks(kept) if kept else ())
-    return [Origin() if stack.tb is None else _origin_of_frames(next(frames)) for stack in stacks]
+    traces = torch._C._profiler.symbolize_tracebacks(kept) if kept else []
+    # Equal frames come back as one object, and checks made in a loop have equal stacks.
+    keys = [tuple(map(id, frames)) for frames in traces]
+    distinct = {key: _origin_of_frames(frames) for key, frames in dict(zip(keys, traces)).items()}
+    origins = map(distinct.__getitem__, keys)
+    return [Origin() if stack.tb is None else next(origins) for stack in stacks]
 
 
 def _origin_of_frames(innermost_first: list[dict[str, Any]]) -> Origin:

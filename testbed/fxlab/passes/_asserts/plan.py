@@ -83,10 +83,12 @@ class Plan:
                 return
             scope.checked.add(form)
             self.asserts[scope].append(condition)
-        for each in map(Form, condition.expr.args) if isinstance(condition.expr, sympy.And) else (form,):
-            scope.checked.add(each)
+        parts = [Form(part) for part in condition.expr.args] if isinstance(condition.expr, sympy.And) else []
+        for part_form in parts:
+            scope.checked.add(part_form)
+        for each in (form, *parts):
             for inequality in each.inequalities:
-                for term, _ in inequality.terms:
+                for term, _ in inequality.terms if len(inequality.terms) > 1 else ():
                     self._inequalities[scope, term].append(inequality)
 
     def _complete_range(self, scope: Scope, symbol: sympy.Symbol, interval: Interval) -> None:
@@ -108,7 +110,7 @@ class Plan:
 
         known = intersect(scope.checked.interval(symbol), (0, 1) if last_step == ["integer"] else UNBOUNDED)
         for inequality in self._inequalities[scope, symbol]:
-            if len(inequality.terms) > 1 and intersect(known, interval) != known:
+            if intersect(known, interval) != known:
                 known = intersect(known, implied_interval(inequality, symbol, interval_of))
         lower, upper = interval
         for relation, end, is_missing in ((sympy.Ge, lower, lower > known[0]), (sympy.Le, upper, upper < known[1])):
@@ -159,16 +161,12 @@ def _deferred_asserts(shape_env: ShapeEnv) -> Iterator[Condition]:
 
 def _origin_from_range(expr: sympy.Basic, origin: Origin, shape_env: ShapeEnv) -> Origin:
     """A check that set an end of a range has left its line there."""
-    for inequality in Form(expr).inequalities:
-        if len(inequality.terms) != 1:
-            continue
-        ((symbol, factor),) = inequality.terms
+    for symbol, interval in Form(expr).bounds:
         if symbol in shape_env.var_to_range_sloc:
-            end = int(factor > 0)
-            bound = implied_interval(inequality, symbol, lambda _: UNBOUNDED)[end]
+            end = int(interval[0] == UNBOUNDED[0])
             locations = shape_env.var_to_range_sloc[symbol]
             found = origin_of_location(locations.upper if end else locations.lower)
-            if found.is_check and bound == as_interval(shape_env.var_to_range[symbol])[end]:
+            if found.is_check and interval[end] == as_interval(shape_env.var_to_range[symbol])[end]:
                 return found._replace(in_branch=origin.in_branch)
     return origin
 

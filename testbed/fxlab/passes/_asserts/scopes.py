@@ -93,7 +93,7 @@ class Placer:
         return [home for scope in self.outermost(readers) for home in self._descend(scope, form, origin, readers)]
 
     def _descend(self, scope: Scope, form: Form, origin: Origin, readers: list[Scope]) -> list[Scope]:
-        """A ShapeEnv forgets that a check was made inside a branch, and outside it the check would reject valid input."""
+        """A ShapeEnv forgets that a check was made in a branch. Outside it, the check would reject valid input."""
         branches = [reader for reader in readers if reader.parent is scope and reader.brancher is not None]
         if not branches or origin.in_branch is False:
             return [scope]

@@ -43,8 +43,8 @@ def with_original_names(expr: sympy.Basic, shape_env: ShapeEnv) -> sympy.Basic:
     return expr.xreplace({s: original(s, shape_env) for s in expr.free_symbols if s in shape_env.unbacked_renamings})
 
 
-def symbolic_parts(value: Any, path: Path = ()) -> Iterator[tuple[SymNode, Path]]:
-    """Every symbolic scalar inside `value`, with the way to it."""
+def symbolic_parts(value: Any, path: Path = ()) -> Iterator[tuple[Any, Path]]:
+    """Every symbolic scalar's SymNode inside `value`, with the way to it."""
     if isinstance(value, SYM_TYPES):
         if isinstance(value.node, SymNode):
             yield value.node, path
@@ -55,7 +55,7 @@ def symbolic_parts(value: Any, path: Path = ()) -> Iterator[tuple[SymNode, Path]
             yield from symbolic_parts(item, (*path, ("item", key)))
 
 
-def _tensor_parts(tensor: torch.Tensor, path: Path) -> Iterator[tuple[SymNode, Path]]:
+def _tensor_parts(tensor: torch.Tensor, path: Path) -> Iterator[tuple[Any, Path]]:
     if tensor._has_symbolic_sizes_strides:
         for dim, size in enumerate(tensor.shape):
             yield from symbolic_parts(size, (*path, ("size", dim)))
@@ -100,7 +100,7 @@ def _symbols_at(
             yield from _solved(part, path, is_input=node.op == "placeholder")
 
 
-def _solved(part: SymNode, path: Path, *, is_input: bool) -> Iterator[tuple[sympy.Symbol, Path]]:
+def _solved(part: Any, path: Path, *, is_input: bool) -> Iterator[tuple[sympy.Symbol, Path]]:
     """The symbol behind a boolean (`u0 == 1`) or behind a derived input size (`2*s0 + 1`)."""
     expr = part._expr
     if isinstance(expr, sympy.Eq) and expr.lhs.is_Symbol and expr.rhs == 1:

@@ -79,7 +79,7 @@ def written_arguments(node: fx.Node) -> Any:
         return [node.kwargs.get(name, node.args[index : index + 1]) for index, name in _written_parameters(target)]
     name = name_of(target)
     if not is_library_call(node) or (
-        isinstance(target, _OPERATORS) and not target._qualified_op_name.startswith("aten")
+        isinstance(target, torch._ops.OpOverloadPacket) and not target._qualified_op_name.startswith("aten")
     ):
         return [node.args, node.kwargs]
     if any(part in name for part in _QUIET_WRITERS):

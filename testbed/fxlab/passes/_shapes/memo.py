@@ -36,7 +36,7 @@ class Keys:
         self.operands: list[Slot] = []
 
     def of(self, value: Any) -> Hashable:
-        kind = type(value)
+        kind: Any = type(value)
         if kind is Slot:
             spec = self._slots.current(value)
             if not spec.is_reusable:

@@ -137,7 +137,9 @@ class Slots:
         if slot.tensor is not None:
             slot.snapshot = self.detached(slot.tensor)
         elif slot.snapshot is None:
-            base = slot.base and (slot.base.snapshot if slot.base.snapshot is not None else self.snapshot(slot.base))
+            base = None if slot.base is None else slot.base.snapshot
+            if slot.base is not None and base is None:
+                base = self.snapshot(slot.base)
             slot.snapshot = self._allocate(slot.spec, base)
         return slot.snapshot
 

@@ -40,6 +40,12 @@ def _like_input(call: Call) -> Layout | None:
     return layout.copied() if layout.sizes == call.sizes else None
 
 
+def _scatter(call: Call) -> Layout | None:
+    """The input's own strides are kept, gaps included, unless its elements overlap."""
+    layout = Layout.of(call.input)
+    return layout.copied() if any(size > 1 and not stride for size, stride in zip(*layout)) else None
+
+
 def _suggested(call: Call) -> Layout | None:
     """Channels-last if the input looks so, and otherwise contiguous."""
     layout = Layout.of(call.input)
@@ -130,6 +136,7 @@ _KERNEL_RULES = _table(
     {
         "clone _to_copy index_fill uniform normal_functional native_dropout": _like_input,
         "empty_like zeros_like ones_like full_like rand_like randn_like randint_like": _like_input,
+        "select_scatter slice_scatter diagonal_scatter": _scatter,
         "floor_divide": _elementwise,
         "masked_fill pow.Scalar": _contiguous,
         "index.Tensor": _index,

@@ -47,7 +47,8 @@ def link_size_inputs(graph: fx.Graph, values: list[Any], shapes: Sequence[Any], 
 def known_scalars(graph: fx.Graph, inputs: list[Any], shape_env: ShapeEnv | None) -> dict[int, Any]:
     """By position, the value of each 0-d input that the capture read as a known number.
 
-    Dynamo passes a float such as `eps` that way, and the graph may branch on it. Given a ShapeEnv, integers are symbolic.
+    Dynamo passes a float such as `eps` that way, and the graph may branch on it.
+    Given a ShapeEnv, integers are symbolic.
     """
     scalars = {}
     for position, (node, tensor) in enumerate(zip(graph.find_nodes(op="placeholder"), inputs)):
