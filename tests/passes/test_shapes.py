@@ -106,6 +106,14 @@ def test_inputs_that_share_memory_still_do():
     assert not base.any()
 
 
+def test_a_lazy_module_stays_lazy():
+    gm, args = fx.symbolic_trace(nn.Sequential(nn.LazyLinear(3))), (torch.ones(2, 4),)
+    assert propagate_shapes(gm, args).shape == (2, 3)
+    with pytest.raises(RuntimeError, match="lazy module"):
+        propagate_shapes(gm, args, mode="fake")
+    assert gm(torch.ones(2, 7)).shape == (2, 3)
+
+
 def draw(x, generator):
     return x + torch.rand(2, generator=generator) + random.random()
 

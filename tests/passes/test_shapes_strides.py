@@ -161,7 +161,7 @@ def test_fake_layouts_are_eager_layouts(shape):
 
 
 CORRECTED = ("floor_divide", "logsigmoid", "2**x", "masked_fill", "index_fill", "batch_norm", "native_dropout")
-CORRECTED += ("uniform", "one_hot", "x[i", "x[:, n", "max_pool1d", "roll")
+CORRECTED += ("uniform", "one_hot", "x[i", "x[:, n", "max_pool1d", "roll", "_scatter(", "replicate", "reflect")
 
 
 @pytest.mark.parametrize(

@@ -156,6 +156,8 @@ class _FakeWalker(Walker):
 
         def realize(value: Slot | nn.Module) -> Any:
             if isinstance(value, nn.Module):
+                if any(isinstance(each, nn.modules.lazy.LazyModuleMixin) for each in value.modules()):
+                    raise NotImplementedError("a lazy module has no shapes yet; run it once, or use mode='real'")
                 return module_standin(
                     value, lambda tensor: self._slots.tensor(self._outside_slot(tensor)), self._modules
                 )

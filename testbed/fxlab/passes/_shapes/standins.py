@@ -81,7 +81,8 @@ def module_standin(module: nn.Module, convert: Callable[[torch.Tensor], Any], ma
     """A shallow copy of `module` and its children that holds `convert(tensor)` in place of each tensor."""
     if id(module) in made:
         return made[id(module)]
-    if isinstance(module, torch.jit.ScriptModule):
+    # One keeps its state in C++; the other would, on its first call, unhook the original.
+    if isinstance(module, (torch.jit.ScriptModule, nn.modules.lazy.LazyModuleMixin)):
         return made.setdefault(id(module), copy.deepcopy(module))
     twin = made[id(module)] = object.__new__(type(module))
 

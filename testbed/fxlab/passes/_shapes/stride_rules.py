@@ -141,6 +141,7 @@ _KERNEL_RULES = _table(
         "masked_fill pow.Scalar": _contiguous,
         "index.Tensor": _index,
         "log_sigmoid_forward": _on_cpu(_contiguous),
+        "reflection_pad2d replication_pad2d": _on_cpu(_suggested),
         "roll": _on_cpu(_roll),
         "native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training": _on_cpu(_batch_norm),
         "_native_batch_norm_legit_functional _batch_norm_no_update _batch_norm_with_update": _on_cpu(_batch_norm),
