@@ -1,6 +1,6 @@
 """Telling a known PyTorch finding from a new one."""
 
-import runpy
+import importlib
 import warnings
 from functools import cache
 
@@ -10,12 +10,17 @@ from fxlab.known.catalogue import CATALOGUE
 from fxlab.known.records import Evidence, Known
 
 
+def run_reproducer(known: Known) -> None:
+    # Imported and not run by path, since dynamo looks up the module of a function that it traces.
+    with torch.random.fork_rng([]), torch.enable_grad(), warnings.catch_warnings(action="ignore"):
+        importlib.import_module(f"fxlab.known.reproducers.{known.name}").test_reproducer()
+
+
 @cache
 def reproduces(known: Known) -> bool:
     """Whether the installed torch has the defect. A reproducer fails by assertion; any other error shows nothing."""
     try:
-        with torch.random.fork_rng([]), torch.enable_grad(), warnings.catch_warnings(action="ignore"):
-            runpy.run_path(str(known.path))["test_reproducer"]()
+        run_reproducer(known)
     except AssertionError:
         return True
     except Exception:
@@ -24,5 +29,5 @@ def reproduces(known: Known) -> bool:
 
 
 def match(evidence: Evidence) -> Known | None:
-    candidates = (known for known in CATALOGUE if evidence.subject in known.subjects and known.signature(evidence))
-    return next((known for known in candidates if reproduces(known)), None)
+    candidates = (known for known in CATALOGUE if evidence.subject in known.subjects)
+    return next((k for k in candidates if k.signature and k.signature(evidence) and reproduces(k)), None)

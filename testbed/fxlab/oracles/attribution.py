@@ -27,15 +27,19 @@ def misattributed(
     mistakes: list[str] = []
     nested: list[bool] = []
 
-    def wrapped(module: torch.nn.Module, forward: Callable[..., Any]) -> Callable[..., Any]:
+    def wrapped(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         def run(*args: Any, **kwargs: Any) -> Any:
-            stack.append(canonical[id(module)])
+            stack.append(name)
             try:
-                return forward(*args, **kwargs)
+                return function(*args, **kwargs)
             finally:
                 stack.pop()
 
         return run
+
+    def running() -> set[str]:
+        """Nothing inside a module's hooks: an operator there is the tracker's own."""
+        return set(stack) - {"hooks"} if stack[-1:] != ["hooks"] else set()
 
     class Label(TorchFunctionMode):
         def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -45,14 +49,14 @@ def misattributed(
             while pending:
                 node = pending.pop()
                 if node is not None and node not in owners and node.name() != "torch::autograd::AccumulateGrad":
-                    owners[node] = set(stack)
+                    owners[node] = running()
                     pending += [parent for parent, _ in node.next_functions]
             return result
 
     class Audit(TorchDispatchMode):
         def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             node = torch._C._current_autograd_node()  # type: ignore[attr-defined]
-            truth = set(stack) if node is None else owners.get(node, set())
+            truth = running() if node is None else owners.get(node, set())
             charged = {aliases.get(name, name) for name in tracker.parents} - {"Global"}
             nested.append(len(truth) > 1)
             if truth and (charged != truth or tracker.is_bw != (node is not None) or "Global" not in tracker.parents):
@@ -61,7 +65,8 @@ def misattributed(
             return func(*args, **kwargs or {})
 
     for module in net.modules():
-        module.forward = wrapped(module, module.forward)
+        module.forward = wrapped(canonical[id(module)], module.forward)
+        module._call_impl = wrapped("hooks", module._call_impl)  # type: ignore[method-assign]
     with make_tracker() as tracker, Audit():
         with Label():
             outputs = tree_leaves(net(*args, **kwargs))

@@ -86,7 +86,9 @@ def _table() -> dict[str, Subject]:
         "torch-export-asserts": inserter(torch_passes.as_captured, ("export", "core"), asserts),
         "torch-dynamo-asserts": inserter(torch_passes.as_captured, "dynamo", asserts),
         "fxlab-trace": _entry(ours.trace, (), role="tracer"),
-        "torch-jit-trace": _entry(torch_passes.jit_trace, (), "torch.jit._trace:trace", "tracer"),
+        "torch-jit-trace": _entry(
+            torch_passes.jit_trace, (), "torch.jit._trace:trace", "tracer", refusals=NotImplementedError
+        ),
         "fxlab-tracker": _entry(ours.tracker, (), role="tracker", focus=_MODULES),
         "torch-tracker": _entry(
             torch_passes.module_tracker, (), "torch.utils.module_tracker:ModuleTracker", "tracker", _MODULES

@@ -38,10 +38,15 @@ def as_captured(gm: torch.fx.GraphModule) -> None:
 def jit_trace(net: torch.nn.Module, args: Any, kwargs: Any) -> Any:
     from torch.jit._trace import trace
 
-    if not kwargs:
-        return trace(net, args, strict=False, check_trace=False)
     named = {f"x{index}": value for index, value in enumerate(args)} | kwargs
-    return trace(net, example_kwarg_inputs=named, strict=False, check_trace=False)
+    example = {"example_kwarg_inputs": named} if kwargs else {"example_inputs": args}
+    try:
+        return trace(net, **example, strict=False, check_trace=False)
+    except RuntimeError as error:
+        # It documents the containers that it takes, and says so when it meets another.
+        if "Tracer cannot infer type of" in str(error) or "cannot be understood by the tracer" in str(error):
+            raise NotImplementedError("an output container that TorchScript has no type for") from error
+        raise
 
 
 def module_tracker() -> Any:

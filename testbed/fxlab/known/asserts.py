@@ -1,0 +1,49 @@
+"""Known findings in `insert_deferred_runtime_asserts`, alone and inside export and dynamo."""
+
+import re
+
+from fxgen.calls import holds
+from fxgen.program import Step
+from fxlab.known.records import Evidence, Known
+
+_ALONE, _EXPORT, _DYNAMO = ("torch-asserts",), ("torch-export-asserts",), ("torch-dynamo-asserts",)
+_ALL = (*_ALONE, *_EXPORT, *_DYNAMO)
+
+
+def _missed(e: Evidence) -> list[Step]:
+    """The checks that the last call breaks, if the graph accepted it."""
+    checks = [step for step in e.program.steps if step.condition and e.shows("accepts")]
+    return [step for step in checks if all(not holds(step.condition, dict(c.bindings)) for c, _ in e.calls[-1:])]
+
+
+def _float_bound(e: Evidence) -> bool:
+    return any(re.search(r"\$\d+ [<>]= -?\d\.\d\)", step.code) for step in _missed(e))
+
+
+def _true_division(e: Evidence) -> bool:
+    divides = any(" / " in step.code for step in e.program.steps if step.condition)
+    return divides and e.raised("control flow", "runtime_assert.py")
+
+
+KNOWN = (
+    Known("asserts_float_bound_dropped", _ALL, _float_bound),
+    Known("asserts_true_division", _ALL, _true_division),
+    Known(
+        "asserts_equality_dropped",
+        _DYNAMO,
+        lambda e: any(re.search(r"\(\$\d+ == \d", step.code) for step in _missed(e)),
+    ),
+    Known(
+        "asserts_second_run_grows",
+        _ALONE,
+        lambda e: e.mismatch.kind == "idempotence" and any("!=" in step.condition for step in e.program.steps),
+        in_contract=False,
+    ),
+    Known("asserts_hoisted_from_branch", _DYNAMO),
+    Known("asserts_derived_size_rejects_one", _EXPORT),
+    Known("asserts_message_lost", _EXPORT),
+    Known("asserts_message_breaks_strict_export", _DYNAMO),
+    Known("asserts_forbid_broadcast", _EXPORT, in_contract=False),
+    Known("asserts_unbacked_input_guard_error", _DYNAMO),
+    Known("asserts_shared_mask_rebinding", _EXPORT),
+)

@@ -1,0 +1,5 @@
+"""Known findings in `aot_eager` and Inductor."""
+
+from fxlab.known.records import Known
+
+KNOWN: tuple[Known, ...] = ()

@@ -1,0 +1,93 @@
+"""What a program does, step by step, on its example: the features that a cause needs."""
+
+import re
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
+
+import torch
+
+from fxgen import Program
+from fxgen.program import REFERENCE, Step
+from fxgen.rendering import attribute_paths
+from fxgen.running import plain_cond
+from fxgen.sizes import is_static
+
+# A capture turns these into operators that no longer read the operand that lends its shape or dtype.
+_LENDS_LAST = ("view_as", "reshape_as", "expand_as", "type_as")
+_LENDS_ALL = ("new_zeros", "new_ones", "zeros_like", "ones_like", "full_like")
+_RANDOM_IN_PLACE = ("uniform_", "normal_")
+
+
+class Ran(NamedTuple):
+    step: Step
+    operands: list[Any]
+    results: list[Any]
+    constant: bool  # it reads no input's values, directly or not
+    random: bool
+
+
+def storage(value: Any) -> int | None:
+    return value.untyped_storage()._cdata if isinstance(value, torch.Tensor) else None
+
+
+def _values_read(step: Step) -> list[int]:
+    reads = [int(found) for found in REFERENCE.findall(re.sub(r"\$\d+\.shape\[", "", step.code))]
+    return [] if step.op in _LENDS_ALL else reads[:1] if step.op in _LENDS_LAST else reads
+
+
+class Facts:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        net, (args, kwargs) = program.module(), program.example()
+        self.weights = {key: reduce(getattr, path.split("."), net) for key, path in attribute_paths(program).items()}
+        self.inputs = dict(zip((leaf.id for leaf in program._inputs()), (*args, *kwargs.values())))
+        self.values: dict[int, Any] = self.weights | self.inputs
+        self.constants = set(self.weights)
+        scope = type(net).forward.__globals__ | {"values": self.values}
+        with torch.random.fork_rng([]), torch.no_grad(), plain_cond():
+            self.steps = [self._run(step, scope) for step in program.steps]
+
+    def _run(self, step: Step, scope: dict[str, Any]) -> Ran:
+        code = REFERENCE.sub(r"values[\1]", step.code).replace("$device", "")
+        targets = ", ".join(f"values[{value}]" for value in step.ids)
+        before = torch.get_rng_state()
+        exec(f"{targets} = {code}" if targets else code, scope)
+        fixed_size = any(kind.shape is None and is_static(kind.expr) for _, kind in step.results)
+        constant = fixed_size or self.constants.issuperset(_values_read(step))
+        self.constants.update(step.ids if constant else ())
+        operands, results = ([self.values[value] for value in ids] for ids in (step.reads, step.ids))
+        random = step.op in _RANDOM_IN_PLACE or not torch.equal(before, torch.get_rng_state())
+        return Ran(step, operands, results, constant, random)
+
+    @cached_property
+    def computed_constants(self) -> set[int | None]:
+        """The storages of what a folder can store."""
+        return {storage(value) for ran in self.steps if ran.constant for value in ran.results} - {None}
+
+    @cached_property
+    def writes(self) -> list[Ran]:
+        return [ran for ran in self.steps if ran.step.writes is not None]
+
+    @property
+    def writes_weight(self) -> bool:
+        return any(ran.step.writes in self.weights for ran in self.writes)
+
+    @property
+    def writes_computed_constant(self) -> bool:
+        targets = (self.values[ran.step.writes] for ran in self.writes if ran.step.writes is not None)
+        return any(storage(target) in self.computed_constants for target in targets)
+
+    @property
+    def draws(self) -> list[Ran]:
+        return [ran for ran in self.steps if ran.random]
+
+    def outputs_named(self, message: str) -> list[Any]:
+        """The outputs that a message names, such as `output[1]['rest'][0]`."""
+        positions = [
+            int((re.findall(r"\d+", path) or ["0"])[-1]) + ("rest" in path)
+            for path in re.findall(r"output((?:\[[^\]]*\])*)", message)
+        ]
+        return [self.values[self.program.outputs[position]] for position in positions]
+
+    def returns_computed_constant(self, message: str) -> bool:
+        return any(storage(output) in self.computed_constants for output in self.outputs_named(message))

@@ -1,0 +1,81 @@
+"""Known findings in PyTorch's constant folders."""
+
+from fxlab.known.records import Evidence, Known
+
+_EXPORT = ("torch-export-fold", "torch-export-fold-constrained", "torch-constant-graph")
+_INDUCTOR = ("torch-inductor-fold",)
+# Export's folder is a copy of Inductor's, so one reproducer stands for both where they fail alike.
+_FOLDERS = (*_EXPORT, *_INDUCTOR)
+_SPLIT = ("torch-split-const",)
+_UNIFORM = ("torch-uniform-fold",)
+
+
+def shares_returned_constant(e: Evidence) -> bool:
+    return e.says("shares memory with the previous call") and e.facts.returns_computed_constant(e.mismatch.message)
+
+
+def flattens_outputs(e: Evidence) -> bool:
+    """An exported graph gives its results as one flat tuple."""
+    flat = str(("Tensor",) * len(e.program.outputs))
+    return e.ir in ("export", "core") and f"the graph returns {flat}, but" in e.mismatch.message
+
+
+def _written_buffer(e: Evidence) -> bool:
+    return (e.wrong_result or e.shows("sharing")) and e.facts.writes_weight
+
+
+def _written_intermediate(e: Evidence) -> bool:
+    return e.wrong_result and e.facts.writes_computed_constant
+
+
+def _freezes_random(e: Evidence) -> bool:
+    return e.wrong_result and any(ran.constant for ran in e.facts.draws)
+
+
+def _drops_keywords(e: Evidence) -> bool:
+    keywords = any(leaf.keyword for leaf in e.program.leaves)
+    return keywords and e.ir in ("export", "core") and e.shows("raises") and e.says("missing . required|keyword")
+
+
+def _times_zero(e: Evidence) -> bool:
+    by_zero = any(step.op in ("mul", "mul_") and ("scalar", "0") in step.choices for step in e.program.steps)
+    return by_zero and e.removed("mul") and e.wrong_result and all(c.regime != "normal" for c, _ in e.calls[-1:])
+
+
+KNOWN = (
+    Known("export_fold_unregistered_operator", _EXPORT),
+    Known("fold_shares_returned_constant", _FOLDERS, shares_returned_constant, in_contract=False),
+    Known("fold_freezes_random", _FOLDERS, lambda e: e.ir == "fx" and _freezes_random(e), in_contract=False),
+    Known("export_fold_written_buffer", _EXPORT, _written_buffer, in_contract=False),
+    Known("inductor_fold_written_buffer", _INDUCTOR, _written_buffer, in_contract=False),
+    Known("fold_written_intermediate", _FOLDERS, _written_intermediate, in_contract=False),
+    Known(
+        "fold_stores_autograd_history",
+        _FOLDERS,
+        lambda e: (
+            e.says("deep-copied.*graph leaves")
+            and any(leaf.kind in ("parameter", "layer") for leaf in e.program.leaves)
+        ),
+    ),
+    Known("split_const_flattens_outputs", _SPLIT, flattens_outputs),
+    Known("split_const_drops_keywords", _SPLIT, _drops_keywords),
+    Known("split_const_non_tensor", _SPLIT, lambda e: e.shows("raises") and e.says("object has no attribute 'detach'")),
+    Known("split_const_shares_returned_constant", _SPLIT, shares_returned_constant, in_contract=False),
+    Known("split_const_freezes_random", _SPLIT, _freezes_random),
+    Known("split_const_written_buffer", _SPLIT, _written_buffer, in_contract=False),
+    Known("split_const_written_intermediate", _SPLIT, _written_intermediate, in_contract=False),
+    Known("split_const_deepcopy", _SPLIT),
+    Known("split_const_skip_ignores_children", _SPLIT, in_contract=False),
+    Known("split_const_spurious_warning", _SPLIT),
+    Known("uniform_fold_times_zero", _UNIFORM, _times_zero),
+    Known(
+        "uniform_fold_written_buffer",
+        _UNIFORM,
+        lambda e: (
+            e.wrong_result
+            and any(
+                getattr(e.facts.weights.get(ran.step.writes or 0), "numel", lambda: 0)() == 1 for ran in e.facts.writes
+            )
+        ),
+    ),
+)

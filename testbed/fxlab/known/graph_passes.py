@@ -1,0 +1,150 @@
+"""Known findings in CSEPass, dead-code elimination, fuse, reinplace and split_module."""
+
+import re
+from collections import Counter
+from itertools import combinations
+
+from fxlab.known.facts import Ran, storage
+from fxlab.known.folding import flattens_outputs
+from fxlab.known.records import Evidence, Known
+
+_CSE, _FUSE, _REINPLACE, _SPLIT = ("torch-cse",), ("torch-fuse",), ("torch-reinplace",), ("torch-split-module",)
+# The folders end with dead-code elimination, and `split_const_subgraphs` is built on `split_module`.
+_DCE = ("torch-dce", "torch-export-fold", "torch-export-fold-constrained", "torch-inductor-fold", "torch-split-const")
+_SPLITTERS = (*_SPLIT, "torch-split-const")
+_BATCH_NORMS = ("batch_norm", "BatchNorm1d", "BatchNorm2d")
+_WRITERS = ("iadd", "isub", "imul", "itruediv", "setitem")
+
+
+def _merges_equal_scalars(e: Evidence) -> bool:
+    """Two steps hold numbers that are equal, but of different types."""
+    numbers = [re.findall(r"(?<![$\w.])(?:-?\d+\.?\d*|True|False)", ran.step.code) for ran in e.facts.steps]
+    retyped = any(a != b and eval(a) == eval(b) for x, y in combinations(numbers, 2) for a in x for b in y)
+    return (
+        retyped
+        and bool(e.rewritten)
+        and (e.says("has dtype|^meta") or e.shows("raises") or e.says(r"is -?inf, but eager's is -?inf"))
+    )
+
+
+def _merges_outputs(e: Evidence) -> bool:
+    named = e.facts.outputs_named(e.mismatch.message) if e.says(r"output\S* shares memory with output") else []
+    return bool(named and e.rewritten) and named[0].dtype == named[1].dtype
+
+
+def _drops_write(e: Evidence) -> bool:
+    names = {name for ran in e.facts.writes for name in (ran.step.op, *re.findall(r"\.(\w+)\(", ran.step.code))}
+    dropped = bool(names) and e.removed(*names.difference(_BATCH_NORMS), *_WRITERS)
+    return e.ir == "fx" and dropped and e.wrong_result
+
+
+def _drops_batch_norm(e: Evidence) -> bool:
+    updates = any(ran.step.op in _BATCH_NORMS for ran in e.facts.writes)
+    return updates and e.wrong_result and any("batchnorm" in op.lower().replace("_", "") for op in e.rewritten)
+
+
+def _drops_draw(e: Evidence) -> bool:
+    draws = e.facts.draws
+    return e.wrong_result and len(draws) > 1 and e.removed(*(ran.step.op for ran in draws[:-1]))
+
+
+def _fused_pairs(e: Evidence) -> list[tuple[Ran, Ran]]:
+    layers = {ran.step.ids[0]: ran for ran in e.facts.steps if re.match("Linear|Conv.d", ran.step.op)}
+    norms = (ran for ran in e.facts.steps if ran.step.op.startswith("BatchNorm"))
+    return [(layers[norm.step.reads[1]], norm) for norm in norms if norm.step.reads[1] in layers]
+
+
+def _fuses_shared_layer(e: Evidence) -> bool:
+    calls = Counter(value for step in e.program.steps for value in step.reads)
+    return e.wrong_result and any(calls[layer.step.reads[0]] > 1 for layer, _ in _fused_pairs(e))
+
+
+def _fuses_wrong_dimension(e: Evidence) -> bool:
+    batched = any(layer.step.op == "Linear" and layer.results[0].dim() == 3 for layer, _ in _fused_pairs(e))
+    return batched and (e.wrong_result or e.raised("To fuse, linear.out_features"))
+
+
+def _drops_scatter(e: Evidence) -> bool:
+    scatters = e.uses("select_scatter", "slice_scatter") and e.removed("select_scatter", "slice_scatter")
+    return scatters and e.wrong_result and e.uses("select", "slice", "narrow")
+
+
+def _names_collide(e: Evidence) -> bool:
+    paths = {path for path, module in e.program.module().named_modules(remove_duplicate=False)}
+    return (
+        e.ir == "fx"
+        and len({path.replace(".", "_") for path in paths if "layer" in path}) < sum("layer" in path for path in paths)
+        and (e.wrong_result or e.shows("raises", "type"))
+    )
+
+
+def _reorders_effects(e: Evidence) -> bool:
+    return e.wrong_result and (bool(e.facts.writes) or len(e.facts.draws) > 1)
+
+
+def _returns_attribute(e: Evidence) -> bool:
+    weights = {storage(weight) for weight in e.facts.weights.values()} - {None}
+    return e.raised("KeyError", "split_module.py") and any(
+        storage(e.facts.values[v]) in weights for v in e.program.outputs
+    )
+
+
+KNOWN = (
+    Known("cse_flattens_outputs", _CSE, flattens_outputs),
+    Known("cse_merges_equal_scalars", _CSE, _merges_equal_scalars),
+    Known(
+        "cse_merges_random",
+        _CSE,
+        lambda e: (
+            e.removed("randn_like", "feature_dropout")
+            and len(e.facts.draws) > 1
+            and (e.wrong_result or e.shows("sharing"))
+        ),
+    ),
+    Known("cse_merges_outputs", _CSE, _merges_outputs, in_contract=False),
+    Known("dce_drops_torch_level_write", _DCE, _drops_write, in_contract=False),
+    Known("dce_drops_batch_norm_update", _DCE, _drops_batch_norm, in_contract=False),
+    Known(
+        "dce_drops_torch_check",
+        _DCE,
+        lambda e: e.ir == "fx" and e.shows("accepts") and e.removed("_check"),
+        in_contract=False,
+    ),
+    Known("dce_drops_random_draw", _DCE, _drops_draw),
+    Known(
+        "fuse_linear_without_affine",
+        _FUSE,
+        lambda e: (
+            e.raised("'NoneType' and 'Tensor'", "fuse_linear_bn_weights")
+            and any(not norm.operands[0].affine for _, norm in _fused_pairs(e))
+        ),
+    ),
+    Known("fuse_shared_layer", _FUSE, _fuses_shared_layer),
+    Known("fuse_linear_wrong_dimension", _FUSE, _fuses_wrong_dimension),
+    Known(
+        "reinplace_rejects_weights",
+        _REINPLACE,
+        lambda e: e.raised("Please convert all Tensors to FakeTensors") and bool(e.facts.weights),
+    ),
+    Known(
+        "reinplace_rejects_data_dependence",
+        _REINPLACE,
+        lambda e: e.raised("DynamicOutputShapeException|DataDependentOutputException", "propagate"),
+    ),
+    Known(
+        "reinplace_symbolic_size",
+        _REINPLACE,
+        lambda e: e.raised("'int' object has no attribute 'numel'", "reinplace.py"),
+    ),
+    Known(
+        "reinplace_broadcast", _REINPLACE, lambda e: e.shows("raises") and e.says("doesn't match the broadcast shape")
+    ),
+    Known(
+        "reinplace_changes_strides", _REINPLACE, lambda e: e.shows("raises") and e.says("view size is not compatible")
+    ),
+    Known("reinplace_drops_scatter", _REINPLACE, _drops_scatter),
+    Known("split_module_flattens_io", _SPLIT, flattens_outputs),
+    Known("split_module_returned_attribute", _SPLIT, _returns_attribute),
+    Known("split_module_name_collision", _SPLITTERS, _names_collide),
+    Known("split_module_reorders_effects", _SPLIT, _reorders_effects, in_contract=False),
+)

@@ -1,0 +1,38 @@
+"""Known findings in `torch.jit.trace`."""
+
+import re
+
+from fxlab.known.folding import shares_returned_constant
+from fxlab.known.records import Evidence, Known
+
+_TRACE = ("torch-jit-trace",)
+
+
+def _bool_fill(e: Evidence) -> bool:
+    passes_bool = any(re.search(r"\b(True|False)\b", step.code) for step in e.program.steps)
+    return (
+        passes_bool
+        and e.says("INTERNAL ASSERT FAILED")
+        and bool(re.search(r"Argument types: .*\bbool\b", e.mismatch.traceback))
+    )
+
+
+KNOWN = (
+    Known("trace_bool_fill", _TRACE, _bool_fill),
+    Known("trace_shares_returned_constant", _TRACE, shares_returned_constant, in_contract=False),
+    Known("trace_rejects_check_on_size", _TRACE, lambda e: e.raised("cond must be a bool") and e.uses("size", "numel")),
+    Known(
+        "trace_returned_parameter",
+        _TRACE,
+        lambda e: (
+            e.raised(r"uses\(\).empty\(\) INTERNAL ASSERT") and bool(set(e.program.outputs) & set(e.facts.weights))
+        ),
+    ),
+    Known("trace_freezes_keyword_only", _TRACE),
+    Known("trace_shifts_positional_only_names", _TRACE),
+    Known("trace_rejects_variadic_keywords", _TRACE, in_contract=False),
+    Known("trace_shared_module_scope", _TRACE, in_contract=False),
+    Known("trace_outplace_promotes_dtype", _TRACE),
+    Known("trace_outplace_loses_view_write", _TRACE, in_contract=False),
+    Known("trace_outplace_missing_overload", _TRACE),
+)

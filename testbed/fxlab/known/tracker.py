@@ -1,0 +1,98 @@
+"""Known findings in `torch.utils.module_tracker`.
+
+In backward it enters a module from a hook on the outputs, and leaves it from a hook on the positional inputs. Each
+signature names the calls for which one of those hooks fires at the wrong time.
+"""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from fxgen import Program
+from fxgen.running import plain_cond
+from fxlab.known.records import Evidence, Known
+
+_TRACKER = ("torch-tracker",)
+
+
+@dataclass
+class _Call:
+    inputs: list[torch.Tensor]  # those that need a gradient, and likewise the outputs
+    follows_input: bool  # no autograd node lies between its only input and itself
+    outputs: list[torch.Tensor] = field(default_factory=list)
+    returns_old_tensor: bool = False
+
+
+def _differentiable(values: Any) -> list[torch.Tensor]:
+    return [x for x in tree_leaves(values) if isinstance(x, torch.Tensor) and x.requires_grad]
+
+
+@lru_cache(maxsize=1)
+def _calls(program: Program) -> dict[str, list[_Call]]:
+    """Each module's calls in a training step."""
+    net, (args, kwargs) = program.module(), program.example()
+    written = {step.writes for step in program.steps}
+    for leaf, value in zip(program._inputs(), (*args, *kwargs.values())):
+        value.requires_grad_(value.is_floating_point() and leaf.id not in written)
+    calls: dict[str, list[_Call]] = defaultdict(list)
+    clock = torch.autograd._get_sequence_nr
+    entered, start = {}, clock()
+
+    def born(x: torch.Tensor) -> int:
+        return x.grad_fn._sequence_nr() if x.grad_fn else start - 1
+
+    def enter(name: str, module: Any, given: Any) -> None:
+        inputs, entered[name] = _differentiable(given), clock()
+        calls[name].append(_Call(inputs, all(born(x) == clock() - 1 for x in inputs)))
+
+    def leave(name: str, module: Any, given: Any, result: Any) -> None:
+        call = calls[name][-1]
+        call.outputs = _differentiable(result)
+        call.returns_old_tensor = any(born(x) < entered[name] for x in call.outputs)
+
+    for path, module in net.named_modules(prefix=type(net).__name__):
+        module.register_forward_pre_hook(partial(enter, path))
+        module.register_forward_hook(partial(leave, path))
+    with torch.random.fork_rng([]), torch.enable_grad(), plain_cond():
+        net(*args, **kwargs)
+    return calls
+
+
+def _mischarged(e: Evidence, *, extra: bool, because: Callable[[list[_Call]], bool]) -> bool:
+    """Whether backward charged a module too much, or too little, whose calls are as `because` says."""
+    found = re.fullmatch(r"backward \S+ is charged to (\[.*\]), but belongs to (\[.*\])", e.mismatch.message)
+    if found is None:
+        return False
+    charged, truth = (set(ast.literal_eval(names)) for names in found.groups())
+    wrong, calls = charged - truth if extra else truth - charged, _calls(e.program)
+    return any(because(calls[name]) for name in wrong if name in calls)
+
+
+def _too_much(because: Callable[[_Call], bool]) -> Callable[[Evidence], bool]:
+    return partial(_mischarged, extra=True, because=lambda calls: any(map(because, calls)))
+
+
+def _too_little(because: Callable[[list[_Call]], bool]) -> Callable[[Evidence], bool]:
+    return partial(_mischarged, extra=False, because=because)
+
+
+KNOWN = (
+    Known("tracker_input_without_gradient", _TRACKER, _too_much(lambda call: not call.inputs)),
+    Known("tracker_returned_input", _TRACKER, _too_much(lambda call: call.returns_old_tensor)),
+    Known("tracker_shared_input", _TRACKER, _too_much(lambda call: not call.follows_input)),
+    Known("tracker_repeated_module", _TRACKER, _too_little(lambda calls: len(calls) > 1)),
+    Known("tracker_several_outputs", _TRACKER, _too_little(lambda calls: len(calls[0].outputs) > 1)),
+    Known("tracker_autograd_grad", _TRACKER),
+    Known("tracker_checkpoint_stops_early", _TRACKER),
+    Known("tracker_caught_exception", _TRACKER),
+    Known("tracker_view_without_grad_mode", _TRACKER, lambda e: e.raised("Expected gradient function to be set")),
+    Known("tracker_recursion", _TRACKER, in_contract=False),
+    Known("tracker_shared_module_name", _TRACKER, in_contract=False),
+)
