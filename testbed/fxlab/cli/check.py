@@ -1,92 +1,162 @@
 """`fxlab check`: a campaign with a progress bar, saved as it goes."""
 
-import signal
+import importlib
+import platform
 import time
-from typing import Any
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
 
-from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from fxlab.engine.batch import versions
-from fxlab.engine.campaign import Campaign
-from fxlab.engine.executors import executor
-from fxlab.engine.job import Job
+from fxlab.cli.stopping import Stop
+from fxlab.engine.formats import KnownFinding, Options, Report, Run, dumps, read_report
+from fxlab.engine.job import DEFAULT_MEMORY, DEFAULT_TIMEOUT, Job, isolation_for, seconds
 from fxlab.engine.results import Finding, Result
 from fxlab.engine.store import SCRIPT_HEADER, Store
 from fxlab.errors import UsageError
-from fxlab.known.catalogue import CATALOGUE
 from fxlab.reporting import page, terminal
 from fxlab.reporting.text import describe
+from fxlab.subjects.names import DEFAULT_SUBJECTS
 
+if TYPE_CHECKING:
+    from fxlab.engine.campaign import Campaign
+
+DEFAULT_BUDGET = 60.0
 _SAVE_EVERY = 3.0  # seconds
 _LOG_EVERY = 15.0  # where there is no terminal to draw a bar on
 _INTERRUPTED = 130
+_MAKE_ROOM = ". The findings shown so far are saved; make room and add --resume."
 
 
-class _Run:
-    def __init__(self, campaign: Campaign, options: dict[str, Any], store: Store) -> None:
-        self.campaign, self.options, self.store = campaign, options, store
-        self.console = Console(highlight=False, markup=False, emoji=False)
-        # No refresh thread: this process forks.
-        columns = BarColumn(), TextColumn("{task.description}")
-        self.bar = Progress(*columns, console=self.console, auto_refresh=False, transient=True)
-        self.task = self.bar.add_task("starting", total=campaign.seconds)
-        self.saved_at, self.logged_at, self.finished = 0.0, time.monotonic(), False
+def _new_report(given: dict[str, Any]) -> Report:
+    options = replace(Options(list(DEFAULT_SUBJECTS), None, "cpu", [], [], None, 0), **given)
+    versions = {"fxlab": version("fxlab"), "torch": version("torch"), "python": platform.python_version()}
+    return Report(Run(options, DEFAULT_BUDGET, DEFAULT_TIMEOUT, DEFAULT_MEMORY, versions), [])
 
-    def known(self) -> dict[str, Any]:
-        seen = {name for result in self.campaign.results for name in result.known}
-        return {
-            known.name: {
-                "cause": known.cause,
-                "in_contract": known.in_contract,
-                "script": f"{SCRIPT_HEADER}\n{known.path.read_text(encoding='utf-8')}",
-            }
-            for known in CATALOGUE
-            if known.name in seen
-        }
 
-    def save(self) -> dict[str, Any]:
-        campaign = self.campaign
-        run = {
-            "options": self.options,
-            "seed": campaign.job.seed,
-            "budget": campaign.seconds,
-            "elapsed": campaign.elapsed,
-            "finished": self.finished,
-            "versions": versions(),
-            "positions": campaign.positions,
-            "known": self.known(),
-        }
-        self.store.save_report(run, campaign.results)
+def _resumed_report(given: dict[str, Any], store: Store) -> Report:
+    if not (path := store.folder / "report.json").exists():
+        raise UsageError(f"there is no run to resume in {store.folder}")
+    report = read_report(path)
+    for name, value in given.items():
+        if value != (stored := getattr(report.run.options, name)):
+            raise UsageError(f"can't resume with {name} {value}: the stored run has {stored}")
+    return report
+
+
+def _job(run: Run, scheduler: str | None) -> Job:
+    options = {name: tuple(value) if isinstance(value, list) else value for name, value in vars(run.options).items()}
+    isolation = isolation_for(run.options.device, scheduler)
+    job = Job(**options, real_models=True, isolation=isolation, timeout=run.timeout, memory=run.memory)  # type: ignore[arg-type]
+    job.require_files()
+    return job
+
+
+class _Check:
+    def __init__(self, report: Report, store: Store, stop: Stop) -> None:
+        self.report, self.store, self.stop = report, store, stop
+        self.console = terminal.console()
+        # No refresh thread and no redirection: this process forks.
+        self.bar = Progress(
+            BarColumn(), TextColumn("{task.description}"), console=self.console, disable=not self.console.is_terminal,
+            auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False,
+        )  # fmt: skip
+        self.task = self.bar.add_task("loading torch and the subjects", total=report.run.budget)
+        self.saved_at, self.logged_at = float("-inf"), time.monotonic()
+        self.unannounced: list[Finding] = []
+        self.tried_before = self.tried
+        report.run.finished = False
+
+    @property
+    def tried(self) -> int:
+        return sum(result.tried for result in self.report.subjects)
+
+    @property
+    def did_work(self) -> bool:
+        return self.tried > self.tried_before
+
+    def _save(self) -> None:
+        with self.store.writing(_MAKE_ROOM):
+            self.store.save("report.json", dumps(self.report))
         self.saved_at = time.monotonic()
-        return run
 
-    def announce(self, finding: Finding) -> None:
-        self.store.save_finding(finding)
-        self.console.print(describe(finding) + "\n", soft_wrap=True)
-        self.saved_at = 0.0
+    def _keep(self, finding: Finding) -> None:
+        with self.store.writing(_MAKE_ROOM):
+            self.store.save_finding(finding)
+        self.unannounced.append(finding)
 
-    def progress(self) -> None:
-        campaign, now = self.campaign, time.monotonic()
-        tried, found = sum(r.tried for r in campaign.results), sum(len(r.findings) for r in campaign.results)
-        status = f"{campaign.elapsed:.0f} of {campaign.seconds:.0f} s, {tried} programs, {found} new findings"
-        self.bar.update(self.task, completed=campaign.elapsed, description=status, refresh=True)
-        if not self.console.is_terminal and now > self.logged_at + _LOG_EVERY:
+    def _announce(self) -> None:
+        """Only once the report has them too, so that a resumed run knows all that was announced."""
+        while self.unannounced:
+            self.console.print(describe(self.unannounced.pop(0)) + "\n", soft_wrap=True)
+
+    def _update(self, campaign: "Campaign") -> None:
+        from fxlab.known.catalogue import CATALOGUE
+
+        run = self.report.run
+        run.elapsed = campaign.elapsed
+        for known in CATALOGUE:
+            if known.name not in run.known and any(known.name in result.known for result in campaign.results):
+                script = f"{SCRIPT_HEADER}\n{known.path.read_text(encoding='utf-8')}"
+                run.known[known.name] = KnownFinding(known.cause, known.in_contract, script)
+
+    def _progress(self, campaign: "Campaign") -> None:
+        self._update(campaign)
+        run, now = self.report.run, time.monotonic()
+        if self.unannounced or (self.did_work and now > self.saved_at + _SAVE_EVERY):
+            self._save()
+            self._announce()
+        status = terminal.status(self.report)
+        self.bar.update(self.task, completed=run.elapsed, description=status, refresh=True)
+        if not self.console.is_terminal and now > self.logged_at + max(_LOG_EVERY, min(run.elapsed / 10, 600)):
             self.console.print(status)
             self.logged_at = now
-        if now > self.saved_at + _SAVE_EVERY:
-            self.save()
+        self.stop.check()
+
+    def run(self, job: Job, jobs: int, scheduler: str | None) -> None:
+        with ExitStack() as stack:
+            if self.console.is_terminal:
+                stack.enter_context(self.bar)
+            importlib.import_module("torch")
+            with self.stop.at_once():
+                from fxlab.engine.batch import versions
+                from fxlab.engine.campaign import Campaign, rehearse
+                from fxlab.engine.executors import executor
+
+                run = self.report.run
+                run.versions = versions()
+                state: dict[str, Any] = {"elapsed": run.elapsed, "positions": run.positions}
+                earlier = self.store.stored_findings()
+                campaign = Campaign(job, run.budget, results=self.report.subjects, earlier=earlier, **state)
+                self.report.subjects = campaign.results
+                rehearse(job)
+                if scheduler:
+                    self.bar.update(self.task, description="waiting for a Dask worker", refresh=True)
+                chosen = stack.enter_context(executor(job, jobs, scheduler))
+            campaign.run(chosen, self._keep, lambda: self._progress(campaign))
+            run.finished = True
 
     def conclude(self) -> None:
-        run, results = self.save(), self.campaign.results
-        for name, known in run["known"].items():
-            self.store.save_script(f"known_{name}", known["script"])
-        self.store.save("index.html", page.render(run, results))
-        terminal.show(self.console, results, run["known"])
-        ending = "" if self.finished else " Stopped early: add --resume to carry on."
-        self.console.print(
-            f"Wrote report.json, index.html and findings/ in {self.store.folder}.{ending}", soft_wrap=True
-        )
+        report, store = self.report, self.store
+        if not (self.did_work or report.run.finished) and (store.folder / "report.json").exists():
+            self.console.print(f"Stopped before any program was tried. {store.folder} is unchanged.", soft_wrap=True)
+            return
+        self._save()
+        try:
+            with store.writing(_MAKE_ROOM):
+                for name, known in report.run.known.items():
+                    store.save_script(f"known_{name}", known.script)
+                store.save("index.html", page.render(report))
+        finally:
+            # Last, since the terminal may be gone.
+            self._announce()
+            terminal.show(self.console, report)
+        found = report.run.known or any(result.findings for result in report.subjects)
+        files = "report.json, index.html and findings/" if found else "report.json and index.html"
+        ending = "" if report.run.finished else " Stopped early: add --resume to carry on."
+        self.console.print(f"Wrote {files} in {store.folder}.{ending}", soft_wrap=True)
 
 
 def _status(results: list[Result], finished: bool) -> int:
@@ -98,34 +168,24 @@ def _status(results: list[Result], finished: bool) -> int:
 
 
 def run_check(
-    job: Job,
-    options: dict[str, Any],
-    budget: float,
-    store: Store,
-    previous: tuple[dict[str, Any], list[Result]] | None,
-    jobs: int,
-    scheduler: str | None,
+    options: dict[str, Any], limits: dict[str, Any], store: Store, *, resume: bool, jobs: int, scheduler: str | None
 ) -> int:
-    state = (
-        {"results": previous[1], "elapsed": previous[0]["elapsed"], "positions": previous[0]["positions"]}
-        if previous
-        else {}
-    )
-    run = _Run(Campaign(job, budget, earlier=store.stored_findings(), **state), options, store)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    """`options` and `limits` hold only what the command line gave."""
+    stop = Stop()
+    with stop.listening(), store.claimed():
+        report = _resumed_report(options, store) if resume else _new_report(options)
+        report.run = replace(report.run, **limits)
+        seconds(report.run.budget)
+        job, check = _job(report.run, scheduler), _Check(report, store, stop)
         try:
-            with executor(job, jobs, scheduler) as chosen, run.bar:
-                run.save()
-                run.campaign.run(chosen, run.announce, run.progress)
-                run.finished = True
+            check.run(job, jobs, scheduler)
         except KeyboardInterrupt:
-            # A second Ctrl-C mustn't cost the report.
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
-        run.conclude()
-    except OSError as error:
-        raise UsageError(
-            f"can't write to {store.folder}: {error.strerror or error}. The findings shown so far are saved; "
-            "make room and add --resume."
-        ) from error
-    return _status(run.campaign.results, run.finished)
+            pass
+        except BaseException:
+            if check.did_work:
+                # The first error is the one to tell of.
+                with suppress(UsageError):
+                    check.conclude()
+            raise
+        check.conclude()
+    return _status(report.subjects, report.run.finished)

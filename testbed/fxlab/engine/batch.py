@@ -5,6 +5,7 @@ import platform
 import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -16,17 +17,18 @@ from fxgen.reduction import reduce
 from fxgen.rendering import classes
 from fxlab import timing
 from fxlab.capture.routes import flat
+from fxlab.engine.containment import FATAL, contained
 from fxlab.engine.context import Request
 from fxlab.engine.job import Job
-from fxlab.engine.outcome import CAPTURE, FAILED, Outcome
+from fxlab.engine.outcome import CAPTURE, FAILED, SKIPPED, Outcome
 from fxlab.engine.plan import Plan, ir_name, plans
 from fxlab.engine.real_models import real_models
 from fxlab.engine.reproducer import reproducer
 from fxlab.engine.results import Finding, Result, cause_of, same_cause
 from fxlab.engine.sandbox import Sandbox
 from fxlab.engine.search import Search
+from fxlab.errors import UsageError
 
-_FATAL = ("crash", "hang", "memory")
 _SHRINK_SECONDS = 25.0
 _HANG_WHILE_SHRINKING = 2.0  # seconds; the result is confirmed with the full limit
 # One bug shows as any of these, by the program that it meets.
@@ -65,6 +67,7 @@ def _finding(plan: Plan, request: Request, outcome: Outcome) -> Finding:
     digest = hashlib.sha256(f"{plan.subject.name}{request.ir}{job.device}{source}{program.leaves}".encode()).hexdigest()
     name = "".join(char if char.isascii() and char.isalnum() else "_" for char in plan.subject.name)[:40]
     script, reference = reproducer(plan, request, outcome)
+    script = contained(script, mismatch)
     last_call = outcome.calls[-1][0] if outcome.calls else Call(program.bindings)
     replay = {
         "subject": given if isinstance(given, str) else reference,
@@ -103,14 +106,18 @@ def shrunk(plan: Plan, sandbox: Sandbox, request: Request, outcome: Outcome) -> 
     deadline = time.monotonic() + _SHRINK_SECONDS
     timeout = min(_HANG_WHILE_SHRINKING, plan.job.timeout) if hangs else None
 
-    def fails(program: Program) -> bool:
-        return _alike(outcome, sandbox.run(replace(request, program=program, calls=()), timeout))
+    def fails(trusting: bool, program: Program) -> bool:
+        return _alike(outcome, sandbox.run(replace(request, program=program, calls=(), trusts_capture=trusting), timeout))
 
-    program = reduce(request.program, plan.settings, fails, lambda: time.monotonic() > deadline)
-    smaller = [replace(request, program=program, calls=())] if program is not request.program else []
-    for candidate in [*smaller, *[request] * (not hangs)]:
-        if _alike(outcome, explained := sandbox.run(replace(candidate, explain=True))):
-            return candidate, explained
+    # Skipping the untouched graph halves the cost. If that led to a fault of capture's, start again with it.
+    for trusting in (True, False):
+        program = reduce(request.program, plan.settings, partial(fails, trusting), lambda: time.monotonic() > deadline)
+        smaller = request if program is request.program else replace(request, program=program, calls=())
+        if hangs and smaller is request:
+            break
+        if _alike(outcome, explained := sandbox.run(replace(smaller, explain=True))):
+            return smaller, explained
+        deadline = time.monotonic() + _SHRINK_SECONDS
     return request, outcome
 
 
@@ -132,9 +139,9 @@ class _Batch:
             lane.fixed += 1
             return Request(lane.subject, plan.prepare(given[lane.fixed - 1]), ir_name(plan.irs[0]))
         with timing.timed("testbed"):
-            program = lane.search.next(plan)
+            program = lane.search.next(plan, ir := ir_name(plan.irs[lane.search.count % len(plan.irs)]))
         self.result.seconds.update(timing.collect())
-        return Request(lane.subject, program, ir_name(plan.irs[lane.search.count % len(plan.irs)]), lane.search.count)
+        return Request(lane.subject, program, ir, lane.search.count)
 
     def _is_repeat(self, outcome: Outcome) -> bool:
         return any(same_cause(known, cause_of(outcome)) for known in self.causes)
@@ -147,6 +154,8 @@ class _Batch:
         if lane.skips[key] > 0 or self._is_repeat(outcome):
             return
         request, outcome = shrunk(self.plan, self.sandbox, request, outcome)
+        if outcome.status != FAILED:
+            return
         lane.repeats[key] += 1
         lane.skips[key] = min(2 ** (lane.repeats[key] - 1), 64)
         if not self._is_repeat(outcome) and not any(same_cause(cause_of(outcome), known) for known in self.causes):
@@ -155,14 +164,28 @@ class _Batch:
     def step(self) -> None:
         request = self._request()
         outcome = self.sandbox.run(request)
-        if outcome.mismatch and outcome.mismatch.kind in _FATAL and self.plan.forms and not self._is_repeat(outcome):
+        if outcome.mismatch and outcome.mismatch.kind in FATAL and self.plan.forms and not self._is_repeat(outcome):
             untouched = self.sandbox.run(replace(request, passes=0)).mismatch
-            if untouched and untouched.kind in _FATAL:
+            if untouched and untouched.kind in FATAL:
                 outcome = Outcome(CAPTURE, reason=f"without the pass too, {untouched.message}")
         self.result._count(outcome)
-        self.lane.search.learn(request.program, outcome)
+        self.lane.search.learn(self.plan, request.program, outcome)
         if outcome.status == FAILED:
             self._investigate(request, outcome)
+
+    def guarded_step(self) -> None:
+        """In a campaign, an error in fxlab costs one program. In the caller's own process it is raised."""
+        tried = self.result.tried
+        try:
+            self.step()
+        except Exception as error:
+            if isinstance(error, UsageError) or self.job.isolation == "none":
+                raise
+            self.result._note(error)
+            if self.result.tried == tried:
+                self.result._count(Outcome(SKIPPED, reason="an error in fxlab"))
+            else:
+                self.result.unreported += 1
 
 
 _sandboxes: dict[str, Sandbox] = {}
@@ -187,6 +210,6 @@ def run_batch(
     """Checks programs until the time or the count is used up, or there is a finding to announce."""
     batch, deadline = _Batch(job, lane, causes), time.monotonic() + seconds
     while True:
-        batch.step()
+        batch.guarded_step()
         if batch.result.findings or batch.result.tried >= programs or time.monotonic() >= deadline:
             return lane, batch.result

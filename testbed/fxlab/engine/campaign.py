@@ -4,20 +4,52 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from fxlab.engine.batch import Lane, stored_request
+from fxlab.engine.context import Request
 from fxlab.engine.executors import Executor, finished
-from fxlab.engine.job import Job
+from fxlab.engine.job import Job, isolation_for
 from fxlab.engine.plan import ir_name, plans
 from fxlab.engine.results import Finding, Result, same_cause
+from fxlab.engine.sandbox import Sandbox, warm_up
 from fxlab.engine.search import Search
+from fxlab.errors import UsageError, first_line
 
 _LONGEST_BATCH = 5.0
 _LEAST_PROGRAMS = 12  # with fewer, never firing would say little about a subject
 _UNLIMITED = float("inf")
-_STRAGGLER_SECONDS = 120.0
+_STRAGGLER_SECONDS = 600.0
+_REHEARSAL_SECONDS = 10.0
+_MOST_LOST_IN_A_ROW = 20
+_SKIP_AFTER_A_LOSS = 1000  # programs, so that the one that killed a worker isn't drawn again
+
+
+def rehearse(job: Job) -> None:
+    """Warms this process up, and calls each user's pass once: only that shows that it returns something unknown."""
+    local = replace(job, isolation=isolation_for(job.device))
+    if local.isolation == "fork":
+        warm_up(job)
+    sandbox = Sandbox(local)
+    try:
+        for index, plan in enumerate(plans(job)):
+            if plan.subject._builtin or plan.skipped:
+                continue
+            try:
+                request = Request(index, Search("rehearsal").next(plan), ir_name(plan.irs[0]))
+                sandbox.run(request, min(job.timeout, _REHEARSAL_SECONDS))
+            except UsageError:
+                raise
+            except Exception:  # the campaign records errors in fxlab itself
+                continue
+    finally:
+        sandbox.close()
+
+
+class _Running(NamedTuple):
+    lane: Lane
+    since: float
 
 
 @dataclass
@@ -33,13 +65,18 @@ class Campaign:
 
     def __post_init__(self) -> None:
         self.plans = plans(self.job)
-        self.results = self.results or [Result(plan.subject.name) for plan in self.plans]
+        stored = {result.subject: result for result in self.results}
+        self.results = [stored.pop(plan.subject.name, None) or Result(plan.subject.name) for plan in self.plans]
+        if stored:
+            raise UsageError(f"can't resume: the subjects no longer include {', '.join(stored)}")
         for plan, result in zip(self.plans, self.results):
             result.unavailable = plan.skipped
         self._limits = [self.programs] * len(self.plans)
         self._idle: dict[int, list[Lane]] = {index: [] for index, plan in enumerate(self.plans) if not plan.skipped}
         self._lanes: Counter[int] = Counter()
-        self._spent: Counter[int] = Counter()
+        self._spent = [0.0] * len(self.plans)
+        self._pending: dict[Any, _Running] = {}
+        self._lost_in_a_row = 0
 
     def _new_lane(self, index: int) -> Lane:
         plan, number = self.plans[index], self._lanes[index]
@@ -64,40 +101,66 @@ class Campaign:
         least = _LEAST_PROGRAMS if overtime else 1
         return [index for index in wanting if self.results[index].tried < least and not running[index]]
 
-    def _submit(self, executor: Executor, index: int, width: int) -> Any:
+    def _submit(self, executor: Executor, index: int, width: int) -> None:
         lane = self._idle[index].pop(0) if self._idle[index] else self._new_lane(index)
         result, share = self.results[index], self.seconds * width / len(self._idle)
         seconds = min(_LONGEST_BATCH, share / 2, max(self.seconds - self.elapsed, 0.3))
-        self._spent[index] += seconds  # type: ignore[assignment]
         causes = [finding.cause for finding in result.findings]
-        return executor.submit(self.job, lane, causes, seconds, self._limits[index] - result.tried)
+        running = _Running(lane, time.monotonic())
+        self._pending[executor.submit(self.job, lane, causes, seconds, self._limits[index] - result.tried)] = running
+
+    def _fill(self, executor: Executor) -> None:
+        width = executor.width()
+        while len(self._pending) < width:
+            running = Counter(batch.lane.subject for batch in self._pending.values())
+            if not (wanting := self._wanting(running)):
+                return
+            # Idle subjects first: one lane a subject learns fastest, and its programs don't depend on timing.
+            self._submit(executor, min(wanting, key=lambda index: (running[index], self._spent[index])), width)
+
+    def _collect(self, future: Any) -> tuple[Lane, Result]:
+        """A batch whose worker died costs its own programs and no more."""
+        lane, since = self._pending.pop(future)
+        self._spent[lane.subject] += time.monotonic() - since
+        try:
+            done = future.result()
+        except UsageError:
+            raise
+        except Exception as error:
+            self._lost_in_a_row += 1
+            if self._lost_in_a_row >= _MOST_LOST_IN_A_ROW:
+                raise UsageError(f"the workers keep failing ({first_line(error)})") from error
+            lane.search.count += _SKIP_AFTER_A_LOSS
+            (part := Result(self.results[lane.subject].subject))._note(error)
+            return lane, part
+        self._lost_in_a_row = 0
+        return done
 
     def _gather(self, lane: Lane, part: Result, announce: Callable[[Finding], None]) -> None:
         result = self.results[lane.subject]
         result._merge(part)
         self._idle[lane.subject].append(lane)
-        self.positions[lane.search.seed] = lane.search.count
         for finding in part.findings:
             if not any(known.id == finding.id or same_cause(known.cause, finding.cause) for known in result.findings):
                 announce(finding)
                 result.findings.append(finding)
                 limit = result.tried + len(lane.first) + self.after_finding
                 self._limits[lane.subject] = min(self._limits[lane.subject], limit)
+        # Last, so that a finding that couldn't be saved is met again on resuming.
+        self.positions[lane.search.seed] = lane.search.count
 
     def run(self, executor: Executor, announce: Callable[[Finding], None], progress: Callable[[], None]) -> None:
         """`announce` gets each new finding, and `progress` is called between batches and while waiting."""
         start = time.monotonic() - self.elapsed
-        pending: dict[Any, int] = {}
         while True:
-            width = executor.width()
-            while len(pending) < width and (wanting := self._wanting(Counter(pending.values()))):
-                index = min(wanting, key=self._spent.__getitem__)
-                pending[self._submit(executor, index, width)] = index
-            # A cluster that has lost all its workers would otherwise be waited on for ever.
-            if not pending or self.elapsed > 2 * self.seconds + _STRAGGLER_SECONDS + 3 * self.job.timeout:
+            self._fill(executor)
+            if not self._pending:
                 return
-            for future in finished(pending):
-                del pending[future]
-                self._gather(*future.result(), announce)
+            # A cluster that has lost all its workers would otherwise be waited on for ever.
+            newest = max(batch.since for batch in self._pending.values())
+            if self.elapsed > self.seconds and time.monotonic() > newest + _STRAGGLER_SECONDS + 5 * self.job.timeout:
+                raise UsageError("the budget is spent, and the workers have stopped answering")
+            for future in finished(self._pending):
+                self._gather(*self._collect(future), announce)
             self.elapsed = time.monotonic() - start
             progress()

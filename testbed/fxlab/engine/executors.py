@@ -1,25 +1,21 @@
 """Where batches run: in this process, in a pool of them, or on a Dask cluster."""
 
 import concurrent.futures as futures
-import gc
+import ctypes
 import multiprocessing
-import threading
-import warnings
+import os
+import signal
+import sys
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
-import torch
-
-from fxlab.capture.routes import capture
+from fxlab.engine import cluster
 from fxlab.engine.batch import close_sandboxes, run_batch
-from fxlab.engine.context import quiet
 from fxlab.engine.job import Job
-from fxlab.engine.real_models import real_models
-from fxlab.engine.sandbox import follow_parent
-from fxlab.errors import UsageError, first_line
 
 _TICK = 0.25  # seconds between looks at the clock while waiting
+_SET_PARENT_DEATH_SIGNAL = 1
 
 
 class Executor(NamedTuple):
@@ -32,16 +28,6 @@ def finished(pending: Collection[Any]) -> list[Any]:
     if not any(future.done() for future in pending):
         futures.wait(pending, _TICK, futures.FIRST_COMPLETED)
     return [future for future in pending if future.done()]
-
-
-def _warm_up() -> None:
-    """A fork from a parent that has exported once takes 10 ms; a cold child needs seconds for its first export."""
-    # A child hangs if its parent has ever run an operator on several threads.
-    torch.set_num_threads(1)
-    with quiet(), warnings.catch_warnings(action="ignore"):
-        assert capture(real_models()["convolution and batch norm"], "export", "cpu").gm
-    gc.collect()
-    gc.freeze()
 
 
 @contextmanager
@@ -57,13 +43,34 @@ def _inline() -> Iterator[Executor]:
         close_sandboxes()
 
 
+def _leave(*_: Any) -> None:
+    try:
+        close_sandboxes()
+    finally:
+        os._exit(1)
+
+
+def _follow(parent: int) -> None:
+    """Leaves Ctrl-C to the parent, and on Linux dies with it at once, even after `kill -9`."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, _leave)
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    if os.getppid() != parent:
+        _leave()
+    # Sandboxes inherit this flag, which would forbid a pass to use multiprocessing.
+    multiprocessing.current_process().daemon = False
+
+
 @contextmanager
 def _pool(jobs: int) -> Iterator[Executor]:
     import pebble
 
     # Forking is safe on CUDA too: these processes only generate programs, and spawn the ones that run them.
     pebble.CONSTS.sleep_unit = 0.01
-    pool = pebble.ProcessPool(jobs, initializer=follow_parent, context=multiprocessing.get_context("fork"))  # type: ignore[arg-type]
+    context: Any = multiprocessing.get_context("fork")
+    pool = pebble.ProcessPool(jobs, initializer=_follow, initargs=[os.getpid()], context=context)
     try:
         yield Executor(lambda *args: pool.schedule(run_batch, list(args)), lambda: jobs)
     finally:
@@ -72,36 +79,11 @@ def _pool(jobs: int) -> Iterator[Executor]:
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[Executor]:
-    try:
-        import distributed
-    except ImportError as error:
-        raise UsageError("--scheduler needs Dask: install fxlab with its `dask` extra") from error
-    try:
-        client = distributed.Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise UsageError(f"can't reach a Dask scheduler at {address} ({first_line(error, 80)})") from error
-    with client:
-        pool = client.get_executor(pure=False)
-        try:
-            # Each worker has one sandbox, and so runs one batch at a time however many threads it has.
-            yield Executor(lambda *args: pool.submit(_run_alone, *args), lambda: max(len(client.nthreads()), 1))
-        finally:
-            pool.shutdown(wait=False)
-            client.run(close_sandboxes, on_error="ignore")
+def _cluster(job: Job, address: str) -> Iterator[Executor]:
+    with cluster.connected(job, address) as connection:
+        yield Executor(connection.submit, connection.width)
 
 
-_turn = threading.Lock()
-
-
-def _run_alone(*args: Any) -> Any:
-    with _turn:
-        return run_batch(*args)
-
-
-@contextmanager
-def executor(job: Job, jobs: int = 1, scheduler: str | None = None) -> Iterator[Executor]:
-    if job.isolation == "fork":
-        _warm_up()
-    with _cluster(scheduler) if scheduler else _pool(jobs) if jobs > 1 else _inline() as chosen:
-        yield chosen
+def executor(job: Job, jobs: int = 1, scheduler: str | None = None) -> AbstractContextManager[Executor]:
+    """Even one job gets a pool, so that this process is always free to draw progress and to answer Ctrl-C."""
+    return _cluster(job, scheduler) if scheduler else _inline() if job.isolation == "none" else _pool(jobs)

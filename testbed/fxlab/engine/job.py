@@ -1,9 +1,12 @@
 """What to check. Importing this costs no torch."""
 
+import os
 import re
 import sys
 import uuid
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from fxlab.errors import UsageError
@@ -30,6 +33,18 @@ def seconds(duration: float | str, what: str = "budget") -> float:
 def isolation_for(device: str, scheduler: str | None = None) -> str:
     # Neither CUDA nor a Dask worker's threads survive a fork, and macOS's libraries don't either.
     return "fork" if device == "cpu" and not scheduler and sys.platform == "linux" else "spawn"
+
+
+def source_file(reference: Any) -> Path | None:
+    """The file that path/to/file.py:name names."""
+    where = reference.rpartition(":")[0] if isinstance(reference, str) else ""
+    return Path(where) if where.endswith(".py") else None
+
+
+def _located(reference: Any, folders: Sequence[Path]) -> Any:
+    file = source_file(reference)
+    found = [folder / file for folder in folders if os.path.isfile(folder / file)] if file else []
+    return f"{found[0]}:{reference.rpartition(':')[2]}" if found else reference
 
 
 @dataclass(frozen=True)
@@ -62,4 +77,20 @@ class Job:
             raise UsageError(f"seed must be an integer; got {self.seed!r}")
         if not 64 <= self.memory <= 2**22:
             raise UsageError(f"the memory limit must be from 64 to {2**22} MB; got {self.memory}")
+        if not 0 < self.timeout <= MAX_BUDGET:
+            raise UsageError(f"the time limit must be positive and at most 30d; got {self.timeout}")
         select(self.allow, self.also)
+
+    @property
+    def references(self) -> list[str]:
+        return [given for given in (*self.subjects, self.ir, self.around) if isinstance(given, str)]
+
+    def require_files(self) -> None:
+        for file in map(source_file, self.references):
+            if file and not os.path.isfile(file):
+                raise UsageError(f"there is no file {file}. Write package.module:name or path/to/file.py:name.")
+
+    def looking_in(self, folders: Sequence[Path]) -> "Job":
+        """The same job, with each relative path taken from the first folder that has such a file."""
+        subjects = tuple(_located(subject, folders) for subject in self.subjects)
+        return replace(self, subjects=subjects, ir=_located(self.ir, folders), around=_located(self.around, folders))

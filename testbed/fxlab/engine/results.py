@@ -1,13 +1,16 @@
 """Findings and tallies: plain data, stored as JSON. Importing this costs no torch."""
 
+import traceback
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 from fxlab.engine import outcome as status
 from fxlab.engine.outcome import Outcome
+from fxlab.errors import first_line
 
 _MAX_REASONS = 50
+_MAX_ERRORS = 10
 
 
 @dataclass
@@ -78,6 +81,8 @@ class Result:
     models: list[str] = field(default_factory=list)  # the real models among the programs
     seconds: Counter[str] = field(default_factory=Counter)  # CPU time by stage
     unavailable: str | None = None  # why the subject couldn't be run at all
+    errors: dict[str, str] = field(default_factory=dict)  # in fxlab itself: a traceback for each
+    unreported: int = 0  # failures that such an error kept from becoming findings
 
     def _count(self, outcome: Outcome) -> None:
         self.tried += 1
@@ -93,9 +98,15 @@ class Result:
             self.outside_contract += outcome.status == status.OUTSIDE
             self.known.update([outcome.reason] * (outcome.status == status.KNOWN))
 
+    def _note(self, error: BaseException) -> None:
+        """Records an error in fxlab itself."""
+        self.errors.setdefault(first_line(error), "".join(traceback.format_exception(error))[-8000:])
+
     def _merge(self, other: "Result") -> None:
         for name in ("tried", "fired", "judged", "unstable", "outside_contract", "known", "seconds", "models"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.unreported += other.unreported
+        self.errors = dict(list((other.errors | self.errors).items())[-_MAX_ERRORS:])
         for mine, theirs in ((self.skipped, other.skipped), (self.blamed_on_capture, other.blamed_on_capture)):
             for reason, count in theirs.items():
                 mine[reason if reason in mine or len(mine) < _MAX_REASONS else "other reasons"] += count
@@ -105,6 +116,8 @@ class Result:
         """Why the lack of a finding shows nothing, if so."""
         if self.findings or self.unavailable:
             return None
+        if self.unreported:
+            return f"it failed on {self.unreported} programs, and an error in fxlab lost the findings"
         if 2 * self.judged < self.tried:
             reasons = (self.skipped + self.blamed_on_capture).most_common(1)
             return f"only {self.judged} of {self.tried} programs could be judged" + "".join(

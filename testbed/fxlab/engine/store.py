@@ -1,158 +1,142 @@
 """A folder of results. Files are written whole or not at all, and only fxlab's own are ever replaced."""
 
-import json
 import os
 import tempfile
-from collections import Counter
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, fields
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fxlab.engine.results import Finding, Result
+from fxlab.engine.formats import FORMAT_VERSION, REPORT, dumps, read_finding
+from fxlab.engine.results import Finding
 from fxlab.errors import UsageError
 
-FORMAT_VERSION = 1
-REPORT, FINDING = "fxlab-report", "fxlab-finding"
 SCRIPT_HEADER = f"# fxlab reproducer, format {FORMAT_VERSION}. Run it with python or with pytest."
-PAGE_MARK = '<meta name="generator" content="fxlab">'
-_MARKS = {"report.json": f'"format": "{REPORT}"', "index.html": PAGE_MARK}
+_MARKS = {"report.json": f'"{REPORT}"', "index.html": '<meta name="generator" content="fxlab">'}
+_LOCK, _DRAFT = ".fxlab.lock", ".fxlab-{}.tmp"
+_LOCK_SECONDS = 1.0  # the workers of a killed run hold its lock for a moment longer
 
 
 def write_atomically(path: Path, text: str) -> None:
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".fxlab-", suffix=".tmp")
+    draft = path.with_name(_DRAFT.format(uuid.uuid4().hex))
     try:
-        with os.fdopen(descriptor, "w", encoding="utf-8", errors="backslashreplace") as file:
+        with draft.open("x", encoding="utf-8", errors="backslashreplace") as file:
             file.write(text)
             file.flush()
-            os.fsync(descriptor)
-        os.chmod(temporary, 0o644)
-        os.replace(temporary, path)
-    except BaseException:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
         with suppress(OSError):
-            os.unlink(temporary)
-        raise
-
-
-def _document(kind: str, data: dict[str, Any]) -> str:
-    return json.dumps({"format": kind, "format_version": FORMAT_VERSION, **data}, indent=1, allow_nan=False) + "\n"
+            draft.unlink()
 
 
 @contextmanager
-def _reading(path: Path, kind: str) -> Iterator[dict[str, Any]]:
+def unless_left_empty(folder: Path) -> Iterator[None]:
+    """Removes those of the folder and its parents that the block made and put nothing in."""
+    missing = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
     try:
-        data = json.loads(path.read_bytes())
-        if not isinstance(data, dict) or data.get("format") != kind:
-            raise UsageError(f"{path} isn't an {kind.replace('-', ' ')}")
-        if data["format_version"] > FORMAT_VERSION:
-            raise UsageError(
-                f"{path} has format version {data['format_version']}, from a newer fxlab; upgrade to read it"
-            )
-        yield data
-    except UsageError:
-        raise
-    except OSError as error:
-        raise UsageError(f"can't read {path}: {error.strerror}") from error
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise UsageError(f"{path} is damaged ({type(error).__name__}: {error})") from error
-
-
-def _record(kind: Any, data: dict[str, Any]) -> Any:
-    return kind(**{field.name: data[field.name] for field in fields(kind)})
-
-
-def read_finding(path: Path) -> Finding:
-    with _reading(path, FINDING) as data:
-        return _record(Finding, data)
-
-
-def read_report(path: Path) -> tuple[dict[str, Any], list[Result]]:
-    """The run's facts, and a result for each subject."""
-    with _reading(path, REPORT) as data:
-        results = [_record(Result, entry) for entry in data["subjects"]]
-        for result in results:
-            result.findings = [_record(Finding, finding) for finding in result.findings]
-            for name in ("skipped", "blamed_on_capture", "known", "seconds"):
-                setattr(result, name, Counter(dict(getattr(result, name))))
-            sum([result.tried, result.fired, result.judged, result.unstable, result.outside_contract])
-        return {key: data["run"][key] for key in RUN_KEYS}, results
-
-
-RUN_KEYS = ("options", "seed", "budget", "elapsed", "finished", "versions", "positions", "known")
+        yield
+    finally:
+        with suppress(OSError):
+            for path in filter(os.path.lexists, missing):
+                path.rmdir()
 
 
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder, self.findings = folder, folder / "findings"
 
-    def check_own(self, name: str) -> None:
-        path = self.folder / name
-        if (
-            path.is_symlink()
-            or path.is_dir()
-            or (path.exists() and _MARKS[name].encode() not in path.read_bytes()[:2000])
-        ):
-            raise UsageError(f"{path} wasn't written by fxlab, and won't be overwritten; choose another --out")
-
     @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Holds the folder for one run, having made sure that the run can write its results."""
-        lock = FileLock(self.folder / ".fxlab.lock")
+    def writing(self, advice: str = "") -> Iterator[None]:
         try:
-            for name in _MARKS:
-                self.check_own(name)
-            self.findings.mkdir(parents=True, exist_ok=True)
-            lock.acquire(timeout=0)
-            for folder in (self.folder, self.findings):
-                tempfile.TemporaryFile(dir=folder).close()
+            yield
+        except OSError as error:
+            cause = f"{error.filename} isn't a folder" if isinstance(error, FileExistsError) else error.strerror
+            raise UsageError(f"can't write to {self.folder}: {cause or error}{advice}") from error
+
+    def _check_own(self, name: str) -> None:
+        path = self.folder / name
+        if not os.path.lexists(path):
+            return
+        if path.is_file() and not path.is_symlink():
+            with path.open("rb") as file:
+                if _MARKS[name].encode() in file.read(500):
+                    return
+        raise UsageError(f"{path} wasn't written by fxlab, and won't be overwritten; choose another --out")
+
+    def _prepare(self, stack: ExitStack, folder: Path) -> None:
+        stack.enter_context(unless_left_empty(folder))
+        folder.mkdir(parents=True, exist_ok=True)
+        # A byte is written, since a full disk still has room for an empty file.
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"0")
+
+    def _lock(self, stack: ExitStack) -> None:
+        path = self.folder / _LOCK
+        try:
+            stack.enter_context(FileLock(path, timeout=_LOCK_SECONDS))
         except Timeout:
             raise UsageError(
                 f"another fxlab run is writing to {self.folder}; wait for it, or choose another --out"
             ) from None
-        except OSError as error:
-            raise UsageError(f"can't write to {self.folder}: {error.strerror}") from error
-        try:
-            yield
-        finally:
-            lock.release()
+        # The file stays once there are results: deleting it would let two waiting runs each lock a file of their own.
+        stack.callback(lambda: os.listdir(self.folder) == [_LOCK] and path.unlink())
 
-    def _free_name(self, name: str, script: str) -> str:
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Holds the folder for one run, having made sure that the run can write its results."""
+        with ExitStack() as stack:
+            with self.writing():
+                for name in _MARKS:
+                    self._check_own(name)
+                self._prepare(stack, self.folder)
+                self._lock(stack)
+                self._prepare(stack, self.findings)
+                for folder in (self.folder, self.findings):
+                    for draft in folder.glob(_DRAFT.format("[0-9a-f]" * 32)):
+                        draft.unlink()
+            yield
+
+    def _may_write(self, name: str, script: str) -> bool:
         """A script that differs from what fxlab last wrote under its name is the user's."""
-        for candidate in (name if not count else f"{name}_{count}" for count in range(1000)):
-            path, record = self.findings / f"{candidate}.py", self.findings / f"{candidate}.json"
-            try:
-                written = [script, *([read_finding(record).script] if record.exists() else [])]
-            except UsageError:
-                continue
-            if not path.is_symlink() and (not path.exists() or path.read_text("utf-8", "replace") in written):
-                return candidate
+        path, record = self.findings / f"{name}.py", self.findings / f"{name}.json"
+        if any(file.is_symlink() or (file.exists() and not file.is_file()) for file in (path, record)):
+            return False
+        try:
+            written = [script, *([read_finding(record).script] if record.exists() else [])]
+        except UsageError:
+            return False
+        return not path.exists() or path.read_text("utf-8", "replace") in written
+
+    def _script_path(self, name: str, script: str) -> Path:
+        self.findings.mkdir(parents=True, exist_ok=True)
+        for candidate in (f"{name}_{count}" if count else name for count in range(1000)):
+            if self._may_write(candidate, script):
+                return self.findings / f"{candidate}.py"
         raise UsageError(f"{self.findings} has no free name for {name}")
 
     def save_script(self, name: str, script: str) -> Path:
-        self.findings.mkdir(parents=True, exist_ok=True)
-        write_atomically(path := self.findings / f"{self._free_name(name, script)}.py", script)
+        write_atomically(path := self._script_path(name, script), script)
         return path
 
     def save_finding(self, finding: Finding) -> None:
+        """Sets the finding's path once both of its files are written."""
         path = self.save_script(finding.id, finding.script)
+        write_atomically(path.with_suffix(".json"), dumps(replace(finding, path=str(path))))
         finding.path = str(path)
-        write_atomically(path.with_suffix(".json"), _document(FINDING, asdict(finding)))
 
     def stored_findings(self) -> list[Finding]:
         """The readable ones, newest first."""
         found = []
-        for path in sorted(self.findings.glob("*.json"), key=os.path.getmtime, reverse=True):
-            with suppress(UsageError):
-                found.append(read_finding(path))
-        return found
-
-    def save_report(self, run: dict[str, Any], results: list[Result]) -> None:
-        subjects = [vars(result) | {"findings": [asdict(finding) for finding in result.findings]} for result in results]
-        self.save("report.json", _document(REPORT, {"run": run, "subjects": subjects}))
+        for path in self.findings.glob("*.json"):
+            with suppress(UsageError, OSError):
+                found.append((path.stat().st_mtime, read_finding(path)))
+        return [finding for _, finding in sorted(found, key=lambda pair: (-pair[0], pair[1].id))]
 
     def save(self, name: str, text: str) -> None:
-        self.check_own(name)
+        self._check_own(name)
+        self.folder.mkdir(parents=True, exist_ok=True)
         write_atomically(self.folder / name, text)

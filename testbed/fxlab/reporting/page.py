@@ -1,15 +1,13 @@
 """A check as one HTML page that needs no other file."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-
 import jinja2
 
-from fxlab.engine.results import Result
+from fxlab.engine.formats import Report
 from fxlab.reporting import text
+from fxlab.reporting.terminal import clock
 
 
-def render(run: Mapping[str, Any], results: Sequence[Result]) -> str:
+def render(report: Report) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("fxlab.reporting"),
         autoescape=True,
@@ -17,5 +15,6 @@ def render(run: Mapping[str, Any], results: Sequence[Result]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    findings = [finding for result in results for finding in result.findings]
-    return environment.get_template("check.html.j2").render(run=run, results=results, findings=findings, text=text)
+    findings = [finding for result in report.subjects for finding in result.findings]
+    template = environment.get_template("check.html.j2")
+    return template.render(run=report.run, results=report.subjects, findings=findings, text=text, clock=clock)

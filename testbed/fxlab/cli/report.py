@@ -1,0 +1,34 @@
+"""`fxlab report`: stored results in the terminal and as a page. It needs no torch, and runs no stored code."""
+
+from pathlib import Path
+
+from fxlab.engine import formats
+from fxlab.engine.results import Finding
+from fxlab.engine.store import Store
+from fxlab.reporting import page, terminal
+from fxlab.reporting.text import describe
+
+
+def _show(stored: formats.Report | Finding, store: Store) -> None:
+    console = terminal.console()
+    if isinstance(stored, Finding):
+        console.print(describe(stored), soft_wrap=True)
+        return
+    terminal.show(console, stored)
+    # No lock: the page is replaced whole, and a run in progress is worth looking at.
+    with store.writing():
+        store.save("index.html", page.render(stored))
+    console.print(f"Wrote {store.folder / 'index.html'}", soft_wrap=True)
+
+
+def run_report(source: Path, baseline: Path | None, out: Path | None) -> None:
+    path = source / "report.json" if source.is_dir() else source
+    stored = formats.read(path) if path.exists() or path == source else None
+    if stored is not None:
+        _show(stored, Store(out or path.parent))
+        if path == source or not (baseline or (source / "benchmarks.json").exists()):
+            return
+    from fxlab.reporting.benchmarks import report_benchmarks
+
+    measured = source if stored is None else source / "benchmarks.json"
+    print(f"Wrote {report_benchmarks(measured, baseline=baseline, out=out)}")
