@@ -81,6 +81,10 @@ class Facts:
     def draws(self) -> list[Ran]:
         return [ran for ran in self.steps if ran.random]
 
+    @property
+    def has_odd_layout(self) -> bool:
+        return any(isinstance(value, torch.Tensor) and not value.is_contiguous() for value in self.values.values())
+
     def outputs_named(self, message: str) -> list[Any]:
         """The outputs that a message names, such as `output[1]['rest'][0]`."""
         positions = [

@@ -32,6 +32,11 @@ def _freezes_random(e: Evidence) -> bool:
     return e.wrong_result and any(ran.constant for ran in e.facts.draws)
 
 
+def _deletes_live_attribute(e: Evidence) -> bool:
+    """Only `make_fx` reads one attribute through several nodes."""
+    return e.ir == "aten" and e.raised(r"target _(param|tensor)_constant\d+ references nonexistent attribute")
+
+
 def _drops_keywords(e: Evidence) -> bool:
     keywords = any(leaf.keyword for leaf in e.program.leaves)
     return keywords and e.ir in ("export", "core") and e.shows("raises") and e.says("missing . required|keyword")
@@ -57,6 +62,7 @@ KNOWN = (
             and any(leaf.kind in ("parameter", "layer") for leaf in e.program.leaves)
         ),
     ),
+    Known("inductor_fold_deletes_live_attribute", _INDUCTOR, _deletes_live_attribute),
     Known("split_const_flattens_outputs", _SPLIT, flattens_outputs),
     Known("split_const_drops_keywords", _SPLIT, _drops_keywords),
     Known("split_const_non_tensor", _SPLIT, lambda e: e.shows("raises") and e.says("object has no attribute 'detach'")),

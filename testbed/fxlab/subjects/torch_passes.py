@@ -43,9 +43,11 @@ def jit_trace(net: torch.nn.Module, args: Any, kwargs: Any) -> Any:
     try:
         return trace(net, **example, strict=False, check_trace=False)
     except RuntimeError as error:
-        # It documents the containers that it takes, and says so when it meets another.
+        # It says plainly when it meets a container or a torch.cond that it doesn't take.
         if "Tracer cannot infer type of" in str(error) or "cannot be understood by the tracer" in str(error):
             raise NotImplementedError("an output container that TorchScript has no type for") from error
+        if "a dynamo-optimized function. This is not supported" in str(error):
+            raise NotImplementedError("torch.cond") from error
         raise
 
 

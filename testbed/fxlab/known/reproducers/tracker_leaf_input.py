@@ -1,10 +1,9 @@
-"""A checkpoint's recomputation ends with an exception inside a module, which `ModuleTracker` then charges for its
-siblings' backward.
+"""`ModuleTracker` leaves a module in backward as soon as a leaf input has its gradient, before the work for the
+module's weights.
 """
 
 import torch
 from torch import nn
-from torch.utils.checkpoint import checkpoint
 from torch.utils.module_tracker import ModuleTracker
 
 
@@ -24,17 +23,18 @@ class Spy(nn.Module):
 class Net(nn.Module):
     def __init__(self, tracker):
         super().__init__()
-        self.pair = nn.Sequential(Spy(tracker), nn.Linear(3, 3))
+        self.spy = Spy(tracker)
+        self.weight = nn.Parameter(torch.ones(3))
 
     def forward(self, x):
-        return checkpoint(lambda t: self.pair(t) * 2, x, use_reentrant=False)
+        return x * self.spy(self.weight)
 
 
 def test_reproducer():
     with ModuleTracker() as tracker:
         net = Net(tracker)
         net(torch.ones(3, requires_grad=True)).sum().backward()
-    assert "Net.pair.1" not in net.pair[0].charged[0], net.pair[0].charged
+    assert "Net" in net.spy.charged[0], net.spy.charged
 
 
 if __name__ == "__main__":

@@ -1,0 +1,22 @@
+"""The fake 1-d `interpolate` is an indexing that keeps a permuted input's strides, where the real one is contiguous."""
+
+import torch
+import torch.nn.functional as F
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx import symbolic_trace
+from torch.fx.passes.shape_prop import ShapeProp
+
+
+def program(x):
+    return F.interpolate(x, scale_factor=2.0)
+
+
+def test_reproducer():
+    args = (torch.ones(4, 3, 2).permute(2, 1, 0),)
+    gm, mode = symbolic_trace(program), FakeTensorMode()
+    fake = ShapeProp(gm, mode).propagate(*args)
+    assert fake.stride() == program(*args).stride(), fake.stride()
+
+
+if __name__ == "__main__":
+    test_reproducer()
