@@ -263,7 +263,9 @@ class Builder:
 
         def make() -> Value:
             shape, roll = list(x.shape), self.rng.random()
-            if roll < 0.25:
+            if roll < 0.08:
+                shape = []
+            elif roll < 0.25:
                 shape = shape[self.rng.randint(0, len(shape)) :]
             elif roll < 0.4:
                 shape = [size if self.rng.random() < 0.5 else 1 for size in shape]

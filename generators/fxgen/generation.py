@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import random
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
 from fxgen import dtypes as dt
 from fxgen.builder import Builder, Misfit, Settings, Value
 from fxgen.idioms import IDIOMS, chain_ops
+from fxgen.ops.spelling import OMIT
 from fxgen.program import Program
 from fxgen.sizes import INPUT_SYMBOLS, normal, symbol, symbols_in, symbols_named_in
 
@@ -26,6 +29,13 @@ class Focus:
     idioms: Mapping[str, float] = field(default_factory=dict)  # multiplies an idiom's weight
     scalars: tuple[Any, ...] = ()
     symbolic: float = 0.5  # the share of programs with symbolic sizes
+    sites: frozenset[str] = frozenset()  # the operators to edit when varying a program; by default, the main ones
+
+    @cached_property
+    def main_ops(self) -> frozenset[str]:
+        """`ops` repeats each name by its weight. These are the heavier ones."""
+        counts = Counter(self.ops)
+        return frozenset(name for name, count in counts.items() if 3 * count >= max(counts.values()))
 
 
 NO_FOCUS = Focus()
@@ -60,7 +70,7 @@ class Generator:
 
     def among(self, names: Sequence[str]) -> str:
         allowed = [name for name in names if name in self.builder.settings.rules]
-        favoured = [name for name in allowed if name in self.focus.ops]
+        favoured = [name for name in allowed if name in self.focus.main_ops]
         if not allowed:
             raise Misfit
         return self.rng.choice(favoured if favoured and self.rng.random() < 0.85 else allowed)
@@ -75,7 +85,7 @@ class Generator:
     def chain(self, chains: Sequence[str]) -> str:
         if not self.focused:
             return self.rng.choice(chains)
-        named = set(self.focus.ops)
+        named = self.focus.main_ops
         shares = [[bool(chain_ops(step) & named) for step in chain.split(";")] for chain in chains]
         return self.rng.choices(chains, [0.02 + (sum(hits) / len(hits)) ** 4 for hits in shares])[0]
 
@@ -163,8 +173,19 @@ def assemble(b: Builder, outputs: Iterable[int], container: str, imports: Iterab
     )
 
 
+def seal(b: Builder, value: Value) -> Value:
+    """The value through one more operator. Careful passes leave alone what an output may alias."""
+    name = "logical_not" if value.dtype == "bool" else b.rng.choice(["neg", "mul", "add"])
+    try:
+        return b.apply(name, value, with_scalar=True, scalar=3, alpha=OMIT)[0]
+    except Misfit:
+        return value
+
+
 def _outputs(b: Builder, rng: random.Random) -> list[int]:
     sinks = unused(b)
+    if rng.random() < 0.35:
+        sinks = [seal(b, b.values[value]).id if b.values[value].base != value else value for value in sinks]
     outputs = [value for value in sinks if value == sinks[-1] or rng.random() > 0.08]
     # A second use of an intermediate, or an input or weight handed back.
     while b.pool and rng.random() < 0.2:

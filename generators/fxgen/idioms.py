@@ -120,7 +120,7 @@ def repeat(g: Generator, step: Step | None = None) -> None:
         twin = replace(twin, operands=step.operands[::-1])
     elif roll < 0.35:
         twin = replace(twin, choices=tuple((k, _retyped(v) if k == "scalar" else v) for k, v in step.choices))
-    elif roll < 0.5 and g.builder.settings.mutation and step.operands:
+    elif roll < 0.6 and g.builder.settings.mutation and step.operands:
         g.attempt(lambda: write_to(g, g.builder.value(g.rng.choice([step.operands[0], *step.ids]))))
     again = g.builder.replay(twin)
     if again and step.ids and g.rng.random() < 0.4:
@@ -182,7 +182,9 @@ def write_to(g: Generator, value: Value, through_view: float = 0.3) -> None:
     if g.rng.random() < through_view:
         view = g.rng.choice(["slice", "select", "view", "t", "transpose", "unsqueeze", "detach"])
         value = _first(g.builder.apply(view, value))
-    g.builder.apply(g.among(g.family("write")), value)
+    plain = g.rng.random() < 0.4 and value.dtype != "bool"
+    choices = {"with_scalar": True, "scalar": 2} if plain else {}
+    g.builder.apply(g.among(["add_", "mul_"] if plain else g.family("write")), value, **choices)
 
 
 def _view_write(g: Generator) -> None:

@@ -19,7 +19,7 @@ from fxgen.program import Inputs, Program
 
 MOST_OPS = 1000
 _SEEDS = st.integers(0, 2**32 - 1)
-_MOVES = st.characters(min_codepoint=0x4E00, max_codepoint=0x9FFF)
+_GENES = st.characters(min_codepoint=0x4E00, max_codepoint=0x9FFF)
 
 
 def make_settings(
@@ -52,11 +52,12 @@ def make_settings(
 
 
 def strategy_for(settings: Settings, focus: Focus = NO_FOCUS) -> st.SearchStrategy[Program]:
-    # One character a move. Hypothesis shrinks a string by deleting characters, as it would a list; but it fills a run
-    # with near copies of each list that it draws, and a string it leaves alone.
+    # Two characters for the seed, then one a move. Hypothesis shrinks a string by deleting characters, as it would a
+    # list of integers. But it fills a run with near copies of a list, and mixes constants from the user's modules into
+    # integers, so that a seed would give other programs after an edit.
     least = max(1, settings.min_ops // 2)
-    moves = st.text(_MOVES, min_size=least, max_size=max(least, settings.max_ops))
-    strategy = st.tuples(_SEEDS, moves).map(lambda drawn: generate(settings, drawn[0], map(ord, drawn[1]), focus))
+    genes = st.text(_GENES, min_size=2 + least, max_size=2 + max(least, settings.max_ops))
+    strategy = genes.map(lambda text: generate(settings, ord(text[0]) << 16 | ord(text[1]), map(ord, text[2:]), focus))
     strategy._fxgen_settings = settings  # type: ignore[attr-defined]
     return strategy
 

@@ -2,7 +2,7 @@
 
 import ast
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from fxgen import dtypes as dt
 from fxgen.builder import ANY_OPERAND, Builder, Misfit, Settings, Value
 from fxgen.contents import LAYOUTS
-from fxgen.generation import NO_FOCUS, Focus, Generator, assemble, unused
+from fxgen.generation import NO_FOCUS, Focus, Generator, assemble, seal, unused
 from fxgen.idioms import repeat, write_to
 from fxgen.program import WEIGHT_KINDS, Leaf, Program, Step, Type
 from fxgen.sizes import INPUT_SYMBOLS, depends_on_data, is_static, symbol
@@ -88,7 +88,7 @@ class _Edit:
 
     def __init__(self, program: Program, settings: Settings, rng: random.Random, focus: Focus) -> None:
         self.program, self.settings, self.rng, self.focus = program, settings, rng, focus
-        weights = [4 if step.op in focus.ops else 1 for step in program.steps]
+        weights = [6 if step.op in (focus.sites or focus.main_ops) else 1 for step in program.steps]
         self.position = rng.choices(range(len(weights)), weights)[0]
         self.step = program.steps[self.position]
         tensors = [leaf for leaf in program.leaves if leaf.kind != "layer" and leaf.fill != "control"]
@@ -163,6 +163,12 @@ class _Edit:
         hidden = self.rng.choice(self.program.outputs)
         return self.done(replace(self.program, outputs=tuple(v for v in self.program.outputs if v != hidden)))
 
+    def seal_outputs(self) -> Program:
+        def insertion(b: Builder) -> Mapping[int, int]:
+            return {value: seal(b, b.value(value)).id for value in self.program.outputs}
+
+        return self.done(self.program, {len(self.program.steps): insertion})
+
     def second_user(self) -> Program:
         return self.insert(lambda g, value: g.attempt(lambda: g.single(value)), late=0.5)  # type: ignore[func-returns-value]
 
@@ -175,7 +181,14 @@ class _Edit:
         return self.insert(action)
 
     def write(self) -> Program:
-        return self.insert(lambda g, value: write_to(g, value), late=0.6)  # type: ignore[func-returns-value]
+        """A write to what the step reads or makes, near enough to come between it and its neighbours."""
+        if not self.settings.mutation:
+            return self.program
+        frozen = {leaf.id for leaf in self.program.leaves if leaf.kind in WEIGHT_KINDS and leaf.id in self.step.reads}
+        self.program = with_leaves(
+            self.program, lambda leaf: replace(leaf, kind="buffer") if leaf.id in frozen else None
+        )
+        return self.insert(lambda g, value: write_to(g, value), late=0.4)  # type: ignore[func-returns-value]
 
     def view_flat(self) -> Program:
         """`view` fails on the wrong strides, which is how a changed layout shows."""
@@ -222,7 +235,7 @@ class _Edit:
 
     def rerank(self) -> Program:
         old = self.leaf.type.shape or ()
-        new = self.rng.choice([(), old[1:], (1, *old), (2, *old), (*old[:1], *old), old[::-1], (*old[:-1], 1)])[:4]
+        new = self.rng.choice([(), (), old[1:], (1, *old), (2, *old), (*old[:1], *old), old[::-1], (*old[:-1], 1)])[:4]
 
         def change(leaf: Leaf) -> Leaf:
             return replace(leaf, type=Type(new, leaf.type.dtype)) if leaf.type.shape == old else leaf
@@ -246,9 +259,9 @@ class _Edit:
 
 _EDITS = {
     _Edit.redraw_choice: 10, _Edit.swap_operator: 3, _Edit.rewire: 2, _Edit.delete: 2, _Edit.expose: 4, _Edit.hide: 1,
-    _Edit.second_user: 3, _Edit.splice: 4, _Edit.write: 4, _Edit.view_flat: 1, _Edit.duplicate: 2, _Edit.share: 1.5,
+    _Edit.second_user: 3, _Edit.splice: 4, _Edit.write: 8, _Edit.view_flat: 1, _Edit.duplicate: 2, _Edit.share: 1.5,
     _Edit.grow: 2, _Edit.retype: 5, _Edit.resize: 4, _Edit.rerank: 3, _Edit.relayout: 2, _Edit.rekind: 1.5,
-    _Edit.switch_mode: 0.7, _Edit.trim: 4,
+    _Edit.switch_mode: 0.7, _Edit.trim: 4, _Edit.seal_outputs: 1.5,
 }  # fmt: skip
 
 
@@ -280,6 +293,36 @@ def cut_out(program: Program, start: int, stop: int, kind: str = "input") -> Pro
     return with_leaves(
         replace(program, leaves=(*program.leaves, *leaves), steps=rest, outputs=tuple(outputs)), lambda _: None
     )
+
+
+def _renumbered(program: Program, offset: int) -> Program:
+    """With other ids. Its steps' code is stale until a rebuild."""
+    steps = [
+        replace(
+            step,
+            results=tuple((value + offset, kind) for value, kind in step.results),
+            operands=tuple(value + offset for value in step.operands),
+        )
+        for step in program.steps
+    ]
+    return replace(
+        program,
+        leaves=tuple(replace(leaf, id=leaf.id + offset) for leaf in program.leaves),
+        steps=tuple(steps),
+        outputs=tuple(value + offset for value in program.outputs),
+        bindings=tuple((f"u{int(name[1:]) + offset}" if name[0] == "u" else name, v) for name, v in program.bindings),
+    )
+
+
+def side_by_side(programs: Sequence[Program], settings: Settings, rng: random.Random) -> Program:
+    """One program that does the work of several, as far as `max_ops` allows: a capture has a high fixed cost."""
+    joined = programs[0]
+    for program in programs[1:]:
+        if len(joined) + len(program) <= settings.max_ops:
+            other = _renumbered(program, max(joined._types()) + 1)
+            parts = {name: getattr(joined, name) + getattr(other, name) for name in ("leaves", "steps", "outputs")}
+            joined = replace(joined, bindings=other.bindings + joined.bindings, **parts)
+    return joined if joined is programs[0] else rebuild(joined, settings, rng, keep_new=False)
 
 
 def vary(program: Program, settings: Settings, rng: random.Random, focus: Focus = NO_FOCUS) -> Program:

@@ -30,7 +30,7 @@ from fxlab.subjects.loading import as_subject
 
 # The effort for each of a Hypothesis profile's max_examples: its default of 100 gives a minute.
 _PROGRAMS_AN_EXAMPLE, _SECONDS_AN_EXAMPLE = 10, 0.6
-_PROGRAMS_AFTER_A_FINDING = 30
+_PROGRAMS_AFTER_A_FINDING = 15
 _ADVICE = (
     "Check the IR (ir=), show it an example that it rewrites (around=), add its operators "
     "(programs=fxgen.programs(extra_ops=[...])), or give it longer (budget=)."
@@ -130,7 +130,7 @@ def assert_equivalent(
     device = next((str(x.device) for _, x in flatten(inputs) if isinstance(x, torch.Tensor) and x.is_cuda), "cpu")
     state, own = slots(reference, "eager"), slots(transformed, "graph")
     eager = Runnable(reference, state, context=plain_cond)
-    opaque = not isinstance(transformed, torch.nn.Module) or hasattr(transformed, "_orig_mod")
+    opaque = hasattr(transformed, "_orig_mod") or hasattr(transformed, "_torchdynamo_orig_callable")
     graph = Runnable(transformed, follow(state, own), list(own.values()), compiled=opaque)
     # "breaking", so that where the reference raises, the other must too.
     probes = [Probe(lambda: _copied(inputs), seed, "breaking") for seed in (1, 2, 3)]

@@ -4,7 +4,7 @@ import zlib
 from typing import Any
 
 PROFILES: dict[str, dict[str, Any]] = {
-    "fxlab-quick": {"max_examples": 15, "derandomize": True},
+    "fxlab-quick": {"max_examples": 12, "derandomize": True},
     "fxlab-ci": {"max_examples": 100, "derandomize": True},
     "fxlab-nightly": {"max_examples": 2000, "derandomize": False},
 }

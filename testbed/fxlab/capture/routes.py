@@ -13,6 +13,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from fxgen import Inputs, Program
 from fxgen.calls import dynamic_dims
+from fxlab.capture._compat import cheaper_decompositions
 from fxlab.errors import UsageError
 
 IR = str | Callable[..., Any]
@@ -76,7 +77,8 @@ def _export(program: Program, device: str) -> Captured:
 def _core(program: Program, device: str) -> Captured:
     captured = _export(program, device)
     assert isinstance(captured.graph, ExportedProgram)
-    captured.graph = captured.graph.run_decompositions()
+    with cheaper_decompositions():
+        captured.graph = captured.graph.run_decompositions()
     return captured
 
 

@@ -107,7 +107,9 @@ def shrunk(plan: Plan, sandbox: Sandbox, request: Request, outcome: Outcome) -> 
     timeout = min(_HANG_WHILE_SHRINKING, plan.job.timeout) if hangs else None
 
     def fails(trusting: bool, program: Program) -> bool:
-        return _alike(outcome, sandbox.run(replace(request, program=program, calls=(), trusts_capture=trusting), timeout))
+        return _alike(
+            outcome, sandbox.run(replace(request, program=program, calls=(), trusts_capture=trusting), timeout)
+        )
 
     # Skipping the untouched graph halves the cost. If that led to a fault of capture's, start again with it.
     for trusting in (True, False):
@@ -154,8 +156,7 @@ class _Batch:
         if lane.skips[key] > 0 or self._is_repeat(outcome):
             return
         request, outcome = shrunk(self.plan, self.sandbox, request, outcome)
-        if outcome.status != FAILED:
-            return
+        lane.search.failing = [*lane.search.failing[-20:], frozenset(step.op for step in request.program.steps)]
         lane.repeats[key] += 1
         lane.skips[key] = min(2 ** (lane.repeats[key] - 1), 64)
         if not self._is_repeat(outcome) and not any(same_cause(cause_of(outcome), known) for known in self.causes):
@@ -164,6 +165,9 @@ class _Batch:
     def step(self) -> None:
         request = self._request()
         outcome = self.sandbox.run(request)
+        if outcome.mismatch and outcome.mismatch.kind in ("hang", "memory") and not self._is_repeat(outcome):
+            # A limit that is passed only once says more about the machine than about the pass.
+            outcome = self.sandbox.run(request)
         if outcome.mismatch and outcome.mismatch.kind in FATAL and self.plan.forms and not self._is_repeat(outcome):
             untouched = self.sandbox.run(replace(request, passes=0)).mismatch
             if untouched and untouched.kind in FATAL:

@@ -33,6 +33,7 @@ class Request:
     seed: int = 0
     calls: tuple[Scheduled, ...] = ()  # a stored finding's, made before the usual ones
     explain: bool = False  # also work out what a reader of the finding needs
+    trusts_capture: bool = False  # don't check a failure against the untouched graph
     passes: int | None = None  # run only so many of the passes
 
 
@@ -41,11 +42,15 @@ def quiet() -> Iterator[None]:
     """Torch logs and prints at length about graphs that it can't handle. The report says so instead."""
     before = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
+    # Any handler here, such as pytest's, makes torch prepare a structured trace of every capture.
+    tracing = logging.getLogger("torch.__trace")
+    handlers, tracing.handlers = tracing.handlers, []
     try:
         with redirect_stderr(io.StringIO()):
             yield
     finally:
         logging.disable(before)
+        tracing.handlers = handlers
 
 
 @dataclass

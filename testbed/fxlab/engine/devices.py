@@ -1,5 +1,6 @@
 """Making a device fit for comparisons."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -34,6 +35,9 @@ def comparable(device: str) -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)
+        # A capture makes many short-lived objects, and each full collection walks all of torch.
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(20_000)
         gpus = [] if device == "cpu" or not torch.cuda.is_available() else [torch.device(device).index or 0]
         if device != "cpu":
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")

@@ -51,7 +51,7 @@ class _Judge:
         self.variant.check_stopped()
         baseline, faults = None, {}
         for mismatch in comparison.mismatches():
-            if not (self.inserter and mismatch.kind == "checks"):
+            if not (trial.request.trusts_capture or (self.inserter and mismatch.kind == "checks")):
                 baseline = baseline or Comparison(
                     trial.eager, self.untouched.runnable, trial.probes(), self.oracles, comparison.expected, gradients
                 )

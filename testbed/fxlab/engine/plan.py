@@ -42,7 +42,7 @@ def rules_named(operators: Mapping[str, float], rules: Mapping[str, Rule]) -> tu
         for name, share in shares:
             weights[name] = max(weights.get(name, 0), weight * share)
     top = max(weights.values(), default=1)
-    return tuple(name for name in sorted(weights) for _ in range(max(1, round(12 * weights[name] / top))))
+    return tuple(name for name in sorted(weights) for _ in range(round(20 * (weights[name] / top) ** 1.5)))
 
 
 def ir_name(ir: IR | None) -> str:
@@ -79,7 +79,7 @@ class Plan:
         }
         checks = self.subject._role == "inserter" or self.hints.words & _CHECK_WORDS
         numbers = [number for number in self.hints.numbers.values() if abs(number) <= 1000][:8]
-        symbolic = 0.5 if self.hints.words & _SYMBOLIC_WORDS else 0.2
+        symbolic = 0.3 if self.hints.words & _SYMBOLIC_WORDS else 0.15
         # Data-dependent programs capture slowly, so a pass that shows no interest in them gets fewer.
         return Focus(rules_named(named, self.settings.rules), {"data": 2 if checks else 0.25}, tuple(numbers), symbolic)
 
@@ -106,7 +106,7 @@ def _settings(job: Job, subject: Subject) -> Settings:
     if job.programs is not None and not isinstance(job.programs, SearchStrategy):
         raise UsageError(f"programs takes a strategy such as fxgen.programs(); got {type(job.programs).__name__}")
     given = None if job.programs is None else settings_of(job.programs)
-    settings = given or make_settings(max_ops=12)
+    settings = given or make_settings(max_ops=20)
     if subject._functional:
         rules = {name: rule for name, rule in settings.rules.items() if "mutation" not in rule.needs}
         settings = replace(settings, rules=rules, mutation=False)

@@ -3,29 +3,56 @@
 import random
 import zlib
 from collections import Counter, deque
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import hypothesis
 
 from fxgen import Program
 from fxgen.generation import Focus, random_program
-from fxgen.rendering import classes
 from fxgen.strategies import settings_of
-from fxgen.variation import vary
+from fxgen.variation import side_by_side, vary
 from fxlab.engine.outcome import PASSED, Outcome
 from fxlab.engine.plan import Plan, rules_named
 from fxlab.errors import UsageError
 
 _MAX_FEATURES = 5000
 _MAX_SEEN = 20_000
+# How many programs may share a capture. Some go alone, for passes that give up on a whole graph at one operator.
+_PARTS = {"fx": (1,), "core": (1, 3, 4, 5), "dynamo": (1, 2, 3, 4)}
+_SPELLING = ("form", "infix", "spread")
 
 
 @dataclass(eq=False)
 class _Entry:
     program: Program
     fired: bool
+    sites: frozenset[str]  # the operators that the pass rewrote in it
     picks: int = 0
+
+
+def _key(program: Program) -> int:
+    return zlib.crc32(
+        f"{[(step.code, step.scope) for step in program.steps]}{program.leaves}{program.outputs}".encode()
+    )
+
+
+def _traits(program: Program, focus: Focus) -> set[Any]:
+    """The situations in which the program puts the operators that matter."""
+    types, makers = program._types(), {leaf.id: f"{leaf.kind} {leaf.layout}" for leaf in program.leaves}
+    makers |= {value: step.op for step in program.steps for value in step.ids}
+    uses = Counter([*program.outputs, *(value for step in program.steps for value in step.reads)])
+    traits: set[Any] = set()
+    for step in program.steps:
+        if step.op in focus.main_ops or not focus.ops:
+            operands = [types[value] for value in step.reads]
+            traits.update((step.op, choice) for choice in step.choices if choice[0] not in _SPELLING)
+            traits.update((step.op, makers[value], uses[value] > 1) for value in step.reads)
+            traits.add((step.op, *(kind.dtype for kind in operands[:2]), *(kind.dtype for _, kind in step.results[:1])))
+            traits.add((step.op, *(len(kind.shape or ()) for kind in operands[:2])))
+    return traits
 
 
 def _drawn(strategy: Any, seed: int) -> list[Program]:
@@ -55,12 +82,15 @@ class Search:
 
     seed: str
     count: int = 0
-    smallest: dict[Any, _Entry] = field(default_factory=dict)  # for each feature, the smallest program that showed it
+    smallest: dict[Any, list[_Entry]] = field(default_factory=dict)  # by feature, the least that has shown it
     hits: Counter[Any] = field(default_factory=Counter)
     recent: deque[_Entry] = field(default_factory=lambda: deque(maxlen=24))
     rewritten: Counter[str] = field(default_factory=Counter)
     seen: set[int] = field(default_factory=set)
+    traits: Counter[Any] = field(default_factory=Counter)
+    failing: list[frozenset[str]] = field(default_factory=list)  # the operators of each shrunk failure
     queue: list[Program] = field(default_factory=list)
+    parts: list[Program] = field(default_factory=list)  # of the latest program
 
     def _focus(self, plan: Plan) -> Focus:
         """The hints, plus the operators that the pass has been seen to remove."""
@@ -74,54 +104,79 @@ class Search:
             entries, weights = list(self.recent), [1 / len(entry.program) for entry in self.recent]
         else:
             rarest: dict[_Entry, int] = {}
-            for feature, entry in self.smallest.items():
-                rarest[entry] = min(rarest.get(entry, self.hits[feature]), self.hits[feature])
+            for feature, shown_by in self.smallest.items():
+                for entry in shown_by:
+                    rarest[entry] = min(rarest.get(entry, self.hits[feature]), self.hits[feature])
             entries = list(rarest)
             weights = [(1 + entry.fired) / (rarest[entry] * (1 + entry.picks / 8)) for entry in entries]
         (entry,) = rng.choices(entries, weights)
         entry.picks += 1
         return entry
 
-    def _candidate(self, plan: Plan, rng: random.Random) -> Program:
-        if plan.job.programs is not None and settings_of(plan.job.programs) is None:
-            # Variations could break whatever the strategy's own map or filter ensures.
-            self.queue = self.queue or _drawn(plan.job.programs, rng.getrandbits(32))
-            return self.queue.pop()
+    def _source(self, plan: Plan, rng: random.Random) -> Callable[[], Program]:
+        """Where the next few candidates come from: the user's example, an earlier program, or nothing."""
         focus = self._focus(plan)
         if plan.first_programs and (not self.recent or rng.random() < 0.5):
-            return vary(rng.choice(plan.first_programs), plan.settings, rng, focus)
+            return partial(vary, rng.choice(plan.first_programs), plan.settings, rng, focus)
         # Built-in subjects fire on most programs, so breadth finds more than variation does.
         fresh = 0 if plan.first_programs else 0.8 if plan.subject._builtin else 0.35 if self.recent else 0.6
         if self.smallest and rng.random() >= fresh:
-            return vary(self._parent(rng).program, plan.settings, rng, focus)
-        return random_program(plan.settings, rng, focus, rng.choice([2, 3, 4, 5]))
+            parent = self._parent(rng)
+            return partial(vary, parent.program, plan.settings, rng, replace(focus, sites=parent.sites))
+        return partial(random_program, plan.settings, rng, focus, rng.randint(2, 5) - (not plan.subject._builtin))
 
-    def next(self, plan: Plan) -> Program:
-        rng = random.Random(f"{self.seed}/{self.count}")
-        self.count += 1
-        if len(self.seen) > _MAX_SEEN:
-            self.seen.clear()
-        for _ in range(20):
-            program = plan.prepare(self._candidate(plan, rng))
-            key = zlib.crc32(f"{classes(program, 'cpu')}{program.leaves}".encode())
-            if key not in self.seen:
-                break
-        self.seen.add(key)
+    def _novelty(self, program: Program, focus: Focus) -> float:
+        if _key(program) in self.seen:
+            return -1
+        return sum(1 / (1 + self.traits[trait]) for trait in _traits(program, focus)) / len(program) ** 0.7
+
+    def _part(self, plan: Plan, rng: random.Random, candidates: int) -> Program:
+        """Building a program costs a fiftieth of capturing it, so it pays to take the most novel of a few."""
+        source = self._source(plan, rng)
+        program = max((source() for _ in range(candidates)), key=lambda each: self._novelty(each, plan.focus))
+        # Mostly steer clear of what is already known to fail, or it would hide every other cause.
+        avoided = self.failing if rng.random() < 0.7 else []
+        for _ in range(10):
+            ops = {step.op for step in program.steps}
+            if _key(program) in self.seen or any(known <= ops for known in avoided):
+                program = self._source(plan, rng)()
+        self.seen.add(_key(program))
+        self.traits.update(_traits(program, plan.focus))
         return program
 
-    def learn(self, program: Program, outcome: Outcome) -> None:
+    def next(self, plan: Plan, ir: str) -> Program:
+        rng = random.Random(f"{self.seed}/{self.count}")
+        self.count += 1
+        self.parts = []
+        if len(self.seen) + len(self.traits) > _MAX_SEEN:
+            self.seen, self.traits = set(), Counter()
+        if plan.job.programs is not None and settings_of(plan.job.programs) is None:
+            # Variations could break whatever the strategy's own map or filter ensures.
+            self.queue = self.queue or _drawn(plan.job.programs, rng.getrandbits(32))
+            return plan.prepare(self.queue.pop())
+        if plan.subject._builtin:
+            return plan.prepare(self._part(plan, rng, 1))
+        self.parts = [self._part(plan, rng, 3) for _ in range(rng.choice(_PARTS.get(ir, (1, 2, 3))))]
+        return plan.prepare(side_by_side(self.parts, plan.settings, rng))
+
+    def learn(self, plan: Plan, program: Program, outcome: Outcome) -> None:
         # Variations of a failure mostly find it again, and those of a skipped program are mostly skipped.
         if outcome.status != PASSED:
             return
-        entry = _Entry(program, outcome.fired)
         features: list[Any] = [*sorted(outcome.coverage), *[outcome.rewritten] * outcome.fired]
+        # Which part earned the outcome isn't known. One that has none of the rewritten operators didn't.
+        parts, self.parts = self.parts or [program], []
+        named = frozenset(rules_named(dict.fromkeys(outcome.rewritten, 1), plan.settings.rules))
+        parts = [part for part in parts if any(step.op in named for step in part.steps)] or parts
+        entries = [_Entry(part, outcome.fired, named) for part in parts]
+        cost = sum(map(len, parts)), not outcome.fired
         for feature in features:
             known = self.smallest.get(feature)
             if known is None and len(self.smallest) >= _MAX_FEATURES:
                 continue
             self.hits[feature] += 1
-            if known is None or (len(program), not outcome.fired) <= (len(known.program), not known.fired):
-                self.smallest[feature] = entry
+            if known is None or cost <= (sum(len(entry.program) for entry in known), not known[0].fired):
+                self.smallest[feature] = entries
         if outcome.fired:
-            self.recent.append(entry)
+            self.recent += entries
             self.rewritten.update(outcome.rewritten)

@@ -35,7 +35,9 @@ def _judge(plan: Plan, request: Request) -> Outcome:
             return _judge(plan, request)
         outcome.status, outcome.reason, outcome.mismatch = stop.status, stop.reason, stop.mismatch
     if outcome.mismatch is not None:
-        evidence = Evidence(plan.subject.name, request.ir, request.program, outcome.mismatch, outcome.rewritten)
+        evidence = Evidence(
+            plan.subject.name, request.ir, request.program, outcome.mismatch, outcome.rewritten, tuple(outcome.calls)
+        )
         if not trial.inside_contract:
             outcome.status, outcome.reason = OUTSIDE, outcome.mismatch.kind
         elif plan.subject._builtin and (known := match(evidence)):

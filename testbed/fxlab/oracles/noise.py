@@ -24,7 +24,9 @@ _RELATIVE = frozenset(
     convolution addcmul addcdiv _softmax""".split()  # noqa: SIM905
 )
 _POLES = frozenset(("div", "reciprocal", "rsqrt", "pow", "log", "log2", "log10"))
-_UNDERFLOWING = frozenset(("mul", "div", "pow", "exp", "exp2", "prod", "cumprod", "sigmoid", "_softmax", "_to_copy"))
+# A zero from these is an underflow: always, or unless an operand had one.
+_NEVER_ZERO = frozenset(("exp", "exp2", "sigmoid", "_softmax"))
+_ZERO_FROM_ZERO = frozenset(("mul", "div", "pow", "prod", "cumprod", "_to_copy"))
 
 
 def _floats(values: Any) -> list[torch.Tensor]:
@@ -67,36 +69,43 @@ class _Mode(TorchDispatchMode):
 class Watch(_Mode):
     """Notes where IEEE arithmetic stops behaving like real numbers, and records random draws."""
 
-    def __init__(self) -> None:
+    def __init__(self, limit: float = 1.0) -> None:
         super().__init__()
+        self.limit = limit  # hazards in a dtype with a larger epsilon don't count
         self.hazard = False
         self.coarsest = 0.0  # the largest epsilon that arithmetic was done at
+        self.seen = 0.0  # the largest of any tensor
         self.draws: list[Any] = []
 
     def run(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         numbers = [torch.tensor(float(x), dtype=torch.float64) for x in tree_leaves(args) if type(x) in (int, float)]
-        before = [x.clone() for x in _floats((args, kwargs))] + numbers
+        operands = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor) and x.numel()]
+        before = [x.clone() for x in operands] + numbers
         result = func(*args, **kwargs)
         if _is_random(func):
             self.draws.append(tree_map_only(torch.Tensor, torch.clone, result))
+        self.seen = max([self.seen, *(torch.finfo(x.dtype).eps for x in _floats((args, result)))])
         if name not in _EXACT:
             self.coarsest = max([self.coarsest, *(torch.finfo(x.dtype).eps for x in _floats((args, result)))])
-        if name not in _EXACT or name in ("_to_copy", "copy", "convert_element_type"):
+        counts = all(torch.finfo(x.dtype).eps <= self.limit for x in _floats(result))
+        if counts and (name not in _EXACT or name in ("_to_copy", "copy", "convert_element_type")):
             self.hazard = self.hazard or _hazardous(name, before, result)
         return result
 
 
 def _hazardous(name: str, before: list[torch.Tensor], result: Any) -> bool:
     infinite, zero = any(x.isinf().any() for x in before), any((x == 0).any() for x in before)
-    if name in _EXACT and before and not result.is_floating_point() and result.dtype != torch.bool:
+    if name in _EXACT and not result.is_floating_point() and result.dtype != torch.bool:
         # Casting a float that the integer type can't hold is undefined.
         limits = torch.iinfo(result.dtype)
-        return not all(((x > limits.min - 1) & (x < limits.max + 1)).all() for x in _floats(before[:1]))
+        return not all(
+            ((x > limits.min - 1) & (x < limits.max + 1)).all() for x in _floats(before[name == "copy" :][:1])
+        )
     for out in _floats(result):
         overflowed = not infinite and out.isinf().any() and not (zero and name in _POLES)
         mixed_infinities = infinite and name not in _EXACT and out.isnan().any()
         underflowed = ((out != 0) & (out.abs() < torch.finfo(out.dtype).tiny)).any()
-        vanished = name in _UNDERFLOWING and before and not (zero or infinite) and (out == 0).any()
+        vanished = (name in _NEVER_ZERO or (name in _ZERO_FROM_ZERO and not zero)) and not infinite and (out == 0).any()
         if overflowed or mixed_infinities or underflowed or vanished:
             return True
     return False

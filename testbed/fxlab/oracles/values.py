@@ -83,7 +83,7 @@ class Rounding:
     def excess(self, expected: Observation, actual: Observation, keys: Sequence[Key]) -> Excess | None:
         watch = Watch()
         self._rerun(self.reference, watch)
-        theirs = Watch()
+        theirs = Watch(watch.seen)
         if not (watch.hazard or self.transformed.compiled):
             self._rerun(self.transformed, theirs)
         if watch.hazard or theirs.hazard:

@@ -4,6 +4,7 @@ import inspect
 import re
 import sys
 import textwrap
+from collections import ChainMap
 from functools import partial
 from pathlib import Path
 from types import FunctionType, MethodType, ModuleType
@@ -13,9 +14,26 @@ import torch
 
 from fxlab.subjects.hints import scope_of
 
+# Names that a reproducer uses for itself. A user's function that has one is renamed.
+_TAKEN = frozenset(
+    """tensor layer Net example emit run raises adopt recompiled compiled outline gradient snapshot backend call graph
+    gm net eager args kwargs inputs result before once modified captured missing test_reproducer""".split()  # noqa: SIM905
+)
+
 
 class Unspellable(Exception):
     pass
+
+
+def _alias(name: str, home: str) -> str:
+    return f"my_{name}" if name in _TAKEN and not home.startswith("fxlab.") else name
+
+
+def _scope(value: Any) -> dict[str, Any]:
+    if isinstance(value, FunctionType):
+        return scope_of(value)
+    methods = [scope_of(member) for member in vars(value).values() if isinstance(member, FunctionType)]
+    return dict(ChainMap(*methods, vars(sys.modules[value.__module__])))
 
 
 def _is_installed(module: ModuleType) -> bool:
@@ -32,6 +50,7 @@ class Speller:
         self.definitions: dict[str, str] = {}
 
     def _import(self, module: ModuleType, name: str) -> str:
+        alias = _alias(name, module.__name__)
         if not _is_installed(module):
             path = Path(module.__file__ or "")
             parts = module.__name__.split(".") + ["__init__"] * (path.stem == "__init__")
@@ -39,11 +58,11 @@ class Speller:
                 self.imports |= dict.fromkeys(
                     ["import runpy", "import sys", f"sys.path.insert(0, {str(path.parent)!r})"]
                 )
-                self.imports[f"{name} = runpy.run_path({str(path)!r})[{name!r}]"] = None
-                return name
+                self.imports[f"{alias} = runpy.run_path({str(path)!r})[{name!r}]"] = None
+                return alias
             self.imports |= dict.fromkeys(["import sys", f"sys.path.insert(0, {str(path.parents[len(parts) - 1])!r})"])
-        self.imports[f"from {module.__name__} import {name}"] = None
-        return name
+        self.imports[f"from {module.__name__} import {name}" + f" as {alias}" * (alias != name)] = None
+        return alias
 
     def _importable(self, value: Any) -> tuple[ModuleType, str] | None:
         """A module that holds the value. A script doesn't count, nor do our adapters: their source is embedded."""
@@ -61,7 +80,7 @@ class Speller:
         return None
 
     def define(self, value: FunctionType | type) -> str:
-        name = value.__name__
+        name = _alias(value.__name__, value.__module__)
         if name in self.definitions:
             return name
         try:
@@ -71,9 +90,9 @@ class Speller:
         if name == "<lambda>":
             return self._lambda(value, source)
         self.definitions[name] = ""
-        self._bind_names(value, source)
+        source = self._bind_names(value, source)
         del self.definitions[name]
-        self.definitions[name] = source
+        self.definitions[name] = re.sub(rf"\b(def|class) {value.__name__}\b", rf"\1 {name}", source, count=1)
         return name
 
     def _lambda(self, value: Any, source: str) -> str:
@@ -84,12 +103,12 @@ class Speller:
             except (SyntaxError, IndexError):
                 continue
             if is_lambda and not isinstance(eval(text[:end], scope_of(value)), tuple):
-                self._bind_names(value, text[:end])
-                return f"({text[:end]})"
+                return f"({self._bind_names(value, text[:end])})"
         raise Unspellable("a lambda")
 
-    def _bind_names(self, value: Any, source: str) -> None:
-        scope = scope_of(value) if isinstance(value, FunctionType) else vars(sys.modules[value.__module__])
+    def _bind_names(self, value: Any, source: str) -> str:
+        """Makes the names that the source reads available. Gives the source, with taken names replaced."""
+        scope = _scope(value)
         local = set(value.__code__.co_varnames) if isinstance(value, FunctionType) else set()
         code = re.sub(r'""".*?"""|#[^\n]*', "", source, flags=re.DOTALL)
         for name in dict.fromkeys(re.findall(r"(?<![\w.\"'])[A-Za-z_]\w*", code)):
@@ -98,8 +117,12 @@ class Speller:
             if isinstance(scope[name], ModuleType) and not scope[name].__name__.startswith("torch.ops"):
                 real = scope[name].__name__
                 self.imports[f"import {real}" if real == name else f"import {real} as {name}"] = None
-            elif (spelled := self.spell(scope[name])) != name:
-                self.definitions[name] = f"{name} = {spelled}\n"
+                continue
+            alias = _alias(name, value.__module__)
+            source = re.sub(rf"(?<![\w.\"']){name}\b", alias, source)
+            if (spelled := self.spell(scope[name])) != alias:
+                self.definitions[alias] = f"{alias} = {spelled}\n"
+        return source
 
     def spell(self, value: Any) -> str:
         """An expression for the value."""

@@ -1,0 +1,100 @@
+"""Measures how quickly `check_pass` catches each faulty pass, and that it leaves each twin alone.
+
+    python -m benchmarks.power.run --out reports/power.json
+
+Each check gets a forked process, an empty store of findings and default settings. Its clock is the process's CPU
+time, so a figure means seconds of one core, also on a busy machine. It covers the first capture, the search and
+the shrinking, but not importing torch.
+"""
+
+import json
+import multiprocessing
+import os
+import statistics
+import tempfile
+import time
+from pathlib import Path
+from typing import Annotated
+from unittest import mock
+
+import typer
+
+import fxlab
+from benchmarks.power.catalogue import MUTANTS
+from fxlab.engine.batch import versions
+
+FORMAT_VERSION = 1
+
+
+def measure(task):
+    index, side, seed, budget = task
+    mutant, start = MUTANTS[index], time.process_time()
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, FXLAB_DIR=folder):
+        try:
+            with mock.patch("time.monotonic", time.process_time):
+                result = fxlab.check_pass(getattr(mutant, side), ir=mutant.ir, seed=seed, budget=budget)
+        except (fxlab.Counterexample, fxlab.NeverFired) as verdict:
+            result = verdict.result
+    first = result.findings[0] if result.findings else None
+    return {
+        "name": mutant.name,
+        "category": mutant.category,
+        "held_out": mutant.held_out,
+        "side": side,
+        "seconds": round(time.process_time() - start, 1),
+        "tried": result.tried,
+        "fired": result.fired,
+        "findings": len(result.findings),
+        "kind": first and first.kind,
+        "operators": first and first.operators,
+        "stages": {stage: round(spent, 2) for stage, spent in result.seconds.items()},
+        "script": first.script if first and side == "twin" else None,
+    }
+
+
+def summarise(rows):
+    for label, held_out in (("all", (False, True)), ("held out", (True,))):
+        faulty = [row for row in rows if row["side"] == "faulty" and row["held_out"] in held_out]
+        caught = [row for row in faulty if row["findings"] and row["seconds"] <= 60]
+        if caught:
+            median = statistics.median(row["seconds"] if row in caught else float("inf") for row in faulty)
+            operators = statistics.median(row["operators"] for row in caught)
+            print(f"{label}: {len(caught)} of {len(faulty)} caught, median {median:.1f} s, {operators:g} operators")
+    twins = [row for row in rows if row["side"] == "twin"]
+    if twins:
+        alarms, fired = sum(bool(row["findings"]) for row in twins), sum(row["fired"] for row in twins)
+        silent = sum(not row["fired"] for row in twins)
+        print(f"twins: {alarms} of {len(twins)} raised an alarm, in {fired} firings; {silent} never fired")
+
+
+def main(
+    names: Annotated[list[str] | None, typer.Argument(help="Passes or categories, or `open` or `held-out`.")] = None,
+    sides: str = "faulty,twin",
+    seed: int = 0,
+    budget: float = 60,
+    jobs: int = 1,
+    out: Path | None = None,
+):
+    chosen = [
+        index
+        for index, mutant in enumerate(MUTANTS)
+        if not names or {mutant.name, mutant.category, "held-out" if mutant.held_out else "open"} & set(names)
+    ]
+    tasks = [(index, side, seed, budget) for side in sides.split(",") for index in chosen]
+    # Loaded before forking, as a test suite would have done by the time that it calls check_pass.
+    assert fxlab.check_pass and __import__("torch._dynamo")
+    rows = []
+    with multiprocessing.get_context("fork").Pool(jobs, maxtasksperchild=1) as pool:
+        for row in pool.imap_unordered(measure, tasks):
+            rows.append(row)
+            print(
+                "{side:6} {name:38} {seconds:5} s  fired {fired}/{tried}  {kind} {operators}".format(**row), flush=True
+            )
+            if out:
+                run = {"format_version": FORMAT_VERSION, "seed": seed, "budget": budget, "versions": versions()}
+                out.write_text(json.dumps(run | {"checks": rows}, indent=1) + "\n")
+    summarise(rows)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,40 @@
+"""The pytest plugin, and what importing fxlab costs."""
+
+import subprocess
+import sys
+
+import pytest
+
+
+def run_pytest(folder, source, *options):
+    (folder / "test_it.py").write_text(source)
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *options]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
+
+
+def test_an_unrelated_suite_imports_no_torch(tmp_path):
+    source = (
+        "import sys\ndef test_it():\n    assert 'fxlab.pytest_plugin' in sys.modules and 'torch' not in sys.modules\n"
+    )
+    assert "1 passed" in run_pytest(tmp_path, source)
+
+
+@pytest.mark.parametrize(("profile", "examples"), [("fxlab-ci", 100), ("fxlab-nightly", 2000)])
+def test_a_profile_can_be_chosen(tmp_path, profile, examples):
+    source = f"from hypothesis import settings\ndef test_it():\n    assert settings().max_examples == {examples}\n"
+    assert "1 passed" in run_pytest(tmp_path, source, "--hypothesis-profile", profile)
+
+
+def test_the_profile_sets_the_effort_and_firing_is_reported(tmp_path):
+    source = "import fxlab\ndef mark(gm):\n    gm.graph.output_node().meta['seen'] = 1\n"
+    source += "def test_it():\n    fxlab.check_pass(mark, ir='fx')\n"
+    assert "mark: 120 programs, fired on 120" in run_pytest(tmp_path, source, "--hypothesis-profile", "fxlab-quick")
+
+
+def test_the_five_systems_load_without_the_testbed():
+    script = (
+        "import sys, fxlab; assert 'torch' not in sys.modules\n"
+        "from fxlab.passes import *; from fxlab.tracing import *\n"
+        "assert not {'fxgen', 'hypothesis', 'typer', 'pebble', 'fxlab.engine'} & set(sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
