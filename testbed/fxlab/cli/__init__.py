@@ -1,5 +1,6 @@
 """The `fxlab` command. Torch loads only once the call is known to make sense."""
 
+import io
 import os
 import sys
 import traceback
@@ -146,6 +147,8 @@ def report(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except UsageError as error:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from fxlab.engine.campaign import Campaign
 
 DEFAULT_BUDGET = 60.0
-_SAVE_EVERY = 3.0  # seconds
+_SAVE_EVERY = 10.0  # seconds, and more often at first
 _LOG_EVERY = 15.0  # where there is no terminal to draw a bar on
 _INTERRUPTED = 130
 _MAKE_ROOM = ". The findings shown so far are saved; make room and add --resume."
@@ -60,7 +60,7 @@ class _Check:
         self.console = terminal.console()
         # No refresh thread and no redirection: this process forks.
         self.bar = Progress(
-            BarColumn(), TextColumn("{task.description}"), console=self.console, disable=not self.console.is_terminal,
+            BarColumn(20), TextColumn("{task.description}"), console=self.console, disable=not self.console.is_terminal,
             auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False,
         )  # fmt: skip
         self.task = self.bar.add_task("loading torch and the subjects", total=report.run.budget)
@@ -105,7 +105,7 @@ class _Check:
     def _progress(self, campaign: "Campaign") -> None:
         self._update(campaign)
         run, now = self.report.run, time.monotonic()
-        if self.unannounced or (self.did_work and now > self.saved_at + _SAVE_EVERY):
+        if self.unannounced or (self.did_work and now > self.saved_at + min(_SAVE_EVERY, run.elapsed / 10)):
             self._save()
             self._announce()
         status = terminal.status(self.report)
@@ -113,6 +113,7 @@ class _Check:
         if not self.console.is_terminal and now > self.logged_at + max(_LOG_EVERY, min(run.elapsed / 10, 600)):
             self.console.print(status)
             self.logged_at = now
+        self.stop.requested |= self.console.quiet
         self.stop.check()
 
     def run(self, job: Job, jobs: int, scheduler: str | None) -> None:

@@ -104,7 +104,8 @@ class Campaign:
     def _submit(self, executor: Executor, index: int, width: int) -> None:
         lane = self._idle[index].pop(0) if self._idle[index] else self._new_lane(index)
         result, share = self.results[index], self.seconds * width / len(self._idle)
-        seconds = min(_LONGEST_BATCH, share / 2, max(self.seconds - self.elapsed, 0.3))
+        # Short batches at first, so that progress shows at once.
+        seconds = min(_LONGEST_BATCH, share / 2, max(min(self.seconds - self.elapsed, self.elapsed / 4), 0.3))
         causes = [finding.cause for finding in result.findings]
         running = _Running(lane, time.monotonic())
         self._pending[executor.submit(self.job, lane, causes, seconds, self._limits[index] - result.tried)] = running

@@ -102,7 +102,8 @@ def connected(job: Job, address: str) -> Iterator[Connection]:
     except ImportError as error:
         raise UsageError("--scheduler needs Dask: install fxlab with its `dask` extra") from error
     # What matters reaches the user as one line, and Dask would add pages of tracebacks.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except Exception as error:

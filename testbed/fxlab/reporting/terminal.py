@@ -1,6 +1,9 @@
 """A check in the terminal: its line of progress, and the table that ends it."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
+from textwrap import TextWrapper
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -19,8 +22,22 @@ _FEWER_COLUMNS = {name: COLUMNS[name] for name in ("Tried", "Fired", "Skipped", 
 _UNBOUNDED = 1000
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit with 1, the status of a counterexample."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+    def print(self, *args: Any, **kwargs: Any) -> None:
+        try:
+            super().print(*args, **kwargs)
+        except OSError:
+            self.on_broken_pipe()
+
+
 def console() -> Console:
-    return Console(highlight=False, markup=False, emoji=False)
+    """It turns quiet if its output is closed or full."""
+    return _Console(highlight=False, markup=False, emoji=False)
 
 
 def clock(seconds: float) -> str:
@@ -56,22 +73,29 @@ def _print_table(console: Console, results: Sequence[Result]) -> None:
     console.width = width
 
 
+def _print_list(console: Console, title: str, entries: Sequence[str]) -> None:
+    if not entries:
+        return
+    console.print(Text(title, "bold"))
+    width = console.width if console.is_terminal else _UNBOUNDED
+    # Paths stay whole, so that they can be copied.
+    wrapper = TextWrapper(width, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
+    lines = [wrapper.fill(f"  {line}") for entry in entries for line in printable(entry).split("\n")]
+    console.print(Text("\n".join(lines) + "\n"), soft_wrap=True)
+
+
 def show(console: Console, report: Report) -> None:
+    """The long lists come first, so that the table and the new findings are still on the screen at the end."""
     results = report.subjects
+    known = [
+        f"{name}{'' if entry.in_contract else ' (outside the contract)'}: {entry.cause}"
+        for name, entry in sorted(report.run.known.items())
+    ]
+    _print_list(console, "Known findings", known)
+    _print_list(console, "Not judged", [f"{r.subject}: {note}" for r in results for note in notes(r, 2)])
+    errors = [f"{result.subject}: {error}" for result in results for error in result.errors]
+    _print_list(console, "Errors in fxlab itself (index.html has the tracebacks)", errors)
     if results:
         _print_table(console, results)
-    sections = {
-        "Not judged": [f"{result.subject}: {note}" for result in results for note in notes(result, 2)],
-        "Errors in fxlab itself (index.html has the tracebacks)": [
-            f"{result.subject}: {error}" for result in results for error in result.errors
-        ],
-        "Known findings": [
-            f"{name}{'' if known.in_contract else ' (outside the contract)'}: {known.cause}"
-            for name, known in report.run.known.items()
-        ],
-        "New findings": [f"{f.subject}: {f.kind}: {f.message}\n    {f.path}" for r in results for f in r.findings],
-    }
-    for title, lines in sections.items():
-        if lines:
-            console.print(Text(title, "bold"))
-            console.print(Text(printable("".join(f"  {line}\n" for line in lines))), soft_wrap=True)
+    new = [f"{f.subject}: {f.kind}: {f.message}\n  {f.path}" for result in results for f in result.findings]
+    _print_list(console, "New findings", new)

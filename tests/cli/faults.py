@@ -1,0 +1,76 @@
+"""Faults to put into the command's process before it starts."""
+
+import errno
+import os
+import sys
+
+
+def _fail_every(owner, name, period):
+    real, calls = getattr(owner, name), []
+
+    def faulty(*args, **kwargs):
+        calls.append(None)
+        if len(calls) % period == 0:
+            raise ZeroDivisionError(f"in {name}")
+        return real(*args, **kwargs)
+
+    setattr(owner, name, faulty)
+
+
+def errors_on_some_programs():
+    from fxlab.engine import sandbox, search
+
+    _fail_every(sandbox, "run_trial", 4)
+    _fail_every(search.Search, "next", 7)
+
+
+def error_in_writing_reproducers():
+    from fxlab.engine import batch
+
+    _fail_every(batch, "reproducer", 1)
+
+
+def error_in_the_main_process():
+    from fxlab.engine.campaign import Campaign
+
+    _fail_every(Campaign, "_submit", 2)
+
+
+def disk_fills_after_one_finding():
+    real = os.fsync
+
+    def fsync(descriptor):
+        if os.path.exists("out/report.json") and any(name.endswith(".json") for name in os.listdir("out/findings")):
+            with open("out/report.json") as report:
+                if '"script"' in report.read():
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        real(descriptor)
+
+    os.fsync = fsync
+
+
+def spawned_without_shrinking():
+    """Each failure costs a new interpreter here, and shrinking would meet many."""
+    from fxlab.cli import check
+    from fxlab.engine import batch
+
+    batch.reduce = lambda program, *_: program
+    check.isolation_for = lambda *_: "spawn"
+
+
+def closed_output():
+    reader, writer = os.pipe()
+    os.close(reader)
+    sys.stdout = os.fdopen(writer, "w")
+
+
+def no_gpu():
+    import torch
+
+    torch.cuda.device_count = lambda: 0
+
+
+def impatience():
+    from fxlab.engine import cluster
+
+    cluster._CONNECT_SECONDS = 1

@@ -1,0 +1,159 @@
+import ast
+import json
+from html.parser import HTMLParser
+
+import pytest
+
+from tests.cli import faults
+from tests.cli.running import FX, fresh, lines_of, mine, stored_report, tried
+
+ONE_JOB = (*FX, "--jobs", 1)
+
+
+def findings(folder):
+    return {entry["subject"]: entry["findings"] for entry in stored_report(folder)["subjects"]}
+
+
+def until_found(folder, command, *subjects):
+    """Stops the run once these have findings, however slow the machine."""
+    command.until(lambda: tried(folder) and all(findings(folder)[subject] for subject in subjects))
+    command.process.terminate()
+    assert command.status == 1
+    return findings(folder)
+
+
+def test_a_pass_that_takes_its_process_down_becomes_a_shrunk_finding(folder, fxlab):
+    expected = {
+        "segfaults": ("crash", "SIGSEGV", "Segmentation fault"),
+        "exits": ("crash", "exit status 0", "ends early, with status 0"),
+        "raises_exit": ("exception", "SystemExit", "ends early, with status 0"),
+        "eats_memory": ("memory", "more than 200 MB", "MemoryError"),
+    }
+    command = fxlab("check", *mine(*expected, "correct"), *ONE_JOB, "--budget", 1, "--memory", 200)
+    assert command.status == 1
+    if not all(findings(folder)[name] for name in expected):
+        until_found(folder, fxlab("check", "--resume", "--out", "out", "--budget", "1h", "--jobs", 1), *expected)
+    found = findings(folder)
+    assert found["correct"] == [] and tried(folder)["correct"] > 0
+    for name, (kind, message, shown) in expected.items():
+        (finding,) = found[name]
+        assert (finding["kind"], finding["operators"]) == (kind, 1) and message in finding["message"]
+        script = fxlab(finding["path"])
+        assert script.status == 1 and shown in script.err
+    (folder / "fixed").touch()
+    assert fxlab(found["exits"][0]["path"]).status == 0
+
+
+def test_a_hang_is_a_finding_unless_it_happens_only_once(folder, fxlab):
+    command = fxlab("check", *mine("hangs", "stalls_once"), *FX, "--jobs", 2, "--budget", "1h", "--timeout", 3)
+    command.until(lambda: tried(folder).get("stalls_once", 0) > 3)
+    found = until_found(folder, command, "hangs")
+    (finding,) = found["hangs"]
+    assert (finding["kind"], finding["operators"], found["stalls_once"]) == ("hang", 1, [])
+    script = fxlab(finding["path"])
+    assert script.status == 1 and "Timeout" in script.err
+
+
+def test_a_spawned_worker_is_replaced_after_a_device_side_assert(folder, fxlab):
+    command = fxlab(
+        "check", *mine("device_assert"), *ONE_JOB, "--budget", "1h", prepare=faults.spawned_without_shrinking
+    )
+    (finding,) = until_found(folder, command, "device_assert")["device_assert"]
+    assert "device-side assert" in finding["message"]
+    assert not (folder / "reused.log").exists()
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = set(), ""
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_text_from_a_pass_stays_text(folder, fxlab):
+    command = fxlab("check", *mine("hostile"), *ONE_JOB, "--budget", 0.1)
+    assert command.status == 1
+    assert "[bold]" in command.out and "\x1b" not in command.out
+    page = Page(folder / "out/index.html")
+    assert "script" not in page.tags and "</pre><script>alert(1)</script>" in page.text and "{{ 7 * 7 }}" in page.text
+    (finding,) = findings(folder)["hostile"]
+    assert "alert" not in ast.dump(ast.parse(finding["script"]))
+    script = fxlab(finding["path"])
+    assert script.status == 1 and "ValueError: </pre>" in script.err
+    assert not (folder / "injected").exists()
+
+
+def test_a_finding_is_replayed_and_tried_first_until_and_after_it_is_fixed(folder, fxlab, tmp_path):
+    command = fxlab("check", *mine("add_to_sub"), *ONE_JOB, "--budget", "1h")
+    finding = until_found(folder, command, "add_to_sub")["add_to_sub"][0]
+    replay = fxlab("replay", folder / finding["path"], cwd=tmp_path)
+    assert replay.status == 1 and "It still fails" in replay.out and "Graph diff" in replay.out
+    assert fxlab("replay", finding["path"], "--subject", *mine("correct")).status == 0
+
+    assert fxlab("check", *mine("add_to_sub"), *ONE_JOB, "--budget", 0.001, "--seed", 5).status == 1
+    assert tried(folder) == {"add_to_sub": 1}
+    assert findings(folder)["add_to_sub"][0]["source"] == finding["source"]
+
+    (folder / "fixed").touch()
+    replay = fxlab("replay", finding["path"])
+    assert replay.status == 0 and "It passes now" in replay.out
+
+
+@pytest.mark.parametrize(("subject", "status", "verdict"), [("correct", 0, "ok"), ("idle", 3, "never fired")])
+def test_exit_status_without_a_finding(folder, fxlab, subject, status, verdict):
+    command = fxlab("check", *mine(subject), *ONE_JOB, "--budget", 0.3)
+    assert command.status == status and verdict in command.out
+    assert stored_report(folder)["run"]["finished"] and verdict in Page(folder / "out/index.html").text
+
+
+def test_the_same_seed_gives_the_same_programs_in_another_process(folder, fxlab):
+    def graphs(seed):
+        (log := folder / "graphs.log").unlink(missing_ok=True)
+        command = fxlab("check", *mine("logging"), *ONE_JOB, "--budget", "1h", "--seed", seed)
+        command.until(lambda: len(lines_of(log)) > 20)
+        command.process.terminate()
+        assert command.status == 130
+        return lines_of(log)[:20]
+
+    first = graphs(7)
+    assert len(set(first)) > 10 and graphs(8)[1:] != first[1:]
+    (folder / "graphs.log").unlink()
+    arguments = ("check", *mine("logging"), *ONE_JOB, "--budget", 1.5, "--seed", 7)
+    assert fresh(folder, "-m", "fxlab.cli", *arguments, PYTHONHASHSEED="1234").returncode == 0
+    again = lines_of(folder / "graphs.log")[:20]
+    assert len(again) > 1 and again == first[: len(again)]
+
+
+def test_an_error_in_fxlab_costs_one_program(folder, fxlab):
+    command = fxlab("check", *mine("correct"), *ONE_JOB, "--budget", "1h", prepare=faults.errors_on_some_programs)
+    command.until(lambda: tried(folder).get("correct", 0) > 10)
+    command.process.terminate()
+    assert command.status == 130 and "Errors in fxlab itself" in command.out
+    (result,) = stored_report(folder)["subjects"]
+    assert result["judged"] > result["skipped"]["an error in fxlab"] >= 2 and len(result["errors"]) == 2
+    assert "ZeroDivisionError: in run_trial" in Page(folder / "out/index.html").text
+
+
+def test_a_failure_that_fxlab_could_not_write_up_is_not_a_success(fxlab):
+    command = fxlab("check", *mine("hostile"), *ONE_JOB, "--budget", 0.1, prepare=faults.error_in_writing_reproducers)
+    assert command.status == 3 and "an error in fxlab lost the findings" in command.out
+
+
+def test_an_error_in_the_main_process_still_writes_the_report(folder, fxlab):
+    command = fxlab("check", *mine("hostile"), *ONE_JOB, "--budget", "1h", prepare=faults.error_in_the_main_process)
+    assert command.status == 2 and "ZeroDivisionError" in command.err
+    assert len(findings(folder)["hostile"]) == 1 and (folder / "out/index.html").exists()
+
+
+def test_bench_and_report(folder, fxlab):
+    assert fxlab("bench", *mine("correct"), *FX, "--size", "small").status == 0
+    assert json.loads((folder / "out/benchmarks.json").read_text())["benchmarks"]
+    (folder / "out/benchmarks.html").unlink()
+    assert fxlab("report", "out").status == 0
+    assert "correct" in Page(folder / "out/benchmarks.html").text
