@@ -1,5 +1,7 @@
 """Known findings in PyTorch's constant folders."""
 
+import torch
+
 from fxlab.known.records import Evidence, Known
 
 _EXPORT = ("torch-export-fold", "torch-export-fold-constrained", "torch-constant-graph")
@@ -47,6 +49,21 @@ def _times_zero(e: Evidence) -> bool:
     return by_zero and e.removed("mul") and e.wrong_result and all(c.regime != "normal" for c, _ in e.calls[-1:])
 
 
+def _written_element(e: Evidence) -> bool:
+    """A written buffer of one element. A batch norm layer's counter is one."""
+    written = [e.facts.weights[ran.step.writes] for ran in e.facts.writes if ran.step.writes in e.facts.weights]
+    return e.wrong_result and any(not isinstance(weight, torch.Tensor) or weight.numel() == 1 for weight in written)
+
+
+def _returns_operand(e: Evidence) -> bool:
+    neutral = any(
+        isinstance(value, torch.Tensor) and (bool((value == 0).all()) or bool((value == 1).all()))
+        for key, value in e.facts.values.items()
+        if key in e.facts.constants
+    )
+    return neutral and e.says(r"output\S* shares memory with") and e.removed("add", "sub", "mul", "div")
+
+
 KNOWN = (
     Known("export_fold_unregistered_operator", _EXPORT),
     Known("fold_shares_returned_constant", _FOLDERS, shares_returned_constant, in_contract=False),
@@ -74,14 +91,6 @@ KNOWN = (
     Known("split_const_skip_ignores_children", _SPLIT, in_contract=False),
     Known("split_const_spurious_warning", _SPLIT),
     Known("uniform_fold_times_zero", _UNIFORM, _times_zero),
-    Known(
-        "uniform_fold_written_buffer",
-        _UNIFORM,
-        lambda e: (
-            e.wrong_result
-            and any(
-                getattr(e.facts.weights.get(ran.step.writes or 0), "numel", lambda: 0)() == 1 for ran in e.facts.writes
-            )
-        ),
-    ),
+    Known("uniform_fold_written_buffer", _UNIFORM, _written_element),
+    Known("uniform_fold_returns_operand", _UNIFORM, _returns_operand, in_contract=False),
 )

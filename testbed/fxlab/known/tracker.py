@@ -67,7 +67,7 @@ def _calls(program: Program) -> dict[str, list[_Call]]:
 
 def _mischarged(e: Evidence, *, extra: bool, because: Callable[[list[_Call]], bool]) -> bool:
     """Whether backward charged a module too much, or too little, whose calls are as `because` says."""
-    found = re.fullmatch(r"backward \S+ is charged to (\[.*\]), but belongs to (\[.*\])", e.mismatch.message)
+    found = re.match(r"backward \S+ is charged to (\[.*\]), but belongs to (\[.*\])", e.mismatch.message)
     if found is None:
         return False
     charged, truth = (set(ast.literal_eval(names)) for names in found.groups())
@@ -79,17 +79,24 @@ def _too_much(because: Callable[[_Call], bool]) -> Callable[[Evidence], bool]:
     return partial(_mischarged, extra=True, because=lambda calls: any(map(because, calls)))
 
 
-def _too_little(because: Callable[[list[_Call]], bool]) -> Callable[[Evidence], bool]:
-    return partial(_mischarged, extra=False, because=because)
+def _leaf_input(e: Evidence) -> bool:
+    """A leaf's gradient is accumulated ahead of all other work."""
+    left = [_calls(e.program)[name][0] for name in re.findall(r"(\S+) was left too early", e.mismatch.message)]
+    return any(x.is_leaf for call in left for x in call.inputs)
+
+
+def _several_outputs(e: Evidence) -> bool:
+    several = _mischarged(e, extra=False, because=lambda calls: len(set(map(id, calls[0].outputs))) > 1)
+    return several and not e.says("left too early")
 
 
 KNOWN = (
     Known("tracker_input_without_gradient", _TRACKER, _too_much(lambda call: not call.inputs)),
     Known("tracker_returned_input", _TRACKER, _too_much(lambda call: call.returns_old_tensor)),
     Known("tracker_shared_input", _TRACKER, _too_much(lambda call: not call.follows_input)),
-    Known("tracker_repeated_module", _TRACKER, _too_little(lambda calls: len(calls) > 1)),
-    Known("tracker_several_outputs", _TRACKER, _too_little(lambda calls: len(calls[0].outputs) > 1)),
-    Known("tracker_leaf_input", _TRACKER, _too_little(lambda calls: {x.is_leaf for x in calls[0].inputs} == {True})),
+    Known("tracker_repeated_module", _TRACKER, partial(_mischarged, extra=False, because=lambda calls: len(calls) > 1)),
+    Known("tracker_several_outputs", _TRACKER, _several_outputs),
+    Known("tracker_leaf_input", _TRACKER, _leaf_input),
     Known("tracker_autograd_grad", _TRACKER),
     Known("tracker_checkpoint_recomputation", _TRACKER),
     Known("tracker_caught_exception", _TRACKER),

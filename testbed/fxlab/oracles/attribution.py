@@ -26,6 +26,7 @@ def misattributed(
     owners: dict[Any, set[str]] = {}
     mistakes: list[str] = []
     nested: list[bool] = []
+    entered: set[str] = set()  # in backward
 
     def wrapped(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         def run(*args: Any, **kwargs: Any) -> Any:
@@ -61,7 +62,9 @@ def misattributed(
             nested.append(len(truth) > 1)
             if truth and (charged != truth or tracker.is_bw != (node is not None) or "Global" not in tracker.parents):
                 phase = "forward" if node is None else "backward"
-                mistakes.append(f"{phase} {func} is charged to {sorted(charged)}, but belongs to {sorted(truth)}")
+                left = "".join(f"; {name} was left too early" for name in sorted(entered & truth - charged))
+                mistakes.append(f"{phase} {func} is charged to {sorted(charged)}, but belongs to {sorted(truth)}{left}")
+            entered.update(charged if node is not None else ())
             return func(*args, **kwargs or {})
 
     for module in net.modules():

@@ -18,7 +18,10 @@ _STATIC_IRS = ("fx", "aten", "export", "core")
 _CONSTANTS = Focus(idioms={"weights_only": 14}, symbolic=0.2)
 _CHECKS = Focus(("check", "check", "item"), {"data": 8}, symbolic=0.4)
 _MODULES = Focus(("Linear", "Conv1d", "LayerNorm", "GELU", "add", "mul", "linear", "tanh"), {"shared_layer": 4})
-_BATCH_NORMS = Focus(("Conv1d", "Conv2d", "Linear", "BatchNorm1d", "BatchNorm2d"), {"chain": 3})
+_BATCH_NORMS = Focus(("Conv1d", "Conv2d", "Linear", "BatchNorm1d", "BatchNorm2d"), {"chain": 6, "data": 0.3})
+_DEAD_CODE = Focus(
+    ("size", "numel", "dropout", "batch_norm", "add_", "setitem", "mul", "sum"), {"sizes": 2}, symbolic=0.3
+)
 _SYMBOLIC = Focus(symbolic=0.8)
 
 
@@ -110,7 +113,7 @@ def _table() -> dict[str, Subject]:
         "torch-split-module": _entry(
             torch_passes.split_in_parts, _STATIC_IRS, "torch.fx.passes.split_module:split_module"
         ),
-        "torch-dce": _entry(torch_passes.dead_code, ("fx", "aten", "export", "core")),
+        "torch-dce": _entry(torch_passes.dead_code, ("fx", "aten", "export", "core"), focus=_DEAD_CODE),
         "torch-fuse": _entry(
             torch_passes.fuse_batch_norm,
             "fx",
