@@ -98,6 +98,7 @@ class Builder:
         self.steps: list[Step] = []
         self.values: dict[int, Value] = {}
         self.pool: list[Value] = []  # free to use as operands, the most recent last
+        self.abandoned: set[int] = set()
         self.next_id = 0
         self.scope = ""
         # The mix that fresh leaves are drawn from.
@@ -354,6 +355,11 @@ class Builder:
         for size in shape:
             count *= max(self.example(size), 1)
         return count
+
+    def abandon(self, values: Sequence[Value]) -> None:
+        """Makes dead code of the step that gave these."""
+        self.abandoned.update(value.id for value in values)
+        self.pool = [value for value in self.pool if value not in values]
 
     def result_id(self) -> int:
         """The id that the step's first result will get."""

@@ -58,7 +58,11 @@ class Generator:
         self.weights = list(accumulate(rules[name].weight for name in self.names))
         idioms = {name: idiom for name, idiom in IDIOMS.items() if getattr(builder.settings, idiom.needs, True)}
         self.idioms = [idiom.run for idiom in idioms.values()]
-        weights = (idiom.weight * focus.idioms.get(name, 1) for name, idiom in idioms.items())
+        # Idioms get a swarm too: a program that leans on one or two combines them, as bugs about effects need.
+        leaning = rng.sample(list(idioms), rng.choice([0, 0, 1, 2]))
+        weights = (
+            (25 if name in leaning else idiom.weight) * focus.idioms.get(name, 1) for name, idiom in idioms.items()
+        )
         self.idiom_weights = list(accumulate(weights))
         self.nesting = rng.choice([0, 0, 0.4])
         builder.scalars = [*builder.scalars, *focus.scalars]
@@ -119,8 +123,11 @@ class Generator:
 
 def _start(settings: Settings, rng: random.Random, focus: Focus) -> Builder:
     values = rng.sample([2, 3, 4, 5], 3)
-    if rng.random() < 0.15:
-        values[rng.randrange(3)] = rng.choice([1, 0, 1, values[0]])
+    # Sizes that are equal only in the example, or that torch takes for constants.
+    if (roll := rng.random()) < 0.25:
+        values[1] = rng.choice([values[0], values[0], values[0] + 1, 2 * min(values[0], 3)])
+    elif roll < 0.37:
+        values[rng.randrange(3)] = rng.choice([1, 1, 0])
     b = Builder(settings, rng, dict(zip(INPUT_SYMBOLS, values)), rng.random() < 0.25)
     # Few distinct sizes, so that operands meet and a confused dimension can go unnoticed by shape.
     b.size_pool = rng.choice([[2, 3, 4], [2, 3, 4], [2, 3, 4, 1], [3], [2, 4], [2, 3, 1, 5, 6], [2, 3, 4, 1, 3, 0]])
@@ -147,7 +154,7 @@ def unused(b: Builder) -> list[int]:
         pending |= {
             value: None for value in step.ids if not b.values[value].scalar and step.writes in (None, *b.leaves)
         }
-    return list(pending)
+    return [value for value in pending if value not in b.abandoned]
 
 
 def assemble(b: Builder, outputs: Iterable[int], container: str, imports: Iterable[str] = ()) -> Program:
@@ -186,7 +193,7 @@ def _outputs(b: Builder, rng: random.Random) -> list[int]:
     sinks = unused(b)
     if rng.random() < 0.35:
         sinks = [seal(b, b.values[value]).id if b.values[value].base != value else value for value in sinks]
-    outputs = [value for value in sinks if value == sinks[-1] or rng.random() > 0.08]
+    outputs = [value for value in sinks if value == sinks[-1] or rng.random() > 0.05]
     # A second use of an intermediate, or an input or weight handed back.
     while b.pool and rng.random() < 0.2:
         outputs.append(rng.choice(b.pool).id)

@@ -121,9 +121,9 @@ def repeat(g: Generator, step: Step | None = None) -> None:
     elif roll < 0.35:
         twin = replace(twin, choices=tuple((k, _retyped(v) if k == "scalar" else v) for k, v in step.choices))
     elif roll < 0.6 and g.builder.settings.mutation and step.operands:
-        g.attempt(lambda: write_to(g, g.builder.value(g.rng.choice([step.operands[0], *step.ids]))))
+        g.attempt(lambda: write_to(g, g.builder.value(g.rng.choice([step.operands[0]] * 3 + step.ids[:1]))))
     again = g.builder.replay(twin)
-    if again and step.ids and g.rng.random() < 0.4:
+    if again and step.ids and g.rng.random() < 0.65:
         _combine(g, g.builder.value(step.ids[0]), again[0])
 
 
@@ -167,7 +167,10 @@ def _weights_only(g: Generator) -> None:
     b = g.builder
     recent = next((value for value in reversed(b.pool) if not value.scalar and not value.data_sized), None)
     shape = tuple(map(b.example, recent.shape if recent else (b.size(), b.size())))
-    value = b.fresh(shape, recent.dtype if recent else b.dtype(b.settings.dtypes), 1)
+    # Some only look constant: they start from a buffer that the program writes.
+    written = b.settings.mutation and g.rng.random() < 0.25
+    dtype = recent.dtype if recent else b.dtype(b.settings.dtypes)
+    value = weight = b.fresh(shape, dtype, 1, kind="buffer" if written else None)
     outer, b.pool, b.leaf_kind = b.pool, [value], g.rng.choice(WEIGHT_KINDS)
     try:
         for _ in range(g.rng.choice([1, 1, 2, 3])):
@@ -175,7 +178,9 @@ def _weights_only(g: Generator) -> None:
     finally:
         value, b.pool, b.leaf_kind = b.pool[-1], outer + b.pool, None
     if g.rng.random() < 0.85:
-        b.apply(g.among(["add", "mul", "sub"]), value, None if recent is None else recent, with_scalar=False)
+        b.apply(g.among(["add", "mul", "sub"]), value, recent, with_scalar=False)
+    if written:
+        write_to(g, weight)
 
 
 def write_to(g: Generator, value: Value, through_view: float = 0.3) -> None:
@@ -199,6 +204,20 @@ def _state(g: Generator) -> None:
         b.apply(g.op(), buffer)
     write_to(g, buffer)
     b.apply(g.op(), buffer)
+
+
+def draws(g: Generator) -> None:
+    """Two random operators. The second shows whether the first was dropped, merged or moved, even if it is unused."""
+    first = g.builder.apply(g.among(g.family("random")))
+    if dead := g.rng.random() < 0.4:
+        g.builder.abandon(first)
+    second = g.builder.apply(g.among(g.family("random")), *g.builder.pool[:1])
+    for value in g.rng.sample([*first, *second], 0 if dead else g.rng.randint(0, 2)):
+        g.single(value)
+
+
+def _dead_code(g: Generator) -> None:
+    g.builder.abandon(g.single())
 
 
 def _shared_layer(g: Generator) -> None:
@@ -239,6 +258,8 @@ IDIOMS = {
     "weights_only": Idiom(_weights_only, 1.5),
     "view_write": Idiom(_view_write, 1.2, "mutation"),
     "state": Idiom(_state, 0.7, "mutation"),
+    "draws": Idiom(draws, 1.0, "randomness"),
+    "dead_code": Idiom(_dead_code, 0.6),
     "shared_layer": Idiom(_shared_layer, 1.2),
     "shared_weight": Idiom(_shared_weight, 1.0),
     "sizes": Idiom(lambda g: _run_chain(g, g.chain(_SIZE_CHAINS)), 1.0),

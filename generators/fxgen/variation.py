@@ -11,7 +11,7 @@ from fxgen import dtypes as dt
 from fxgen.builder import ANY_OPERAND, Builder, Misfit, Settings, Value
 from fxgen.contents import LAYOUTS
 from fxgen.generation import NO_FOCUS, Focus, Generator, assemble, seal, unused
-from fxgen.idioms import repeat, write_to
+from fxgen.idioms import draws, repeat, write_to
 from fxgen.program import WEIGHT_KINDS, Leaf, Program, Step, Type
 from fxgen.sizes import INPUT_SYMBOLS, depends_on_data, is_static, symbol
 
@@ -132,7 +132,9 @@ class _Edit:
         rules, stem = self.settings.rules, self.step.op.partition("#")[0]
         family = rules[stem].family if stem in rules else ""
         kin = [name for name, rule in rules.items() if rule.family == family and "#" not in name]
-        names = self.rng.choice([kin, [stem] * (stem in rules and stem != self.step.op) or kin, self.focus.ops])
+        names = self.rng.choice(
+            [kin, [stem] * (stem in rules and stem != self.step.op) or kin, self.focus.ops or list(rules)]
+        )
         return self.change_step(op=self.rng.choice(names or [self.step.op]))
 
     def rewire(self) -> Program:
@@ -209,6 +211,9 @@ class _Edit:
 
         return self.done(self.program, {self.rng.randint(self.position + 1, len(self.program.steps)): insertion})
 
+    def add_draws(self) -> Program:
+        return self.done(self.program, {self.position: lambda b: draws(Generator(b, self.focus))})  # type: ignore[func-returns-value]
+
     def grow(self) -> Program:
         return self.done(self.program, {self.position + 1: lambda b: Generator(b, self.focus).move()})  # type: ignore[func-returns-value]
 
@@ -232,6 +237,16 @@ class _Edit:
             return resized(leaf, lambda size: new if size == old else size)
 
         return self.change_leaves(change, alone=0.35)
+
+    def rebind(self) -> Program:
+        """Other sizes in the example: often one that equals another size by accident."""
+        bindings = dict(self.program.bindings)
+        names = [name for name in bindings if name in INPUT_SYMBOLS]
+        if not names:
+            return self.resize()
+        other = bindings[self.rng.choice(names)]
+        bindings[self.rng.choice(names)] = min(self.rng.choice([other, other, other + 1, 2 * other, 2, 3, 4, 1]), 6)
+        return self.done(replace(self.program, bindings=tuple(bindings.items())))
 
     def rerank(self) -> Program:
         old = self.leaf.type.shape or ()
@@ -261,7 +276,7 @@ _EDITS = {
     _Edit.redraw_choice: 10, _Edit.swap_operator: 3, _Edit.rewire: 2, _Edit.delete: 2, _Edit.expose: 4, _Edit.hide: 1,
     _Edit.second_user: 3, _Edit.splice: 4, _Edit.write: 8, _Edit.view_flat: 1, _Edit.duplicate: 2, _Edit.share: 1.5,
     _Edit.grow: 2, _Edit.retype: 5, _Edit.resize: 4, _Edit.rerank: 3, _Edit.relayout: 2, _Edit.rekind: 1.5,
-    _Edit.switch_mode: 0.7, _Edit.trim: 4, _Edit.seal_outputs: 1.5,
+    _Edit.switch_mode: 0.7, _Edit.trim: 4, _Edit.rebind: 1.5, _Edit.add_draws: 1, _Edit.seal_outputs: 1.5,
 }  # fmt: skip
 
 

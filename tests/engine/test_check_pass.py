@@ -285,3 +285,21 @@ def test_the_callers_random_state_and_threads_are_left_alone(effort):
 def test_bad_input_names_the_cause(subject, options, message):
     with pytest.raises(fxlab.UsageError, match=message):
         fxlab.check_pass(subject, **options)
+
+
+class TiedCounter(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = nn.Module()
+        self.inner.register_buffer("count", torch.zeros(2))
+        self.register_buffer("count", self.inner.count)
+
+    def forward(self, x):
+        return self.count.add_(x)
+
+
+def test_a_shared_buffer_may_lose_one_of_its_names():
+    graph = fx.Graph()
+    graph.output(graph.call_method("add_", (graph.get_attr("inner.count"), graph.placeholder("x"))))
+    eager = TiedCounter()
+    fxlab.assert_equivalent(eager, fx.GraphModule(TiedCounter(), graph), (torch.ones(2),))

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from torch._dynamo.exc import RestartAnalysis
+
 from fxgen import Program
 from fxgen.calls import Call
 from fxgen.running import plain_cond
@@ -117,7 +119,7 @@ class Trial:
         try:
             with timed("pass"):
                 yield
-        except (Stop, UsageError):
+        except (Stop, UsageError, RestartAnalysis):  # the last is how a backend asks dynamo to trace again
             raise
         except self.plan.subject._refusals as error:
             raise Stop(SKIPPED, f"refused with {gist(error)}") from error

@@ -94,11 +94,12 @@ class Variant:
             trial.inside_contract = bool(precondition(captured.gm))
         if trial.request.explain:
             self.code_before = str(graph_module(target).code)  # type: ignore[union-attr]
+        # Running the graph on its example inputs, as ShapeProp does, is what they are for. Its writes are undone.
+        written = trial.example.written & state.keys() if any(form.inputs for form in self.forms) else ()
+        before = [state[path]._replace(initial=state[path].read().detach().clone()) for path in written]
         self.target = self.transform(target, captured.inputs)
-        if any(form.inputs for form in self.forms):
-            # Running the graph on its example inputs, as ShapeProp does, is what they are for.
-            for path in trial.example.written:
-                state[path].restore()
+        for slot in before:
+            slot.restore()
         with trial.applying("unlifting the exported program") if self.forms else trial.capturing():
             return self.target.module() if isinstance(self.target, ExportedProgram) else self.target
 

@@ -134,7 +134,9 @@ class Comparison:
                 )
 
     def _layout(self, call: int, keys: list[Key]) -> Iterator[Mismatch]:
-        if "aliasing" in self.oracles and (change := changed_alias(self.expected, self.actual, call, self.written)):
+        # A graph may keep a shared tensor under only one of its names.
+        followed = self.written & self.transformed.state.keys()
+        if "aliasing" in self.oracles and (change := changed_alias(self.expected, self.actual, call, followed)):
             pair, shares = change
             message = f"{_name(pair[0])} {'shares' if shares else 'no longer shares'} memory with {_name(pair[1])}"
             first, second = (f"{self._spell(key, True)}.untyped_storage().data_ptr()" for key in pair)
