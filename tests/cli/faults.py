@@ -64,6 +64,15 @@ def closed_output():
     sys.stdout = os.fdopen(writer, "w")
 
 
+def no_permission():
+    """Mocked, since the superuser may write anywhere."""
+
+    def mkdir(path, *_):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+
+    os.mkdir = mkdir
+
+
 def no_gpu():
     import torch
 

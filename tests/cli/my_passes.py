@@ -23,6 +23,11 @@ def _log(name, line):
         print(line, file=log)
 
 
+def _dawdle():
+    """So that a run which a test leaves going costs little CPU."""
+    time.sleep(0.1)
+
+
 def correct(gm):
     with gm.graph.inserting_before(gm.graph.output_node()):
         gm.graph.call_function(operator.add, (1, 2))
@@ -75,10 +80,12 @@ def stalls_once(gm):
     _log("calls.log", "")
     if Path("calls.log").stat().st_size == 3:
         time.sleep(3600)
+    _dawdle()
     correct(gm)
 
 
 def hostile(gm):
+    _dawdle()
     raise ValueError(HOSTILE)
 
 
@@ -88,11 +95,13 @@ def blocks(gm):
         subprocess.Popen(["sleep", "3600"])
         _log("blocked", os.getpid())
         time.sleep(3600)
+    _dawdle()
     correct(gm)
 
 
 def on_a_worker(gm):
     _log(Path(__file__).with_name("workers.log"), os.getppid())
+    _dawdle()
     correct(gm)
 
 

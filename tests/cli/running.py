@@ -59,6 +59,9 @@ def _main(folder, log, args, prepare):
         prepare()
     if args[0].endswith(".py"):
         runpy.run_path(args[0], run_name="__main__")
+    elif args[0] == "-m":
+        sys.argv = args[1:]
+        runpy.run_module(args[1], run_name="__main__")
     else:
         from fxlab.cli import main
 
@@ -83,7 +86,7 @@ def end_session(leader):
 
 
 class Command:
-    """`fxlab ARGS`, or `python SCRIPT`. `prepare` runs first in the new process."""
+    """`fxlab ARGS`, `python SCRIPT` or `python -m MODULE ARGS`. `prepare` runs first in the new process."""
 
     def __init__(self, folder, log, args, prepare):
         self.log = log

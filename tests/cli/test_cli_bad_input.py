@@ -45,6 +45,10 @@ def test_an_unwritable_folder(fxlab, out):
     assert f"can't write to {out}" in fxlab("check", "--out", out).refusal()
 
 
+def test_a_folder_that_may_not_be_made(fxlab):
+    assert "can't write to out: Permission denied" in fxlab("check", *FX, prepare=faults.no_permission).refusal()
+
+
 @pytest.mark.parametrize("name", ["report.json", "index.html", "findings"])
 def test_a_file_that_fxlab_did_not_write_stops_the_run_before_it_starts(folder, fxlab, name):
     (folder / "out").mkdir()

@@ -1,46 +1,34 @@
 import json
-import os
 import socket
-import subprocess
-import sys
 
 import psutil
 import pytest
 
 from tests.cli import faults
-from tests.cli.running import FX, end_session, in_session, lines_of, mine, stored_report, tried, wait_for
+from tests.cli.running import FX, in_session, lines_of, mine, stored_report, tried, wait_for
 
 pytest.importorskip("distributed")
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
 
 @pytest.fixture
-def dask(tmp_path):
+def dask(fxlab, tmp_path):
     """Starts `dask ARGS`, in another folder than the user's."""
-    started = []
-
-    def start(*args):
-        command = [sys.executable, "-m", "dask", *args, *LOOPBACK]
-        environment = os.environ | {"DASK_TEMPORARY_DIRECTORY": str(tmp_path)}
-        started.append(subprocess.Popen(command, cwd=tmp_path, env=environment, start_new_session=True))
-        return started[-1]
-
-    yield start
-    for process in started:
-        end_session(process.pid)
-        process.wait()
+    return lambda *args: fxlab("-m", "dask", *args, *LOOPBACK, cwd=tmp_path)
 
 
 def test_a_campaign_outlives_a_worker_and_saves_its_report_when_the_scheduler_goes(folder, fxlab, dask, tmp_path):
     scheduler = dask("scheduler", "--port", "0", "--scheduler-file", "scheduler.json")
     wait_for(lambda: "}" in lines_of(tmp_path / "scheduler.json"))
     address = json.loads((tmp_path / "scheduler.json").read_text())["address"]
-    victim, survivor = (dask("worker", address, "--nthreads", "1", "--no-nanny") for _ in range(2))
+    victim, survivor = (
+        dask("worker", address, "--nthreads", "1", "--no-nanny", "--local-directory", ".") for _ in range(2)
+    )
 
     command = fxlab("check", *mine("on_a_worker", "hostile"), *FX, "--budget", "8h", "--scheduler", address)
     command.until(lambda: "Reproducer: " in command.out)
     command.until(lambda: all(psutil.Process(worker.pid).children() for worker in (victim, survivor)))
-    victim.kill()
+    victim.process.kill()
     wait_for(lambda: not in_session(victim.pid))
     count = tried(folder)["on_a_worker"]
     (folder / "workers.log").unlink(missing_ok=True)
@@ -54,7 +42,7 @@ def test_a_campaign_outlives_a_worker_and_saves_its_report_when_the_scheduler_go
     before = tried(folder)
     again = fxlab("check", "--resume", "--out", "out", "--scheduler", address)
     again.until(lambda: tried(folder) != before)
-    scheduler.kill()
+    scheduler.process.kill()
     assert "lost the Dask scheduler" in again.refusal() and "--resume" in again.out
 
 

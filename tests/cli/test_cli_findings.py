@@ -136,7 +136,8 @@ def test_an_error_in_fxlab_costs_one_program(folder, fxlab):
     command.process.terminate()
     assert command.status == 130 and "Errors in fxlab itself" in command.out
     (result,) = stored_report(folder)["subjects"]
-    assert result["judged"] > result["skipped"]["an error in fxlab"] >= 2 and len(result["errors"]) == 2
+    assert result["judged"] > result["skipped"]["an error in fxlab"] >= 2
+    assert "ZeroDivisionError: in next" in result["errors"]
     assert "ZeroDivisionError: in run_trial" in Page(folder / "out/index.html").text
 
 

@@ -156,7 +156,7 @@ class _Check:
             terminal.show(self.console, report)
         found = report.run.known or any(result.findings for result in report.subjects)
         files = "report.json, index.html and findings/" if found else "report.json and index.html"
-        ending = "" if report.run.finished else " Stopped early: add --resume to carry on."
+        ending = "" if report.run.finished else "\nStopped early: add --resume to carry on."
         self.console.print(f"Wrote {files} in {store.folder}.{ending}", soft_wrap=True)
 
 

@@ -37,7 +37,7 @@ def rehearse(job: Job) -> None:
             if plan.subject._builtin or plan.skipped:
                 continue
             try:
-                request = Request(index, Search("rehearsal").next(plan), ir_name(plan.irs[0]))
+                request = Request(index, Search("rehearsal").next(plan, "fx"), ir_name(plan.irs[0]))
                 sandbox.run(request, min(job.timeout, _REHEARSAL_SECONDS))
             except UsageError:
                 raise
@@ -66,7 +66,7 @@ class Campaign:
     def __post_init__(self) -> None:
         self.plans = plans(self.job)
         stored = {result.subject: result for result in self.results}
-        self.results = [stored.pop(plan.subject.name, None) or Result(plan.subject.name) for plan in self.plans]
+        self.results = [stored.pop(plan.subject.name, Result(plan.subject.name)) for plan in self.plans]
         if stored:
             raise UsageError(f"can't resume: the subjects no longer include {', '.join(stored)}")
         for plan, result in zip(self.plans, self.results):

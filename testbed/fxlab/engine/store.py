@@ -75,15 +75,19 @@ class Store:
             probe.write(b"0")
 
     def _lock(self, stack: ExitStack) -> None:
-        path = self.folder / _LOCK
         try:
-            stack.enter_context(FileLock(path, timeout=_LOCK_SECONDS))
+            stack.enter_context(FileLock(self.folder / _LOCK, timeout=_LOCK_SECONDS))
         except Timeout:
             raise UsageError(
                 f"another fxlab run is writing to {self.folder}; wait for it, or choose another --out"
             ) from None
-        # The file stays once there are results: deleting it would let two waiting runs each lock a file of their own.
-        stack.callback(lambda: os.listdir(self.folder) == [_LOCK] and path.unlink())
+        stack.callback(self._drop_lone_lock)
+
+    def _drop_lone_lock(self) -> None:
+        """Beside results it stays: deleting it would let two waiting runs each lock a file of their own."""
+        with suppress(OSError):
+            if os.listdir(self.folder) == [_LOCK]:
+                (self.folder / _LOCK).unlink()
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
