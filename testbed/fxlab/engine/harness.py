@@ -121,9 +121,7 @@ def check_metadata(gm: torch.fx.GraphModule, inputs: Any, name: str, field: str,
     assert recorded == true, f"{name} has {field} {recorded} on record, but a real run gives {true}"
 
 
-def same_step(tracked: torch.nn.Module, eager: torch.nn.Module, args: Any, kwargs: Any) -> None:
-    outputs = torch.utils._pytree.tree_leaves(eager(*args, **kwargs))
-    torch.autograd.backward([out.sum() for out in outputs if out.requires_grad])
+def same_step(tracked: torch.nn.Module, eager: torch.nn.Module) -> None:
     results = [[*(p.grad for p in net.parameters()), *net.buffers()] for net in (tracked, eager)]
     torch.testing.assert_close(*results, equal_nan=True)
 

@@ -16,7 +16,7 @@ from fxlab.engine.harness import by_keyword, by_position, forget_metadata
 from fxlab.engine.judge_pass import fail
 from fxlab.engine.outcome import CAPTURE, FAILED, SKIPPED, Stop
 from fxlab.engine.schedule import other_sizes
-from fxlab.oracles.attribution import misattributed
+from fxlab.oracles.attribution import STYLES, misattributed
 from fxlab.oracles.equivalence import Comparison
 from fxlab.oracles.exceptions import gist
 from fxlab.oracles.metadata import wrong_metadata
@@ -37,6 +37,13 @@ def _side_effects(
         return None
     message = f"propagation changes {changed[0]}"
     return Mismatch("state", message, f"assert snapshot(gm, inputs) == before, {message!r}")
+
+
+def _drop_history(state: dict[str, Slot]) -> None:
+    """A written buffer can take on autograd history, which a reset can't remove from a view."""
+    for slot in state.values():
+        if slot.original.grad_fn is not None:
+            setattr(slot.owner, slot.name, slot.original.detach())
 
 
 def judge_propagator(trial: Trial) -> None:
@@ -62,6 +69,7 @@ def judge_propagator(trial: Trial) -> None:
     calls = [Call(trial.program.bindings), *other_sizes(trial.program, random.Random(trial.request.seed), 2)[:6]]
     for call in calls if recorded.shape_env and "sizes" in trial.plan.oracles else calls[:1]:
         state.reset()
+        _drop_history(state.state)
         inputs, example = trial.inputs(call), call is calls[0]
         bindings = recorded.bind(inputs)
         if not example and (bindings is None or not graph_admits(inputs)):
@@ -134,13 +142,14 @@ class _NoTracker:
 def judge_tracker(trial: Trial) -> None:
     program, written = trial.program, {step.writes for step in trial.program.steps}
     trial.outcome.details["frozen"] = frozen = [i for i, leaf in enumerate(program._inputs()) if leaf.id in written]
+    trial.outcome.details["style"] = style = STYLES[trial.request.seed % len(STYLES)]
 
     def step(tracker: Any) -> tuple[list[str], int, list[torch.Tensor]]:
         net, args, kwargs = training_step(program.module(trial.device), program.example(trial.device), frozen)
         results: list[Any] = []
         net.register_forward_hook(lambda module, inputs, output: results.append(output))
         with plain_cond():
-            mistakes, nested = misattributed(tracker, net, args, kwargs)
+            mistakes, nested = misattributed(tracker, net, args, kwargs, style)
         results += [value.grad for value in (*net.parameters(), *args, *kwargs.values())] + list(net.buffers())
         return mistakes, nested, [value.detach() for _, value in flatten(results) if isinstance(value, torch.Tensor)]
 
@@ -149,13 +158,11 @@ def judge_tracker(trial: Trial) -> None:
             expected = step(_NoTracker)[2]
     except Exception as error:
         raise Stop(SKIPPED, f"eager has no backward: {gist(error)}") from error
-    with trial.applying("a tracked step"):
+    with trial.applying(f"a tracked step ({style})"):
         mistakes, nested, actual = step(trial.plan.subject._passes[0])
     trial.outcome.fired = nested > 0
     if len(actual) != len(expected) or not all(a.shape == b.shape and close(a, b) for a, b in zip(expected, actual)):
         raise Stop(FAILED, mismatch=Mismatch("values", "the tracker changes an output, a gradient or a buffer"))
     if mistakes:
-        origin = mistakes[0].split()[0]
-        raise Stop(
-            FAILED, mismatch=Mismatch("attribution", mistakes[0], "assert not mistakes, mistakes[0]", origin=origin)
-        )
+        origin, message = mistakes[0].split()[0], f"{mistakes[0]} ({style})"
+        raise Stop(FAILED, mismatch=Mismatch("attribution", message, "assert not mistakes, mistakes[0]", origin=origin))

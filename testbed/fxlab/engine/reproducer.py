@@ -17,14 +17,15 @@ from fxlab.engine.outcome import Outcome
 from fxlab.engine.plan import Plan
 from fxlab.engine.store import SCRIPT_HEADER
 from fxlab.engine.variant import recompiled
-from fxlab.oracles.attribution import misattributed
+from fxlab.oracles.attribution import misattributed, take_step
 from fxlab.oracles.observation import outline
 from fxlab.subjects.forms import adopt
 from fxlab.subjects.spelling import Speller, Unspellable
 from fxlab.subjects.subject import name_of
 
 _HELPERS = {
-    helper.__name__: helper for helper in (*harness.HELPERS, adopt, recompiled, outline, misattributed, training_step)
+    helper.__name__: helper
+    for helper in (*harness.HELPERS, adopt, recompiled, outline, misattributed, take_step, training_step)
 }
 _IMPORTS = {
     "attrgetter(": "from operator import attrgetter",
@@ -158,11 +159,13 @@ class _Writer:
 
     def tracker(self) -> list[str]:
         step = f"training_step(net, (args, kwargs), frozen={self.outcome.details.get('frozen', [])})"
-        lines = [f"mistakes, _ = misattributed({self.spell(self.plan.subject._passes[0])}, *{step})"]
+        style = self.outcome.details.get("style", "backward")
+        lines = [f"mistakes, _ = misattributed({self.spell(self.plan.subject._passes[0])}, *{step}, {style!r})"]
         if self.mismatch.kind == "values":
             lines += [
                 "eager, args, kwargs = " + step.replace("(net, (args, kwargs)", "(Net(), example()"),
-                "same_step(net, eager, args, kwargs)",
+                f"take_step(eager, args, kwargs, {style!r}, torch.enable_grad())",
+                "same_step(net, eager)",
             ]
         return [*lines, self.mismatch.check]
 

@@ -15,7 +15,6 @@ from fxgen.sizes import is_static
 # A capture turns these into operators that no longer read the operand that lends its shape or dtype.
 _LENDS_LAST = ("view_as", "reshape_as", "expand_as", "type_as")
 _LENDS_ALL = ("new_zeros", "new_ones", "zeros_like", "ones_like", "full_like")
-_RANDOM_IN_PLACE = ("uniform_", "normal_")
 
 
 class Ran(NamedTuple):
@@ -56,7 +55,7 @@ class Facts:
         constant = fixed_size or self.constants.issuperset(_values_read(step))
         self.constants.update(step.ids if constant else ())
         operands, results = ([self.values[value] for value in ids] for ids in (step.reads, step.ids))
-        random = step.op in _RANDOM_IN_PLACE or not torch.equal(before, torch.get_rng_state())
+        random = not torch.equal(before, torch.get_rng_state())
         return Ran(step, operands, results, constant, random)
 
     @cached_property
@@ -80,6 +79,14 @@ class Facts:
     @property
     def draws(self) -> list[Ran]:
         return [ran for ran in self.steps if ran.random]
+
+    @property
+    def has_unused_draw(self) -> bool:
+        """Whether a draw that reaches no output comes before another draw."""
+        needed = set(self.program.outputs)
+        for step in reversed(self.program.steps):
+            needed.update(_values_read(step) if needed.intersection([*step.ids, step.writes]) else ())
+        return any(not needed.intersection([*ran.step.ids, ran.step.writes]) for ran in self.draws[:-1])
 
     @property
     def has_odd_layout(self) -> bool:

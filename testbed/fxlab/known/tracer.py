@@ -35,4 +35,5 @@ KNOWN = (
     Known("trace_outplace_promotes_dtype", _TRACE),
     Known("trace_outplace_loses_view_write", _TRACE, in_contract=False),
     Known("trace_outplace_missing_overload", _TRACE),
+    Known("trace_drops_unused_draw", _TRACE, lambda e: e.wrong_result and e.facts.has_unused_draw, in_contract=False),
 )

@@ -65,13 +65,17 @@ def _calls(program: Program) -> dict[str, list[_Call]]:
     return calls
 
 
+def _wrong(e: Evidence, phase: str) -> tuple[set[str], set[str]]:
+    """The modules that an operator of this phase shouldn't have been charged to, and those that it should."""
+    found = re.match(rf"{phase} \S+ is charged to (\[.*\]), but belongs to (\[.*\])", e.mismatch.message)
+    charged, truth = (set(ast.literal_eval(names)) for names in (found.groups() if found else ("[]", "[]")))
+    return charged - truth, truth - charged
+
+
 def _mischarged(e: Evidence, *, extra: bool, because: Callable[[list[_Call]], bool]) -> bool:
     """Whether backward charged a module too much, or too little, whose calls are as `because` says."""
-    found = re.match(r"backward \S+ is charged to (\[.*\]), but belongs to (\[.*\])", e.mismatch.message)
-    if found is None:
-        return False
-    charged, truth = (set(ast.literal_eval(names)) for names in found.groups())
-    wrong, calls = charged - truth if extra else truth - charged, _calls(e.program)
+    too_much, too_little = _wrong(e, "backward")
+    wrong, calls = too_much if extra else too_little, _calls(e.program)
     return any(because(calls[name]) for name in wrong if name in calls)
 
 
@@ -90,6 +94,24 @@ def _several_outputs(e: Evidence) -> bool:
     return several and not e.says("left too early")
 
 
+def _in_place_write(e: Evidence) -> bool:
+    writes_intermediate = any(ran.step.writes not in e.facts.inputs | e.facts.weights for ran in e.facts.writes)
+    return writes_intermediate and bool(_wrong(e, "backward")[1]) and not e.says("left too early")
+
+
+def _caught_exception(e: Evidence) -> bool:
+    """Forward is charged to the module that raised, or to one around it."""
+    raiser = [name for name, _ in e.program.module().named_modules(prefix="Net")][-1]
+    too_much, too_little = _wrong(e, "forward")
+    stale = bool(too_much) and all(f"{raiser}.".startswith(f"{name}.") for name in too_much)
+    return e.says("after an exception") and stale and not too_little
+
+
+def _recomputation(e: Evidence) -> bool:
+    too_much, too_little = _wrong(e, "recomputed")
+    return bool(too_much) and not too_little
+
+
 KNOWN = (
     Known("tracker_input_without_gradient", _TRACKER, _too_much(lambda call: not call.inputs)),
     Known("tracker_returned_input", _TRACKER, _too_much(lambda call: call.returns_old_tensor)),
@@ -97,10 +119,15 @@ KNOWN = (
     Known("tracker_repeated_module", _TRACKER, partial(_mischarged, extra=False, because=lambda calls: len(calls) > 1)),
     Known("tracker_several_outputs", _TRACKER, _several_outputs),
     Known("tracker_leaf_input", _TRACKER, _leaf_input),
-    Known("tracker_autograd_grad", _TRACKER),
-    Known("tracker_checkpoint_recomputation", _TRACKER),
-    Known("tracker_caught_exception", _TRACKER),
-    Known("tracker_view_without_grad_mode", _TRACKER, lambda e: e.raised("Expected gradient function to be set")),
+    Known("tracker_autograd_grad", _TRACKER, lambda e: e.raised(r"\(autograd.grad\).*A leaf node was passed")),
+    Known("tracker_checkpoint_recomputation", _TRACKER, _recomputation),
+    Known("tracker_caught_exception", _TRACKER, _caught_exception),
+    Known(
+        "tracker_view_without_grad_mode",
+        _TRACKER,
+        lambda e: e.raised(r"\(no_grad\).*Expected gradient function to be set"),
+    ),
     Known("tracker_recursion", _TRACKER, in_contract=False),
     Known("tracker_shared_module_name", _TRACKER, in_contract=False),
+    Known("tracker_in_place_write", _TRACKER, _in_place_write),
 )

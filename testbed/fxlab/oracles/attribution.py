@@ -3,6 +3,7 @@
 `misattributed` is embedded in reproducers, so it uses only torch.
 """
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -11,9 +12,35 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+STYLES = ("backward", "autograd.grad", "backward", "no_grad", "backward", "after an exception", "checkpoint")
+
+
+def take_step(net: torch.nn.Module, args: Any, kwargs: Any, style: str, in_forward: Any) -> None:
+    """One step in one of STYLES. `in_forward` is a context manager for the forward pass."""
+    from torch.utils.checkpoint import checkpoint
+
+    def fail(*_: Any) -> None:
+        raise InterruptedError
+
+    if style == "after an exception":
+        with [*net.modules()][-1].register_forward_pre_hook(fail), contextlib.suppress(InterruptedError):
+            net(*args, **kwargs)
+    with in_forward, torch.set_grad_enabled(style != "no_grad"):
+        result = (
+            checkpoint(net, *args, use_reentrant=False, **kwargs) if style == "checkpoint" else net(*args, **kwargs)
+        )
+    outputs = [out for out in tree_leaves(result) if isinstance(out, torch.Tensor) and out.requires_grad]
+    losses = [out.sum() for out in outputs if style != "no_grad"]
+    if losses and style == "autograd.grad":
+        sources = [x for x in (*args, *kwargs.values(), *net.parameters()) if x.requires_grad]
+        for source, gradient in zip(sources, torch.autograd.grad(losses, sources, allow_unused=True)):
+            source.grad = gradient
+    elif losses:
+        torch.autograd.backward(losses)
+
 
 def misattributed(
-    make_tracker: Callable[[], Any], net: torch.nn.Module, args: Any, kwargs: Any
+    make_tracker: Callable[[], Any], net: torch.nn.Module, args: Any, kwargs: Any, style: str = "backward"
 ) -> tuple[list[str], int]:
     """Runs a training step under the tracker. Gives its mistakes, and how many operators ran inside a submodule.
 
@@ -57,11 +84,12 @@ def misattributed(
     class Audit(TorchDispatchMode):
         def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             node = torch._C._current_autograd_node()  # type: ignore[attr-defined]
-            truth = running() if node is None else owners.get(node, set())
+            # A checkpoint runs forward again from inside an autograd node.
+            truth = running() if node is None or stack else owners.get(node, set())
             charged = {aliases.get(name, name) for name in tracker.parents} - {"Global"}
             nested.append(len(truth) > 1)
             if truth and (charged != truth or tracker.is_bw != (node is not None) or "Global" not in tracker.parents):
-                phase = "forward" if node is None else "backward"
+                phase = "forward" if node is None else "recomputed" if stack else "backward"
                 left = "".join(f"; {name} was left too early" for name in sorted(entered & truth - charged))
                 mistakes.append(f"{phase} {func} is charged to {sorted(charged)}, but belongs to {sorted(truth)}{left}")
             entered.update(charged if node is not None else ())
@@ -71,9 +99,5 @@ def misattributed(
         module.forward = wrapped(canonical[id(module)], module.forward)
         module._call_impl = wrapped("hooks", module._call_impl)  # type: ignore[method-assign]
     with make_tracker() as tracker, Audit():
-        with Label():
-            outputs = tree_leaves(net(*args, **kwargs))
-        losses = [out.sum() for out in outputs if isinstance(out, torch.Tensor) and out.requires_grad]
-        if losses:
-            torch.autograd.backward(losses)
+        take_step(net, args, kwargs, style, Label())
     return mistakes, sum(nested)

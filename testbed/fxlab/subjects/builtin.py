@@ -17,11 +17,19 @@ _EVERY_IR = ("export", "fx", "aten", "core", "dynamo")
 _STATIC_IRS = ("fx", "aten", "export", "core")
 _CONSTANTS = Focus(idioms={"weights_only": 14}, symbolic=0.2)
 _CHECKS = Focus(("check", "check", "item"), {"data": 8}, symbolic=0.4)
-_MODULES = Focus(("Linear", "Conv1d", "LayerNorm", "GELU", "add", "mul", "linear", "tanh"), {"shared_layer": 4})
+_MODULES = Focus(
+    ("Linear", "Conv1d", "LayerNorm", "GELU", "add", "mul", "linear", "tanh", "slice"), {"shared_layer": 4}
+)
 _BATCH_NORMS = Focus(("Conv1d", "Conv2d", "Linear", "BatchNorm1d", "BatchNorm2d"), {"chain": 6, "data": 0.3})
 _DEAD_CODE = Focus(
     ("size", "numel", "dropout", "batch_norm", "add_", "setitem", "mul", "sum"), {"sizes": 2}, symbolic=0.3
 )
+_IN_PLACE_CANDIDATES = Focus(
+    ("add", "mul", "neg", "tril", "select", "slice", "t", "unsqueeze", "view", "select_scatter", "slice_scatter"),
+    {"data": 0.1, "weights_only": 0.1, "shared_layer": 0.1, "shared_weight": 0.1, "sizes": 0.3},
+    symbolic=0.05,
+)
+_EFFECTS = Focus(idioms={"view_write": 3, "state": 2, "shared_layer": 4, "data": 0.3}, symbolic=0.1)
 _SYMBOLIC = Focus(symbolic=0.8)
 
 
@@ -107,11 +115,11 @@ def _table() -> dict[str, Subject]:
             torch_passes.reinplace_pass,
             "aten",
             "torch.fx.passes.reinplace:reinplace",
-            focus=Focus(symbolic=0.05, idioms={"data": 0.1}),
+            focus=_IN_PLACE_CANDIDATES,
             functional=True,
         ),
         "torch-split-module": _entry(
-            torch_passes.split_in_parts, _STATIC_IRS, "torch.fx.passes.split_module:split_module"
+            torch_passes.split_in_parts, _STATIC_IRS, "torch.fx.passes.split_module:split_module", focus=_EFFECTS
         ),
         "torch-dce": _entry(torch_passes.dead_code, ("fx", "aten", "export", "core"), focus=_DEAD_CODE),
         "torch-fuse": _entry(

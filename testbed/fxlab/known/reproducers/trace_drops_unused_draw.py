@@ -1,0 +1,24 @@
+"""`torch.jit.trace` drops a random operator whose result is unused, so with the same seed later draws differ from
+eager's.
+"""
+
+import torch
+from torch.jit._trace import trace
+
+
+def program(x):
+    torch.rand_like(x)
+    return torch.rand_like(x)
+
+
+def test_reproducer():
+    x = torch.ones(8)
+    traced = trace(program, (x,), check_trace=False)
+    torch.manual_seed(0)
+    expected = program(x)
+    torch.manual_seed(0)
+    torch.testing.assert_close(traced(x), expected)
+
+
+if __name__ == "__main__":
+    test_reproducer()
