@@ -39,4 +39,5 @@ KNOWN = (
     _strides("fake_dropout_copies", "[dD]ropout"),
     Known("shape_prop_has_side_effects", ("torch-shapes-real",), _side_effects, in_contract=False),
     Known("fake_conv_backward_bias_shape", _FAKE, in_contract=False),
+    Known("fake_lstm_workspace_shape", _FAKE, lambda e: e.says(r"\[3\] \(mkldnn_rnn_layer\S* has shape \[0\] on")),
 )
