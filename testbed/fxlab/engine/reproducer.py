@@ -86,7 +86,7 @@ class _Writer:
         return ["put_back_state(net, Net())"] * any(step.writes is not None for step in self.program.steps)
 
     def passes(self) -> list[str]:
-        lines, holder = [], "gm.graph_module" if "exported" in self.takes else "gm"
+        lines, holder = ["torch.manual_seed(0)"], "gm.graph_module" if "exported" in self.takes else "gm"
         for form, takes, given in zip(self.plan.forms, self.takes, self.plan.subject._passes):
             argument = {"gm": holder, "graph": f"{holder}.graph", "exported": "gm"}[takes]
             fn = f"{self.spell(given)}()" if isinstance(given, type) else self.spell(given)

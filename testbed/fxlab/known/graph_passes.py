@@ -13,6 +13,7 @@ _CSE, _FUSE, _REINPLACE, _SPLIT = ("torch-cse",), ("torch-fuse",), ("torch-reinp
 _DCE = ("torch-dce", "torch-export-fold", "torch-export-fold-constrained", "torch-inductor-fold", "torch-split-const")
 _SPLITTERS = (*_SPLIT, "torch-split-const")
 _BATCH_NORMS = ("batch_norm", "BatchNorm1d", "BatchNorm2d")
+_SCATTERS = ("select_scatter", "slice_scatter")
 _WRITERS = ("iadd", "isub", "imul", "itruediv", "setitem")
 
 
@@ -65,8 +66,13 @@ def _fuses_wrong_dimension(e: Evidence) -> bool:
 
 
 def _drops_scatter(e: Evidence) -> bool:
-    scatters = e.uses("select_scatter", "slice_scatter") and e.removed("select_scatter", "slice_scatter")
+    scatters = e.removed(*_SCATTERS)
     return scatters and e.wrong_result and e.uses("select", "slice", "narrow")
+
+
+def _overlapping_operands(e: Evidence) -> bool:
+    storages = ([storage(value) for value in ran.operands if storage(value)] for ran in e.facts.steps)
+    return any(len(set(some)) < len(some) for some in storages) and (e.says("single memory location") or e.wrong_result)
 
 
 def _names_collide(e: Evidence) -> bool:
@@ -143,6 +149,13 @@ KNOWN = (
         "reinplace_changes_strides", _REINPLACE, lambda e: e.shows("raises") and e.says("view size is not compatible")
     ),
     Known("reinplace_drops_scatter", _REINPLACE, _drops_scatter),
+    Known("reinplace_overlapping_operands", _REINPLACE, _overlapping_operands),
+    Known(
+        "reinplace_aliases_outputs",
+        _REINPLACE,
+        lambda e: e.says("shares memory with output") and e.removed(*_SCATTERS),
+        in_contract=False,
+    ),
     Known("split_module_flattens_io", _SPLIT, flattens_outputs),
     Known("split_module_returned_attribute", _SPLIT, _returns_attribute),
     Known("split_module_name_collision", _SPLITTERS, _names_collide),
