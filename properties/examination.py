@@ -1,5 +1,6 @@
 """Puts one subject through the engine on programs that Hypothesis draws."""
 
+import zlib
 from contextlib import contextmanager
 
 import pytest
@@ -31,7 +32,9 @@ class Examined:
 
     def assert_matches_eager(self, program):
         """Passes on a known PyTorch finding too, which is counted. fxlab's own subjects have none."""
-        outcome = run_trial(self.plan, Request(0, program, ir_name(self.plan.irs[0])))
+        # The seed picks the other sizes, and a tracker's style of step. It must be the same when Hypothesis retries.
+        seed = zlib.crc32(repr(program).encode())
+        outcome = run_trial(self.plan, Request(0, program, ir_name(self.plan.irs[0]), seed))
         self.result._count(outcome)
         assert outcome.status != FAILED, f"{outcome.mismatch.kind}: {outcome.mismatch.message}"
 

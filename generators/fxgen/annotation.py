@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
 
@@ -38,7 +39,7 @@ def annotated(program: Program, device: str) -> torch.fx.GraphModule:
     for value, dims in zip([*example.args, *example.kwargs.values()], dynamic_dims(program)):
         kinds = [DimDynamic.DYNAMIC if dim in dims else DimDynamic.STATIC for dim in range(value.dim())]
         fakes.append(mode.from_tensor(value, symbolic_context=StatelessSymbolicContext(dynamic_sizes=kinds)))
-    with mode, torch._dispatch.python.enable_python_dispatcher():
+    with mode, enable_python_dispatcher():
         _Annotator(gm, mode).run(*fakes)
     gm.shape_env = mode.shape_env  # type: ignore[assignment]
     return gm

@@ -17,7 +17,7 @@ from fxgen import dtypes as dt
 from fxgen import sizes
 from fxgen.calls import CONTROL_SHAPES, DOMAINS
 from fxgen.contents import LAYOUTS
-from fxgen.program import WEIGHT_KINDS, Leaf, Step, Type
+from fxgen.program import WEIGHT_KINDS, Leaf, Program, Step, Type
 from fxgen.sizes import Shape, Size, is_static
 
 T = TypeVar("T")
@@ -63,6 +63,17 @@ class Settings:
     randomness: bool = True
     data_dependent: bool = True
     max_elements: int = 4096
+
+    def allows(self, program: Program) -> bool:
+        """Whether the program has only operators and features that are switched on. Imported steps always are."""
+        ours = [step for step in program.steps if "#" not in step.op]
+        free = [leaf for leaf in program.leaves if leaf.kind != "layer" and leaf.fill in _FREE_FILLS]
+        return (
+            all(step.op in self.rules for step in ours)
+            and (self.mutation or all(step.writes is None for step in program.steps))
+            and (self.symbolic or all(is_static(size) for leaf in free for size in leaf.type.shape or ()))
+            and all(leaf.type.dtype in (*self.dtypes, "bool") for leaf in free)
+        )
 
 
 @dataclass(eq=False, slots=True)

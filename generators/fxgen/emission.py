@@ -101,10 +101,10 @@ class _Emitter:
                 self.nodes[step.reads[0]] = self.operator("i" + _OPERATORS[type(operator)], target, value)
             case ast.Expr(value):
                 node = self.expression(value)
-                for index, result in enumerate(step.ids):
+                for position, result in enumerate(step.ids):
                     lone = len(step.results) == 1
                     self.nodes[result] = (
-                        node if lone else self.add("call_function", "operator.getitem", [node, str(index)])
+                        node if lone else self.add("call_function", "operator.getitem", [node, str(position)])
                     )
 
 

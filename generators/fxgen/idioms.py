@@ -67,10 +67,12 @@ def chain_ops(chain: str) -> set[str]:
 
 
 def _run_chain(g: Generator, chain: str) -> None:
-    b, results, last = g.builder, [ANY_OPERAND], []
+    b, results = g.builder, [ANY_OPERAND]
+    last: list[int] = []
     for position, text in enumerate(chain.split(";")):
         alternatives, *hints = text.split()
-        operands, choices = [], {}
+        operands: list[int] = []
+        choices: dict[str, str] = {}
         for hint in hints:
             if hint == "=":
                 # The first step's too, for a pair with something in between.

@@ -145,9 +145,11 @@ def test_a_failure_is_tried_first_on_the_next_run():
 
     finding = finding_of(fxlab.Subject(flawed, name="mine"), NEG, ir="fx")
     seen.clear()
-    again = finding_of(fxlab.Subject(flawed, name="mine"), only("relu"), ir="fx", seed=99)
-    assert "neg" in seen[0]
+    again = finding_of(fxlab.Subject(flawed, name="mine"), ir="fx", seed=99)
+    assert seen[0].count("call_") == seen[0].count("neg]") == 1
     assert again.source == finding.source
+    with pytest.raises(fxlab.NeverFired):
+        fxlab.check_pass(fxlab.Subject(flawed, name="mine"), only("relu"), ir="fx")
 
 
 def test_the_script_runs_alone_and_under_pytest_and_passes_once_the_pass_is_fixed(tmp_path, monkeypatch):

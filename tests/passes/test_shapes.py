@@ -344,3 +344,14 @@ def test_a_failure_leaves_grad_mode_and_autocast_alone(mode):
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call(fx.symbolic_trace(lambda x: x + 1), torch.ones(2))
+
+
+@pytest.mark.parametrize("mode", ["fake", "symbolic"])
+def test_an_lstms_workspace_has_no_made_up_size(mode):
+    x = torch.ones(3, 2, 4)
+    gm = make_fx(torch.nn.LSTM(4, 6))(x)
+    layers = gm.graph.find_nodes(op="call_function", target=torch.ops.aten.mkldnn_rnn_layer.default)
+    if not layers:
+        pytest.skip("this torch doesn't run LSTMs through oneDNN")
+    propagate_shapes(gm, (x,), mode=mode)
+    assert isinstance(layers[0].meta["tensor_meta"][3].shape[0], torch.SymInt)

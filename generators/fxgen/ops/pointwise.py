@@ -168,7 +168,7 @@ def _pow(b: Builder, name: str) -> None:
     x = b.tensor(dt.NUMBERS)
     real = x.dtype in dt.FLOATS
     if real and b.choose("with_scalar", [True, True, True, False]) is False:
-        y = b.partner(x, dt.FLOATS)
+        y: Any = b.partner(x, dt.FLOATS)
     else:
         y = b.choose("scalar", [2, 1, 0, 3, 0.5, 2.0, 1.0, -0.5, -1.0, 2, 4] + [-1, -2] * real)
     b.emit(_spell(b, name, x, y, reflect=real), Type(broadcast_all(x, y), promoted(x, y)))

@@ -101,7 +101,7 @@ _CONDITIONS = {
     ],
     "float": ["{0} >= {k}", "{0} < {k}", "{0} > {k}", "{0} <= {k}", "{0} * 2 != 2.0"],
 }  # fmt: skip
-_BOUNDS = {"int": [2, 1, 3, 4, 5, 6, 0], "float": [0.0, 1.0, -1.0, 2.0]}
+_BOUNDS: dict[str, list[Any]] = {"int": [2, 1, 3, 4, 5, 6, 0], "float": [0.0, 1.0, -1.0, 2.0]}
 
 
 def _known(b: Builder, n: Value) -> bool:

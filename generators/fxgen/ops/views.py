@@ -52,7 +52,7 @@ def _reshape(b: Builder, name: str) -> None:
     if inferred is not None:
         b.require(product(with_dim(shape, inferred)), 1)
         code[inferred] = -1
-    spread = code and b.choose("spread", [True, False])
+    spread = bool(code) and b.choose("spread", [True, False])
     _view(b, f"{x}.{name}({', '.join(map(text, code)) if spread else text(tuple(code))})", x, shape, True)
 
 

@@ -25,6 +25,7 @@ class Admission:
     def __init__(self, fakes: Sequence[Any]) -> None:
         self.layouts = [self._layout(fake) if hasattr(fake, "shape") else None for fake in fakes]
         symbolic = [size for fake in fakes for size in getattr(fake, "shape", ()) if isinstance(size, torch.SymInt)]
+        self.shape_env: Any
         self.shape_env = env = symbolic[0].node.shape_env if symbolic else None
         self.guards = [env.replace(guard.expr) for guard in env.guards] if env else []
         self.ranges = dict(env.var_to_range) if env else {}
@@ -37,7 +38,7 @@ class Admission:
 
     def bind(self, inputs: Sequence[Any]) -> dict[Any, Any] | None:
         """The symbols' values for these inputs, or None if they aren't admitted."""
-        equations = []
+        equations: list[tuple[Any, int]] = []
         for layout, real in zip(self.layouts, inputs):
             if layout is not None:
                 equations += zip(layout[0], real.shape)

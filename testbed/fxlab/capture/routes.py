@@ -60,7 +60,8 @@ def _fx(program: Program, device: str) -> Captured:
 
 
 def _aten(program: Program, device: str) -> Captured:
-    net, mode = program.module(device), "symbolic" if is_symbolic(program) else "real"
+    net = program.module(device)
+    mode: Any = "symbolic" if is_symbolic(program) else "real"
     initial = [(value, value.detach().clone()) for value in net.buffers()]
     gm = make_fx(net, tracing_mode=mode, _allow_non_fake_inputs=True)(*flat(program.example(device)))
     for value, saved in initial:

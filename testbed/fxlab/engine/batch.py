@@ -85,7 +85,7 @@ def _finding(plan: Plan, request: Request, outcome: Outcome) -> Finding:
     finite = mismatch.error is not None and mismatch.error < float("inf")
     return Finding(
         f"{name}_{mismatch.kind}_{digest[:8]}", plan.subject.name, mismatch.kind, mismatch.message, source, script,
-        len(program), request.ir, job.device, job.seed, versions(), *sizes,
+        len(program), request.ir, job.device, job.seed, versions(), sizes[0], sizes[1],
         error=mismatch.error if finite else None, tolerance=mismatch.tolerance, traceback=mismatch.traceback,
         cause=cause_of(outcome), replay=replay, **details,
     )  # fmt: skip
@@ -131,8 +131,10 @@ class _Batch:
 
     def _request(self) -> Request:
         plan, lane = self.plan, self.lane
-        if lane.first:
-            return lane.first.pop(0)
+        while lane.first:
+            # The user may have answered a finding by ruling its kind of program out.
+            if plan.settings.allows((stored := lane.first.pop(0)).program):
+                return stored
         models = real_models() if self.job.real_models and not plan.first_programs else {}
         given = [*plan.first_programs, *models.values()]
         # Real models are slow to capture, so they are spread among the first generated programs.

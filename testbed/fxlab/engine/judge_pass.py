@@ -1,12 +1,17 @@
 """Judges a pass on one program with three runs: eager, the graph untouched, and the graph after the pass."""
 
 import random
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
+from torch import fx
+
+from fxgen.calls import holds
+from fxgen.sizes import symbols_named_in
 from fxlab.capture.admission import Admission
-from fxlab.capture.fingerprint import fingerprint
+from fxlab.capture.fingerprint import fingerprint, operator_name
 from fxlab.engine import divergence
 from fxlab.engine.context import Trial
 from fxlab.engine.outcome import CAPTURE, FAILED, UNSTABLE, Stop
@@ -15,8 +20,10 @@ from fxlab.engine.variant import Variant, graph_module
 from fxlab.oracles.equivalence import Comparison
 from fxlab.oracles.health import health
 from fxlab.oracles.mismatch import Mismatch
+from fxlab.subjects.torch_passes import as_captured
 
 # Where the untouched graph is wrong in one of these ways, nothing about that call can be held against the pass.
+_DATA_READS = ("item", "_local_scalar_dense", "nonzero")
 _DISQUALIFYING = ("error", "checks", "structure", "values", "state", "randomness", "gradients")
 
 
@@ -35,6 +42,18 @@ def fail(trial: Trial, comparison: Comparison, mismatch: Mismatch) -> Stop:
     return Stop(FAILED, mismatch=mismatch)
 
 
+def _scalar_sources(gm: fx.GraphModule) -> set[int]:
+    """The positions of the inputs that the graph reads a data-dependent number from."""
+    pending = [node for node in gm.graph.nodes if operator_name(gm, node) in _DATA_READS]
+    seen = set(pending)
+    while pending:
+        new = set(pending.pop().all_input_nodes) - seen
+        seen |= new
+        pending += new
+    names = (re.search(r"x(\d+)", node.name) for node in seen if node.op == "placeholder")
+    return {int(name[1]) for name in names if name}
+
+
 class _Judge:
     def __init__(self, trial: Trial, variant: Variant) -> None:
         self.trial, self.variant, self.oracles = trial, variant, trial.plan.oracles
@@ -49,9 +68,11 @@ class _Judge:
         trial = self.trial
         comparison = Comparison(trial.eager, self.variant.runnable, trial.probes(), self.oracles, gradients=gradients)
         self.variant.check_stopped()
-        baseline, faults = None, {}
+        baseline = None
+        faults: dict[int, list[Mismatch]] = {}
         for mismatch in comparison.mismatches():
-            if not (trial.request.trusts_capture or (self.inserter and mismatch.kind == "checks")):
+            direct = self.inserter and mismatch.kind == "checks" and self._checkable(mismatch)
+            if not (trial.request.trusts_capture or direct):
                 baseline = baseline or Comparison(
                     trial.eager, self.untouched.runnable, trial.probes(), self.oracles, comparison.expected, gradients
                 )
@@ -64,6 +85,16 @@ class _Judge:
                     continue
             raise fail(trial, comparison, mismatch)
         return comparison
+
+    def _checkable(self, mismatch: Mismatch) -> bool:
+        """Export deletes an `item()` that only a float check reads. No later pass can assert on what isn't there."""
+        program, bindings = self.trial.program, dict(self.trial.calls[mismatch.call][0].bindings)
+        broken = [step.condition for step in program.steps if step.condition and not holds(step.condition, bindings)]
+        if not broken or self.trial.plan.subject._passes == (as_captured,):
+            return True
+        kept = _scalar_sources(self.untouched.module)
+        lost = {f"u{leaf.id}" for index, leaf in enumerate(program._inputs()) if index not in kept}
+        return any(lost.isdisjoint(symbols_named_in(condition)) for condition in broken)
 
     def _blamed(self, mismatch: Mismatch, faults: list[Mismatch]) -> bool:
         for fault in faults:
@@ -88,8 +119,8 @@ class _Judge:
         before, after = self.variant.admission, Admission(self.variant.fakes)
         if len(after.guards) == len(before.guards):
             return
-        rng, trial = random.Random(trial_seed := self.trial.request.seed), self.trial
-        for call in other_sizes(trial.program, rng, 2) + other_sizes(trial.program, random.Random(trial_seed + 1), 2):
+        rng, trial = random.Random(self.trial.request.seed), self.trial
+        for call in other_sizes(trial.program, rng, 2) + other_sizes(trial.program, rng, 2):
             if before.admits(inputs := trial.inputs(call)) and not after.admits(inputs):
                 added = ", ".join(str(guard.expr) for guard in after.shape_env.guards[len(before.guards) :])
                 message = f"the pass adds the guard {added}, which rules out sizes {[tuple(x.shape) for x in inputs]}"

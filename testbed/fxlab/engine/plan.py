@@ -81,7 +81,7 @@ class Plan:
         numbers = [number for number in self.hints.numbers.values() if abs(number) <= 1000][:8]
         symbolic = 0.3 if self.hints.words & _SYMBOLIC_WORDS else 0.15
         # Data-dependent programs capture slowly, so a pass that shows no interest in them gets fewer.
-        return Focus(rules_named(named, self.settings.rules), {"data": 2 if checks else 0.25}, tuple(numbers), symbolic)
+        return Focus(rules_named(named, self.settings.rules), {"data": 2 if checks else 0.7}, tuple(numbers), symbolic)
 
     def ir_named(self, name: str) -> IR | None:
         return next((ir for ir in self.irs if ir_name(ir) == name), self.irs[0])

@@ -80,8 +80,12 @@ class Variant:
             return recompiled(target) if changed else target
 
     def transform(self, target: Any, inputs: Sequence[Any]) -> Any:
-        for form in self.forms:
-            target = self._apply_one(form, target, inputs)
+        # A pass that runs random operators must do the same in its reproducer. Dynamo may call it in the middle of a
+        # run, so the generator is put back.
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(0)
+            for form in self.forms:
+                target = self._apply_one(form, target, inputs)
         return target
 
     def _visit(self, captured: Captured, state: dict[str, Slot]) -> Any:

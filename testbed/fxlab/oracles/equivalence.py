@@ -111,7 +111,7 @@ class Comparison:
         apart = [key for key in keys if not close(expected.values[key], actual.values[key])]
         rounding = self._rounding(call)
         if apart and (excess := rounding.excess(expected, actual, apart)):
-            key, index = excess.key, excess.index
+            key, index = excess.key, excess.element
             found, wanted = actual.values[key][index].item(), expected.values[key][index].item()
             where = f" at {list(index)}" if index else ""
             message = f"{_name(key)}{where} is {found!r}, but eager's is {wanted!r}"

@@ -69,14 +69,28 @@ def lint(gm: Any) -> Mismatch | None:
     return None
 
 
+def _raised(gm: fx.GraphModule, inputs: Sequence[Any]) -> Exception | None:
+    try:
+        with timed("runs"), torch.no_grad():
+            gm(*inputs)
+    except Exception as error:
+        return error
+    return None
+
+
 def health(gm: Any, inputs: Sequence[Any] | None) -> Iterator[Mismatch]:
     if not isinstance(gm, fx.GraphModule):
         return
     try:
         with timed("runs"):
-            copy.deepcopy(gm)
+            twin = copy.deepcopy(gm)
     except Exception as error:
         yield from_exception("health", "the graph can't be deep-copied:", error, check="copy.deepcopy(gm)")
+    else:
+        if inputs is not None and (raised := _raised(twin, inputs)) and not _raised(gm, inputs):
+            yield from_exception(
+                "health", "a deep copy of the graph raises", raised, check="copy.deepcopy(gm)(*inputs)"
+            )
     found: list[Mismatch] = []
     if inputs is not None and any("val" in node.meta for node in gm.graph.nodes):
         try:

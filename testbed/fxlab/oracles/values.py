@@ -22,7 +22,7 @@ class Excess(NamedTuple):
     """The worst element that rounding doesn't account for."""
 
     key: Key
-    index: tuple[int, ...]
+    element: tuple[int, ...]
     error: float
     tolerance: float
 

@@ -35,6 +35,8 @@ class KernelLayouts(TorchDispatchMode):
         if func is aten.convolution_backward.default:
             args = _with_true_bias_size(*args)
         result = func(*args, **kwargs)
+        if func is aten.mkldnn_rnn_layer.default and torch.is_grad_enabled():
+            return (*result[:3], _of_unknown_length(result[3]))
         rule = kernel_rule(func)
         return result if rule is None else _corrected(rule, Call(func.overloadpacket.__name__, args, kwargs, result))
 
@@ -69,6 +71,16 @@ def _outline(results: Any) -> list[Any]:
 
 def _new_like(tensor: torch.Tensor, strides: Any = None) -> torch.Tensor:
     return torch.empty_strided(tensor.shape, strides or tensor.stride(), dtype=tensor.dtype, device=tensor.device)
+
+
+def _of_unknown_length(workspace: FakeTensor) -> torch.Tensor:
+    """Only oneDNN knows how much it keeps for backward. Torch's fake kernel says nothing at all."""
+    shape_env = workspace.fake_mode.shape_env
+    if shape_env is None:
+        return workspace
+    length = shape_env.create_unbacked_symint()
+    torch._check(length >= 0)
+    return workspace.new_empty(length)
 
 
 def _with_true_bias_size(grad: Any, data: Any, weight: Any, _bias_sizes: Any, *rest: Any) -> tuple[Any, ...]:
