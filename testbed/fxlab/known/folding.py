@@ -1,5 +1,7 @@
 """Known findings in PyTorch's constant folders."""
 
+import re
+
 import torch
 
 from fxlab.known.records import Evidence, Known
@@ -37,6 +39,16 @@ def _freezes_random(e: Evidence) -> bool:
 def _deletes_live_attribute(e: Evidence) -> bool:
     """Only `make_fx` reads one attribute through several nodes."""
     return e.ir == "aten" and e.raised(r"target _(param|tensor)_constant\d+ references nonexistent attribute")
+
+
+def _integer_becomes_tensor(e: Evidence) -> bool:
+    """The size of a constant is a node in a torch-level graph, and in any graph if it depends on data."""
+    if e.ir == "fx":
+        sized = (re.findall(r"\$(\d+)\.(?:shape|size|numel)", step.code) for step in e.program.steps)
+        has_size = any(int(value) in e.facts.constants for values in sized for value in values)
+    else:
+        has_size = any(ran.constant and ran.step.op in ("nonzero", "masked_select") for ran in e.facts.steps)
+    return has_size and (e.shows("type", "value") or (e.shows("raises") and e.says("Parameter|Tensor|tensor")))
 
 
 def _drops_keywords(e: Evidence) -> bool:
@@ -87,7 +99,8 @@ KNOWN = (
     Known("split_const_freezes_random", _SPLIT, _freezes_random),
     Known("split_const_written_buffer", _SPLIT, _written_buffer, in_contract=False),
     Known("split_const_written_intermediate", _SPLIT, _written_intermediate, in_contract=False),
-    Known("split_const_deepcopy", _SPLIT),
+    Known("split_const_deepcopy", _SPLIT, lambda e: e.says("deep copy.*no attribute 'has_folding_been_run'")),
+    Known("split_const_integer_becomes_tensor", _SPLIT, _integer_becomes_tensor),
     Known("split_const_skip_ignores_children", _SPLIT, in_contract=False),
     Known("split_const_spurious_warning", _SPLIT),
     Known("uniform_fold_times_zero", _UNIFORM, _times_zero),
