@@ -72,9 +72,8 @@ class Facts:
         return any(ran.step.writes in self.weights for ran in self.writes)
 
     @property
-    def writes_computed_constant(self) -> bool:
-        targets = (self.values[ran.step.writes] for ran in self.writes if ran.step.writes is not None)
-        return any(storage(target) in self.computed_constants for target in targets)
+    def written_storages(self) -> set[int | None]:
+        return {storage(self.values[ran.step.writes]) for ran in self.writes if ran.step.writes is not None}
 
     @property
     def draws(self) -> list[Ran]:

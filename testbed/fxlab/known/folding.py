@@ -29,7 +29,9 @@ def _written_buffer(e: Evidence) -> bool:
 
 
 def _written_intermediate(e: Evidence) -> bool:
-    return e.wrong_result and e.facts.writes_computed_constant
+    # make_fx records a vector's matmul with an in-place squeeze.
+    squeezed = e.ir == "aten" and e.removed("squeeze_") and e.shows("type", "raises")
+    return squeezed or (e.wrong_result and bool(e.facts.written_storages & e.facts.computed_constants))
 
 
 def _freezes_random(e: Evidence) -> bool:

@@ -75,6 +75,12 @@ def _overlapping_operands(e: Evidence) -> bool:
     return any(len(set(some)) < len(some) for some in storages) and (e.says("single memory location") or e.wrong_result)
 
 
+def _overwrites_weight(e: Evidence) -> bool:
+    first_reads = {value for step in e.program.steps for value in step.reads[:1]}
+    scalars = any(key in first_reads and getattr(weight, "ndim", None) == 0 for key, weight in e.facts.weights.items())
+    return scalars and (e.wrong_result or e.shows("sharing"))
+
+
 def _names_collide(e: Evidence) -> bool:
     paths = {path for path, module in e.program.module().named_modules(remove_duplicate=False)}
     return (
@@ -156,6 +162,7 @@ KNOWN = (
         lambda e: e.says("shares memory with output") and e.removed(*_SCATTERS),
         in_contract=False,
     ),
+    Known("reinplace_overwrites_weight", _REINPLACE, _overwrites_weight),
     Known("split_module_flattens_io", _SPLIT, flattens_outputs),
     Known("split_module_returned_attribute", _SPLIT, _returns_attribute),
     Known("split_module_name_collision", _SPLITTERS, _names_collide),

@@ -2,6 +2,7 @@
 
 import re
 
+from fxlab.known.facts import storage
 from fxlab.known.folding import shares_returned_constant
 from fxlab.known.records import Evidence, Known
 
@@ -15,6 +16,12 @@ def _bool_fill(e: Evidence) -> bool:
         and e.says("INTERNAL ASSERT FAILED")
         and bool(re.search(r"Argument types: .*\bbool\b", e.mismatch.traceback))
     )
+
+
+def _write_through_dropout(e: Evidence) -> bool:
+    written = e.facts.written_storages
+    dropouts = (ran for ran in e.facts.steps if ran.step.op.lower() == "dropout")
+    return e.wrong_result and any(storage(ran.results[0]) == storage(ran.operands[-1]) in written for ran in dropouts)
 
 
 KNOWN = (
@@ -36,4 +43,5 @@ KNOWN = (
     Known("trace_outplace_loses_view_write", _TRACE, in_contract=False),
     Known("trace_outplace_missing_overload", _TRACE),
     Known("trace_drops_unused_draw", _TRACE, lambda e: e.wrong_result and e.facts.has_unused_draw, in_contract=False),
+    Known("trace_drops_write_through_dropout", _TRACE, _write_through_dropout),
 )
