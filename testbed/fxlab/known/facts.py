@@ -88,6 +88,12 @@ class Facts:
         return any(not needed.intersection([*ran.step.ids, ran.step.writes]) for ran in self.draws[:-1])
 
     @property
+    def idle_dropouts(self) -> set[int | None]:
+        """The storages that a dropout handed back untouched."""
+        dropouts = [ran for ran in self.steps if ran.step.op.lower() == "dropout"]
+        return {storage(ran.results[0]) for ran in dropouts if ran.results[0] is ran.operands[-1]}
+
+    @property
     def has_odd_layout(self) -> bool:
         return any(isinstance(value, torch.Tensor) and not value.is_contiguous() for value in self.values.values())
 

@@ -2,7 +2,6 @@
 
 import re
 
-from fxlab.known.facts import storage
 from fxlab.known.folding import shares_returned_constant
 from fxlab.known.records import Evidence, Known
 
@@ -19,9 +18,7 @@ def _bool_fill(e: Evidence) -> bool:
 
 
 def _write_through_dropout(e: Evidence) -> bool:
-    written = e.facts.written_storages
-    dropouts = (ran for ran in e.facts.steps if ran.step.op.lower() == "dropout")
-    return e.wrong_result and any(storage(ran.results[0]) == storage(ran.operands[-1]) in written for ran in dropouts)
+    return e.wrong_result and bool(e.facts.idle_dropouts & e.facts.written_storages)
 
 
 KNOWN = (

@@ -84,7 +84,7 @@ def _table() -> dict[str, Subject]:
             torch_folding.uniform_value_fold,
             ("core", "aten"),
             "torch._inductor.fx_passes.joint_graph:constant_fold_uniform_value",
-            focus=Focus(("mul", "add", "zeros", "ones", "full", "zeros_like"), {"weights_only": 3, "state": 3}),
+            focus=Focus(("mul", "add", "zeros", "ones", "full", "zeros_like"), {"weights_only": 3, "state": 3}, (0, 1)),
         ),
         "fxlab-shapes-real": propagator(partial(ours.shapes, mode="real")),
         "fxlab-shapes-fake": propagator(partial(ours.shapes, mode="fake")),

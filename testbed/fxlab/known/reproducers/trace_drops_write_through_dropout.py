@@ -7,14 +7,15 @@ import torch.nn.functional as F
 from torch.jit._trace import trace
 
 
-def program(x):
+def program(x, y):
     F.dropout(x, 0.0).add_(1)
-    return x
+    return -y
 
 
 def test_reproducer():
-    result = trace(program, (torch.zeros(1),), check_trace=False)(torch.zeros(1))
-    assert result.item() == 1, result
+    traced, x = trace(program, (torch.zeros(1), torch.zeros(1)), check_trace=False), torch.zeros(1)
+    traced(x, torch.zeros(1))
+    assert x.item() == 1, x
 
 
 if __name__ == "__main__":
