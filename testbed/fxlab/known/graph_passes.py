@@ -76,9 +76,8 @@ def _overlapping_operands(e: Evidence) -> bool:
 
 
 def _overwrites_weight(e: Evidence) -> bool:
-    first_reads = {value for step in e.program.steps for value in step.reads[:1]}
-    scalars = any(key in first_reads and getattr(weight, "ndim", None) == 0 for key, weight in e.facts.weights.items())
-    return scalars and (e.wrong_result or e.shows("sharing"))
+    scalars = any(getattr(weight, "ndim", None) == 0 for weight in e.facts.weights.values())
+    return scalars and (e.wrong_result or e.shows("sharing") or e.raised("Expected 1 storage, got 0"))
 
 
 def _names_collide(e: Evidence) -> bool:

@@ -36,6 +36,8 @@ KNOWN = (
     _strides(
         "fake_binary_operand_order", r"copysign|xlogy|floor_?div(ide)?|div(?!\.Tensor$)|logaddexp|logical_(and|or|xor)"
     ),
+    _strides("fake_pad_strides", "(replication|reflection)_pad[23]d|pad"),
+    _strides("fake_max_pool1d_strides", "_?max_pool1d"),
     _strides("fake_dropout_copies", "[dD]ropout"),
     Known("shape_prop_has_side_effects", ("torch-shapes-real",), _side_effects, in_contract=False),
     Known("fake_conv_backward_bias_shape", _FAKE, in_contract=False),
