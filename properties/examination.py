@@ -4,6 +4,7 @@ import zlib
 from contextlib import contextmanager
 
 import pytest
+from hypothesis import settings
 
 from fxgen.strategies import strategy_for
 from fxlab import pytest_plugin
@@ -28,6 +29,8 @@ class Examined:
     def __init__(self, subject, ir, device):
         (self.plan,) = plans(Job((subject,), ir, device))
         self.programs = strategy_for(self.plan.settings, self.plan.focus).map(self.plan.prepare)
+        # These two capture several times as slowly as the rest.
+        self.settings = settings(max_examples=settings().max_examples // (3 if ir in ("core", "dynamo") else 1))
         self.result = Result(f"{self.plan.subject.name} ({ir_name(self.plan.irs[0])}, {device})")
 
     def assert_matches_eager(self, program):

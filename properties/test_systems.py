@@ -18,6 +18,7 @@ def test_folded_graphs_match_eager(name, ir, device):
     """In structure, values, state, aliasing, randomness and checks, over repeated calls and at other sizes."""
     with examined(name, ir, device) as subject:
 
+        @subject.settings
         @given(subject.programs)
         def holds(program):
             subject.assert_matches_eager(program)
@@ -30,6 +31,7 @@ def test_propagated_shapes_are_those_of_a_real_run(name, ir, device):
     """On every node; symbolic sizes evaluate to the real ones at other input sizes; and nothing else changes."""
     with examined(name, ir, device) as subject:
 
+        @subject.settings
         @given(subject.programs)
         def holds(program):
             subject.assert_matches_eager(program)
@@ -42,6 +44,7 @@ def test_assert_inserted_graphs_match_eager(name, ir, device):
     """The same values on good inputs, and an error exactly when eager raises."""
     with examined(name, ir, device) as subject:
 
+        @subject.settings
         @given(subject.programs)
         def holds(program):
             subject.assert_matches_eager(program)
@@ -54,6 +57,7 @@ def test_traces_replay_like_eager_or_have_warned(name, ir, device):
     """On new values and sizes, by position and by keyword."""
     with examined(name, ir, device) as subject:
 
+        @subject.settings
         @given(subject.programs)
         def holds(program):
             subject.assert_matches_eager(program)
@@ -66,6 +70,7 @@ def test_trackers_charge_each_operator_to_its_modules(name, ir, device):
     """Forward and backward, without changing any result."""
     with examined(name, ir, device) as subject:
 
+        @subject.settings
         @given(subject.programs)
         def holds(program):
             subject.assert_matches_eager(program)

@@ -4,6 +4,7 @@ import copy
 
 import pytest
 import torch
+import torch.ao.quantization.fx._decomposed
 from torch import nn
 
 import fxlab
@@ -17,6 +18,10 @@ NAN, INF = float("nan"), float("inf")
 def checked(x):
     torch._check(x.numel() > 100)
     return x + 1
+
+
+def quantized(x):
+    return torch.ops.quantized_decomposed.quantize_per_tensor(x, 0.1, 0, -128, 127, torch.int8)
 
 
 def written(x):
@@ -67,6 +72,7 @@ HARMLESS = {
         lambda x: torch.dropout(x @ (x @ x), 0.5, True),
         NOISE,
     ),
+    "a quantized NaN": (quantized, lambda x: quantized(x.nan_to_num(-1e9)), torch.tensor([NAN, 1.0])),
     "halves of one allocation": (lambda x: (-x[0], -x[1]), lambda x: (-x).unbind(), X),
 }
 

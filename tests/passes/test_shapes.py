@@ -355,3 +355,12 @@ def test_an_lstms_workspace_has_no_made_up_size(mode):
         pytest.skip("this torch doesn't run LSTMs through oneDNN")
     propagate_shapes(gm, (x,), mode=mode)
     assert isinstance(layers[0].meta["tensor_meta"][3].shape[0], torch.SymInt)
+
+
+def test_functional_batch_norm_keeps_the_dtype_of_its_statistics():
+    def normalise(x, mean, variance):
+        return torch.ops.aten._native_batch_norm_legit_functional(x, None, None, mean, variance, True, 0.1, 1e-5)
+
+    args = tuple(torch.ones(shape, dtype=torch.float16) for shape in ((4, 3), (3,), (3,)))
+    fakes = propagate_shapes(make_fx(normalise)(*args), args, mode="fake")
+    assert [fake.dtype for fake in fakes] == [real.dtype for real in normalise(*args)]

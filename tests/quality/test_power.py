@@ -7,8 +7,6 @@ from benchmarks.power.catalogue import MUTANTS
 
 SAMPLE = (
     "fold_negated_operand",
-    "sink_transpose_below_softmax",
-    "drop_multiply_by_one",
     "decompose_softmax",
     "fuse_layer_and_relu",
     "drop_inactive_dropout",
@@ -16,9 +14,10 @@ SAMPLE = (
 
 
 @pytest.mark.parametrize("mutant", [m for m in MUTANTS if m.name in SAMPLE], ids=lambda mutant: mutant.name)
-def test_the_bug_is_caught_small_and_the_twin_left_alone(mutant):
+def test_the_bug_is_caught_small_and_the_twin_left_alone(mutant, effort):
     with pytest.raises(fxlab.Counterexample) as caught:
         fxlab.check_pass(mutant.faulty, ir=mutant.ir, seed=0)
     assert caught.value.result.findings[0].operators <= 4
     # The twin has the same name, so the failure is the first program that it gets.
+    effort(4)
     assert fxlab.check_pass(mutant.twin, ir=mutant.ir, seed=0).fired

@@ -101,6 +101,8 @@ def _hazardous(name: str, before: list[torch.Tensor], result: Any) -> bool:
         return not all(
             ((x > limits.min - 1) & (x < limits.max + 1)).all() for x in _floats(before[name == "copy" :][:1])
         )
+    if name.startswith("quantize"):
+        return any(x.isnan().any() for x in before)
     for out in _floats(result):
         overflowed = not infinite and out.isinf().any() and not (zero and name in _POLES)
         mixed_infinities = infinite and name not in _EXACT and out.isnan().any()

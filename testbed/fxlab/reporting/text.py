@@ -8,7 +8,7 @@ from fxlab.engine.results import Finding, Result
 
 def printable(text: str) -> str:
     """Text from a pass can't send control codes to the terminal."""
-    return "".join(char if char.isprintable() or char == "\n" else "?" for char in text)
+    return "".join(char if char.isprintable() or char in "\n\t" else "?" for char in text)
 
 
 def _sizes(shapes: list[list[int]]) -> str:

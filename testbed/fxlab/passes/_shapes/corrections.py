@@ -37,6 +37,9 @@ class KernelLayouts(TorchDispatchMode):
         result = func(*args, **kwargs)
         if func is aten.mkldnn_rnn_layer.default and torch.is_grad_enabled():
             return (*result[:3], _of_unknown_length(result[3]))
+        if func is aten._native_batch_norm_legit_functional.default:
+            # The new running statistics keep the old ones' dtype. The fake kernel leaves them in float32.
+            result = (*result[:3], result[3].to(args[3].dtype), result[4].to(args[4].dtype))
         rule = kernel_rule(func)
         return result if rule is None else _corrected(rule, Call(func.overloadpacket.__name__, args, kwargs, result))
 
