@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import islice
 
 import pytest
 import torch
@@ -26,7 +27,7 @@ def outcomes(name, ir, count, impostor=None):
         vars(subject).update(vars(builtin(name)), _passes=(impostor,))
         plan = replace(plan, subject=subject)
     search = Search(name)
-    return [run_trial(plan, Request(0, search.next(plan, ir), ir)) for _ in range(count)]
+    return (run_trial(plan, Request(0, search.next(plan, ir), ir)) for _ in range(count))
 
 
 def doubles_results(gm):
@@ -68,9 +69,10 @@ class ForwardOnly(ModuleTracker):
     ],
 )
 def test_another_defect_in_the_same_pass_is_new(name, ir, impostor):
-    statuses = Counter(outcome.status for outcome in outcomes(name, ir, 10, impostor))
+    failures = (outcome.status for outcome in outcomes(name, ir, 80, impostor) if outcome.status in (FAILED, KNOWN))
+    statuses = Counter(islice(failures, 8))
     # A program that has what a known cause needs can hide another defect, but most programs don't.
-    assert statuses[FAILED] >= max(statuses[KNOWN], 2)
+    assert statuses[FAILED] >= 4
 
 
 def test_a_tracker_that_ignores_backward_is_new():

@@ -34,6 +34,10 @@ def _values_read(step: Step) -> list[int]:
     return [] if step.op in _LENDS_ALL else reads[:1] if step.op in _LENDS_LAST else reads
 
 
+def _draws_at_other_sizes(step: Step, results: list[Any]) -> bool:
+    return bool(re.match("rand|bernoulli|[dD]ropout", step.op)) and not results[0].numel()
+
+
 class Facts:
     def __init__(self, program: Program) -> None:
         self.program = program
@@ -55,7 +59,7 @@ class Facts:
         constant = fixed_size or self.constants.issuperset(_values_read(step))
         self.constants.update(step.ids if constant else ())
         operands, results = ([self.values[value] for value in ids] for ids in (step.reads, step.ids))
-        random = not torch.equal(before, torch.get_rng_state())
+        random = not torch.equal(before, torch.get_rng_state()) or _draws_at_other_sizes(step, results)
         return Ran(step, operands, results, constant, random)
 
     @cached_property

@@ -108,4 +108,10 @@ KNOWN = (
     Known("uniform_fold_times_zero", _UNIFORM, _times_zero),
     Known("uniform_fold_written_buffer", _UNIFORM, _written_element),
     Known("uniform_fold_returns_operand", _UNIFORM, _returns_operand, in_contract=False),
+    Known("uniform_fold_written_intermediate", _UNIFORM, _written_intermediate, in_contract=False),
+    Known(
+        "uniform_fold_size_used_early",
+        _UNIFORM,
+        lambda e: e.says(r"'sym_size\w*' of Node 'full_default\w*' was used before"),
+    ),
 )

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from itertools import combinations
 
+from fxgen.rendering import attribute_paths
 from fxlab.known.facts import Ran, storage
 from fxlab.known.folding import flattens_outputs
 from fxlab.known.records import Evidence, Known
@@ -89,8 +90,26 @@ def _names_collide(e: Evidence) -> bool:
     )
 
 
+def _shadows_input(e: Evidence) -> bool:
+    inputs = {f"x{index}" for index in range(len(e.facts.inputs))}
+    return bool(inputs & set(attribute_paths(e.program).values())) and e.shows("value", "type", "raises", "sharing")
+
+
 def _reorders_effects(e: Evidence) -> bool:
-    return e.wrong_result and (bool(e.facts.writes) or len(e.facts.draws) > 1)
+    """Two steps whose order matters, though neither feeds the other."""
+    steps = e.facts.steps
+    feeders: dict[int, set[int]] = {}
+    for index, ran in enumerate(steps):
+        direct = [other for other in range(index) if set(steps[other].step.ids) & set(ran.step.reads)]
+        feeders[index] = set(direct).union(*(feeders[other] for other in direct))
+
+    def disturbs(writer: Ran, other: Ran) -> bool:
+        target = e.facts.values.get(writer.step.writes) if writer.step.writes is not None else None
+        touched = any(value is target or (storage(value) or 0) == storage(target) for value in other.operands)
+        return touched or (writer.random and other.random)
+
+    unordered = [(steps[a], steps[b]) for a, b in combinations(feeders, 2) if a not in feeders[b]]
+    return e.wrong_result and any(disturbs(a, b) or disturbs(b, a) for a, b in unordered)
 
 
 def _returns_attribute(e: Evidence) -> bool:
@@ -164,6 +183,7 @@ KNOWN = (
     Known("reinplace_overwrites_weight", _REINPLACE, _overwrites_weight),
     Known("split_module_flattens_io", _SPLIT, flattens_outputs),
     Known("split_module_returned_attribute", _SPLIT, _returns_attribute),
+    Known("split_module_attribute_shadows_input", _SPLITTERS, _shadows_input),
     Known("split_module_name_collision", _SPLITTERS, _names_collide),
     Known("split_module_reorders_effects", _SPLIT, _reorders_effects, in_contract=False),
 )
