@@ -50,8 +50,10 @@ def _scalar_sources(gm: fx.GraphModule) -> set[int]:
         new = set(pending.pop().all_input_nodes) - seen
         seen |= new
         pending += new
-    names = (re.search(r"x(\d+)", node.name) for node in seen if node.op == "placeholder")
-    return {int(name[1]) for name in names if name}
+    # Dynamo drops and reorders placeholders but keeps the inputs' names; make_fx keeps only their order.
+    placeholders = enumerate(gm.graph.find_nodes(op="placeholder"))
+    named = [(position, re.search(r"x(\d+)", node.name)) for position, node in placeholders if node in seen]
+    return {int(name[1]) if name else position for position, name in named}
 
 
 class _Judge:
