@@ -107,6 +107,14 @@ def _caught_exception(e: Evidence) -> bool:
     return e.says("after an exception") and stale and not too_little
 
 
+def _stopped_recomputation(e: Evidence) -> bool:
+    """A checkpoint ends its recomputation with an exception, inside one module and those around it."""
+    too_much, too_little = _wrong(e, "backward")
+    innermost = max(too_much, key=len, default="")
+    nested = bool(too_much) and all(f"{innermost}.".startswith(f"{name}.") for name in too_much)
+    return e.says(r"\(checkpoint\)") and nested and not too_little
+
+
 def _recomputation(e: Evidence) -> bool:
     too_much, too_little = _wrong(e, "recomputed")
     return bool(too_much) and not too_little
@@ -121,7 +129,7 @@ KNOWN = (
     Known("tracker_leaf_input", _TRACKER, _leaf_input),
     Known("tracker_autograd_grad", _TRACKER, lambda e: e.raised(r"\(autograd.grad\).*A leaf node was passed")),
     Known("tracker_checkpoint_recomputation", _TRACKER, _recomputation),
-    Known("tracker_caught_exception", _TRACKER, _caught_exception),
+    Known("tracker_caught_exception", _TRACKER, lambda e: _caught_exception(e) or _stopped_recomputation(e)),
     Known(
         "tracker_view_without_grad_mode",
         _TRACKER,
