@@ -55,7 +55,8 @@ def test_the_newest_run_of_a_folder_is_compared_with_the_one_before(tmp_path):
     assert "0 of 4 changed" in report_benchmarks(tmp_path, baseline=newest).read_text()
 
 
-def test_any_pytest_benchmark_file_makes_a_page_without_torch(tmp_path):
+def test_any_pytest_benchmark_file_makes_a_page_without_torch(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # pytest-benchmark switches itself off under xdist
     (tmp_path / "test_other.py").write_text(
         "import pytest\n"
         "@pytest.mark.parametrize('size', [10, 1000])\n"

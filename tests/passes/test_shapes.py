@@ -364,3 +364,10 @@ def test_functional_batch_norm_keeps_the_dtype_of_its_statistics():
     args = tuple(torch.ones(shape, dtype=torch.float16) for shape in ((4, 3), (3,), (3,)))
     fakes = propagate_shapes(make_fx(normalise)(*args), args, mode="fake")
     assert [fake.dtype for fake in fakes] == [real.dtype for real in normalise(*args)]
+
+
+def test_a_memory_format_that_holds_only_at_the_examples_sizes_is_not_recorded():
+    gm = torch.fx.symbolic_trace(lambda x: torch.nn.functional.avg_pool2d(x, 3).transpose(-1, 0))
+    propagate_shapes(gm, (torch.ones(3, 3, 3, 3),), mode="symbolic")
+    assert not gm(torch.ones(6, 3, 6, 6)).is_contiguous(memory_format=torch.channels_last)
+    assert gm.graph.output_node().args[0].meta["tensor_meta"].memory_format is None

@@ -29,6 +29,9 @@ def _memory_format(tensor: torch.Tensor) -> torch.memory_format | None:
     if not tensor._has_symbolic_sizes_strides:
         return next((each for each in _FORMATS if tensor.is_contiguous(memory_format=each)), None)
     layout = Layout.of(tensor)
+    # Any order fits a dimension of size 0 or 1, so where that is an accident of the example, it shows nothing.
+    if any(type(size) is not int and example < 2 for size, example in zip(tensor.shape, layout.sizes)):
+        return None
     if layout.is_contiguous():
         return torch.contiguous_format
     return _FORMATS[tensor.dim() - 3] if layout.is_channels_last() else None
