@@ -29,6 +29,7 @@ class Focus:
     idioms: Mapping[str, float] = field(default_factory=dict)  # multiplies an idiom's weight
     scalars: tuple[Any, ...] = ()
     symbolic: float = 0.5  # the share of programs with symbolic sizes
+    strength: float = 0.8  # the share of operators that come from `ops`
     sites: frozenset[str] = frozenset()  # the operators to edit when varying a program; by default, the main ones
 
     @cached_property
@@ -68,7 +69,7 @@ class Generator:
         builder.scalars = [*builder.scalars, *focus.scalars]
 
     def op(self) -> str:
-        if self.focused and self.rng.random() < 0.8:
+        if self.focused and self.rng.random() < self.focus.strength:
             return self.rng.choice(self.focused)
         return self.rng.choices(self.names, cum_weights=self.weights)[0]
 

@@ -26,6 +26,7 @@ from fxlab.subjects.subject import Subject, name_of
 
 _SLOW_IRS = ("core", "dynamo")
 _SYMBOLIC_WORDS = {"SymInt", "sym_size", "statically_known_true", "shape_env", "hint", "free_symbols", "sym_numel"}
+_STRUCTURAL_IDIOMS = {"repeat": 4.0, "draws": 2.5, "weights_only": 2.0, "dead_code": 2.0}
 _CHECK_WORDS = {"_assert_scalar", "_check", "_assert", "item", "_local_scalar_dense", "sym_constrain_range_for_size"}
 
 
@@ -81,7 +82,12 @@ class Plan:
         numbers = [number for number in self.hints.numbers.values() if abs(number) <= 1000][:8]
         symbolic = 0.3 if self.hints.words & _SYMBOLIC_WORDS else 0.15
         # Data-dependent programs capture slowly, so a pass that shows no interest in them gets fewer.
-        return Focus(rules_named(named, self.settings.rules), {"data": 2 if checks else 0.7}, tuple(numbers), symbolic)
+        idioms = {"data": 2 if checks else 0.7}
+        focus = Focus(rules_named(named, self.settings.rules), idioms, tuple(numbers), symbolic)
+        if any(weight > 0.9 and rules_named({name: 1}, self.settings.rules) for name, weight in named.items()):
+            return focus
+        # A pass whose own code names no operator probably goes by a graph's structure and effects.
+        return replace(focus, strength=0.45, idioms=idioms | _STRUCTURAL_IDIOMS)
 
     def ir_named(self, name: str) -> IR | None:
         return next((ir for ir in self.irs if ir_name(ir) == name), self.irs[0])
