@@ -193,7 +193,9 @@ def test_a_failure_outside_the_contract_is_no_defect(effort):
 
 def lossy_capture(module, args):
     gm = fx.symbolic_trace(module)
-    retarget(gm.graph, torch.abs)
+    output = gm.graph.output_node()
+    with gm.graph.inserting_before(output):
+        output.args = fx.node.map_arg(output.args, lambda node: gm.graph.call_function(torch.add, (node, 1)))
     gm.recompile()
     return gm
 
