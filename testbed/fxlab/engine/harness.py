@@ -96,7 +96,7 @@ def snapshot(gm: torch.fx.GraphModule, inputs: Any) -> str:
 
 def check_metadata(gm: torch.fx.GraphModule, inputs: Any, name: str, field: str, pick: Any) -> None:
     """Compares one field of a node's metadata with a real run, evaluating symbolic sizes at the inputs' sizes."""
-    bindings = {}
+    bindings: dict[Any, int] = {}
     for placeholder, x in zip(gm.graph.find_nodes(op="placeholder"), inputs):
         meta = placeholder.meta.get("tensor_meta")
         for size, value in zip((*meta.shape, *meta.stride) if meta else (), (*x.shape, *x.stride())):

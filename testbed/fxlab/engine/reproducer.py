@@ -23,7 +23,7 @@ from fxlab.subjects.forms import adopt
 from fxlab.subjects.spelling import Speller, Unspellable
 from fxlab.subjects.subject import name_of
 
-_HELPERS = {
+_HELPERS: dict[str, Any] = {
     helper.__name__: helper
     for helper in (*harness.HELPERS, adopt, recompiled, outline, misattributed, take_step, training_step)
 }

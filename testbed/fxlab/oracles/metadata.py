@@ -55,6 +55,7 @@ def wrong_metadata(gm: fx.GraphModule, inputs: Sequence[Any], bindings: Mapping[
             if not isinstance(real, torch.Tensor):
                 continue
             meta, name = _recorded(node, path), _target_name(gm, node)
+            problems: list[tuple[str, Any, Any]]
             problems = list(_differences(meta, real, bindings)) if meta else [("tensor_meta", None, "a tensor")]
             if not path and not issubclass(node.meta.get("type", object), torch.Tensor):
                 problems.append(("type", node.meta.get("type"), type(real)))

@@ -83,7 +83,7 @@ class _Scan:
 
     def visit(self, value: Any, weight: float, depth: int) -> None:
         if isinstance(value, torch._ops.OperatorBase | torch._ops.OpOverloadPacket):
-            self.note(value.__name__.partition(".")[0], weight)
+            self.note(getattr(value, "__name__", "").partition(".")[0], weight)
         elif isinstance(value, str):
             self.hints.words.add(value)
             self.note(value.removeprefix("aten::").removeprefix("aten.").partition(".")[0], weight / 2)

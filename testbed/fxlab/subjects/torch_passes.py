@@ -27,8 +27,8 @@ def symbolic_shape_prop(gm: torch.fx.GraphModule, inputs: Any) -> None:
 def deferred_asserts(gm: torch.fx.GraphModule) -> None:
     from torch.fx.passes.runtime_assert import insert_deferred_runtime_asserts
 
-    if getattr(gm, "shape_env", None) is not None:
-        insert_deferred_runtime_asserts(gm, gm.shape_env, "fxlab")
+    if (shape_env := getattr(gm, "shape_env", None)) is not None:
+        insert_deferred_runtime_asserts(gm, shape_env, "fxlab")
 
 
 def as_captured(gm: torch.fx.GraphModule) -> None:
