@@ -21,6 +21,14 @@ def _write_through_dropout(e: Evidence) -> bool:
     return e.wrong_result and bool(e.facts.idle_dropouts & e.facts.written_storages)
 
 
+def _promoting_identity(e: Evidence) -> bool:
+    neutral, types = {"mul": "1", "div": "1", "add": "0", "sub": "0"}, e.program._types()
+    return e.says("has dtype") and any(
+        ("scalar", neutral.get(step.op)) in step.choices and types[step.reads[0]].dtype != step.results[0][1].dtype
+        for step in e.program.steps
+    )
+
+
 KNOWN = (
     Known("trace_bool_fill", _TRACE, _bool_fill),
     Known("trace_shares_returned_constant", _TRACE, shares_returned_constant, in_contract=False),
@@ -40,5 +48,6 @@ KNOWN = (
     Known("trace_outplace_loses_view_write", _TRACE, in_contract=False),
     Known("trace_outplace_missing_overload", _TRACE),
     Known("trace_drops_unused_draw", _TRACE, lambda e: e.wrong_result and e.facts.has_unused_draw, in_contract=False),
+    Known("trace_drops_promoting_identity", _TRACE, _promoting_identity),
     Known("trace_drops_write_through_dropout", _TRACE, _write_through_dropout),
 )
