@@ -8,7 +8,19 @@ from torch import nn
 from torch.fx import Graph, GraphModule, Node
 
 from benchmarks.power.rewriting import call, calls, producer, recompiled, replace
-from benchmarks.power.values import FLOATS, INTEGERS, arg, attribute, is_moderate, is_number, same_dtype, val
+from benchmarks.power.values import (
+    FLOATS,
+    INTEGERS,
+    WIDE_FLOATS,
+    arg,
+    attribute,
+    hint,
+    is_moderate,
+    is_number,
+    is_tensor,
+    same_dtype,
+    val,
+)
 
 aten = torch.ops.aten
 
@@ -72,3 +84,33 @@ def collapse_idempotent_activations(gm: GraphModule, *, buggy: bool) -> GraphMod
             node.replace_all_uses_with(node.args[0])
             gm.graph.erase_node(node)
     return recompiled(gm)
+
+
+def invert_comparisons(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """not (a < b) -> a >= b."""
+    opposites = {
+        aten.lt.Tensor: aten.ge.Tensor,
+        aten.le.Tensor: aten.gt.Tensor,
+        aten.lt.Scalar: aten.ge.Scalar,
+        aten.le.Scalar: aten.gt.Scalar,
+    }
+    opposites |= {value: key for key, value in opposites.items()}
+    for node in calls(gm.graph, aten.logical_not.default, aten.bitwise_not.default):
+        if comparison := producer(node.args[0], node, *opposites):
+            dtype = torch.result_type(*(val(side) if is_tensor(side) else hint(val(side)) for side in comparison.args))
+            if buggy or not dtype.is_floating_point:
+                replace(node, call(node, opposites[comparison.target], *comparison.args))
+    return recompiled(gm)
+
+
+def merge_scalar_shifts(graph: Graph, *, buggy: bool) -> Graph:
+    """(x + a) - b -> x + (a - b), and the like."""
+    signs = {aten.add.Tensor: 1, aten.sub.Tensor: -1}
+    for node in calls(graph, *signs):
+        inner = producer(node.args[0], node, *signs)
+        if not (inner and all(is_moderate(each.args[1]) and arg(each, "alpha") == 1 for each in (inner, node))):
+            continue
+        if same_dtype(node, inner.args[0], among=WIDE_FLOATS):
+            first = signs[node.target if buggy else inner.target] * inner.args[1]
+            replace(node, call(node, aten.add.Tensor, inner.args[0], first + signs[node.target] * node.args[1]))
+    return graph

@@ -17,8 +17,8 @@ from benchmarks.power.effects import (
     sharing_is_visible,
     writes_between,
 )
-from benchmarks.power.rewriting import calls, constant, erase, forward, is_ordinary, recompiled
-from benchmarks.power.values import attribute, is_tensor
+from benchmarks.power.rewriting import calls, constant, erase, forward, is_ordinary, producer, recompiled
+from benchmarks.power.values import attribute, is_tensor, same_dtype, same_shape
 
 aten = torch.ops.aten
 
@@ -70,3 +70,36 @@ def fold_weight_expressions(gm: GraphModule, *, buggy: bool) -> None:
             args, kwargs = map_arg((node.args, node.kwargs), lambda source: attribute(gm, source).detach())
             forward(node, constant(gm, node, node.target(*args, **kwargs)))
     gm.recompile()
+
+
+def activate_in_place(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """Let an activation overwrite an intermediate that is no longer needed."""
+    in_place = {
+        aten.relu.default: aten.relu_.default,
+        aten.tanh.default: aten.tanh_.default,
+        aten.sigmoid.default: aten.sigmoid_.default,
+    }
+    allocating = (aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.linear.default, aten.conv2d.default)
+    for node in calls(gm.graph, *in_place):
+        x = producer(node.args[0], node, *allocating)
+        if x and same_dtype(node, x) and layout_allows(node, x) and last_read_at(node, [x] if buggy else aliases(x)):
+            node.target = in_place[node.target]
+    return recompiled(gm)
+
+
+def drop_noop_copies(gm: GraphModule, *, buggy: bool) -> bool:
+    """Remove a cat of one tensor, a repeat by ones and a pad by nothing."""
+    changed = False
+    for node in calls(gm.graph, aten.cat.default, aten.repeat.default, aten.pad.default):
+        if node.target is aten.cat.default:
+            x, is_copy = node.args[0][0], len(node.args[0]) == 1
+        else:
+            neutral = 1 if node.target is aten.repeat.default else 0
+            x, is_copy = node.args[0], all(amount == neutral for amount in node.args[1])
+        if not (is_copy and same_shape(node, x) and not sharing_is_visible(node, x) and layout_allows(node, x)):
+            continue
+        if not is_written(node) and (buggy or not is_written(x, after=node)):
+            forward(node, x)
+            changed = True
+    gm.recompile()
+    return changed

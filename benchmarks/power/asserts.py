@@ -1,25 +1,16 @@
 """Passes that must keep runtime checks."""
 
 import operator
+from itertools import pairwise
 
 import torch
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.fx.passes.infra.pass_base import PassResult
 
-from benchmarks.power.effects import (
-    ancestors,
-    is_check,
-    is_random,
-    written_by,
-)
-from benchmarks.power.rewriting import (
-    recompiled,
-)
-from benchmarks.power.values import (
-    arg,
-    val,
-)
+from benchmarks.power.effects import ancestors, between, is_check, is_random, written_by
+from benchmarks.power.rewriting import recompiled
+from benchmarks.power.values import arg, is_static, val
 
 aten = torch.ops.aten
 
@@ -80,3 +71,34 @@ def prune_unreachable(gm: GraphModule, *, buggy: bool) -> PassResult:
     for node in dead:
         gm.graph.erase_node(node)
     return PassResult(recompiled(gm), bool(dead))
+
+
+def merge_adjacent_asserts(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """A run of scalar asserts becomes one assert of their conjunction."""
+    comparisons = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne, torch.sym_not)
+    checks = sorted(gm.graph.find_nodes(op="call_function", target=aten._assert_scalar.default))
+    original = {check: check.args[0] for check in checks}
+    for earlier, later in pairwise(checks):
+        if all(node.target in comparisons for node in between(earlier, later)):
+            pending = original[earlier] if buggy else earlier.args[0]
+            with gm.graph.inserting_before(later):
+                both = gm.graph.call_function(operator.and_, (pending, later.args[0]))
+            if all(val(side) is not None for side in both.args):
+                both.meta["val"] = val(pending) & val(later.args[0])
+            later.args = (both, f"{earlier.args[1]}, or {later.args[1]}")
+            gm.graph.erase_node(earlier)
+    return recompiled(gm)
+
+
+def bounds_to_range_constraints(graph: Graph, *, buggy: bool) -> None:
+    """assert n >= c -> sym_constrain_range(n, min=c), which needs no comparison node."""
+    sides: dict[object, str] = {operator.ge: "min", operator.le: "max"}
+    for node in graph.find_nodes(op="call_function", target=aten._assert_scalar.default):
+        condition = node.args[0]
+        side = isinstance(condition, Node) and sides.get(condition.target)
+        if side and isinstance(val(condition.args[0]), torch.SymInt) and is_static(condition.args[1]):
+            value, bound = condition.args
+            node.target, node.args = aten.sym_constrain_range.default, (value,)
+            node.kwargs = {side: (bound or None) if buggy else bound}
+            if not condition.users:
+                graph.erase_node(condition)

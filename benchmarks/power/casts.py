@@ -6,7 +6,7 @@ from torch.fx import Graph, GraphModule
 
 from benchmarks.power.effects import can_forward
 from benchmarks.power.rewriting import call, calls, forward, producer, recompiled, replace
-from benchmarks.power.values import FLOATS, INTEGERS, WIDE_FLOATS, is_number, rank, same_dtype, val
+from benchmarks.power.values import FLOATS, INTEGERS, WIDE_FLOATS, arg, is_number, rank, same_dtype, val
 
 aten = torch.ops.aten
 
@@ -68,3 +68,27 @@ def scalars_to_tensors(program: ExportedProgram, *, buggy: bool) -> ExportedProg
             replace(node, call(node, node.target, x, lifted, **node.kwargs))
     program.graph_module.recompile()
     return program
+
+
+def fold_cast_into_sum(gm: GraphModule, *, buggy: bool) -> bool:
+    """x.to(dtype).sum() -> x.sum(dtype=dtype)."""
+    changed = False
+    for node in calls(gm.graph, aten.sum.default, aten.sum.dim_IntList):
+        cast = producer(node.args[0], node, aten.to.dtype)
+        if cast and arg(node, "dtype") is None and (buggy or same_dtype(node, cast)):
+            source, dtype = val(cast.args[0]).dtype, val(cast).dtype
+            if not (source in FLOATS and dtype in INTEGERS):  # undefined when out of range
+                changed |= replace(node, call(node, node.target, cast.args[0], *node.args[1:], dtype=dtype))
+    gm.recompile()
+    return changed
+
+
+def activations_in_float32(gm: GraphModule, *, buggy: bool) -> None:
+    """Run transcendental functions in float32, for a backend with no half-precision kernels."""
+    for node in calls(gm.graph, aten.tanh.default, aten.sigmoid.default, aten.exp.default, aten.sin.default):
+        x, dtype = node.args[0], val(node).dtype
+        unsupported = dtype != torch.float32 if buggy else dtype.itemsize < 4
+        if unsupported and same_dtype(node, x, among=FLOATS):
+            result = call(node, node.target, call(node, aten._to_copy.default, x, dtype=torch.float32))
+            replace(node, call(node, aten._to_copy.default, result, dtype=dtype))
+    gm.recompile()

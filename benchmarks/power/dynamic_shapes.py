@@ -1,6 +1,7 @@
 """Passes that must hold at every size, not only the traced one."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -8,25 +9,9 @@ from torch.export import ExportedProgram
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from benchmarks.power.effects import (
-    either_is_written,
-    layout_allows,
-)
-from benchmarks.power.rewriting import (
-    calls,
-    forward,
-    is_ordinary,
-    recompiled,
-)
-from benchmarks.power.values import (
-    arg,
-    hint,
-    is_static,
-    rank,
-    same_dtype,
-    same_shape,
-    val,
-)
+from benchmarks.power.effects import either_is_written, layout_allows
+from benchmarks.power.rewriting import call, calls, forward, is_ordinary, recompiled
+from benchmarks.power.values import arg, hint, is_static, rank, same_dtype, same_shape, val
 
 aten = torch.ops.aten
 
@@ -89,3 +74,27 @@ def drop_empty_cat_inputs(gm: GraphModule, *, buggy: bool) -> bool:
                 changed = True
     gm.recompile()
     return changed
+
+
+def flatten_to_reshape(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """flatten -> reshape, with -1 for the merged dims."""
+    for node in calls(gm.graph, aten.flatten.using_ints):
+        x = node.args[0]
+        if rank(node) >= rank(x):
+            continue
+        start, end = (arg(node, name) % rank(x) for name in ("start_dim", "end_dim"))
+        kept = {dim: size for dim, size in enumerate(val(x).shape) if not start <= dim <= end}
+        if buggy or all(statically_known_true(size > 0) for size in kept.values()):
+            sizes = [size if is_static(size) else call(node, aten.sym_size.int, x, dim) for dim, size in kept.items()]
+            forward(node, call(node, aten.reshape.default, x, [*sizes[:start], -1, *sizes[start:]]))
+    return recompiled(gm)
+
+
+def normalise_negative_indices(gm: GraphModule, example_inputs: Sequence[Any], *, buggy: bool) -> GraphModule:
+    """x[-1] -> x[size - 1], for a backend that counts from the front only."""
+    for node in calls(gm.graph, aten.select.int):
+        x, dim, index = node.args
+        size = val(x).shape[dim]
+        if is_static(index) and index < 0 and (buggy or is_static(size)):
+            node.update_arg(2, hint(size) + index)
+    return recompiled(gm)

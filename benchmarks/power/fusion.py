@@ -5,11 +5,23 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.export import ExportedProgram
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.passes.infra.pass_base import PassResult
 
+from benchmarks.power.effects import is_written
 from benchmarks.power.rewriting import call, calls, producer, recompiled, replace, unused_name
-from benchmarks.power.values import FLOATS, WIDE_FLOATS, arg, attribute, is_nonempty, rank, same_dtype, same_shape
+from benchmarks.power.values import (
+    FLOATS,
+    WIDE_FLOATS,
+    arg,
+    attribute,
+    is_nonempty,
+    is_static,
+    rank,
+    same_dtype,
+    same_shape,
+)
 
 aten = torch.ops.aten
 
@@ -84,3 +96,35 @@ def fuse_layer_and_relu(gm: GraphModule, *, buggy: bool) -> GraphModule:
             node.replace_all_uses_with(layer)
             gm.graph.erase_node(node)
     return recompiled(gm)
+
+
+def fold_pad_into_conv(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """Let a convolution do the padding that precedes it."""
+    for node in calls(gm.graph, aten.conv2d.default):
+        pad, weight = producer(node.args[0], node, aten.pad.default), node.args[1]
+        if not pad or arg(pad, "mode") != "constant" or not is_nonempty(pad.args[0]) or len(pad.args[1]) > 4:
+            continue
+        # A convolution may skip its own padding, where an explicit zero times infinity is NaN.
+        if weight.op != "get_attr" or is_written(weight) or not attribute(gm, weight).isfinite().all():
+            continue
+        left, right, top, bottom = [*pad.args[1], 0, 0, 0, 0][:4]
+        own = (list(arg(node, "padding")) * 2)[:2]
+        symmetric = is_static(left, top, *own) and left == right >= 0 and top == bottom >= 0
+        if symmetric and (buggy or not arg(pad, "value")):
+            bias, stride, dilation, groups = (arg(node, name) for name in ("bias", "stride", "dilation", "groups"))
+            padding = [own[0] + top, own[1] + left]
+            replace(node, call(node, node.target, pad.args[0], weight, bias, stride, padding, dilation, groups))
+    return recompiled(gm)
+
+
+def fuse_addcmul(program: ExportedProgram, *, buggy: bool) -> ExportedProgram:
+    """a + b * c and a - b * c -> addcmul."""
+    for node in calls(program.graph, aten.add.Tensor, aten.sub.Tensor):
+        is_addition = node.target is aten.add.Tensor
+        for side in (1, 0) if is_addition or buggy else (1,):
+            product, base = producer(node.args[side], node, aten.mul.Tensor), node.args[1 - side]
+            if product and arg(node, "alpha") == 1 and same_dtype(base, *product.args, among=WIDE_FLOATS):
+                replace(node, call(node, aten.addcmul.default, base, *product.args, value=1 if is_addition else -1))
+                break
+    program.graph_module.recompile()
+    return program

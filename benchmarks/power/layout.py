@@ -1,12 +1,14 @@
 """Rewrites of views, copies and concatenations."""
 
+from typing import Any
+
 import torch
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.passes.infra.pass_base import PassResult
 
 from benchmarks.power.effects import either_is_written, layout_allows, sharing_is_visible
 from benchmarks.power.rewriting import call, calls, forward, producer, recompiled, replace
-from benchmarks.power.values import arg, rank, same_dtype
+from benchmarks.power.values import arg, is_static, rank, same_dtype, same_shape, val
 
 aten = torch.ops.aten
 
@@ -55,4 +57,39 @@ def sink_transpose_below_softmax(gm: GraphModule, *, buggy: bool) -> GraphModule
             dim = arg(node, "dim") if buggy else arg(node, "dim") % rank(node)
             softmax = call(node, node.target, transpose.args[0], {a: b, b: a}.get(dim, dim), arg(node, "dtype"))
             replace(node, call(node, aten.transpose.int, softmax, a, b))
+    return recompiled(gm)
+
+
+def merge_slices(graph: Graph, *, buggy: bool) -> None:
+    """Two slices along one dim become one."""
+
+    def window(node: Node) -> Any:
+        return [arg(node, name) for name in ("start", "end", "step")]
+
+    for node in calls(graph, aten.slice.Tensor):
+        inner = producer(node.args[0], node, aten.slice.Tensor)
+        dim = arg(node, "dim") % rank(node)
+        if not inner or arg(inner, "dim") % rank(node) != dim:
+            continue
+        x, size = inner.args[0], val(inner.args[0]).shape[dim]
+        if is_static(size, *(bound for bound in window(inner) + window(node) if bound is not None)):
+            first = range(size)[slice(*window(inner))]
+            second = range(len(first))[slice(*window(node))]
+            start = first.start + second.start * (1 if buggy else first.step)
+            step = first.step * second.step
+            if second:
+                end = start + (len(second) - 1) * step + 1
+                forward(node, call(node, aten.slice.Tensor, x, dim, start, end, step))
+
+
+def drop_expand_before_broadcast(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """x.expand(shape) + y -> x + y, since the addition broadcasts anyway."""
+    for node in calls(gm.graph, aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.div.Tensor):
+        for side in (0, 1):
+            expand = producer(node.args[side], node, aten.expand.default, aten.expand_as.default)
+            other = node.args[1 - side]
+            if expand and same_dtype(expand, other) and (buggy or same_shape(other, node)):
+                operands = (other, expand.args[0]) if side else (expand.args[0], other)
+                replace(node, call(node, node.target, *operands, **node.kwargs))
+                break
     return recompiled(gm)

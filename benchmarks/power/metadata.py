@@ -2,11 +2,12 @@
 
 import torch
 from torch.export import ExportedProgram
-from torch.fx import GraphModule
+from torch.fx import Graph, GraphModule
 from torch.fx.passes.infra.pass_base import PassResult
 
-from benchmarks.power.rewriting import call, calls, producer, recompiled, replace
-from benchmarks.power.values import WIDE_FLOATS, arg, is_number, rank, same_dtype, val
+from benchmarks.power.effects import is_written
+from benchmarks.power.rewriting import call, calls, constant, producer, recompiled, replace
+from benchmarks.power.values import WIDE_FLOATS, arg, attribute, is_number, rank, same_dtype, val
 
 aten = torch.ops.aten
 
@@ -58,4 +59,28 @@ def reassociate_additions(gm: GraphModule, *, buggy: bool) -> None:
         if same_dtype(a, b, c, among=WIDE_FLOATS):
             tail = call(inner if buggy else node, aten.add.Tensor, b, c)
             replace(node, call(node, aten.add.Tensor, a, tail))
+    gm.recompile()
+
+
+def activate_before_reshaping(graph: Graph, *, buggy: bool) -> Graph:
+    """relu(reshape(x)) -> reshape(relu(x)), to bring the activation next to its producer."""
+    views = (aten.reshape.default, aten.unsqueeze.default, aten.transpose.int, aten.permute.default)
+    for node in calls(graph, aten.relu.default, aten.tanh.default, aten.sigmoid.default, aten.neg.default):
+        view = producer(node.args[0], node, *views)
+        if view and len(view.users) == 1:
+            activation = call(node, node.target, view.args[0])
+            result = call(node, view.target, activation, *view.args[1:])
+            if replace(node, result) and buggy:
+                activation.meta["val"] = val(result)
+    return graph
+
+
+def prepack_linear_weights(gm: GraphModule, *, buggy: bool) -> None:
+    """Store each linear weight in column-major order."""
+    for node in calls(gm.graph, aten.linear.default):
+        weight = node.args[1]
+        if weight.op == "get_attr" and rank(weight) == 2 and not is_written(weight):
+            tensor = attribute(gm, weight)
+            packed = (tensor if buggy else tensor.detach()).t().contiguous()
+            node.update_arg(1, call(node, aten.t.default, constant(gm, node, packed)))
     gm.recompile()

@@ -7,10 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.fx import Graph, GraphModule, Node
+from torch.fx.passes.infra.pass_base import PassResult
 
-from benchmarks.power.effects import has_effect, is_private, is_random, writes_between
-from benchmarks.power.rewriting import constant, forward, is_ordinary, recompiled
-from benchmarks.power.values import attribute, is_tensor
+from benchmarks.power.effects import can_forward, has_effect, is_private, is_random, surely_contiguous, writes_between
+from benchmarks.power.rewriting import call, calls, constant, forward, is_ordinary, recompiled, replace
+from benchmarks.power.values import attribute, is_static, is_tensor, val
 
 aten = torch.ops.aten
 
@@ -59,3 +60,30 @@ def sink_to_first_use(graph: Graph, *, buggy: bool) -> Graph:
             if node.next is not first_user and not writes_between(node, first_user):
                 first_user.prepend(node)
     return graph
+
+
+def share_repeated_calls(graph: Graph, *, buggy: bool) -> Graph:
+    """Give later identical calls the first one's result."""
+
+    def draws(node: Node) -> bool:
+        return "rand" in str(node.target) if buggy else is_random(node)
+
+    candidates = [node for node in graph.nodes if is_ordinary(node) and is_tensor(node) and not has_effect(node)]
+    firsts: dict[str, Node] = {}
+    for node in candidates:
+        first = firsts.setdefault(repr((node.target, node.args, node.kwargs)), node)
+        if first is not node and not draws(node) and not writes_between(first, node) and can_forward(node, first):
+            forward(node, first)
+    return graph
+
+
+def lower_rand_like(gm: GraphModule, *, buggy: bool) -> PassResult:
+    """rand_like(x) -> rand(x.shape), which doesn't keep x alive."""
+    constructors = {aten.rand_like.default: aten.rand.default, aten.randn_like.default: aten.randn.default}
+    changed = False
+    for node in calls(gm.graph, *constructors):
+        like = val(node)
+        if is_static(*like.shape) and (buggy or surely_contiguous(node)):
+            draw = call(node, constructors[node.target], list(like.shape), dtype=like.dtype, device=like.device)
+            changed |= replace(node, draw)
+    return PassResult(recompiled(gm), changed)

@@ -8,17 +8,14 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 from torch.fx import Graph, GraphModule
+from torch.fx.passes.infra.pass_base import PassResult
 
-from benchmarks.power.rewriting import (
-    call,
-    calls,
-    producer,
-    recompiled,
-    replace,
-)
+from benchmarks.power.rewriting import call, calls, producer, recompiled, replace
 from benchmarks.power.values import (
+    FLOATS,
     WIDE_FLOATS,
     arg,
+    is_moderate,
     is_nonempty,
     is_static,
     rank,
@@ -77,3 +74,32 @@ def max_values_to_amax(graph: Graph, *, buggy: bool) -> None:
             target = aten.amax.default if extremum.target is aten.max.dim else aten.amin.default
             keepdim = False if buggy else arg(extremum, "keepdim")
             replace(node, call(node, target, extremum.args[0], [arg(extremum, "dim")], keepdim))
+
+
+def decompose_variance(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """var(x) -> sum((x - mean(x)) ** 2) / (n - correction)."""
+    for node in calls(gm.graph, aten.var.dim, aten.var.correction):
+        x, dims = node.args[0], reduced_dims(node)
+        sizes = [val(x).shape[dim] for dim in dims]
+        given = arg(node, "unbiased" if node.target is aten.var.dim else "correction")
+        correction = (given or 1) if buggy else (1 if given is None else given)
+        if dims and is_static(*sizes) and prod(sizes) > max(correction, 1) and same_dtype(node, x, among=WIDE_FLOATS):
+            centred = call(node, aten.sub.Tensor, x, call(node, aten.mean.dim, x, dims, True))
+            squares = call(node, aten.mul.Tensor, centred, centred)
+            total = call(node, aten.sum.dim_IntList, squares, dims, arg(node, "keepdim"))
+            replace(node, call(node, aten.div.Tensor, total, prod(sizes) - correction))
+    return recompiled(gm)
+
+
+def scale_after_extremum(gm: GraphModule, *, buggy: bool) -> PassResult:
+    """amax(x * c) -> amax(x) * c, which multiplies fewer elements."""
+    changed = False
+    for node in calls(gm.graph, aten.amax.default, aten.amin.default):
+        scaled = producer(node.args[0], node, aten.mul.Tensor, aten.div.Tensor)
+        if not scaled:
+            continue
+        x, factor = scaled.args
+        if is_moderate(factor) and (buggy or factor > 0) and same_dtype(node, x, among=FLOATS):
+            extremum = call(node, node.target, x, *node.args[1:], **node.kwargs)
+            changed |= replace(node, call(node, scaled.target, extremum, factor))
+    return PassResult(recompiled(gm), changed)
