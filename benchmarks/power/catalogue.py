@@ -1,4 +1,4 @@
-"""Every faulty pass with its twin: six a category."""
+"""Every faulty pass with its twin: eight a category, every fourth one held out."""
 
 from benchmarks.power import (
     algebra,
@@ -12,9 +12,10 @@ from benchmarks.power import (
     randomness,
     reductions,
 )
+from benchmarks.power.held_out.catalogue import HELD_OUT
 from benchmarks.power.mutant import Mutant, pair
 
-MUTANTS: tuple[Mutant, ...] = (
+_OPEN = (
     pair("algebra", algebra.fold_negated_operand, "export", "Drops the alpha argument."),
     pair("algebra", algebra.divide_by_reciprocal, "export", "Ignores rounding_mode.", rounds=True),
     pair("algebra", algebra.fold_to_zeros, "export", "Folds floats too, losing NaN and infinity."),
@@ -83,4 +84,8 @@ MUTANTS: tuple[Mutant, ...] = (
         "Stores a non-leaf tensor, breaking deepcopy.",
         rounds=True,
     ),
+)
+
+MUTANTS: tuple[Mutant, ...] = tuple(
+    mutant for row in zip(_OPEN[::3], _OPEN[1::3], _OPEN[2::3], HELD_OUT, strict=True) for mutant in row
 )
