@@ -100,6 +100,18 @@ def test_a_wrong_or_raising_pass_gets_no_time(tmp_path, apply, why):
     assert why in printed
 
 
+def test_a_change_to_a_subgraph_is_run_though_the_pass_does_not_recompile(tmp_path):
+    def nested(module):
+        # Torch's own recompile stops at a module that isn't a GraphModule, such as this holder.
+        graph = fx.Graph()
+        graph.output(graph.call_module("holder.inner", (graph.placeholder("x"),)))
+        return fx.GraphModule({"holder.inner": fx.symbolic_trace(module)}, graph)
+
+    run, _ = bench(mine(lambda outer: relu_to_tanh(outer.holder.inner)), tmp_path, ir=nested)
+    assert [row.label.contender for row in run.measurements] == ["untouched graph"]
+    assert "differs from eager" in run.failed["mine, 20 nodes, cpu: mine"]
+
+
 def test_a_contract_is_honoured(tmp_path):
     assert len(bench(mine(relu_to_tanh, allow="values"), tmp_path)[0].measurements) == 3
     run, _ = bench(mine(lambda _: 1 / 0, refusals=ZeroDivisionError), tmp_path)
@@ -129,7 +141,7 @@ def test_a_size_that_would_take_too_long_is_skipped():
     ("options", "message"),
     [
         ({"device": "tpu"}, "unknown device 'tpu'"),
-        ({"device": "cuda"}, "finds no GPU"),
+        ({"device": "cuda"}, "needs a GPU"),
         ({"ir": "onnx"}, "unknown IR 'onnx'"),
         ({"subjects": ["absent.py:fold"]}, "can't import absent.py"),
         ({"subjects": [mine(lambda _: 3)]}, "returned int"),
@@ -142,7 +154,7 @@ def test_a_size_that_would_take_too_long_is_skipped():
 )
 def test_a_wrong_call_is_refused_before_any_work(tmp_path, monkeypatch, options, message):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     monkeypatch.delattr(runner, "run_group")
     (tmp_path / "benchmarks.json").write_text("mine")
     with pytest.raises(UsageError, match=message):

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from torch import fx
 from torch.export import ExportedProgram
 
 from fxlab.bench import graphs, workloads
@@ -14,6 +13,7 @@ from fxlab.bench.cases import REAL_MODELS, Comparison, Contender, Point, Prepare
 from fxlab.bench.comparisons import SYSTEMS
 from fxlab.bench.errors import BenchmarkError, Unavailable, one_line
 from fxlab.capture.routes import IR
+from fxlab.engine.variant import recompiled
 from fxlab.errors import UsageError
 from fxlab.subjects import forms
 from fxlab.subjects.subject import Subject
@@ -38,9 +38,7 @@ def _copy(value: Any) -> Any:
 
 
 def _runnable(graph: Any) -> Callable[..., Any]:
-    graph_module = graph.graph_module if isinstance(graph, ExportedProgram) else graph
-    if isinstance(graph_module, fx.GraphModule):
-        graph_module.recompile()  # a pass may leave that to its caller
+    graph = recompiled(graph)
     return graph.module() if isinstance(graph, ExportedProgram) else graph
 
 

@@ -1,6 +1,5 @@
 """What `fxlab bench` and `fxlab report` do."""
 
-import os
 import tempfile
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
@@ -13,6 +12,8 @@ from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedC
 from fxlab.bench import results
 from fxlab.bench.cases import Case, Scale
 from fxlab.bench.errors import BenchmarkError, NoBenchmarks
+from fxlab.engine.store import write_atomically
+from fxlab.errors import UsageError
 from fxlab.reporting import benchmarks_page, benchmarks_tables
 from fxlab.subjects.names import check_ir
 
@@ -97,10 +98,12 @@ def _groups(subjects: Sequence[Any], ir: Any, scale: Scale, device: str) -> list
 def _check_device(device: str) -> None:
     if device not in ("cpu", "cuda"):
         raise BenchmarkError(f"unknown device {device!r}; choose from cpu, cuda")
-    import torch
+    from fxlab.engine import devices
 
-    if device == "cuda" and not torch.cuda.is_available():
-        raise BenchmarkError("the device is cuda, but torch finds no GPU")
+    try:
+        devices.require(device)
+    except UsageError as error:
+        raise BenchmarkError(str(error)) from None
 
 
 def _claim(path: Path) -> Path:
@@ -119,11 +122,7 @@ def _claim(path: Path) -> Path:
 
 
 def _write(path: Path, text: str) -> None:
-    """All or nothing, so that a full disk leaves the earlier file whole."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        draft.write_text(text, encoding="utf-8", errors="replace")
-        draft.replace(path)
+        write_atomically(path, text)
     except OSError as error:
-        draft.unlink(missing_ok=True)
         raise BenchmarkError(f"cannot write {path}: {error.strerror}") from error
