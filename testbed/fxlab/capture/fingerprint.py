@@ -14,15 +14,18 @@ class Fingerprint(NamedTuple):
     calls: Counter[tuple[str, str]]  # (operator, arguments by name)
 
 
-def operator_name(gm: fx.GraphModule, node: fx.Node) -> str:
+def target_name(gm: fx.GraphModule, node: fx.Node) -> str:
+    """What the node calls, with its overload if it has one: `add.Tensor`."""
     if node.op == "call_module":
         try:
             return type(gm.get_submodule(str(node.target))).__name__
         except AttributeError:
             return str(node.target)
-    return (
-        str(getattr(node.target, "__name__", node.target)).partition(".")[0] if node.op.startswith("call") else node.op
-    )
+    return str(getattr(node.target, "__name__", node.target)) if node.op.startswith("call") else node.op
+
+
+def operator_name(gm: fx.GraphModule, node: fx.Node) -> str:
+    return target_name(gm, node).partition(".")[0]
 
 
 def _contents(value: torch.Tensor) -> Any:

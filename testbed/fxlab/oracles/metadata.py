@@ -8,6 +8,7 @@ from torch import fx
 from torch.fx.passes.shape_prop import TensorMetadata
 
 from fxlab.capture.admission import evaluate
+from fxlab.capture.fingerprint import target_name
 from fxlab.oracles.health import each_value
 from fxlab.oracles.mismatch import Mismatch
 from fxlab.oracles.observation import flatten
@@ -38,12 +39,6 @@ def _differences(
         yield "memory_format", meta.memory_format, "another"
 
 
-def _target_name(gm: fx.GraphModule, node: fx.Node) -> str:
-    if node.op == "call_module":
-        return type(gm.get_submodule(str(node.target))).__name__
-    return str(getattr(node.target, "__name__", node.target)) if node.op.startswith("call") else node.op
-
-
 def wrong_metadata(gm: fx.GraphModule, inputs: Sequence[Any], bindings: Mapping[Any, Any]) -> Mismatch | None:
     """The first node whose `tensor_meta` or `type` is missing or false. `bindings` gives the symbols' values."""
     found: list[Mismatch] = []
@@ -54,7 +49,7 @@ def wrong_metadata(gm: fx.GraphModule, inputs: Sequence[Any], bindings: Mapping[
         for path, real in flatten(value):
             if not isinstance(real, torch.Tensor):
                 continue
-            meta, name = _recorded(node, path), _target_name(gm, node)
+            meta, name = _recorded(node, path), target_name(gm, node)
             problems: list[tuple[str, Any, Any]]
             problems = list(_differences(meta, real, bindings)) if meta else [("tensor_meta", None, "a tensor")]
             if not path and not issubclass(node.meta.get("type", object), torch.Tensor):
