@@ -29,6 +29,7 @@ class Admission:
         self.shape_env = env = symbolic[0].node.shape_env if symbolic else None
         self.guards = [env.replace(guard.expr) for guard in env.guards] if env else []
         self.ranges = dict(env.var_to_range) if env else {}
+        self.assumes_nothing = not any(self.layouts)
 
     @staticmethod
     def _layout(fake: Any) -> tuple[list[Any], list[Any]]:

@@ -5,18 +5,18 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from torch._dynamo.exc import RestartAnalysis
 
-from fxgen import Program
+from fxgen import Inputs, Program
 from fxgen.calls import Call
 from fxgen.running import plain_cond
 from fxlab.capture.routes import IR, flat
 from fxlab.engine.outcome import CAPTURE, FAILED, PASSED, SKIPPED, Outcome, Stop
 from fxlab.engine.plan import Plan
-from fxlab.engine.schedule import Scheduled, probes, schedule
+from fxlab.engine.schedule import Scheduled, input_maker, schedule
 from fxlab.errors import UsageError
 from fxlab.oracles.exceptions import from_exception, gist
 from fxlab.oracles.observation import Observation, Probe, Runnable, observe
@@ -80,18 +80,27 @@ class Trial:
         net = self.program.module(self.device)
         return Runnable(net, slots(net, "eager"), context=plain_cond)
 
+    @property
+    def example_call(self) -> Scheduled:
+        return Call(self.program.bindings), "example"
+
     @cached_property
     def example(self) -> Observation:
-        (seen,) = observe(self.eager, self.probes([(Call(self.program.bindings), "example")]))
+        (seen,) = observe(self.eager, self.probes([self.example_call]))
         if seen.error is not None:
             raise Stop(SKIPPED, f"eager raises {gist(seen.error)}")
         return seen
 
+    @cached_property
+    def _fresh_inputs(self) -> Callable[[Call], Inputs]:
+        return input_maker(self.program, self.device)
+
     def inputs(self, call: Call | None = None) -> list[Any]:
-        return flat((call or Call(self.program.bindings)).inputs(self.program, self.device))
+        return flat(self._fresh_inputs(call or Call(self.program.bindings)))
 
     def probes(self, calls: list[Scheduled] | None = None) -> list[Probe]:
-        return probes(self.program, self.device, self.calls if calls is None else calls)
+        calls = self.calls if calls is None else calls
+        return [Probe(partial(self._fresh_inputs, call), call.seed + 1, role) for call, role in calls]
 
     def schedule(self, admits: Callable[[Call], bool] = lambda call: True, breaking: bool = True) -> None:
         self.calls = [

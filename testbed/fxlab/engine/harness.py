@@ -1,8 +1,10 @@
-"""Functions that reproducers embed. They use only torch, and only those that a script calls go into it."""
+"""Functions that reproducers embed. A script gets those that it calls, and their callees, so it needs only torch."""
 
 from typing import Any
 
 import torch
+
+from fxlab.oracles.observation import uneven_loss
 
 
 def run(module: Any, call: Any, seed: int, gradients: bool = False) -> Any:
@@ -32,12 +34,10 @@ def by_keyword(module: Any) -> Any:
 
 
 def gradient(result: Any, source: torch.Tensor) -> torch.Tensor:
-    """Of a loss that weighs each element differently, so that nothing cancels by symmetry."""
-    outputs = [x.double() for x in torch.utils._pytree.tree_leaves(result) if getattr(x, "requires_grad", False)]
-    terms = [(x * torch.arange(1, x.numel() + 1, device=x.device).view(x.shape).cos()).sum() for x in outputs]
-    if not terms or not source.requires_grad:
+    total = uneven_loss(torch.utils._pytree.tree_leaves(result))
+    if not isinstance(total, torch.Tensor) or not source.requires_grad:
         return torch.zeros_like(source)
-    return torch.autograd.grad(terms, source, retain_graph=True, allow_unused=True, materialize_grads=True)[0]
+    return torch.autograd.grad(total, source, retain_graph=True, allow_unused=True, materialize_grads=True)[0]
 
 
 def put_back_state(net: torch.nn.Module, fresh: torch.nn.Module) -> None:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from torch import fx
 
-from fxgen.calls import holds
+from fxgen.calls import Call, holds
 from fxgen.sizes import symbols_named_in
 from fxlab.capture.admission import Admission
 from fxlab.capture.fingerprint import fingerprint, operator_name
@@ -68,7 +68,8 @@ class _Judge:
 
     def compare(self, gradients: bool = False) -> Comparison:
         trial = self.trial
-        comparison = Comparison(trial.eager, self.variant.runnable, trial.probes(), self.oracles, gradients=gradients)
+        expected = [trial.example] if trial.calls == [trial.example_call] and not gradients else None
+        comparison = Comparison(trial.eager, self.variant.runnable, trial.probes(), self.oracles, expected, gradients)
         self.variant.check_stopped()
         baseline = None
         faults: dict[int, list[Mismatch]] = {}
@@ -145,12 +146,17 @@ class _Judge:
         if "idempotence" in self.oracles and self.variant.fired:
             yield from self._second_run()
 
+    def _admits(self, call: Call) -> bool:
+        admission = self.variant.admission
+        return admission.assumes_nothing or admission.admits(self.trial.inputs(call))
+
     def run(self) -> None:
         trial, variant = self.trial, self.variant
-        # make_fx inserts no asserts, so only an inserter is asked to raise there.
-        trial.schedule(lambda call: variant.admission.admits(trial.inputs(call)), self.inserter or trial.ir != "aten")
-        if not (variant.changed or self.inserter):
-            trial.calls = trial.calls[:1]
+        if variant.changed or self.inserter:
+            # make_fx inserts no asserts, so only an inserter is asked to raise there.
+            trial.schedule(self._admits, self.inserter or trial.ir != "aten")
+        else:
+            trial.calls = [*trial.request.calls, trial.example_call][:1]
         unstable = self.compare().unstable_calls
         if "gradients" in self.oracles and variant.changed:
             # At a tie or an infinity, two right graphs may pick different subgradients.

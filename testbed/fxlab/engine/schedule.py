@@ -1,12 +1,12 @@
-"""The calls that a program is judged on."""
+"""The calls that a program is judged on, and their inputs."""
 
 import random
 from collections.abc import Callable, Collection
-from functools import partial
 
-from fxgen import Program
+import torch
+
+from fxgen import Inputs, Program
 from fxgen.calls import Call, breaking_calls, draw_call, dynamic_dims
-from fxlab.oracles.observation import Probe
 
 Scheduled = tuple[Call, str]  # a call and its role
 _OTHER_SIZES = 3
@@ -51,5 +51,21 @@ def schedule(
     return calls
 
 
-def probes(program: Program, device: str, calls: list[Scheduled]) -> list[Probe]:
-    return [Probe(partial(call.inputs, program, device), call.seed + 1, role) for call, role in calls]
+def _copy(x: torch.Tensor) -> torch.Tensor:
+    """A view stays a view, with its gaps, overlaps and offset."""
+    return x.clone() if x._base is None else x._base.clone().as_strided(x.shape, x.stride(), x.storage_offset())
+
+
+def input_maker(program: Program, device: str) -> Callable[[Call], Inputs]:
+    """Gives fresh inputs for a call. Each call's are built once, since a copy costs a fraction of that."""
+    built: dict[Call, Inputs] = {}
+
+    def fresh(call: Call) -> Inputs:
+        if torch.is_inference_mode_enabled():  # where a view doesn't know its base
+            return call.inputs(program, device)
+        if call not in built:
+            built[call] = call.inputs(program, device)
+        args, kwargs = built[call]
+        return Inputs(tuple(map(_copy, args)), {name: _copy(x) for name, x in kwargs.items()})
+
+    return fresh

@@ -44,6 +44,8 @@ class Variant:
 
     def __init__(self, trial: Trial, forms: Sequence[Form]) -> None:
         self.trial, self.forms = trial, forms
+        # By the plan's passes, so that the untouched graph has the same form as the one it is held against.
+        self.lifted = any(form.takes == "exported" for form in trial.plan.forms)
         self.changed = self.fired = False
         self.rewritten: tuple[str, ...] = ()
         self.coverage: set[int] = set()
@@ -92,8 +94,7 @@ class Variant:
         """Runs the passes on a captured graph, and gives a module or callable."""
         trial = self.trial
         with trial.capturing():
-            lifted = any(form.takes == "exported" for form in trial.plan.forms)
-            target = captured.graph if lifted else captured.gm
+            target = captured.graph if self.lifted else captured.gm
         if (precondition := trial.plan.subject._precondition) and self.forms:
             trial.inside_contract = bool(precondition(captured.gm))
         if trial.request.explain:
@@ -112,8 +113,7 @@ class Variant:
         assert trial.ir is not None
         with trial.capturing():
             captured = capture(trial.program, trial.ir, trial.device)
-            lifted = any(form.takes == "exported" for form in trial.plan.forms)
-            holder = None if lifted else captured.gm
+            holder = None if self.lifted else captured.gm
         self.fakes = captured.fake_inputs()
         self.admission = Admission(self.fakes)
         state = slots(captured.net, "net")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
@@ -76,14 +77,31 @@ def _random_state() -> bytes:
     return b"".join(generator.get_state().numpy().tobytes() for generator in _generators())
 
 
-def loss(outputs: Sequence[Any]) -> Any:
+@lru_cache(maxsize=1024)
+def _seeded_state(seed: int, generators: int) -> bytes:
+    """The state just after seeding, which is when this is called. It depends on nothing but the arguments."""
+    return _random_state()
+
+
+def _seed(seed: int) -> bytes:
+    generators = _generators()
+    for generator in generators:
+        generator.manual_seed(seed)
+    return _seeded_state(seed, len(generators))
+
+
+def _snapshot(x: torch.Tensor) -> torch.Tensor:
+    return (x.detach() if x.requires_grad else x).clone()
+
+
+def uneven_loss(outputs: Any) -> Any:
     """A scalar that weighs each element differently, so that no gradient cancels by symmetry."""
     terms = [out.double() for out in outputs if isinstance(out, torch.Tensor) and out.requires_grad]
     return sum((out * torch.arange(1, out.numel() + 1, device=out.device).view(out.shape).cos()).sum() for out in terms)
 
 
 def _gradients(outputs: Sequence[Any], sources: dict[str, torch.Tensor]) -> dict[Key, torch.Tensor]:
-    total = loss(outputs)
+    total = uneven_loss(outputs)
     wanted = {name: source for name, source in sources.items() if source.requires_grad}
     found: dict[str, Any] = {}
     if isinstance(total, torch.Tensor) and wanted:
@@ -103,9 +121,7 @@ def observe_one(
     if gradients:
         sources = {path: x.requires_grad_() for path, x in inputs.items() if x.is_floating_point()}
         sources |= {path: slot.read() for path, slot in runnable.state.items() if slot.original.requires_grad}
-    for generator in _generators():
-        generator.manual_seed(probe.seed)
-    seen, seeded = Observation(), _random_state()
+    seen, seeded = Observation(), _seed(probe.seed)
     try:
         with timed("runs"), runnable.context(), torch.set_grad_enabled(gradients), mode or nullcontext():
             result = runnable.call(*args, **kwargs)
@@ -122,12 +138,12 @@ def observe_one(
         elif isinstance(value, int | float):
             seen.values["output", path] = torch.tensor(value, dtype=torch.float64 if type(value) is float else None)
     seen.live |= {("input", path): value for path, value in inputs.items()}
-    seen.values |= {key: value.detach().clone() for key, value in seen.live.items()}
+    seen.values |= {key: _snapshot(value) for key, value in seen.live.items()}
     for path, slot in runnable.state.items():
         seen.live["state", path] = value = slot.read()
         if not identical(value, slot.initial):
             seen.written.add(path)
-        seen.values["state", path] = value.detach().clone() if path in seen.written else slot.initial
+        seen.values["state", path] = _snapshot(value) if path in seen.written else slot.initial
     return seen
 
 
