@@ -2,12 +2,14 @@
 
 import linecache
 import operator
+import sys
 import warnings
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import count
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -25,6 +27,8 @@ _registered: deque[str] = deque()
 def base_namespace(import_lines: str) -> dict[str, Any]:
     namespace = {"__name__": "fxgen_program", "tensor": contents.tensor, "layer": contents.layer, "operator": operator}
     exec(import_lines, namespace)
+    # Dynamo finds the globals of a function that it inlines, such as a branch, by importing the function's module.
+    vars(sys.modules.setdefault("fxgen_program", ModuleType("fxgen_program"))).update(namespace)
     return namespace
 
 
