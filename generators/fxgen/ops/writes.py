@@ -54,7 +54,11 @@ def _unary(b: Builder, name: str) -> None:
 @rules("clamp_ fill_", "write", **_WRITES)
 def _with_scalar(b: Builder, name: str) -> None:
     x = _target(b, dt.NUMBERS)
-    _write(b, f"{x}.{name}({'min=' * (name == 'clamp_')}{text(scalar(b, x.dtype))})", x)
+    if b.choose("with_scalar", [True, True, False]):
+        value = scalar(b, x.dtype)
+    else:
+        value = _source(b, Value(x.id, (), x.dtype, x.base))
+    _write(b, f"{x}.{name}({'min=' * (name == 'clamp_')}{text(value)})", x)
 
 
 @rules("copy_", "write", weight=1.5, **_WRITES)
