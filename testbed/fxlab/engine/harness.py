@@ -29,8 +29,11 @@ def by_position(module: Any) -> Any:
     return lambda *args, **kwargs: module(*args, *kwargs.values())
 
 
-def by_keyword(module: Any) -> Any:
-    return lambda *args, **kwargs: module(**kwargs, **{f"x{i}": x for i, x in reversed(list(enumerate(args)))})
+def by_keyword(module: Any, leading: int = 0) -> Any:
+    """All but the `leading` inputs, in reverse order."""
+    return lambda *args, **kwargs: module(
+        *args[:leading], **kwargs, **{f"x{i}": args[i] for i in reversed(range(leading, len(args)))}
+    )
 
 
 def gradient(result: Any, source: torch.Tensor) -> torch.Tensor:
