@@ -79,7 +79,7 @@ def test_inputs_satisfy_or_break_the_checks_as_asked(program, data):
     program.module()(*args, **kwargs)
     if not (breaking := fxgen.inputs(program, valid=False)).is_empty:
         args, kwargs = data.draw(breaking)
-        with pytest.raises(RuntimeError, match="Expected cond to be True"):
+        with pytest.raises(RuntimeError, match=r"Expected cond to be True|unsupported value"):
             program.module()(*args, **kwargs)
 
 

@@ -4,6 +4,7 @@ The graph is built by generated source, so that a reproducer can build the very 
 """
 
 import ast
+import re
 
 from fxgen.program import REFERENCE, Program, Step
 from fxgen.rendering import attribute_paths, device_argument, names, output_expression
@@ -14,14 +15,19 @@ _OPERATORS = {
     ast.LShift: "lshift", ast.RShift: "rshift", ast.USub: "neg", ast.Invert: "invert",
     ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
 }  # fmt: skip
+_BRANCH_PARAMETERS = ("t", "u")
 
 
 def _is_value(node: ast.AST) -> bool:
-    return isinstance(node, ast.Name) and node.id[0] == "_" and node.id[1:].isdigit()
+    return isinstance(node, ast.Name) and (node.id in _BRANCH_PARAMETERS or re.fullmatch(r"_\d+", node.id) is not None)
 
 
-def _reads_values(node: ast.AST) -> bool:
-    return any(map(_is_value, ast.walk(node)))
+def _is_operation(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and ast.unparse(node.func) not in ("float", "slice", "torch.device")
+
+
+def _needs_nodes(node: ast.AST) -> bool:
+    return any(_is_value(part) or _is_operation(part) for part in ast.walk(node))
 
 
 class _Emitter:
@@ -31,11 +37,13 @@ class _Emitter:
         self.layers = {leaf.id for leaf in program.leaves if leaf.kind == "layer"}
         self.nodes: dict[int, str] = {}
         self.lines = ["graph = torch.fx.Graph()"]
+        self.graph = "graph"  # the one that nodes are being added to
+        self.parameters: dict[str, str] = {}  # a branch's placeholders
 
     def add(self, method: str, target: str, args: list[str] | None = None, kwargs: str = "") -> str:
         name = f"n{len(self.lines)}"
         arguments = "" if args is None else f", ({', '.join(args)}{',' * (len(args) == 1)})"
-        self.lines.append(f"{name} = graph.{method}({target}{arguments}{f', {{{kwargs}}}' if kwargs else ''})")
+        self.lines.append(f"{name} = {self.graph}.{method}({target}{arguments}{f', {{{kwargs}}}' if kwargs else ''})")
         return name
 
     def value(self, value: int) -> str:
@@ -49,8 +57,11 @@ class _Emitter:
     def call(self, node: ast.Call) -> str:
         function = ast.unparse(node.func)
         if function == "torch.cond":
-            return self.cond(node)
-        receiver = node.func.value if isinstance(node.func, ast.Attribute) and _reads_values(node.func) else None
+            function = "torch.ops.higher_order.cond"
+        if function == "torch._check" and node.args:
+            # Its message is a function, which no node can hold.
+            return self.add("call_function", function, [self.expression(node.args[0])])
+        receiver = node.func.value if isinstance(node.func, ast.Attribute) and _needs_nodes(node.func) else None
         args = [self.expression(argument) for argument in [*([receiver] if receiver else []), *node.args]]
         kwargs = ", ".join(f"{item.arg!r}: {self.expression(item.value)}" for item in node.keywords)
         if _is_value(node.func):
@@ -59,29 +70,32 @@ class _Emitter:
             return self.add("call_method", repr(function.rpartition(".")[2]), args, kwargs)
         return self.add("call_function", function, args, kwargs)
 
-    def cond(self, node: ast.Call) -> str:
-        predicate, branches = self.expression(node.args[0]), []
-        for branch in node.args[1:3]:
-            name = f"branch{len(self.lines)}"
-            self.lines.append(f"net.{name} = torch.fx.symbolic_trace({ast.unparse(branch)})")
-            branches.append(self.add("get_attr", repr(name)))
-        args = [predicate, *branches, self.expression(node.args[3])]
-        return self.add("call_function", "torch.ops.higher_order.cond", args)
+    def branch(self, parameters: ast.arguments, body: ast.expr) -> str:
+        outer, self.graph = self.graph, (name := f"branch{len(self.lines)}")
+        self.lines.append(f"{name} = torch.fx.Graph()")
+        self.parameters = {item.arg: self.add("placeholder", repr(item.arg)) for item in parameters.args}
+        # In `check or result`, the check gives None.
+        results = [self.expression(part) for part in (body.values if isinstance(body, ast.BoolOp) else [body])]
+        self.lines += [f"{name}.output({results[-1]})", f"net.{name} = torch.fx.GraphModule({{}}, {name})"]
+        self.graph = outer
+        return self.add("get_attr", repr(name))
 
     def expression(self, node: ast.expr) -> str:
         match node:
             case ast.Name() if _is_value(node):
-                return self.value(int(node.id[1:]))
+                return self.parameters.get(node.id) or self.value(int(node.id[1:]))
+            case ast.Lambda(parameters, body):
+                return self.branch(parameters, body)
             case ast.Slice(lower, upper, step):
                 return f"slice({', '.join(self.expression(part) if part else 'None' for part in (lower, upper, step))})"
             case ast.Tuple(items):
                 return f"({', '.join(map(self.expression, items))}{',' * (len(items) == 1)})"
             case ast.List(items):
                 return f"[{', '.join(map(self.expression, items))}]"
-            case ast.Call() if ast.unparse(node.func) not in ("float", "slice", "torch.device") or _reads_values(node):
-                return self.call(node)
-            case _ if not _reads_values(node):
+            case _ if not _needs_nodes(node):
                 return ast.unparse(node)
+            case ast.Call():
+                return self.call(node)
             case ast.BinOp(left, operator, right) | ast.Compare(left, [operator], [right]):
                 return self.operator(_OPERATORS[type(operator)], left, right)
             case ast.UnaryOp(operator, operand):

@@ -2,6 +2,7 @@
 
 from fxgen.ops import (  # noqa: F401
     constructors,
+    control,
     indexing,
     layers,
     linear_algebra,

@@ -1,20 +1,25 @@
-"""Size arithmetic, data-dependent sizes, runtime checks and control flow."""
+"""Size arithmetic, data-dependent sizes and runtime checks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from fxgen import dtypes as dt
-from fxgen.builder import Builder, Misfit, Value
+from fxgen.builder import Builder, Value
 from fxgen.calls import holds
 from fxgen.ops.pointwise import promoted
 from fxgen.ops.spelling import like, rules
 from fxgen.program import Type
-from fxgen.sizes import floor_div, is_static, normal, product, symbol, symbols_in, with_dim
+from fxgen.sizes import depends_on_data, floor_div, is_static, normal, product, symbol, symbols_in, with_dim
 
 _DATA: dict[str, Any] = {"needs": ("data_dependent",)}
 
 
 def _number(b: Builder, kinds: tuple[str, ...] = ("int",)) -> Value:
     return b.pick(lambda n: n.scalar and n.dtype in kinds, None, 1)
+
+
+def _may_be_negative(n: Value) -> bool:
+    return n.dtype == "int" and depends_on_data(n.expr) and not n.expr.is_nonnegative
 
 
 @rules("size", "size", "sym_size shape getattr", data_sized=True, weight=2)
@@ -58,7 +63,7 @@ def _scale(b: Builder, name: str) -> None:
 
 @rules("sized_constructor", "size", "sym_size", weight=1.5)
 def _sized(b: Builder, name: str) -> None:
-    n = _number(b)
+    n = b.pick(lambda n: n.scalar and n.dtype == "int" and not _may_be_negative(n), None, 1)
     options = {"ones({}": (n.expr,), "zeros({}, 2": (n.expr, 2), "arange({}": (n.expr,)}
     spelling = b.choose("spelling", list(options))
     b.emit(
@@ -68,10 +73,14 @@ def _sized(b: Builder, name: str) -> None:
 
 @rules("item", "data", "_local_scalar_dense", weight=2, **_DATA)
 def _item(b: Builder, name: str) -> None:
-    kind = b.choose("kind", ["int", "int", "int", "float"])
+    kind = b.choose("kind", ["int", "int", "int", "float", "signed"])
     # An element of a vector: symbolic tracing takes a 0-d integer input for a size.
-    source = b.control("int64" if kind == "int" else "float32")
-    b.emit(f"{source}[0].item()", Type(None, kind, symbol(f"u{source.id}")))
+    source = b.control("float32" if kind == "float" else "int64")
+    value = symbol(f"u{source.id}")
+    if kind == "signed":
+        b.emit(f"({source}[0] - 2).item()", Type(None, "int", value - 2))
+    else:
+        b.emit(f"{source}[0].item()", Type(None, kind, value))
 
 
 @rules("nonzero", "data", **_DATA)
@@ -101,12 +110,25 @@ _CONDITIONS = {
     ],
     "float": ["{0} >= {k}", "{0} < {k}", "{0} > {k}", "{0} <= {k}", "{0} * 2 != 2.0"],
 }  # fmt: skip
-_BOUNDS: dict[str, list[Any]] = {"int": [2, 1, 3, 4, 5, 6, 0], "float": [0.0, 1.0, -1.0, 2.0]}
+_BOUNDS: dict[str, list[Any]] = {
+    "int": [2, 1, 3, 4, 5, 6, 0],
+    "signed": [0, 0, 0, 1, -1, 2, 3],
+    "float": [0.0, 1.0, -1.0, 2.0],
+}
 
 
 def _known(b: Builder, n: Value) -> bool:
     """Whether the inputs decide its value, so that a condition on it can be made to hold or fail."""
     return n.scalar and all(name in b.bindings for name in symbols_in(n.expr))
+
+
+def check_code(
+    b: Builder, template: str, operands: Sequence[Any], meanings: Sequence[str], bounds: Sequence[Any] = _BOUNDS["int"]
+) -> tuple[str, str]:
+    """A `torch._check` that the example passes, and its condition with the operands' `meanings` in their place."""
+    bound = b.choose("bound", [k for k in bounds if holds(template.format(*meanings, k=k), b.bindings)])
+    message = ', lambda: "unsupported value"' * b.choose("message", [False] * 7 + [True])
+    return f"torch._check({template.format(*operands, k=bound)}{message})", template.format(*meanings, k=bound)
 
 
 @rules("check", "data", "_check _assert_scalar _assert sym_constrain_range_for_size ge le", weight=2, **_DATA)
@@ -115,18 +137,6 @@ def _check(b: Builder, name: str) -> None:
     template = b.choose("condition", _CONDITIONS[n.dtype])
     m = b.pick(lambda m: _known(b, m) and m.dtype == "int" and m is not n, None, 1) if "{1}" in template else n
     meanings = [f"({value.expr})".replace("floor", "math.floor") for value in (n, m)]
-    bound = b.choose("bound", [k for k in _BOUNDS[n.dtype] if holds(template.format(*meanings, k=k), b.bindings)])
-    b.emit(f"torch._check({template.format(n, m, k=bound)})", condition=template.format(*meanings, k=bound))
-
-
-_BRANCHES = ["t + 1", "t * 2", "t.sin()", "-(-t)", "t.relu() * 1", "t - t.mean()"]
-
-
-@rules("cond", "control", "higher_order", weight=0.4, **_DATA)
-def _cond(b: Builder, name: str) -> None:
-    x = b.tensor(dt.WIDE, (1, 3), lambda x: x.contiguous)
-    if x.base != x.id:
-        raise Misfit
-    flag = b.control("int64")
-    first, second = b.choose("first", _BRANCHES), b.choose("second", _BRANCHES[::-1])
-    b.emit(f"torch.cond({flag}[0] > 3, lambda t: {first}, lambda t: {second}, ({x},))", like(x))
+    bounds = _BOUNDS["signed" if _may_be_negative(n) else n.dtype]
+    code, condition = check_code(b, template, (n, m), meanings, bounds)
+    b.emit(code, condition=condition)

@@ -1,0 +1,41 @@
+"""Control flow."""
+
+from fxgen import dtypes as dt
+from fxgen.builder import Builder, Misfit, Value
+from fxgen.ops.spelling import like, rules
+from fxgen.ops.symbolic import check_code
+
+# A branch gives a new tensor, laid out as `t` is. Those further on hold something for a pass to find.
+_BRANCHES = [
+    "t + 1", "t * 2", "t.sin()", "-(-t)", "t.relu() * 1", "t - t.mean()", "t.sin() + t.sin()", "t.exp().log()",
+    "t * (torch.ones(()$device) + 1)", "t.double().to(t.dtype) + 0",
+]  # fmt: skip
+_WITH_PARTNER = ["t * u", "t + u.exp()", "t - u * 1", "t.cos()"]
+_BRANCH_CHECKS = ["{0} <= {k}", "{0} >= {k}", "{0} != {k}", "{0} % 2 == 0", "{0} % 2 == 1"]
+
+
+def _whole(x: Value) -> bool:
+    """`torch.cond` takes no operands that share memory, and wants the same strides from both branches."""
+    return x.contiguous and x.base == x.id
+
+
+@rules("cond", "control", "higher_order", weight=0.6, needs=("data_dependent",))
+def _cond(b: Builder, name: str) -> None:
+    x = b.tensor(dt.WIDE, (1, 3), lambda x: x.contiguous)
+    if not _whole(x):
+        raise Misfit
+    flag = b.control("int64")
+    way = b.choose("way", ["alone", "alone", "partner", "checked"])
+    options = _WITH_PARTNER if way == "partner" else _BRANCHES
+    first, second = b.choose("first", options), b.choose("second", options[::-1])
+    parameters, operands, condition = "t", f"{x},", ""
+    if way == "partner":
+        parameters, operands = "t, u", f"{x}, {b.partner(x, grows=False, where=lambda y: y is not x and _whole(y))}"
+    elif way == "checked":
+        # The branch reads its own number. Every capture moves a check on an outer one out of the branch, or raises.
+        source = b.control("int64")
+        check, demand = check_code(b, b.choose("condition", _BRANCH_CHECKS), ["u[0].item()"], [f"u{source.id}"])
+        parameters, operands, condition = "t, u", f"{x}, {source}", f"(u{flag.id} <= 3) | ({demand})"
+        first = f"{check} or {first}"
+    branches = f"lambda {parameters}: {first}, lambda {parameters}: {second}"
+    b.emit(f"torch.cond({flag}[0] > 3, {branches}, ({operands}))", like(x), condition=condition)
