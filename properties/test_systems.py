@@ -42,7 +42,7 @@ def test_assert_inserted_graphs_match_eager(name, ir, device):
     holds_on_generated_programs(name, ir, device)
 
 
-@on_each_ir("fxlab-trace", "torch-jit-trace")
+@on_each_ir("fxlab-trace", "fxlab-trace-outplace", "torch-jit-trace")
 def test_traces_replay_like_eager_or_have_warned(name, ir, device):
     """On new values and sizes, by position and by keyword."""
     holds_on_generated_programs(name, ir, device)

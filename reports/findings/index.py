@@ -11,7 +11,6 @@ from fxlab.engine.context import quiet
 from fxlab.known.catalogue import CATALOGUE, SYSTEMS
 from fxlab.known.matching import reproduces
 from fxlab.known.records import Known
-from fxlab.subjects.names import BUILTIN_SUBJECTS
 
 HERE = Path(__file__).parent
 RECORD, README = HERE / "record.json", HERE / "README.md"
@@ -39,11 +38,12 @@ def _finding(record: Record, known: Known) -> str:
     return f"| {link} | {known.cause} | {contract} | {', '.join(versions)} | {_origin(record, known)} |"
 
 
-def _campaign(campaign: Record) -> str:
+def _campaign(record: Record, campaign: Record) -> str:
     words = " ".join(campaign["subjects"])
-    for prefix in ("torch", "fxlab"):
-        words = words.replace(" ".join(name for name in BUILTIN_SUBJECTS if name.startswith(prefix)), f"${prefix}")
-    command = f"fxlab check {words} --jobs 1 --seed {campaign['seed']} --budget {campaign['budget']}"
+    for variable, names in record["lists"].items():
+        words = words.replace(names, f"${variable}")
+    ir = f" --ir {campaign['ir']}" if "ir" in campaign else ""
+    command = f"fxlab check {words}{ir} --jobs 1 --seed {campaign['seed']} --budget {campaign['budget']}"
     return f"| `{command}` | {campaign['seconds']} | {campaign['programs']} |"
 
 
@@ -70,9 +70,10 @@ def render(record: Record) -> str:
         "\n".join([f"## {system}\n", header, *(_finding(record, known) for known in records)])
         for system, records in SYSTEMS.items()
     ]
-    campaigns = "\n".join(map(_campaign, record["campaigns"]))
+    campaigns = "\n".join(_campaign(record, campaign) for campaign in record["campaigns"])
+    lists = "\n".join(f'{variable}="{names}"' for variable, names in record["lists"].items())
     template = (HERE / "README.template").read_text()
-    return template.format(tables="\n\n".join(tables), campaigns=campaigns, **_counts(record))
+    return template.format(tables="\n\n".join(tables), campaigns=campaigns, lists=lists, **_counts(record))
 
 
 def main() -> None:

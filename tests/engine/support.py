@@ -12,6 +12,12 @@ def only(*ops, max_ops=4, **options):
     return fxgen.programs(max_ops=max_ops, ops=ops, **{"symbolic": False} | options)
 
 
+def as_role(role, fn, **contract):
+    subject = fxlab.Subject(fn, **contract)
+    subject._role = role
+    return subject
+
+
 def finding_of(subject, programs=None, **options):
     with pytest.raises(fxlab.Counterexample) as caught:
         fxlab.check_pass(subject, programs, **{"seed": 0} | options)

@@ -9,7 +9,7 @@ from torch.fx.passes.infra.pass_base import PassResult
 
 import fxlab
 from fxlab.subjects import ours
-from tests.engine.support import finding_of, only, reproduce
+from tests.engine.support import as_role, finding_of, only, reproduce
 
 aten = torch.ops.aten
 
@@ -150,12 +150,6 @@ def test_untraced_sizes_reach_what_the_capture_rules_out():
     assert any(0 in shape for shape in finding.run_sizes)
 
 
-def as_role(role, fn, **contract):
-    subject = fxlab.Subject(fn, **contract)
-    subject._role = role
-    return subject
-
-
 def inserts_nothing(gm):
     pass
 
@@ -204,7 +198,10 @@ def test_a_broken_propagator(broken, programs, reason):
 def freezing_tracer(net, args, kwargs):
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    gm = make_fx(net)(*args, *kwargs.values())
+    def by_position(*inputs):
+        return net(*inputs[: len(args)], **dict(zip(kwargs, inputs[len(args) :])))
+
+    gm = make_fx(by_position)(*args, *kwargs.values())
     return lambda *args, **kwargs: gm(*args, *(kwargs[name] for name in sorted(kwargs)))
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -116,3 +116,15 @@ ROUTES = {"fx": _fx, "aten": _aten, "export": _export, "core": _core}
 def capture(program: Program, ir: IR, device: str) -> Captured:
     """The program's graph in any IR but `dynamo`, whose graphs exist only inside `compiled`."""
     return ROUTES[ir](program, device) if isinstance(ir, str) else _custom(ir, program, device)
+
+
+def captures_without_checks(program: Program, ir: IR | None, device: str) -> bool:
+    """For a program that fails to capture, whether its `torch._check` steps are why."""
+    steps = tuple(step for step in program.steps if step.op != "check")
+    if ir is None or ir == "dynamo" or len(steps) == len(program):
+        return False
+    try:
+        capture(replace(program, steps=steps), ir, device)
+    except Exception:
+        return False
+    return True

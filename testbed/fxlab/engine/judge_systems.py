@@ -16,6 +16,7 @@ from fxlab.engine.harness import by_keyword, by_position, forget_metadata
 from fxlab.engine.judge_pass import fail
 from fxlab.engine.outcome import CAPTURE, FAILED, SKIPPED, Stop
 from fxlab.engine.schedule import other_sizes
+from fxlab.engine.signatures import Signature, draw_signature
 from fxlab.oracles.attribution import STYLES, misattributed
 from fxlab.oracles.equivalence import Comparison
 from fxlab.oracles.exceptions import gist
@@ -87,13 +88,22 @@ def judge_propagator(trial: Trial) -> None:
         raise Stop(FAILED, mismatch=side_effect)
 
 
+def _call_styles(traced: Any, signature: Signature | None) -> dict[str, Any]:
+    """The ways of calling that the program allows."""
+    styles = {"as traced": traced, "by position": by_position(traced)}
+    if signature and signature.keywords:
+        del styles["by position"]
+    return styles | {"by keyword": by_keyword(traced, signature.leading if signature else 0)}
+
+
 def judge_tracer(trial: Trial) -> None:
     """Without a warning, a trace must replay like eager. With one, it may raise from a guard instead."""
     net, example = trial.program.module(trial.device), trial.program.example(trial.device)
-    state = slots(net, "net")
+    state, signature = slots(net, "net"), draw_signature(trial.program, trial.request.seed)
+    root = signature.function(net) if signature else net
     with warnings.catch_warnings(record=True) as caught, trial.applying("tracing"), torch.no_grad():
         warnings.simplefilter("always")
-        traced = trial.plan.subject._passes[0](net, example.args, example.kwargs)
+        traced = trial.plan.subject._passes[0](root, example.args, example.kwargs)
     trial.outcome.fired = True
     warned = {warning.category.__name__ for warning in caught}
     if "TracerWarning" in warned:
@@ -103,8 +113,7 @@ def judge_tracer(trial: Trial) -> None:
         slot.restore()
     own = slots(traced, "graph")
     trial.schedule()
-    styles = {"as traced": traced, "by position": by_position(traced), "by keyword": by_keyword(traced)}
-    for style, call in styles.items():
+    for style, call in _call_styles(traced, signature).items():
         runnable = Runnable(call, follow(state, own), list(own.values()))
         comparison = Comparison(trial.eager, runnable, trial.probes(), trial.plan.oracles)
         for mismatch in comparison.mismatches():
@@ -112,11 +121,8 @@ def judge_tracer(trial: Trial) -> None:
             if guarded and "TraceWarning" in warned:
                 break
             trial.outcome.details["style"] = style
-            raise fail(
-                trial,
-                comparison,
-                mismatch if call is traced else replace(mismatch, message=f"{style}, {mismatch.message}"),
-            )
+            how = [f"as function({signature})"] * bool(signature) + [style] * (call is not traced)
+            raise fail(trial, comparison, replace(mismatch, message=", ".join([*how, mismatch.message])))
         trial.calls = trial.calls[:2]
 
 

@@ -15,6 +15,7 @@ from fxlab.engine.context import Request
 from fxlab.engine.judge_systems import training_step
 from fxlab.engine.outcome import Outcome
 from fxlab.engine.plan import Plan
+from fxlab.engine.signatures import draw_signature
 from fxlab.engine.store import SCRIPT_HEADER
 from fxlab.engine.variant import recompiled
 from fxlab.oracles.attribution import misattributed, take_step
@@ -34,7 +35,6 @@ _IMPORTS = {
     "make_fx(": "from torch.fx.experimental.proxy_tensor import make_fx",
     "faulthandler.": "import faulthandler",
 }
-_STYLES = {"by position": "by_position({})", "by keyword": "by_keyword({})"}
 
 
 def _comment(text: str) -> str:
@@ -48,6 +48,7 @@ class _Writer:
         assert outcome.mismatch is not None
         self.plan, self.program, self.outcome, self.mismatch = plan, request.program, outcome, outcome.mismatch
         self.ir, self.device, self.speller = plan.ir_named(request.ir), plan.job.device, Speller()
+        self.seed = request.seed
         self.extra: list[str] = []
         self.takes = outcome.details.get("takes") or [form.takes for form in plan.forms]
 
@@ -153,8 +154,12 @@ class _Writer:
         return [*lines, self.mismatch.check]
 
     def tracer(self) -> list[str]:
-        lines = ["with torch.no_grad():", f"    graph = {self.spell(self.plan.subject._passes[0])}(net, args, kwargs)"]
-        graph = _STYLES.get(self.outcome.details.get("style", ""), "{}").format("graph")
+        signature, tracer = draw_signature(self.program, self.seed), self.spell(self.plan.subject._passes[0])
+        lines = ["", signature.source(), ""] if signature else []
+        lines += ["with torch.no_grad():", f"    graph = {tracer}({'function' if signature else 'net'}, args, kwargs)"]
+        leading = f", {signature.leading}" if signature else ""
+        styles = {"by position": "by_position(graph)", "by keyword": f"by_keyword(graph{leading})"}
+        graph = styles.get(self.outcome.details.get("style", ""), "graph")
         return lines + self.restore() + (self.calls(graph) if self.outcome.calls else [])
 
     def tracker(self) -> list[str]:

@@ -4,10 +4,12 @@ import re
 
 from fxgen.calls import holds
 from fxgen.program import Step
+from fxgen.sizes import symbols_named_in
 from fxlab.known.records import Evidence, Known
 
 _ALONE, _EXPORT, _DYNAMO = ("torch-asserts",), ("torch-export-asserts",), ("torch-dynamo-asserts",)
-_ALL = (*_ALONE, *_EXPORT, *_DYNAMO)
+_STRICT = ("torch-strict-export-asserts",)
+_ALL = (*_ALONE, *_EXPORT, *_STRICT, *_DYNAMO)
 
 
 def _missed(e: Evidence) -> list[Step]:
@@ -17,7 +19,18 @@ def _missed(e: Evidence) -> list[Step]:
 
 
 def _float_bound(e: Evidence) -> bool:
-    return any(re.search(r"\$\d+ [<>]= -?\d\.\d\)", step.code) for step in _missed(e))
+    return any(re.search(r"\$\d+ [<>]= -?\d\.\d[,)]", step.code) for step in _missed(e))
+
+
+def _pinned(e: Evidence) -> bool:
+    """The checks leave one value for a number whose check was missed."""
+    conditions, example = [step.condition for step in e.program.steps if step.condition], dict(e.program.bindings)
+    return any(
+        sum(all(holds(condition, example | {name: value}) for condition in conditions) for value in range(-20, 20)) == 1
+        for step in _missed(e)
+        for name in symbols_named_in(step.condition)
+        if isinstance(example[name], int)
+    )
 
 
 def _true_division(e: Evidence) -> bool:
@@ -28,11 +41,7 @@ def _true_division(e: Evidence) -> bool:
 KNOWN = (
     Known("asserts_float_bound_dropped", _ALL, _float_bound),
     Known("asserts_true_division", _ALL, _true_division),
-    Known(
-        "asserts_equality_dropped",
-        _DYNAMO,
-        lambda e: any(re.search(r"\(\$\d+ == \d", step.code) for step in _missed(e)),
-    ),
+    Known("asserts_equality_dropped", _STRICT, _pinned),
     Known(
         "asserts_second_run_grows",
         _ALONE,
@@ -42,7 +51,13 @@ KNOWN = (
     Known("asserts_hoisted_from_branch", _DYNAMO),
     Known("asserts_derived_size_rejects_one", _EXPORT),
     Known("asserts_message_lost", _EXPORT),
-    Known("asserts_message_breaks_strict_export", _DYNAMO),
+    Known(
+        "asserts_message_breaks_strict_export",
+        _STRICT,
+        lambda e: (
+            e.raised("'function' object has no attribute") and any(", lambda: " in s.code for s in e.program.steps)
+        ),
+    ),
     Known("asserts_forbid_broadcast", _EXPORT, in_contract=False),
     Known("asserts_unbacked_input_guard_error", _DYNAMO),
     Known("asserts_shared_mask_rebinding", _EXPORT),

@@ -6,7 +6,8 @@ import torch
 
 from fxlab.known.records import Evidence, Known
 
-_EXPORT = ("torch-export-fold", "torch-export-fold-constrained", "torch-constant-graph")
+_UNPATCHED = ("torch-export-fold-unpatched",)
+_EXPORT = ("torch-export-fold", "torch-export-fold-constrained", "torch-constant-graph", *_UNPATCHED)
 _INDUCTOR = ("torch-inductor-fold",)
 # Export's folder is a copy of Inductor's, so one reproducer stands for both where they fail alike.
 _FOLDERS = (*_EXPORT, *_INDUCTOR)
@@ -79,7 +80,11 @@ def _returns_operand(e: Evidence) -> bool:
 
 
 KNOWN = (
-    Known("export_fold_unregistered_operator", _EXPORT),
+    Known(
+        "export_fold_unregistered_operator",
+        _UNPATCHED,
+        lambda e: e.raised("'pt2e_quant' object has no attribute 'dequantize_affine'", "constant_folding.py"),
+    ),
     Known("fold_shares_returned_constant", _FOLDERS, shares_returned_constant, in_contract=False),
     Known("fold_freezes_random", _FOLDERS, lambda e: e.ir == "fx" and _freezes_random(e), in_contract=False),
     Known("export_fold_written_buffer", _EXPORT, _written_buffer, in_contract=False),

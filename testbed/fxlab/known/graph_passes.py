@@ -11,7 +11,10 @@ from fxlab.known.records import Evidence, Known
 
 _CSE, _FUSE, _REINPLACE, _SPLIT = ("torch-cse",), ("torch-fuse",), ("torch-reinplace",), ("torch-split-module",)
 # The folders end with dead-code elimination, and `split_const_subgraphs` is built on `split_module`.
-_DCE = ("torch-dce", "torch-export-fold", "torch-export-fold-constrained", "torch-inductor-fold", "torch-split-const")
+_DCE = (
+    "torch-dce", "torch-export-fold", "torch-export-fold-constrained", "torch-export-fold-unpatched",
+    "torch-inductor-fold", "torch-split-const",
+)  # fmt: skip
 _SPLITTERS = (*_SPLIT, "torch-split-const")
 _BATCH_NORMS = ("batch_norm", "BatchNorm1d", "BatchNorm2d")
 _SCATTERS = ("select_scatter", "slice_scatter")

@@ -2,10 +2,14 @@
 
 import re
 
+import torch
+
+from fxlab.known.facts import Ran, storage
 from fxlab.known.folding import shares_returned_constant
 from fxlab.known.records import Evidence, Known
 
-_TRACE = ("torch-jit-trace",)
+_OUTPLACE = ("torch-jit-trace-outplace",)
+_TRACE = ("torch-jit-trace", *_OUTPLACE)
 
 
 def _bool_fill(e: Evidence) -> bool:
@@ -29,6 +33,47 @@ def _promoting_identity(e: Evidence) -> bool:
     )
 
 
+def _wrong_dtype(e: Evidence) -> bool:
+    return e.says("has dtype") or (
+        e.shows("raises") and bool(re.search("dtype|type|bool", e.mismatch.traceback[-300:]))
+    )
+
+
+def _promotes_write(e: Evidence) -> bool:
+    arithmetic = [ran for ran in e.facts.writes if ran.step.op in ("add_", "sub_", "mul_", "div_")]
+    pairs = [ran.operands for ran in arithmetic if len(ran.operands) == 2]
+    return _wrong_dtype(e) and any(torch.result_type(target, source) != target.dtype for target, source in pairs)
+
+
+def _copy_gives_source(e: Evidence) -> bool:
+    copies = [ran.operands for ran in e.facts.writes if ran.step.op == "copy_"]
+    converts = any(target.dtype != source.dtype for target, source in copies)
+    return (converts and (_wrong_dtype(e) or e.wrong_result)) or (bool(copies) and e.shows("sharing"))
+
+
+def _missing_overload(e: Evidence) -> bool:
+    """Item assignment calls `fill_` with a tensor."""
+    return e.raised("an op for aten::normal ", "Argument types: Tensor, float") or e.raised(
+        "an op for aten::full_like ", "Argument types: Tensor, Tensor"
+    )
+
+
+def _loses_input_write(e: Evidence) -> bool:
+    outside = {storage(value) for value in (e.facts.inputs | e.facts.weights).values()}
+    return (e.wrong_result or e.says("no longer shares memory")) and bool(outside & e.facts.written_storages - {None})
+
+
+def _loses_view_write(e: Evidence) -> bool:
+    """Two tensors hold the memory that is written. Item assignment makes the second itself."""
+
+    def has_view(ran: Ran) -> bool:
+        target = e.facts.values[ran.step.writes or 0]
+        return any(x is not target and storage(x) == storage(target) for x in e.facts.values.values())
+
+    shows = e.wrong_result or e.says("no longer shares memory")
+    return shows and any(ran.step.op == "setitem" or has_view(ran) for ran in e.facts.writes)
+
+
 KNOWN = (
     Known("trace_bool_fill", _TRACE, _bool_fill),
     Known("trace_shares_returned_constant", _TRACE, shares_returned_constant, in_contract=False),
@@ -40,13 +85,25 @@ KNOWN = (
             e.raised(r"uses\(\).empty\(\) INTERNAL ASSERT") and bool(set(e.program.outputs) & set(e.facts.weights))
         ),
     ),
-    Known("trace_freezes_keyword_only", _TRACE),
-    Known("trace_shifts_positional_only_names", _TRACE),
+    Known(
+        "trace_freezes_keyword_only",
+        _TRACE,
+        lambda e: e.says(
+            r"^as function\([^)]*\*, .*(expected at most \d+ argument|missing value for argument 'option')"
+        ),
+    ),
+    Known(
+        "trace_shifts_positional_only_names",
+        _TRACE,
+        lambda e: e.says(r"^as function\([^)]*/, [^)]*option=None\), by keyword, .*Declaration: .*Tensor option"),
+    ),
     Known("trace_rejects_variadic_keywords", _TRACE, in_contract=False),
     Known("trace_shared_module_scope", _TRACE, in_contract=False),
-    Known("trace_outplace_promotes_dtype", _TRACE),
-    Known("trace_outplace_loses_view_write", _TRACE, in_contract=False),
-    Known("trace_outplace_missing_overload", _TRACE),
+    Known("trace_outplace_promotes_dtype", _OUTPLACE, _promotes_write),
+    Known("trace_outplace_copy_gives_source", _OUTPLACE, _copy_gives_source),
+    Known("trace_outplace_loses_input_write", _OUTPLACE, _loses_input_write, in_contract=False),
+    Known("trace_outplace_loses_view_write", _OUTPLACE, _loses_view_write, in_contract=False),
+    Known("trace_outplace_missing_overload", _OUTPLACE, _missing_overload),
     Known("trace_drops_unused_draw", _TRACE, lambda e: e.wrong_result and e.facts.has_unused_draw, in_contract=False),
     Known("trace_drops_promoting_identity", _TRACE, _promoting_identity),
     Known("trace_drops_write_through_dropout", _TRACE, _write_through_dropout),

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from fxgen.generation import Focus
+from fxgen.ops import TABLE
 from fxlab.errors import first_line
 from fxlab.subjects import ours, torch_folding, torch_passes
 from fxlab.subjects.subject import Subject
@@ -30,7 +31,10 @@ _IN_PLACE_CANDIDATES = Focus(
     symbolic=0.05,
 )
 _EFFECTS = Focus(idioms={"view_write": 3, "state": 2, "shared_layer": 4, "data": 0.3}, symbolic=0.1)
+# A fake kernel mostly goes wrong in its strides, given an operand that isn't contiguous.
+_LAYOUTS = Focus(("t", "transpose", "permute"), symbolic=0.3, strength=0.3)
 _SYMBOLIC = Focus(symbolic=0.8)
+_WRITES = Focus(tuple(name for name, rule in TABLE.items() if rule.family == "write"), {"data": 0.2}, strength=0.5)
 
 
 def _missing(requirement: str) -> str | None:
@@ -67,12 +71,14 @@ def _table() -> dict[str, Subject]:
     folder = partial(_entry, focus=_CONSTANTS)
     propagator = partial(_entry, irs=_STATIC_IRS, role="propagator")
     inserter = partial(_entry, role="inserter", focus=_CHECKS)
+    jit = partial(_entry, irs=(), needs="torch.jit._trace:trace", role="tracer", refusals=NotImplementedError)
     aten_irs = ("export", "aten", "core", "fx")
     return {
         "fxlab-fold": folder(ours.fold, _EVERY_IR),
         "fxlab-split": folder(ours.split, _EVERY_IR),
         "torch-export-fold": folder(torch_folding.export_constant_fold, aten_irs, export_fold),
         "torch-export-fold-constrained": folder(torch_folding.constrained_constant_fold, aten_irs, export_fold),
+        "torch-export-fold-unpatched": folder(torch_folding.unpatched_constant_fold, aten_irs, export_fold),
         "torch-constant-graph": folder(torch_folding.constant_graph, aten_irs, export_fold),
         "torch-inductor-fold": folder(
             torch_folding.inductor_constant_fold, aten_irs, "torch._inductor.constant_folding:constant_fold"
@@ -87,19 +93,20 @@ def _table() -> dict[str, Subject]:
             focus=Focus(("mul", "add", "zeros", "ones", "full", "zeros_like"), {"weights_only": 3, "state": 3}, (0, 1)),
         ),
         "fxlab-shapes-real": propagator(partial(ours.shapes, mode="real")),
-        "fxlab-shapes-fake": propagator(partial(ours.shapes, mode="fake")),
+        "fxlab-shapes-fake": propagator(partial(ours.shapes, mode="fake"), focus=_LAYOUTS),
         "fxlab-shapes-symbolic": propagator(partial(ours.shapes, mode="symbolic"), focus=_SYMBOLIC),
         "torch-shapes-real": propagator(torch_passes.shape_prop, needs=shape_prop),
-        "torch-shapes-fake": propagator(torch_passes.fake_shape_prop, needs=shape_prop),
+        "torch-shapes-fake": propagator(torch_passes.fake_shape_prop, needs=shape_prop, focus=_LAYOUTS),
         "torch-shapes-symbolic": propagator(torch_passes.symbolic_shape_prop, needs=shape_prop, focus=_SYMBOLIC),
         "fxlab-asserts": inserter(ours.asserts, ("aten", "export", "core", "dynamo")),
         "torch-asserts": inserter(torch_passes.deferred_asserts, "aten", asserts),
         "torch-export-asserts": inserter(torch_passes.as_captured, ("export", "core"), asserts),
+        "torch-strict-export-asserts": inserter(torch_passes.as_captured, torch_passes.strict_export, asserts),
         "torch-dynamo-asserts": inserter(torch_passes.as_captured, "dynamo", asserts),
         "fxlab-trace": _entry(ours.trace, (), role="tracer"),
-        "torch-jit-trace": _entry(
-            torch_passes.jit_trace, (), "torch.jit._trace:trace", "tracer", refusals=NotImplementedError
-        ),
+        "fxlab-trace-outplace": _entry(ours.outplace_trace, (), role="tracer", focus=_WRITES),
+        "torch-jit-trace": jit(torch_passes.jit_trace),
+        "torch-jit-trace-outplace": jit(torch_passes.outplace_jit_trace, focus=_WRITES),
         "fxlab-tracker": _entry(ours.tracker, (), role="tracker", focus=_MODULES),
         "torch-tracker": _entry(
             torch_passes.module_tracker, (), "torch.utils.module_tracker:ModuleTracker", "tracker", _MODULES

@@ -23,6 +23,7 @@ DEFAULT_SUBJECTS = (
 BUILTIN_SUBJECTS = (
     *DEFAULT_SUBJECTS,
     "torch-cse", "torch-reinplace", "torch-split-module", "torch-dce", "torch-fuse", "torch-uniform-fold",
+    "torch-export-fold-unpatched", "torch-strict-export-asserts", "fxlab-trace-outplace", "torch-jit-trace-outplace",
     "aot_eager", "inductor",
 )  # fmt: skip
 

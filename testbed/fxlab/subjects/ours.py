@@ -32,10 +32,16 @@ def asserts(gm: torch.fx.GraphModule) -> None:
     insert_runtime_asserts(gm, getattr(gm, "shape_env", None))
 
 
-def trace(net: torch.nn.Module, args: Any, kwargs: Any) -> Any:
+def trace(net: Any, args: Any, kwargs: Any) -> Any:
     from fxlab import tracing
 
     return tracing.trace(net, args, kwargs)
+
+
+def outplace_trace(net: Any, args: Any, kwargs: Any) -> Any:
+    from fxlab import tracing
+
+    return tracing.trace(net, args, kwargs, force_outplace=True)
 
 
 def tracker() -> Any:

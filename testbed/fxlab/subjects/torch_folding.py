@@ -23,6 +23,14 @@ def export_constant_fold(gm: torch.fx.GraphModule) -> None:
     with_quantization_ops(constant_fold, gm)
 
 
+def unpatched_constant_fold(gm: torch.fx.GraphModule) -> None:
+    """Export's folder as a user meets it, with no stand-in."""
+    import torch.ao.quantization.fx._decomposed  # noqa: F401
+    from torch._export.passes.constant_folding import constant_fold
+
+    constant_fold(gm)
+
+
 def constrained_constant_fold(gm: torch.fx.GraphModule) -> None:
     """Folds every other node, and insists that the rest stay."""
     from torch._export.passes.constant_folding import constant_fold

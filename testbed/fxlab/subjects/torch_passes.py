@@ -31,17 +31,21 @@ def deferred_asserts(gm: torch.fx.GraphModule) -> None:
         insert_deferred_runtime_asserts(gm, shape_env, "fxlab")
 
 
+def strict_export(net: torch.nn.Module, args: Any, kwargs: Any) -> Any:
+    return torch.export.export(net, args, kwargs, strict=True)
+
+
 def as_captured(gm: torch.fx.GraphModule) -> None:
     """Export and dynamo have inserted their asserts already."""
 
 
-def jit_trace(net: torch.nn.Module, args: Any, kwargs: Any) -> Any:
+def jit_trace(net: Any, args: Any, kwargs: Any, outplace: bool = False) -> Any:
     from torch.jit._trace import trace
 
     named = {f"x{index}": value for index, value in enumerate(args)} | kwargs
     example = {"example_kwarg_inputs": named} if kwargs else {"example_inputs": args}
     try:
-        return trace(net, **example, strict=False, check_trace=False)
+        return trace(net, **example, strict=False, check_trace=False, _force_outplace=outplace)
     except RuntimeError as error:
         # It says plainly when it meets a container or a torch.cond that it doesn't take.
         if "Tracer cannot infer type of" in str(error) or "cannot be understood by the tracer" in str(error):
@@ -49,6 +53,10 @@ def jit_trace(net: torch.nn.Module, args: Any, kwargs: Any) -> Any:
         if "a dynamo-optimized function. This is not supported" in str(error):
             raise NotImplementedError("torch.cond") from error
         raise
+
+
+def outplace_jit_trace(net: Any, args: Any, kwargs: Any) -> Any:
+    return jit_trace(net, args, kwargs, outplace=True)
 
 
 def module_tracker() -> Any:

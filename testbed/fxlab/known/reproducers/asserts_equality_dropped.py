@@ -1,4 +1,4 @@
-"""When a check equates an `item()` with a constant, dynamo puts the constant in its place and drops the check."""
+"""When checks leave an `item()` one value, strict export puts that value in its place and drops the check."""
 
 import torch
 from torch import nn

@@ -1,4 +1,4 @@
-"""With `_force_outplace`, `fill_` with a tensor becomes an overload of `full_like` that doesn't exist."""
+"""With `_force_outplace`, `normal_`, and `fill_` with a tensor, become overloads that don't exist."""
 
 import torch
 from torch.jit._trace import trace

@@ -1,4 +1,4 @@
-"""`torch.jit.trace` fails an internal assertion when a `forward` without inputs returns a parameter."""
+"""`torch.jit.trace` fails an internal assertion when `forward` returns a parameter or buffer and nothing else."""
 
 import torch
 from torch import nn
