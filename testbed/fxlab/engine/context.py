@@ -13,7 +13,7 @@ from torch._dynamo.exc import RestartAnalysis
 from fxgen import Inputs, Program
 from fxgen.calls import Call
 from fxgen.running import plain_cond
-from fxlab.capture.routes import IR, flat
+from fxlab.capture.routes import IR, captures_without_checks, flat
 from fxlab.engine.outcome import CAPTURE, FAILED, PASSED, SKIPPED, Outcome, Stop
 from fxlab.engine.plan import Plan
 from fxlab.engine.schedule import Scheduled, input_maker, schedule
@@ -118,7 +118,9 @@ class Trial:
         except Exception as error:
             mismatch = from_exception("exception", "capture raises", error)
             # Export and dynamo run PyTorch's assert inserter while they capture.
-            in_subject = self.plan.subject._passes == (as_captured,) and "runtime_assert.py" in mismatch.traceback
+            in_subject = self.plan.subject._passes == (as_captured,) and (
+                "runtime_assert.py" in mismatch.traceback or captures_without_checks(self.program, self.ir, self.device)
+            )
             if in_subject:
                 raise Stop(FAILED, mismatch=mismatch) from error
             raise Stop(CAPTURE, f"capture raises {gist(error)}") from error
