@@ -22,6 +22,11 @@ def _float_bound(e: Evidence) -> bool:
     return any(re.search(r"\$\d+ [<>]= -?\d\.\d[,)]", step.code) for step in _missed(e))
 
 
+def _float_bound_raises(e: Evidence) -> bool:
+    bounds = any(re.search(r"\$\d+ [<>]=? -?\d\.\d[,)]", step.code) for step in e.program.steps if step.condition)
+    return bounds and e.raised(r"Unknown symbol zuf\d+ created by constraints solver")
+
+
 def _pinned(e: Evidence) -> bool:
     """The checks leave one value for a number whose check was missed."""
     conditions, example = [step.condition for step in e.program.steps if step.condition], dict(e.program.bindings)
@@ -40,6 +45,7 @@ def _true_division(e: Evidence) -> bool:
 
 KNOWN = (
     Known("asserts_float_bound_dropped", _ALL, _float_bound),
+    Known("asserts_float_bound_breaks_export", (*_EXPORT, *_STRICT), _float_bound_raises),
     Known("asserts_true_division", _ALL, _true_division),
     Known("asserts_equality_dropped", _STRICT, _pinned),
     Known(
