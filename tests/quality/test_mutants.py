@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from benchmarks.power.catalogue import MUTANTS
+from tests.quality.test_more_mutants import WITNESSES as MORE_WITNESSES
 from tests.quality.witness import Witness, assert_only_the_faulty_pass_is_wrong, floats, ints, judge
 
 X, Y, CUBE = floats(2, 3), floats(2, 3).cos(), floats(3, 3, 3)
@@ -128,7 +129,7 @@ WITNESSES = {
 OPEN = {mutant.name: mutant for mutant in MUTANTS if not mutant.held_out}
 
 
-@pytest.mark.parametrize("name", OPEN)
+@pytest.mark.parametrize("name", WITNESSES)
 def test_only_the_faulty_pass_is_wrong(name):
     assert_only_the_faulty_pass_is_wrong(OPEN[name], WITNESSES[name])
 
@@ -169,9 +170,13 @@ def test_twins_leave_hazards_alone(name, program):
     assert judge(OPEN[name].twin, program, OPEN[name].ir) == (False, set())
 
 
+def test_every_open_pass_has_a_witness():
+    assert set(OPEN) == {*WITNESSES, *MORE_WITNESSES}
+
+
 def test_the_catalogue_is_balanced():
-    assert len({mutant.name for mutant in MUTANTS}) == len(MUTANTS) == 60
-    assert set(Counter(mutant.category for mutant in MUTANTS).values()) == {6}
-    assert [mutant.held_out for mutant in MUTANTS] == [False, False, True] * 20
+    assert len({mutant.name for mutant in MUTANTS}) == len(MUTANTS) == 80
+    assert set(Counter(mutant.category for mutant in MUTANTS).values()) == {8}
+    assert [mutant.held_out for mutant in MUTANTS] == [False, False, False, True] * 20
     assert {mutant.ir for mutant in MUTANTS} == {"export", "core", "aten", "fx"}
     assert sum(mutant.changes_rounding for mutant in MUTANTS) >= 10
