@@ -5,10 +5,13 @@
 Times are CPU seconds. The comparison with hypothesis-torch is made if that package is installed.
 """
 
+import multiprocessing
 import os
 import tempfile
 import time
 import warnings
+from contextlib import ExitStack
+from functools import partial
 from importlib.util import find_spec
 
 import torch
@@ -20,13 +23,13 @@ import fxlab
 from benchmarks.power.catalogue import MUTANTS
 from fxgen.running import plain_cond
 
-EXAMPLES, ROUNDS = 400, 3
+EXAMPLES, ROUNDS = 500, 5
 CHECKED = {"export": "fold_negated_operand", "aten": "flatten_nested_cats", "fx": "collapse_idempotent_activations"}
 
 
-def distinct_a_second(strategy, run, round_):
-    """`run` builds and runs one example, and gives what tells it from the others."""
-    seen = set()
+def distinct_a_second(strategy, run, identify, round_):
+    """`run` builds and runs one example. `identify` tells it from the others, off the clock."""
+    seen, off_clock = set(), []
 
     @seed(round_)
     @settings(
@@ -38,44 +41,60 @@ def distinct_a_second(strategy, run, round_):
     )
     @given(strategy)
     def each(example):
-        seen.add(run(example))
+        run(example)
+        start = time.process_time()
+        seen.add(identify(example))
+        off_clock.append(time.process_time() - start)
 
     start = time.process_time()
     each()
-    return len(seen) / (time.process_time() - start)
+    return len(seen) / (time.process_time() - start - sum(off_clock))
 
 
 def run_program(program):
     args, kwargs = program.example()
     with plain_cond():
         program.module()(*args, **kwargs)
-    return program
 
 
-def run_network(network):
-    network(torch.ones(2, 4))
-    return repr(network)
+def fxgen_contender():
+    return fxgen.programs(10, 10), run_program, hash
 
 
-def generators():
-    yield "fxgen", fxgen.programs(10, 10), run_program
+def hypothesis_torch_contender(linear_layers):
+    import hypothesis_torch
+
+    # An activation follows each linear layer.
+    activations = hypothesis_torch.same_shape_activation_strategy()
+    networks = hypothesis_torch.linear_network_strategy(
+        (2, 4), (2, 3), activations, st.integers(1, 8), linear_layers - 1, torch.device("cpu")
+    )
+    return networks, lambda network: network(torch.ones(2, 4)), repr
+
+
+def rate(contender, round_):
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore")
+    return distinct_a_second(*contender(), round_)
+
+
+def compare_generators():
+    """Each gets a process of its own: once imported, hypothesis-torch has torch seeded again for every example."""
+    contenders = {"fxgen": fxgen_contender}
     if find_spec("hypothesis_torch"):
-        import hypothesis_torch
-
-        # Five linear layers and five activations.
-        activations = hypothesis_torch.same_shape_activation_strategy()
-        networks = hypothesis_torch.linear_network_strategy(
-            (2, 4), (2, 3), activations, st.integers(1, 8), 4, torch.device("cpu")
-        )
-        yield "hypothesis-torch", networks, run_network
+        contenders |= {f"hypothesis-torch, {n} linear layers": partial(hypothesis_torch_contender, n) for n in (5, 10)}
+    os.environ["HYPOTHESIS_NO_PLUGINS"] = "1"
+    with ExitStack() as stack:
+        pools = {name: stack.enter_context(multiprocessing.get_context("spawn").Pool(1)) for name in contenders}
+        for round_ in range(ROUNDS):
+            rates = [f"{name}: {pools[name].apply(rate, (each, round_)):.0f}" for name, each in contenders.items()]
+            print("distinct programs a second:", "; ".join(rates))
 
 
 def main():
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
-    for round_ in range(ROUNDS):
-        rates = {name: distinct_a_second(strategy, run, round_) for name, strategy, run in generators()}
-        print("distinct programs a second:", ", ".join(f"{name} {rate:.0f}" for name, rate in rates.items()))
+    compare_generators()
     twins = {mutant.name: mutant.twin for mutant in MUTANTS}
     with tempfile.TemporaryDirectory() as os.environ["FXLAB_DIR"]:
         for ir, name in CHECKED.items():

@@ -10,13 +10,16 @@ from __future__ import annotations
 import ast
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
 from fxgen import dtypes as dt
 from fxgen import sizes
 from fxgen.calls import CONTROL_SHAPES, DOMAINS
 from fxgen.contents import LAYOUTS
+from fxgen.dice import weighted
 from fxgen.program import WEIGHT_KINDS, Leaf, Program, Step, Type
 from fxgen.sizes import Shape, Size, is_static
 
@@ -25,7 +28,9 @@ T = TypeVar("T")
 MAX_RANK = 5
 SIMPLEST = "SIMPLEST"  # as a hinted choice: take the first option
 ANY_OPERAND = -1  # as a hinted operand: no preference
+_NO_HINT = Step("")
 _UNKNOWN_SIZE = 3  # stands in for a data-dependent size when judging how large a tensor is
+_SEEDS = range(1000)
 _FREE_FILLS = ("normal", "ties", "zeros", "ones", "uniform")
 _AWKWARD_NAMES = (
     "weight", "bias", "_frozen_param0", "_tensor_constant0", "_param_constant0", "_folded_0", "0", "add", "x0",
@@ -64,6 +69,23 @@ class Settings:
     data_dependent: bool = True
     max_elements: int = 4096
 
+    @cached_property
+    def families(self) -> dict[str, list[str]]:
+        families: dict[str, list[str]] = {}
+        for name, rule in self.rules.items():
+            families.setdefault(rule.family, []).append(name)
+        return families
+
+    @cached_property
+    def draws(self) -> dict[str, tuple[list[str], list[float]]]:
+        """For each family, the operators that are drawn at random and their cumulative weights."""
+        drawn = {family: [name for name in names if self.rules[name].weight] for family, names in self.families.items()}
+        return {
+            family: (names, list(accumulate(self.rules[name].weight for name in names)))
+            for family, names in drawn.items()
+            if names
+        }
+
     def allows(self, program: Program) -> bool:
         """Whether the program has only operators and features that are switched on. Imported steps always are."""
         ours = [step for step in program.steps if "#" not in step.op]
@@ -100,6 +122,13 @@ class Value:
         return f"${self.id}"
 
 
+@lru_cache(maxsize=1024)
+def _dtype_odds(among: tuple[str, ...], allowed: tuple[str, ...], favourite: str) -> tuple[list[str], list[float]]:
+    names = [dtype for dtype in among if dtype in allowed] or list(among[:1])
+    boosted = {"float32": 72, "": 0}.get(favourite, 150)
+    return names, list(accumulate(boosted if dtype == favourite else dt.WEIGHTS[dtype] for dtype in names))
+
+
 class Builder:
     def __init__(self, settings: Settings, rng: random.Random, bindings: Mapping[str, Any], training: bool) -> None:
         self.settings, self.rng, self.training = settings, rng, training
@@ -110,15 +139,17 @@ class Builder:
         self.values: dict[int, Value] = {}
         self.pool: list[Value] = []  # free to use as operands, the most recent last
         self.abandoned: set[int] = set()
+        self.split: set[int] = set()  # storages of which one call has made several views
         self.next_id = 0
         self.scope = ""
         # The mix that fresh leaves are drawn from.
-        self.dtype_weights = dict(dt.WEIGHTS)
+        self.favourite_dtype = ""
         self.size_pool: list[Size] = [2, 3, 4]
         self.odd_layouts = 0.15
         self.leaf_kind: str | None = None
         self.scalars: Sequence[Any] = ()  # extra scalars worth trying
-        self._hint = Step("")
+        self._hint = _NO_HINT
+        self._wanted: dict[str, str] = {}
         self._operands: list[int] = []
         self._choices: dict[str, str] = {}
         self._rule: Rule | None = None
@@ -127,30 +158,41 @@ class Builder:
 
     def apply(self, name: str, *operands: Value | None, **choices: Any) -> list[Value]:
         """Applies an operator, with these operands and choices wherever they fit. Gives its results."""
+        if not (operands or choices):
+            return self._run(name, _NO_HINT)
         ids = tuple(operand.id if operand else ANY_OPERAND for operand in operands)
         return self.replay(Step(name, operands=ids, choices=tuple((k, repr(v)) for k, v in choices.items())))
 
     def replay(self, hint: Step) -> list[Value]:
-        if hint.op not in self.settings.rules or len(self.steps) >= self.settings.max_ops:
+        return self._run(hint.op, hint)
+
+    @property
+    def full(self) -> bool:
+        return len(self.steps) >= self.settings.max_ops
+
+    def _run(self, name: str, hint: Step) -> list[Value]:
+        if name not in self.settings.rules or self.full:
             raise Misfit
-        self._rule, self._hint, self._operands, self._choices = self.settings.rules[hint.op], hint, [], {}
+        self._rule, self._hint, self._operands, self._choices = self.settings.rules[name], hint, [], {}
+        self._wanted = dict(hint.choices)
         saved = dict(self.minimums), list(self.pool)
         try:
             self._rule.build(self)
         except Misfit:
             self.minimums, self.pool = saved
             raise
-        return [self.values[value] for value in self.steps[-1].ids]
+        return [self.values[value] for value, _ in self.steps[-1].results]
 
     def choose(self, name: str, options: Sequence[T], any_literal: bool = False) -> T:
         """One of the options, which list the simplest first. With `any_literal`, a hint needn't be among them."""
         if not options:
             raise Misfit
-        wanted = next((text for key, text in self._hint.choices if key == name), None)
-        matches = [option for option in options if wanted in (SIMPLEST, repr(option))] if wanted else None
-        if wanted and any_literal and not matches:
-            matches = [ast.literal_eval(wanted)]
-        chosen = matches[0] if matches else self.rng.choice(options)
+        if wanted := self._wanted.get(name):
+            for option in options:
+                if wanted in (spelled := repr(option), SIMPLEST):
+                    self._choices[name] = spelled
+                    return option
+        chosen = ast.literal_eval(wanted) if wanted and any_literal else self.rng.choice(options)
         self._choices[name] = repr(chosen)
         return chosen
 
@@ -166,6 +208,8 @@ class Builder:
 
     def require(self, size: Size, least: int) -> None:
         """Narrows the admitted sizes so that `size >= least`. Sizes only grow with their symbols."""
+        if is_static(size) and size >= least:
+            return
         names = sizes.symbols_in(size)
         while sizes.substitute(size, {name: self.minimums.get(name, 0) for name in names}) < least:
             raisable = [name for name in names if name[0] == "s" and self.minimums.get(name, 0) < self.bindings[name]]
@@ -214,14 +258,14 @@ class Builder:
         def usable(value: Value) -> bool:
             return (data_sized or not value.data_sized) and fits(value)
 
-        hinted = self.values.get(self._hinted())
+        hinted = self.values.get(identifier := self._hinted())
         if hinted is not None and self.is_free(hinted) and usable(hinted):
             return self._take(hinted)
-        refit = self._hinted() in self.leaves
+        refit = identifier in self.leaves
         if make is None or (not refit and self.rng.random() < reuse):
-            candidates = [value for value in reversed(self.pool) if usable(value)]
-            if candidates:
-                return self._take(candidates[0] if self.rng.random() < 0.6 else self.rng.choice(candidates))
+            candidates = filter(usable, reversed(self.pool))
+            if latest := next(candidates, None):
+                return self._take(latest if self.rng.random() < 0.6 else self.rng.choice([latest, *candidates]))
         for _ in range(8 if make else 0):
             if make and fits(value := make()):
                 return self._take(value)
@@ -239,9 +283,11 @@ class Builder:
         fixed = tuple(static)
 
         def fits(x: Value) -> Any:
-            if x.scalar or x.dtype not in dtypes or not low <= x.rank <= high:
+            if x.scalar or x.dtype not in dtypes or not low <= len(x.shape) <= high:
                 return False
-            return all(is_static(x.shape[d]) and x.shape[d] > 0 for d in fixed) and (where is None or where(x))
+            if fixed and not all(is_static(x.shape[d]) and x.shape[d] > 0 for d in fixed):
+                return False
+            return where is None or where(x)
 
         def make() -> Value:
             old = self.leaves.get(self._hinted())
@@ -322,8 +368,7 @@ class Builder:
         return self.rng.choice(self.size_pool)
 
     def dtype(self, among: Sequence[str]) -> str:
-        allowed = [dtype for dtype in among if dtype in self.settings.dtypes] or list(among[:1])
-        return self.rng.choices(allowed, [self.dtype_weights[dtype] for dtype in allowed])[0]
+        return weighted(self.rng, *_dtype_odds(tuple(among), self.settings.dtypes, self.favourite_dtype))
 
     def _name(self) -> str:
         return self.rng.choice(_AWKWARD_NAMES) if self.rng.random() < 0.12 else ""
@@ -332,12 +377,13 @@ class Builder:
         self, shape: Shape, dtype: str, weight: float, fill: str | int = "normal", kind: str | None = None
     ) -> Value:
         rng, old = self.rng, self.leaves.get(self._hinted())
-        if any(map(sizes.depends_on_data, shape)) or self._elements(shape) > self.settings.max_elements:
+        static = all(map(is_static, shape))
+        if (not static and any(map(sizes.depends_on_data, shape))) or self._too_large(shape):
             raise Misfit
         if kind is None:
             kind = old.kind if old and old.kind != "layer" else self.leaf_kind
-            kind = kind or (rng.choices(WEIGHT_KINDS, (5, 3, 2))[0] if rng.random() < weight else "input")
-        if not all(map(is_static, shape)):
+            kind = kind or (weighted(rng, WEIGHT_KINDS, (5, 8, 10)) if rng.random() < weight else "input")
+        if not static:
             kind = "input"
         if kind == "parameter" and dtype not in dt.FLOATS:
             kind = "buffer"
@@ -347,7 +393,7 @@ class Builder:
         layout = rng.choice(LAYOUTS[1:] + LAYOUTS[1:2] if kind == "input" else LAYOUTS[1:2]) if odd else LAYOUTS[0]
         name, keyword = ("", rng.random() < 0.07) if kind == "input" else (self._name(), False)
         return self.add_leaf(
-            Leaf(self.new_id(), kind, Type(shape, dtype), rng.randrange(1000), fill, layout, name, keyword)
+            Leaf(self.new_id(), kind, Type(shape, dtype), rng.choice(_SEEDS), fill, layout, name, keyword)
         )
 
     def add_leaf(self, leaf: Leaf) -> Value:
@@ -361,16 +407,21 @@ class Builder:
 
     # Results
 
-    def _elements(self, shape: Shape) -> int:
+    def _too_large(self, shape: Shape) -> bool:
         count = 1
         for size in shape:
-            count *= max(self.example(size), 1)
-        return count
+            count *= (size if type(size) is int else self.example(size)) or 1
+        return count > self.settings.max_elements or len(shape) > MAX_RANK
 
     def abandon(self, values: Sequence[Value]) -> None:
         """Makes dead code of the step that gave these."""
         self.abandoned.update(value.id for value in values)
         self.pool = [value for value in self.pool if value not in values]
+
+    def undo(self) -> None:
+        """Takes back the last step, which wrote to nothing."""
+        for value in self.steps.pop().ids:
+            self.pool.remove(self.values.pop(value))
 
     def result_id(self) -> int:
         """The id that the step's first result will get."""
@@ -388,28 +439,32 @@ class Builder:
     ) -> None:
         """Ends a rule. Unless told, a result is contiguous when it is no view and every operand is contiguous."""
         assert self._rule is not None
-        types = tuple(t if t.shape is None else Type(tuple(map(sizes.normal, t.shape)), t.dtype) for t in types)
-        if any(
-            t.shape and (len(t.shape) > MAX_RANK or self._elements(t.shape) > self.settings.max_elements) for t in types
-        ):
+        grad, constant, dense = False, True, True
+        for operand in map(self.values.__getitem__, self._operands):
+            grad, constant, dense = grad or operand.grad, constant and operand.constant, dense and operand.contiguous
+        # Autograd refuses to use such views once their base has been written to with a gradient.
+        if writes and writes.base in self.split and (grad or self.values[writes.base].grad):
             raise Misfit
-        operands = [self.values[value] for value in self._operands]
-        ids = (self._hint.ids + [self.new_id() for _ in types[len(self._hint.results) :]])[: len(types)]
+        kinds = [kind if not kind.shape else Type(tuple(map(sizes.normal, kind.shape)), kind.dtype) for kind in types]
+        for kind in kinds:
+            if kind.shape and self._too_large(kind.shape):
+                raise Misfit
         if contiguous is None:
-            contiguous = view_of is None and all(operand.contiguous for operand in operands)
-        for value, kind in zip(ids, types):
-            self.values[value] = result = Value(value, kind.shape or (), kind.dtype, view_of.base if view_of else value)
-            result.scalar, result.expr, result.contiguous = kind.shape is None, kind.expr, contiguous
-            result.writable = writable and (view_of is None or view_of.writable)
-            result.grad = any(operand.grad for operand in operands)
-            result.constant = all(operand.constant for operand in operands)
-            result.data_sized = any(map(sizes.depends_on_data, result.shape))
+            contiguous = view_of is None and dense
+        writable = writable and (view_of is None or view_of.writable)
+        hinted, results = self._hint.results, []
+        for position, kind in enumerate(kinds):
+            value, shape = hinted[position][0] if position < len(hinted) else self.new_id(), kind.shape or ()
+            base, data_sized = view_of.base if view_of else value, any(map(sizes.depends_on_data, shape))
+            facts = writable, contiguous, grad, constant, data_sized
+            self.values[value] = result = Value(value, shape, kind.dtype, base, kind.shape is None, kind.expr, *facts)
             self.pool.append(result)
-        step = Step(self._rule.name, code, tuple(zip(ids, types)), tuple(self._operands), tuple(self._choices.items()))
+            results.append((value, kind))
+        record = tuple(results), tuple(self._operands), tuple(self._choices.items())
         scope = self._hint.scope if self._hint.code else self.scope
-        self.steps.append(replace(step, scope=scope, writes=writes.base if writes else None, condition=condition))
+        self.steps.append(Step(self._rule.name, code, *record, scope, writes.base if writes else None, condition))
         if writes:
-            self._note_write(writes, any(operand.grad for operand in operands))
+            self._note_write(writes, grad)
 
     def _note_write(self, target: Value, grad: bool) -> None:
         for value in self.values.values():

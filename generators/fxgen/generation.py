@@ -6,12 +6,13 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any
 
 from fxgen import dtypes as dt
 from fxgen.builder import Builder, Misfit, Settings, Value
+from fxgen.dice import Dice, weighted
 from fxgen.idioms import IDIOMS, chain_ops
 from fxgen.ops.spelling import OMIT
 from fxgen.program import Program
@@ -42,6 +43,12 @@ class Focus:
 NO_FOCUS = Focus()
 
 
+@lru_cache(maxsize=64)
+def _chain_odds(chains: tuple[str, ...], named: frozenset[str]) -> list[float]:
+    shares = [[bool(chain_ops(step) & named) for step in chain.split(";")] for chain in chains]
+    return list(accumulate(0.02 + (sum(hits) / len(hits)) ** 4 for hits in shares))
+
+
 class Generator:
     """Extends a builder with moves: single operators and idioms."""
 
@@ -51,12 +58,12 @@ class Generator:
         self.focused = [name for name in focus.ops if name in rules]
         if self.focused and rng.random() < 0.5:
             self.focused = rng.sample(self.focused, min(len(self.focused), rng.randint(1, 4)))
-        self.names = [name for name, rule in rules.items() if rule.weight]
+        families = list(builder.settings.draws)
         if rng.random() < 0.6:
-            families = list(dict.fromkeys(rules[name].family for name in self.names))
             chosen = {"arithmetic", "custom", *rng.sample(families, min(len(families), rng.randint(2, 7)))}
-            self.names = [name for name in self.names if rules[name].family in chosen]
-        self.weights = list(accumulate(rules[name].weight for name in self.names))
+            families = [family for family in families if family in chosen]
+        self.families = [builder.settings.draws[family] for family in families]
+        self.weights = list(accumulate(weights[-1] for _, weights in self.families))
         idioms = {name: idiom for name, idiom in IDIOMS.items() if getattr(builder.settings, idiom.needs, True)}
         self.idioms = [idiom.run for idiom in idioms.values()]
         # Idioms get a swarm too: a program that leans on one or two combines them, as bugs about effects need.
@@ -71,7 +78,7 @@ class Generator:
     def op(self) -> str:
         if self.focused and self.rng.random() < self.focus.strength:
             return self.rng.choice(self.focused)
-        return self.rng.choices(self.names, cum_weights=self.weights)[0]
+        return weighted(self.rng, *weighted(self.rng, self.families, self.weights))
 
     def among(self, names: Sequence[str]) -> str:
         allowed = [name for name in names if name in self.builder.settings.rules]
@@ -81,21 +88,19 @@ class Generator:
         return self.rng.choice(favoured if favoured and self.rng.random() < 0.85 else allowed)
 
     def family(self, family: str) -> list[str]:
-        return [name for name, rule in self.builder.settings.rules.items() if rule.family == family]
+        return self.builder.settings.families.get(family, [])
 
     def relative(self, name: str) -> str:
         rule = self.builder.settings.rules.get(name)
         return self.among(self.family(rule.family)) if rule else self.op()
 
-    def chain(self, chains: Sequence[str]) -> str:
+    def chain(self, chains: tuple[str, ...]) -> str:
         if not self.focused:
             return self.rng.choice(chains)
-        named = self.focus.main_ops
-        shares = [[bool(chain_ops(step) & named) for step in chain.split(";")] for chain in chains]
-        return self.rng.choices(chains, [0.02 + (sum(hits) / len(hits)) ** 4 for hits in shares])[0]
+        return weighted(self.rng, chains, _chain_odds(chains, self.focus.main_ops))
 
     def single(self, *operands: Value) -> list[Value]:
-        for _ in range(8):
+        for _ in range(0 if self.builder.full else 8):
             try:
                 return self.builder.apply(self.op(), *operands)
             except Misfit:
@@ -118,7 +123,7 @@ class Generator:
         if self.rng.random() < 0.5:
             self.attempt(self.single)
         else:
-            idiom = self.rng.choices(self.idioms, cum_weights=self.idiom_weights)[0]
+            idiom = weighted(self.rng, self.idioms, self.idiom_weights)
             self.attempt(lambda: idiom(self))
 
 
@@ -131,14 +136,13 @@ def _start(settings: Settings, rng: random.Random, focus: Focus) -> Builder:
         values[rng.randrange(3)] = rng.choice([1, 1, 0])
     b = Builder(settings, rng, dict(zip(INPUT_SYMBOLS, values)), rng.random() < 0.25)
     # Few distinct sizes, so that operands meet and a confused dimension can go unnoticed by shape.
-    b.size_pool = rng.choice([[2, 3, 4], [2, 3, 4], [2, 3, 4, 1], [3], [2, 4], [2, 3, 1, 5, 6], [2, 3, 4, 1, 3, 0]])
+    b.size_pool = rng.choice(
+        [[2, 3, 4], [2, 3, 4], [2, 3, 4, 1], [3], [2, 4], [2, 3, 1, 5, 6], [2, 3, 4, 1, 3, 0], [4, 6, 8, 2]]
+    )
     if settings.symbolic and rng.random() < focus.symbolic:
         s0, s1, s2 = map(symbol, INPUT_SYMBOLS)
         b.size_pool = [*b.size_pool[:2], s0, s0, s1, rng.choice([s1, s2, normal(2 * s0), normal(s0 + s1)])]
-    if rng.random() < 0.4:
-        b.dtype_weights[rng.choices(dt.ALL[1:], [dt.WEIGHTS[dtype] for dtype in dt.ALL[1:]])[0]] = 150
-    else:
-        b.dtype_weights["float32"] *= 3
+    b.favourite_dtype = b.dtype(dt.ALL[1:]) if rng.random() < 0.4 else "float32"
     b.odd_layouts = rng.choice([0.05, 0.1, 0.6])
     return b
 
@@ -167,7 +171,8 @@ def assemble(b: Builder, outputs: Iterable[int], container: str, imports: Iterab
     used = {value for step in b.steps for value in step.reads} | set(outputs)
     leaves = [leaf for leaf in b.leaves.values() if leaf.id in used]
     symbols = {name for leaf in leaves for size in leaf.type.shape or () for name in symbols_in(size)}
-    symbols |= {f"u{leaf.id}" for leaf in leaves} | {n for step in b.steps for n in symbols_named_in(step.condition)}
+    symbols |= {f"u{leaf.id}" for leaf in leaves if leaf.fill == "control"}
+    symbols.update(symbols_named_in(" ".join([step.condition for step in b.steps])))
     needed = [line for step in b.steps for line in b.settings.rules[step.op].imports]
     return Program(
         tuple(leaves),
@@ -203,16 +208,19 @@ def _outputs(b: Builder, rng: random.Random) -> list[int]:
 
 def generate(settings: Settings, seed: int, moves: Iterable[int], focus: Focus = NO_FOCUS) -> Program:
     """The program for a seed and one integer a move. Dropping a move leaves the others much as they were."""
-    rng = random.Random(seed)
+    rng = Dice(seed)
     b = _start(settings, rng, focus)
     generator = Generator(b, focus)
     for move in moves:
+        if b.full:
+            break
         rng.seed(move << 32 | seed)
         generator.move()
     rng.seed(seed + 1)
     for _ in range(50 * settings.min_ops):
-        if len(b.steps) < settings.min_ops:
-            generator.move()
+        if len(b.steps) >= settings.min_ops:
+            break
+        generator.move()
     if len(b.steps) < settings.min_ops:
         raise ValueError(f"can't build a program from the operators {', '.join(settings.rules)}: none of them fits")
     program = assemble(b, _outputs(b, rng), rng.choice(_CONTAINERS))

@@ -54,7 +54,9 @@ CHAINS = (
 _SIZE_CHAINS = (CHAINS[-1], "size; size_arithmetic 1; check 2; sized_constructor|scale_by_size 2")
 _DATA_CHAINS = (
     "item; sized_constructor|scale_by_size 1", "item; check 1; sized_constructor|scale_by_size 1",
-    "item; check 1; check 1; scale_by_size 1", "item; size_arithmetic 1; check 2; sized_constructor 2", "item; check 1",
+    "item; check 1; check 1; scale_by_size 1", "item; check 1; check 1; check 1; sized_constructor|scale_by_size 1",
+    "item; item; check 1; check 2; check 1; scale_by_size 2",
+    "item; size_arithmetic 1; check 2; sized_constructor 2", "item; check 1",
     "item; item; check 1 2; scale_by_size 2", "size; item; check 2 1; scale_by_size 2",
     "nonzero controlled=True; size 1; check 2", "nonzero controlled=True; size 1; check 2; scale_by_size 2",
     "nonzero; sum|add|cat 1", "nonzero", "masked_select", "masked_select; mul|sum|relu 1",
@@ -139,6 +141,19 @@ def _compose(g: Generator) -> None:
         step = g.builder.steps[-1]
 
 
+def _feed(g: Generator) -> None:
+    """An operator, with another put in before one of its operands: a pair that needn't meet by luck."""
+    b = g.builder
+    user = _fresh_step(g)
+    tensors = [value for value in map(b.value, user.operands) if b.is_free(value) and not value.scalar]
+    if not tensors or user.writes is not None:
+        return
+    operand = g.rng.choice([tensors[0], *tensors])
+    b.undo()
+    fed = _first(g.single(operand))
+    b.replay(replace(_near(g, user), operands=tuple(fed.id if v == operand.id else v for v in user.operands)))
+
+
 def _combine(g: Generator, x: Value, y: Value) -> None:
     g.builder.apply(g.among(["add", "mul", "sub", "div", "cat", "maximum", "matmul"]), x, y, with_scalar=False)
 
@@ -211,6 +226,9 @@ def _state(g: Generator) -> None:
 def draws(g: Generator) -> None:
     """Two random operators. The second shows whether the first was dropped, merged or moved, even if it is unused."""
     first = g.builder.apply(g.among(g.family("random")))
+    if g.rng.random() < 0.25:
+        repeat(g, g.builder.steps[-1])
+        return
     if dead := g.rng.random() < 0.4:
         g.builder.abandon(first)
     second = g.builder.apply(g.among(g.family("random")), *g.builder.pool[:1])
@@ -255,6 +273,7 @@ IDIOMS = {
     "chain": Idiom(lambda g: _run_chain(g, g.chain(CHAINS)), 6),
     "repeat": Idiom(repeat, 2),
     "compose": Idiom(_compose, 3),
+    "feed": Idiom(_feed, 3),
     "diamond": Idiom(_diamond, 1.2),
     "siblings": Idiom(_siblings, 1.2),
     "weights_only": Idiom(_weights_only, 1.5),

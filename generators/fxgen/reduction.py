@@ -54,6 +54,10 @@ def _fewer_steps(program: Program) -> Iterator[Program]:
             yield with_leaves(cut, lambda leaf: replace(leaf, layout=layout) if leaf.id in step.ids else None)  # noqa: B023
 
 
+def _fixed_sizes(program: Program) -> Iterator[Program]:
+    yield with_leaves(program, lambda leaf: resized(leaf, lambda size: substitute(size, dict(program.bindings))))
+
+
 def _plainer(program: Program) -> Iterator[Program]:
     unscoped = tuple(replace(step, scope="") for step in program.steps)
     bindings = dict(program.bindings)
@@ -102,7 +106,7 @@ def reduce(program: Program, settings: Settings, fails: Callable[[Program], bool
         return None
 
     # Plainer programs capture faster, and may in turn let more steps go.
-    for candidates in (_fewer_steps, _plainer, _fewer_steps, _simpler_choices):
+    for candidates in (_fixed_sizes, _fewer_steps, _plainer, _fewer_steps, _simpler_choices):
         while smaller := improve(candidates(program)):
             program = smaller
     return program

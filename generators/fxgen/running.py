@@ -46,6 +46,8 @@ def _namespace(program: Program, device: str) -> dict[str, Any]:
 
 
 def instantiate(program: Program, device: str) -> torch.nn.Module:
+    if all(leaf.kind != "layer" for leaf in program.leaves):
+        return _namespace(program, device)["Net"]()
     # Layer constructors draw from the global generator before their weights are overwritten.
     state = torch.get_rng_state()
     try:

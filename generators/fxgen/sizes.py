@@ -1,5 +1,6 @@
 """Sizes: plain integers, or sympy expressions over input symbols (s0, ...) and data-dependent ones (u7, ...)."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
@@ -25,7 +26,7 @@ def is_static(size: Size) -> bool:
 
 def normal(size: Size) -> Size:
     """One spelling for equal sizes, so that `==` decides."""
-    return size if is_static(size) else _expanded(size)
+    return size if type(size) is int else _expanded(size)
 
 
 @lru_cache(maxsize=4096)
@@ -44,14 +45,16 @@ def symbols_named_in(text: str) -> list[str]:
 
 
 def depends_on_data(size: Size) -> bool:
-    return any(name[0] == "u" for name in symbols_in(size))
+    return type(size) is not int and any(name[0] == "u" for name in symbols_in(size))
 
 
 def product(shape: Iterable[Size]) -> Size:
-    result: Size = 1
-    for size in shape:
-        result = result * size
-    return normal(result)
+    return _product(tuple(shape))
+
+
+@lru_cache(maxsize=4096)
+def _product(shape: Shape) -> Size:
+    return normal(math.prod(shape))
 
 
 @lru_cache(maxsize=4096)

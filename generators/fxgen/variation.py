@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from fxgen import dtypes as dt
-from fxgen.builder import ANY_OPERAND, Builder, Misfit, Settings, Value
+from fxgen.builder import ANY_OPERAND, MAX_RANK, Builder, Misfit, Settings, Value
 from fxgen.contents import LAYOUTS
 from fxgen.generation import NO_FOCUS, Focus, Generator, assemble, seal, unused
 from fxgen.idioms import draws, repeat, write_to
@@ -127,6 +127,20 @@ class _Edit:
         names = [name for name, _ in self.step.choices for _ in range(1 if name in spelling else 4)]
         dropped = self.rng.sample(names, min(len(names), self.rng.choice([1, 1, 2])))
         return self.change_step(choices=tuple(item for item in self.step.choices if item[0] not in dropped))
+
+    def redraw_pair(self) -> Program:
+        """A new choice in this step and in one next to it: a rewrite of two operators may need both."""
+        self.program = self.redraw_choice()
+        linked = [
+            position
+            for position, step in enumerate(self.program.steps)
+            if {*step.ids} & {*self.step.operands} or {*step.operands} & {*self.step.ids}
+        ]
+        if not linked:
+            return self.program
+        self.position = self.rng.choice(linked)
+        self.step = self.program.steps[self.position]
+        return self.redraw_choice()
 
     def swap_operator(self) -> Program:
         rules, stem = self.settings.rules, self.step.op.partition("#")[0]
@@ -277,6 +291,7 @@ _EDITS = {
     _Edit.second_user: 3, _Edit.splice: 4, _Edit.write: 8, _Edit.view_flat: 1, _Edit.duplicate: 2, _Edit.share: 1.5,
     _Edit.grow: 2, _Edit.retype: 5, _Edit.resize: 4, _Edit.rerank: 3, _Edit.relayout: 2, _Edit.rekind: 1.5,
     _Edit.switch_mode: 0.7, _Edit.trim: 4, _Edit.rebind: 1.5, _Edit.add_draws: 1, _Edit.seal_outputs: 1.5,
+    _Edit.redraw_pair: 4,
 }  # fmt: skip
 
 
@@ -338,6 +353,26 @@ def side_by_side(programs: Sequence[Program], settings: Settings, rng: random.Ra
             parts = {name: getattr(joined, name) + getattr(other, name) for name in ("leaves", "steps", "outputs")}
             joined = replace(joined, bindings=other.bindings + joined.bindings, **parts)
     return joined if joined is programs[0] else rebuild(joined, settings, rng, keep_new=False)
+
+
+def symbolised(program: Program, settings: Settings, rng: random.Random) -> Program:
+    """The program with one or two of its inputs' sizes made symbolic, at the values that they had."""
+    inputs = [leaf for leaf in program._inputs() if leaf.fill != "control"]
+    fixed = sorted({size for leaf in inputs for size in leaf.type.shape or () if is_static(size) and size > 1})
+    free = [name for name in INPUT_SYMBOLS if name not in dict(program.bindings)]
+    if not (fixed and settings.symbolic):
+        return program
+    names = dict(zip(rng.sample(fixed, min(len(fixed), rng.choice([1, 1, 2]))), free))
+    # Sometimes only in the leading dimension, as a batch size is: the same size elsewhere is then a coincidence.
+    reach = rng.choice([1, MAX_RANK, MAX_RANK])
+
+    def change(leaf: Leaf) -> Leaf | None:
+        shape = [symbol(names[n]) if n in names and d < reach else n for d, n in enumerate(leaf.type.shape or ())]
+        return replace(leaf, type=Type(tuple(shape), leaf.type.dtype)) if leaf.kind == "input" else None
+
+    bindings = (*program.bindings, *((name, size) for size, name in names.items()))
+    changed = rebuild(with_leaves(replace(program, bindings=bindings), change), settings, rng)
+    return changed if len(changed) >= settings.min_ops else program
 
 
 def vary(program: Program, settings: Settings, rng: random.Random, focus: Focus = NO_FOCUS) -> Program:

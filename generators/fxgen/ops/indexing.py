@@ -23,12 +23,22 @@ _SLICES = {
     (None, None, 2): (0, lambda n: floor_div(n + 1, 2)),
     (1, None, 2): (1, lambda n: floor_div(n, 2)),
 }
+_STARTS, _STOPS, _STEPS = (
+    (None, 1, 0, 2, -1, -2, 1, -3, -100),
+    (None, -1, None, 1, 2, 3, -2, 5, 100),
+    (None, 2, None, 3),
+)
 
 
 def slicing(b: Builder, x: Value, dim: int) -> tuple[tuple[int | None, ...], Size]:
     size = x.shape[dim]
     if is_static(size):
-        bounds = b.choose("bounds", [*_SLICES, (0, 100, None), (0, size, None)])
+        if b.choose("usual", [True, False]):
+            bounds = b.choose("bounds", [*_SLICES, (0, 100, None), (0, size, None)])
+        else:
+            start, step = b.choose("start", _STARTS), b.choose("step", _STEPS)
+            stops = [stop for stop in _STOPS if range(size)[start:stop]]
+            bounds = start, b.choose("stop", [*stops * 3, *_STOPS]), step
         return bounds, len(range(size)[slice(*bounds)])
     bounds = b.choose("bounds", [bounds for bounds, (least, _) in _SLICES.items() if least <= b.example(size)])
     b.require(size, _SLICES[bounds][0])
@@ -72,8 +82,8 @@ def _select(b: Builder, name: str) -> None:
 @rules("narrow", "slicing", "slice")
 def _narrow(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
-    dim, start, length = b.dim(x), b.choose("start", [0, 1]), b.choose("length", [1, 2])
-    b.require(x.shape[dim], start + length)
+    dim, start, length = b.dim(x), b.choose("start", [0, 1, 0, 1, 2, -2]), b.choose("length", [1, 2])
+    b.require(x.shape[dim], start + length if start >= 0 else -start)
     b.emit(call(b, name, x, dim, start, length), Type(with_dim(x.shape, dim, length), x.dtype), view_of=x)
 
 
@@ -175,9 +185,11 @@ def _triangle(b: Builder, name: str) -> None:
 @rules("pad", "rearranging", "constant_pad_nd", weight=2)
 def _pad(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
-    amounts = b.choose("amounts", [(1, 1), (0, 0), (0, 1), (2, 0), (-1, 0), (1, -1)])
+    amounts = b.choose("amounts", [(1, 1), (0, 0), (0, 1), (2, 0), (-1, 0), (1, -1), (1, 1), (2, 2)])
     if x.rank > 1:
-        amounts += b.choose("more", [(), amounts, (1, 0), amounts])  # type: ignore[assignment]
+        amounts += b.choose("more", [(), amounts, (1, 0), amounts, (0, 0), (1, 1)])  # type: ignore[assignment]
+    if x.rank > 2 and len(amounts) == 4:
+        amounts += b.choose("third", [(), (), (), (0, 0), (1, 1)])  # type: ignore[assignment]
     edges = x.dtype in dt.WIDE and x.rank - len(amounts) // 2 in (1, 2) and min(amounts) >= 0
     mode = b.choose("mode", [OMIT] * 4 + ["reflect", "replicate"] * edges)
     value = scalar(b, x.dtype) if mode is OMIT and b.choose("valued", [False, True]) else OMIT

@@ -6,7 +6,7 @@ from fxgen import dtypes as dt
 from fxgen.builder import Builder, Misfit, Value
 from fxgen.ops.spelling import OMIT, given, keywords, like, rules
 from fxgen.program import Type
-from fxgen.sizes import Shape, floor_div, product
+from fxgen.sizes import Shape, Size, floor_div, is_static, product
 
 
 def _image(b: Builder, name: str, dtypes: tuple[str, ...] = dt.FLOATS) -> Value:
@@ -16,11 +16,25 @@ def _image(b: Builder, name: str, dtypes: tuple[str, ...] = dt.FLOATS) -> Value:
     return x
 
 
-def _slide(b: Builder, x: Value, extent: int, stride: int, padding: int) -> Shape:
-    """The spatial sizes that a sliding window leaves."""
-    for size in x.shape[2:]:
-        b.require(size + 2 * padding, extent)
-    return tuple(floor_div(size + 2 * padding - extent, stride) + 1 for size in x.shape[2:])
+def _windows(x: Value, kernel: Any, stride: Any, padding: Any, dilation: Any) -> list[tuple[Size, int, int, int]]:
+    """For each spatial dimension: its size, the window's extent, the stride and the padding."""
+    count = x.rank - 2
+    options = (kernel, stride, given(padding, 0), given(dilation, 1))
+    each = zip(x.shape[2:], *(option if isinstance(option, tuple) else (option,) * count for option in options))
+    return [(size, spacing * (width - 1) + 1, step, margin) for size, width, step, margin, spacing in each]
+
+
+def _slide(b: Builder, size: Size, extent: int, stride: int, padding: int, ceil: bool = False) -> Size:
+    """The size that a sliding window leaves."""
+    b.require(size + 2 * padding, extent)
+    count = floor_div(size + 2 * padding - extent + (stride - 1) * ceil, stride) + 1
+    # A last window that would start in the padding is dropped.
+    return count - 1 if ceil and (count - 1) * stride >= size + padding else count
+
+
+def _uneven(x: Value, *pairs: tuple[int, int]) -> list[Any]:
+    """Options that differ between height and width."""
+    return list(pairs) if x.rank == 4 else []
 
 
 def _run_layer(b: Builder, constructor: str, x: Value, shape: Shape, **facts: Any) -> None:
@@ -32,24 +46,28 @@ def _convolution(b: Builder, name: str) -> None:
     channels, transposed = x.shape[1], "ranspose" in name
     groups = b.choose("groups", [OMIT] * 4 + [n for n in (2, channels) if channels % n == 0])
     out = b.choose("out", [n for n in (2, 3, channels, 4, 1) if n % given(groups, 1) == 0])
-    kernel, stride = b.choose("kernel", [1, 2, 3, 2]), b.choose("stride", [OMIT, OMIT, OMIT, 2])
-    padding, dilation = b.choose("padding", [OMIT, 1, OMIT]), b.choose("dilation", [OMIT] * 5 + [2])
-    extent, step, margin = given(dilation, 1) * (kernel - 1) + 1, given(stride, 1), given(padding, 0)
+    kernel = b.choose("kernel", [1, 2, 3, 2, 1, *_uneven(x, (1, 2))])
+    stride = b.choose("stride", [OMIT] * 5 + [2, 2, *_uneven(x, (2, 1))])
+    named = ["same"] * (stride is OMIT and not transposed)
+    padding = b.choose("padding", [OMIT, 1, OMIT, 1, OMIT, OMIT, *_uneven(x, (0, 1)), *named])
+    dilation = b.choose("dilation", [OMIT] * 5 + [2])
+    windows = _windows(x, kernel, given(stride, 1), padding, dilation)
     if transposed:
-        space = tuple((size - 1) * step - 2 * margin + extent for size in x.shape[2:])
+        space = tuple((size - 1) * step - 2 * margin + extent for size, extent, step, margin in windows)
         for size in space:
             b.require(size, 1)
     else:
-        space = _slide(b, x, extent, step, margin)
+        space = x.shape[2:] if padding == "same" else tuple(_slide(b, *window) for window in windows)
     shape, biased = (x.shape[0], out, *space), b.choose("bias", [True, True, False])
     options = keywords(stride=stride, padding=padding, dilation=dilation, groups=groups)
     if name[0] == "C":
-        mode = b.choose("padding_mode", [OMIT] * 3 + ["replicate"] * (margin and not transposed))
+        mode = b.choose("padding_mode", [OMIT] * 3 + ["replicate"] * (padding is not OMIT and not transposed))
         options += keywords(bias=OMIT if biased else False, padding_mode=mode)
         _run_layer(b, f"{name}({channels}, {out}, {kernel}{options})", x, shape, contiguous=False)
         return
     first, second = (channels, out) if transposed else (out, channels)
-    weight = b.shaped((first, second // given(groups, 1), *[kernel] * len(space)), x.dtype, 0.9, 0.3)
+    widths = kernel if isinstance(kernel, tuple) else (kernel,) * len(space)
+    weight = b.shaped((first, second // given(groups, 1), *widths), x.dtype, 0.9, 0.3)
     bias = f", {b.shaped((out,), x.dtype, 0.9, 0.1)}" if biased else ""
     b.emit(f"F.{name}({x}, {weight}{bias}{options})", Type(shape, x.dtype), contiguous=False)
 
@@ -63,11 +81,17 @@ rules("conv_transpose1d conv_transpose2d ConvTranspose2d Conv3d", "convolution",
 @rules("max_pool1d max_pool2d avg_pool1d avg_pool2d MaxPool2d AvgPool2d", "pooling", "max_pool2d_with_indices")
 def _pool(b: Builder, name: str) -> None:
     x = _image(b, name, dt.WIDE)
-    kernel, stride = b.choose("kernel", [2, 1, 3]), b.choose("stride", [OMIT, 1, 2])
-    padding = b.choose("padding", [OMIT, OMIT] + [1] * (kernel > 1))
-    shape = x.shape[:2] + _slide(b, x, kernel, given(stride, kernel), given(padding, 0))
-    counted = b.choose("count_include_pad", [OMIT, False]) if name.lower().startswith("avg") else OMIT
-    options = f"{kernel}{keywords(stride=stride, padding=padding, count_include_pad=counted)}"
+    kernel, stride = b.choose("kernel", [2, 1, 3, 2, *_uneven(x, (2, 3))]), b.choose("stride", [OMIT, 1, 2])
+    padding, averages = b.choose("padding", [OMIT, OMIT] + [1] * (kernel != 1)), name.lower().startswith("avg")
+    ceil = b.choose("ceil_mode", [OMIT] * 3 + [True] * all(map(is_static, x.shape[2:])))
+    dilation = OMIT if averages or padding == 1 else b.choose("dilation", [OMIT] * 4 + [2])
+    windows = _windows(x, kernel, given(stride, kernel), padding, dilation)
+    shape = x.shape[:2] + tuple(_slide(b, *window, ceil is True) for window in windows)
+    options = f"{kernel}{keywords(stride=stride, padding=padding, dilation=dilation, ceil_mode=ceil)}"
+    if averages:
+        options += keywords(count_include_pad=b.choose("count_include_pad", [OMIT, False]))
+    if averages and x.rank == 4:
+        options += keywords(divisor_override=b.choose("divisor_override", [OMIT] * 4 + [3]))
     if name[0].isupper():
         _run_layer(b, f"{name}({options})", x, shape, contiguous=False)
     else:
@@ -76,7 +100,7 @@ def _pool(b: Builder, name: str) -> None:
 
 @rules("adaptive_avg_pool1d adaptive_avg_pool2d adaptive_max_pool2d", "pooling", weight=0.6)
 def _adaptive_pool(b: Builder, name: str) -> None:
-    x, size = _image(b, name, dt.WIDE), b.choose("size", [1, 2])
+    x, size = _image(b, name, dt.WIDE), b.choose("size", [1, 2, 1, 3])
     b.emit(f"F.{name}({x}, {size})", Type(x.shape[:2] + (size,) * (x.rank - 2), x.dtype), contiguous=False)
 
 
@@ -84,7 +108,12 @@ def _adaptive_pool(b: Builder, name: str) -> None:
 def _interpolate(b: Builder, name: str) -> None:
     x, mode = _image(b, "2d", dt.WIDE), b.choose("mode", [OMIT, "bilinear"])
     shape = x.shape[:2] + tuple(2 * size for size in x.shape[2:])
-    b.emit(f"F.interpolate({x}, scale_factor=2{keywords(mode=mode)})", Type(shape, x.dtype), contiguous=False)
+    corners = OMIT if mode is OMIT else b.choose("align_corners", [OMIT, True])
+    b.emit(
+        f"F.interpolate({x}, scale_factor=2{keywords(mode=mode, align_corners=corners)})",
+        Type(shape, x.dtype),
+        contiguous=False,
+    )
 
 
 def _eps(b: Builder) -> Any:

@@ -11,7 +11,7 @@ from fxgen.program import Type
 from fxgen.sizes import broadcast
 
 INF = float("inf")
-SCALARS = (2, 1, 0, 1.0, 0.0, -1, 2.0, 0.5, 3, -0.0, -2, 1.5, 1, 0, -1.0, 0.1, 4, -0.5, 7)
+SCALARS = (2, 1, 0, 1.0, 0.0, -1, 2.0, 0.5, 3, -0.0, -2, 1.5, 1, 0, -1.0, 0.1, 4, -0.5, 7, -3, 10)
 
 
 def scalar(
@@ -127,10 +127,15 @@ def _second(b: Builder, x: Value, dtypes: Sequence[str], held: str | None = None
     return scalar(b, held) if b.choose("with_scalar", [True, False]) else b.partner(x, dtypes)
 
 
+def _either_order(b: Builder, x: Value, y: Any) -> tuple[Value, Any]:
+    """Else the latest value would nearly always be on the left, and what is broadcast on the right."""
+    return (y, x) if isinstance(y, Value) and b.choose("swapped", [False, False, False, True]) else (x, y)
+
+
 def _arithmetic(name: str, b: Builder) -> None:
     dtypes = dt.NUMBERS if name == "sub" else dt.ALL
     x = b.tensor(dtypes)
-    y = _second(b, x, dtypes)
+    x, y = _either_order(b, x, _second(b, x, dtypes))
     dtype, alpha = promoted(x, y), OMIT
     if name != "mul" and dtype != "bool":
         alpha = b.choose("alpha", [OMIT] * 7 + [2, 1] + [-1] * (dtype != "uint8") + [0.5] * (dtype in dt.FLOATS))
@@ -194,7 +199,7 @@ def _shift(b: Builder, name: str) -> None:
 
 
 def _tensor_pair(name: str, dtypes: Sequence[str], result: Callable[[str], str], b: Builder) -> None:
-    y = b.partner(x := b.tensor(dtypes), dtypes)
+    x, y = _either_order(b, x := b.tensor(dtypes), b.partner(x, dtypes))
     b.emit(call(b, name, x, y), Type(broadcast_all(x, y), result(promoted(x, y))))
 
 
@@ -283,7 +288,8 @@ _QUANTIZED_IMPORT = ("import torch.ao.quantization.fx._decomposed",)
 def _per_tensor(b: Builder, name: str) -> None:
     x = b.tensor(("float32",) if name[0] == "q" else ("int8",))
     scale, zero_point = b.choose("scale", [0.1, 0.5, 0.02]), b.choose("zero_point", [0, 3, -10])
-    code = f"{_QUANTIZED}.{name}.default({x}, {scale}, {zero_point}, -128, 127, torch.int8)"
+    low, high = b.choose("limits", [(-128, 127)] * 3 + [(-127, 127), (-16, 15)])
+    code = f"{_QUANTIZED}.{name}.default({x}, {scale}, {zero_point}, {low}, {high}, torch.int8)"
     b.emit(code, like(x, "int8" if name[0] == "q" else "float32"))
 
 

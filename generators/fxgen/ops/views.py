@@ -67,9 +67,10 @@ def _reshape_as(b: Builder, name: str) -> None:
 @rules("flatten", "reshape", "view", weight=2)
 def _flatten(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
-    start = b.choose("start_dim", [OMIT, *range(x.rank)])
-    end = b.choose("end_dim", [OMIT, OMIT, *range(given(start, 0), x.rank)])
-    first, last = given(start, 0), given(end, x.rank - 1) + 1
+    start = b.choose("start_dim", [OMIT, *range(x.rank), *range(-x.rank, 0)])
+    first = given(start, 0) % x.rank
+    end = b.choose("end_dim", [OMIT, OMIT, *range(first, x.rank), *range(first - x.rank, 0)])
+    last = given(end, -1) % x.rank + 1
     shape = (*x.shape[:first], product(x.shape[first:last]), *x.shape[last:])
     _view(b, call(b, name, x, start_dim=start, end_dim=end), x, shape, True)
 
@@ -94,8 +95,8 @@ def _unsqueeze(b: Builder, name: str) -> None:
 def _squeeze(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
     units = [dim for dim, size in enumerate(x.shape) if size == 1]
-    dim = b.choose("dim", [*units * 3, OMIT, *range(-x.rank, x.rank)])
-    dims = range(x.rank) if dim is OMIT else [dim % x.rank]
+    dim = b.choose("dim", [*units * 3, OMIT, *range(-x.rank, x.rank), *[(0, -1)] * (x.rank > 1)])
+    dims = range(x.rank) if dim is OMIT else [d % x.rank for d in (dim if isinstance(dim, tuple) else [dim])]
     for d in dims:
         if not is_static(x.shape[d]):
             b.require(x.shape[d], 2)
@@ -206,7 +207,11 @@ def _joinable(b: Builder, x: Value, dim: int | None) -> Value:
         return y.shape if dim is None else with_dim(y.shape, dim)
 
     def make() -> Value:
-        shape = x.shape if dim is None else with_dim(x.shape, dim, b.rng.choice([x.shape[dim], b.size(), b.size()]))
+        shape = (
+            x.shape
+            if dim is None
+            else with_dim(x.shape, dim, b.rng.choice([x.shape[dim], b.size(), b.size()] * 3 + [0, 1]))
+        )
         return b.fresh(shape, x.dtype if b.rng.random() < 0.85 else b.dtype(b.settings.dtypes), 0.3)
 
     return b.pick(lambda y: not y.scalar and y.rank == x.rank and rest(y) == rest(x), make, 0.6)
@@ -218,6 +223,8 @@ def _cat(b: Builder, name: str) -> None:
     dim = b.choose("dim", [OMIT, *range(x.rank), *range(-x.rank, 0)])
     along = given(dim, 0)
     parts = [x] + [_joinable(b, x, along) for _ in range(b.choose("others", [1, 1, 1, 2, 0]))]
+    if b.choose("reflected", [False, False, True]):
+        parts.reverse()
     shape = with_dim(x.shape, along, sum(part.shape[along] for part in parts))
     b.emit(call(b, name, parts, forms="torch", dim=dim), Type(shape, promoted(*parts)))
 
@@ -246,5 +253,6 @@ def _split(b: Builder, name: str) -> None:
         raise Misfit
     shapes = [with_dim(x.shape, dim, *[length] * (name != "unbind")) for length in lengths]
     code = call(b, name, x, *[argument] * (name != "unbind"), dim=dim)
+    b.split.add(x.base)
     # Autograd forbids writing to one of several views that a single call made.
     b.emit(code, *(Type(shape, x.dtype) for shape in shapes), view_of=x, writable=not x.grad)
