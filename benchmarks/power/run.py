@@ -44,6 +44,7 @@ def measure(task):
         "seconds": round(time.process_time() - start, 1),
         "tried": result.tried,
         "fired": result.fired,
+        "sketched": result.sketched,
         "findings": len(result.findings),
         "kind": first and first.kind,
         "operators": first and first.operators,
@@ -88,7 +89,8 @@ def main(
         for row in pool.imap_unordered(measure, tasks):
             rows.append(row)
             print(
-                "{side:6} {name:38} {seconds:5} s  fired {fired}/{tried}  {kind} {operators}".format(**row), flush=True
+                "{side:6} {name:38} {seconds:5} s  fired {fired}/{tried}+{sketched}  {kind} {operators}".format(**row),
+                flush=True,
             )
             if out:
                 run = {"format_version": FORMAT_VERSION, "seed": seed, "budget": budget, "versions": versions()}

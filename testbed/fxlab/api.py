@@ -17,6 +17,7 @@ from fxlab.engine import devices
 from fxlab.engine.campaign import Campaign
 from fxlab.engine.executors import executor
 from fxlab.engine.job import Job, seconds
+from fxlab.engine.plan import plans
 from fxlab.engine.results import Finding, Result
 from fxlab.engine.store import Store
 from fxlab.errors import Counterexample, NeverFired, UsageError
@@ -30,20 +31,24 @@ from fxlab.subjects.loading import as_subject
 
 # The effort for each of a Hypothesis profile's max_examples: its default of 100 gives a minute.
 _PROGRAMS_AN_EXAMPLE, _SECONDS_AN_EXAMPLE = 10, 0.6
-_PROGRAMS_AFTER_A_FINDING = 15
+_PROGRAMS_AFTER_A_FINDING = 6
+_FX_FACTOR = 8  # those programs are as cheap as the sketches that the other IRs get besides
 _ADVICE = (
     "Check the IR (ir=), show it an example that it rewrites (around=), add its operators "
     "(programs=fxgen.programs(extra_ops=[...])), or give it longer (budget=)."
 )
 
 
-def _effort(budget: float | str | None) -> dict[str, Any]:
+def _effort(job: Job, budget: float | str | None) -> dict[str, Any]:
+    (plan,) = plans(job)
+    factor = _FX_FACTOR if set(plan.irs) == {"fx"} and not plan.subject._builtin else 1
+    effort = {"after_finding": _PROGRAMS_AFTER_A_FINDING * factor}
     if budget is not None:
-        return {"seconds": seconds(budget)}
+        return effort | {"seconds": seconds(budget)}
     profile = hypothesis.settings()
     # A derandomized profile must give the same verdict on a slow machine, so the clock has no say.
     clock = {} if profile.derandomize else {"seconds": _SECONDS_AN_EXAMPLE * profile.max_examples}
-    return {"programs": _PROGRAMS_AN_EXAMPLE * profile.max_examples, **clock}
+    return effort | clock | {"programs": _PROGRAMS_AN_EXAMPLE * factor * profile.max_examples}
 
 
 def _default_seed() -> int:
@@ -82,9 +87,7 @@ def check_pass(
     seed = _default_seed() if seed is None else seed
     job = Job((subject,), ir, str(device), as_names(allow), as_names(also), around, programs, seed)
     store = Store(Path(os.environ.get("FXLAB_DIR", ".fxlab")).absolute())
-    campaign = Campaign(
-        job, after_finding=_PROGRAMS_AFTER_A_FINDING, earlier=store.stored_findings(), **_effort(budget)
-    )
+    campaign = Campaign(job, earlier=store.stored_findings(), **_effort(job, budget))
     (result,) = campaign.results
     if result.unavailable:
         raise UsageError(f"{result.subject} can't run here: {result.unavailable}")

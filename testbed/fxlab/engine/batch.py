@@ -5,34 +5,29 @@ import platform
 import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 import torch
 
-from fxgen import Program, storage
+from fxgen import storage
 from fxgen.calls import Call
-from fxgen.reduction import reduce
 from fxgen.rendering import classes
 from fxlab import timing
-from fxlab.capture.routes import flat
+from fxlab.capture.routes import flat, is_symbolic
 from fxlab.engine.containment import FATAL, contained
 from fxlab.engine.context import Request
 from fxlab.engine.job import Job
-from fxlab.engine.outcome import CAPTURE, FAILED, SKIPPED, Outcome
-from fxlab.engine.plan import Plan, ir_name, plans
+from fxlab.engine.outcome import CAPTURE, FAILED, PASSED, SKIPPED, Outcome
+from fxlab.engine.plan import SKETCH, Plan, ir_name, plans
 from fxlab.engine.real_models import real_models
 from fxlab.engine.reproducer import reproducer
 from fxlab.engine.results import Finding, Result, cause_of, same_cause
 from fxlab.engine.sandbox import Sandbox
+from fxlab.engine.scouting import Scout
 from fxlab.engine.search import Search
+from fxlab.engine.shrinking import shrunk
 from fxlab.errors import UsageError
-
-_SHRINK_SECONDS = 25.0
-_HANG_WHILE_SHRINKING = 2.0  # seconds; the result is confirmed with the full limit
-# One bug shows as any of these, by the program that it meets.
-_WRONG_RESULT = ("values", "structure", "error", "sizes", "state", "randomness")
 
 
 @dataclass
@@ -46,6 +41,9 @@ class Lane:
     fixed: int = 0  # how many of them it has tried
     repeats: Counter[str] = field(default_factory=Counter)
     skips: Counter[str] = field(default_factory=Counter)
+
+    def __post_init__(self) -> None:
+        self.scout = Scout(Search(f"{self.search.seed}/sketches from {self.search.count}", static=True))
 
 
 def versions() -> dict[str, str]:
@@ -91,38 +89,6 @@ def _finding(plan: Plan, request: Request, outcome: Outcome) -> Finding:
     )  # fmt: skip
 
 
-def _alike(first: Outcome, second: Outcome) -> bool:
-    if second.status != FAILED or not (first.mismatch and second.mismatch):
-        return False
-    if first.mismatch.kind in _WRONG_RESULT and second.mismatch.kind in _WRONG_RESULT:
-        return True
-    same_origin = first.mismatch.origin == second.mismatch.origin or first.mismatch.kind == "checks"
-    return first.mismatch.kind == second.mismatch.kind and same_origin
-
-
-def shrunk(plan: Plan, sandbox: Sandbox, request: Request, outcome: Outcome) -> tuple[Request, Outcome]:
-    assert outcome.mismatch is not None
-    hangs = outcome.mismatch.kind == "hang"
-    deadline = time.monotonic() + _SHRINK_SECONDS
-    timeout = min(_HANG_WHILE_SHRINKING, plan.job.timeout) if hangs else None
-
-    def fails(trusting: bool, program: Program) -> bool:
-        return _alike(
-            outcome, sandbox.run(replace(request, program=program, calls=(), trusts_capture=trusting), timeout)
-        )
-
-    # Skipping the untouched graph halves the cost. If that led to a fault of capture's, start again with it.
-    for trusting in (True, False):
-        program = reduce(request.program, plan.settings, partial(fails, trusting), lambda: time.monotonic() > deadline)
-        smaller = request if program is request.program else replace(request, program=program, calls=())
-        if hangs and smaller is request:
-            break
-        if _alike(outcome, explained := sandbox.run(replace(smaller, explain=True))):
-            return smaller, explained
-        deadline = time.monotonic() + _SHRINK_SECONDS
-    return request, outcome
-
-
 class _Batch:
     def __init__(self, job: Job, lane: Lane, causes: list[dict[str, Any]]) -> None:
         self.job, self.lane, self.causes = job, lane, causes
@@ -143,9 +109,32 @@ class _Batch:
             lane.fixed += 1
             return Request(lane.subject, plan.prepare(given[lane.fixed - 1]), ir_name(plan.irs[0]))
         with timing.timed("testbed"):
-            program = lane.search.next(plan, ir := ir_name(plan.irs[lane.search.count % len(plan.irs)]))
+            program = lane.search.next(plan, ir := self._next_ir(), lane.scout.search)
         self.result.seconds.update(timing.collect())
         return Request(lane.subject, program, ir, lane.search.count)
+
+    def _next_ir(self) -> str:
+        return ir_name(self.plan.irs[self.lane.search.count % len(self.plan.irs)])
+
+    def _screen(self) -> None:
+        """Tries one program on a sketch, and on the real capture if that fails."""
+        plan, scout, ir = self.plan, self.lane.scout, self._next_ir()
+        scout.due -= 1
+        with timing.timed("testbed"):
+            request = Request(self.lane.subject, scout.search.next(plan, ir), ir, scout.search.count)
+        self.result.seconds.update(timing.collect())
+        if is_symbolic(request.program):
+            return
+        outcome = self.sandbox.run(replace(request, ir=SKETCH + ir, trusts_capture=True))
+        self.result.sketched += 1
+        self.result.seconds.update(outcome.seconds)
+        scout.search.learn(plan, request.program, outcome)
+        if outcome.status == PASSED and outcome.fired:
+            scout.vindicated()
+        elif outcome.status == FAILED and not self._is_repeat(outcome):
+            scout.due = 0
+            if self._check(request).status != FAILED:
+                scout.misled()
 
     def _is_repeat(self, outcome: Outcome) -> bool:
         return any(same_cause(known, cause_of(outcome)) for known in self.causes)
@@ -158,14 +147,14 @@ class _Batch:
         if lane.skips[key] > 0 or self._is_repeat(outcome):
             return
         request, outcome = shrunk(self.plan, self.sandbox, request, outcome)
-        lane.search.failing = [*lane.search.failing[-20:], frozenset(step.op for step in request.program.steps)]
+        failing = [*lane.search.failing[-20:], frozenset(step.op for step in request.program.steps)]
+        lane.search.failing = lane.scout.search.failing = failing
         lane.repeats[key] += 1
         lane.skips[key] = min(2 ** (lane.repeats[key] - 1), 64)
         if not self._is_repeat(outcome) and not any(same_cause(cause_of(outcome), known) for known in self.causes):
             self.result.findings.append(_finding(self.plan, request, outcome))
 
-    def step(self) -> None:
-        request = self._request()
+    def _check(self, request: Request) -> Outcome:
         outcome = self.sandbox.run(request)
         if outcome.mismatch and outcome.mismatch.kind in ("hang", "memory") and not self._is_repeat(outcome):
             # A limit that is passed only once says more about the machine than about the pass.
@@ -178,6 +167,15 @@ class _Batch:
         self.lane.search.learn(self.plan, request.program, outcome)
         if outcome.status == FAILED:
             self._investigate(request, outcome)
+        return outcome
+
+    def step(self) -> None:
+        lane = self.lane
+        if lane.scout.due > 0 and not lane.first:
+            self._screen()
+        else:
+            self._check(self._request())
+            lane.scout.after_real(self.plan, self._next_ir(), lane.search)
 
     def guarded_step(self) -> None:
         """In a campaign, an error in fxlab costs one program. In the caller's own process it is raised."""

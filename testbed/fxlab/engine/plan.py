@@ -1,8 +1,8 @@
 """A job resolved for one subject: how to call it, and where to look."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import torch
@@ -14,6 +14,7 @@ from fxgen.generation import Focus
 from fxgen.importing import import_module
 from fxgen.strategies import make_settings, settings_of
 from fxlab.capture.routes import IR
+from fxlab.capture.sketch import SKETCHED_IRS, sketcher
 from fxlab.engine import devices
 from fxlab.engine.job import Job
 from fxlab.errors import UsageError
@@ -25,6 +26,7 @@ from fxlab.subjects.names import check_ir
 from fxlab.subjects.subject import Subject, name_of
 
 _SLOW_IRS = ("core", "dynamo")
+SKETCH = "sketch of "  # before an IR's name, in a request
 _SYMBOLIC_WORDS = {"SymInt", "sym_size", "statically_known_true", "shape_env", "hint", "free_symbols", "sym_numel"}
 _STRUCTURAL_IDIOMS = {"repeat": 4.0, "draws": 2.5, "weights_only": 2.0, "dead_code": 2.0}
 _CHECK_WORDS = {"_assert_scalar", "_check", "_assert", "item", "_local_scalar_dense", "sym_constrain_range_for_size"}
@@ -71,6 +73,30 @@ class Plan:
     def hints(self) -> hints.Hints:
         return hints.scan([] if self.subject._builtin else [form.fn for form in self.forms])
 
+    @property
+    def minds_checks(self) -> bool:
+        return self.subject._role == "inserter" or bool(self.hints.words & _CHECK_WORDS)
+
+    @property
+    def steered(self) -> bool:
+        """Variations could break whatever a strategy's own map or filter ensures."""
+        return self.job.programs is None or settings_of(self.job.programs) is not None
+
+    def sketches(self, ir: str) -> bool:
+        """Whether the subject can be shown sketches of this IR."""
+        users_pass = self.subject._role == "pass" and not self.subject._builtin
+        named = ir in SKETCHED_IRS and ir in self.irs
+        return users_pass and named and bool(self.static_settings.rules)
+
+    @cached_property
+    def static_settings(self) -> Settings:
+        rules = {name: rule for name, rule in self.settings.rules.items() if "data_dependent" not in rule.needs}
+        return replace(self.settings, rules=rules, symbolic=False, data_dependent=False)
+
+    @cached_property
+    def rules_behind(self) -> Callable[[str], tuple[str, ...]]:
+        return cache(lambda operator: rules_named({operator: 1}, self.settings.rules))
+
     @cached_property
     def focus(self) -> Focus:
         if self.subject._builtin:
@@ -78,18 +104,19 @@ class Plan:
         named = dict(self.hints.operators) | {
             name.partition("#")[0]: 1.0 for name in self.settings.rules if "#" in name
         }
-        checks = self.subject._role == "inserter" or self.hints.words & _CHECK_WORDS
         numbers = [number for number in self.hints.numbers.values() if abs(number) <= 1000][:8]
         symbolic = 0.3 if self.hints.words & _SYMBOLIC_WORDS else 0.15
         # Data-dependent programs capture slowly, so a pass that shows no interest in them gets fewer.
-        idioms = {"data": 2 if checks else 0.7}
+        idioms = {"data": 2 if self.minds_checks else 0.7}
         focus = Focus(rules_named(named, self.settings.rules), idioms, tuple(numbers), symbolic)
-        if any(weight > 0.9 and rules_named({name: 1}, self.settings.rules) for name, weight in named.items()):
+        if any(weight > 0.9 and self.rules_behind(name) for name, weight in named.items()):
             return focus
         # A pass whose own code names no operator probably goes by a graph's structure and effects.
         return replace(focus, strength=0.45, idioms=idioms | _STRUCTURAL_IDIOMS)
 
     def ir_named(self, name: str) -> IR | None:
+        if name.startswith(SKETCH):
+            return sketcher(name.removeprefix(SKETCH), any(form.takes == "exported" for form in self.forms))
         return next((ir for ir in self.irs if ir_name(ir) == name), self.irs[0])
 
     def prepare(self, program: Program) -> Program:

@@ -83,6 +83,7 @@ class Result:
     unavailable: str | None = None  # why the subject couldn't be run at all
     errors: dict[str, str] = field(default_factory=dict)  # in fxlab itself: a traceback for each
     unreported: int = 0  # failures that such an error kept from becoming findings
+    sketched: int = 0  # programs screened on a sketch of the IR; they count in nothing else
 
     def _count(self, outcome: Outcome) -> None:
         self.tried += 1
@@ -106,6 +107,7 @@ class Result:
         for name in ("tried", "fired", "judged", "unstable", "outside_contract", "known", "seconds", "models"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.unreported += other.unreported
+        self.sketched += other.sketched
         self.errors = dict(list((other.errors | self.errors).items())[-_MAX_ERRORS:])
         for mine, theirs in ((self.skipped, other.skipped), (self.blamed_on_capture, other.blamed_on_capture)):
             for reason, count in theirs.items():

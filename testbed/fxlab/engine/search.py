@@ -11,9 +11,10 @@ from typing import Any
 import hypothesis
 
 from fxgen import Program
+from fxgen.builder import Settings
+from fxgen.dice import Dice
 from fxgen.generation import Focus, random_program
-from fxgen.strategies import settings_of
-from fxgen.variation import side_by_side, vary
+from fxgen.variation import side_by_side, symbolised, vary
 from fxlab.engine.outcome import PASSED, Outcome
 from fxlab.engine.plan import Plan, rules_named
 from fxlab.errors import UsageError
@@ -21,7 +22,7 @@ from fxlab.errors import UsageError
 _MAX_FEATURES = 5000
 _MAX_SEEN = 20_000
 # How many programs may share a capture. Some go alone, for passes that give up on a whole graph at one operator.
-_PARTS = {"fx": (1,), "core": (1, 3, 4, 5), "dynamo": (1, 2, 3, 4)}
+_PARTS = {"core": (1, 2, 3), "dynamo": (1, 2, 3, 4)}
 _SPELLING = ("form", "infix", "spread")
 
 
@@ -34,9 +35,9 @@ class _Entry:
 
 
 def _key(program: Program) -> int:
-    return zlib.crc32(
-        f"{[(step.code, step.scope) for step in program.steps]}{program.leaves}{program.outputs}".encode()
-    )
+    leaves = [(leaf.kind, leaf.type, leaf.fill, leaf.layout, leaf.name, leaf.code) for leaf in program.leaves]
+    steps = [(step.code, step.scope) for step in program.steps]
+    return zlib.crc32(f"{steps}{leaves}{program.outputs}{program.bindings}{program.training}".encode())
 
 
 def _traits(program: Program, focus: Focus) -> set[Any]:
@@ -82,6 +83,7 @@ class Search:
 
     seed: str
     count: int = 0
+    static: bool = False  # only programs that can be sketched
     smallest: dict[Any, list[_Entry]] = field(default_factory=dict)  # by feature, the least that has shown it
     hits: Counter[Any] = field(default_factory=Counter)
     recent: deque[_Entry] = field(default_factory=lambda: deque(maxlen=24))
@@ -91,13 +93,10 @@ class Search:
     failing: list[frozenset[str]] = field(default_factory=list)  # the operators of each shrunk failure
     queue: list[Program] = field(default_factory=list)
     parts: list[Program] = field(default_factory=list)  # of the latest program
+    learned: tuple[str, ...] = ()  # the rules behind `rewritten`
 
-    def _focus(self, plan: Plan) -> Focus:
-        """The hints, plus the operators that the pass has been seen to remove."""
-        if not self.rewritten or plan.subject._builtin:
-            return plan.focus
-        learned = {name: count**0.5 for name, count in self.rewritten.most_common(12)}
-        return replace(plan.focus, ops=plan.focus.ops + rules_named(learned, plan.settings.rules))
+    def _settings(self, plan: Plan) -> Settings:
+        return plan.static_settings if self.static else plan.settings
 
     def _parent(self, rng: random.Random) -> _Entry:
         if self.recent and rng.random() < 0.4:
@@ -113,50 +112,66 @@ class Search:
         entry.picks += 1
         return entry
 
-    def _source(self, plan: Plan, rng: random.Random) -> Callable[[], Program]:
+    def _unsketchable(self, entry: _Entry, settings: Settings, rng: random.Random, focus: Focus) -> Program:
+        """A program that did well as a sketch, with what a sketch can't have: symbolic sizes, or a check."""
+        if not self.recent and self.count % 2:
+            return entry.program
+        program = symbolised(entry.program, settings, rng) if rng.random() < 0.8 else entry.program
+        return vary(program, settings, rng, replace(focus, sites=entry.sites)) if rng.random() < 0.5 else program
+
+    def _source(self, plan: Plan, rng: random.Random, scouted: "Search | None") -> Callable[[], Program]:
         """Where the next few candidates come from: the user's example, an earlier program, or nothing."""
-        focus = self._focus(plan)
+        focus, settings = replace(plan.focus, ops=plan.focus.ops + self.learned), self._settings(plan)
+        if scouted and scouted.recent and (not self.recent or rng.random() < 0.45):
+            return partial(self._unsketchable, scouted._parent(rng), settings, rng, focus)
+        if scouted and scouted.count:
+            # Sketches see to the plain programs.
+            idioms = {**focus.idioms, "data": 2.5, "sizes": 2.5}
+            focus = replace(focus, symbolic=focus.symbolic + 0.2, idioms=idioms)
         if plan.first_programs and (not self.recent or rng.random() < 0.5):
-            return partial(vary, rng.choice(plan.first_programs), plan.settings, rng, focus)
+            return partial(vary, rng.choice(plan.first_programs), settings, rng, focus)
         # Built-in subjects fire on most programs, so breadth finds more than variation does.
         fresh = 0 if plan.first_programs else 0.8 if plan.subject._builtin else 0.35 if self.recent else 0.6
         if self.smallest and rng.random() >= fresh:
             parent = self._parent(rng)
-            return partial(vary, parent.program, plan.settings, rng, replace(focus, sites=parent.sites))
-        return partial(random_program, plan.settings, rng, focus, rng.randint(2, 5) - (not plan.subject._builtin))
+            return partial(vary, parent.program, settings, rng, replace(focus, sites=parent.sites))
+        return partial(random_program, settings, rng, focus, rng.randint(2, 5) - (not plan.subject._builtin))
 
     def _novelty(self, program: Program, focus: Focus) -> float:
         if _key(program) in self.seen:
             return -1
         return sum(1 / (1 + self.traits[trait]) for trait in _traits(program, focus)) / len(program) ** 0.7
 
-    def _part(self, plan: Plan, rng: random.Random, candidates: int) -> Program:
-        """Building a program costs a fiftieth of capturing it, so it pays to take the most novel of a few."""
-        source = self._source(plan, rng)
+    def _part(self, plan: Plan, rng: random.Random, candidates: int, scouted: "Search | None" = None) -> Program:
+        """Building a program costs far less than judging it, so it pays to take the most novel of a few."""
+        source = self._source(plan, rng, scouted)
         program = max((source() for _ in range(candidates)), key=lambda each: self._novelty(each, plan.focus))
         # Mostly steer clear of what is already known to fail, or it would hide every other cause.
         avoided = self.failing if rng.random() < 0.7 else []
         for _ in range(10):
             ops = {step.op for step in program.steps}
-            if _key(program) in self.seen or any(known <= ops for known in avoided):
-                program = self._source(plan, rng)()
+            if _key(program) not in self.seen and not any(known <= ops for known in avoided):
+                break
+            program = self._source(plan, rng, scouted)()
         self.seen.add(_key(program))
         self.traits.update(_traits(program, plan.focus))
         return program
 
-    def next(self, plan: Plan, ir: str) -> Program:
-        rng = random.Random(f"{self.seed}/{self.count}")
+    def next(self, plan: Plan, ir: str, scouted: "Search | None" = None) -> Program:
+        """`scouted` is the search that runs on sketches beside this one."""
+        rng = Dice(f"{self.seed}/{self.count}")
         self.count += 1
         self.parts = []
         if len(self.seen) + len(self.traits) > _MAX_SEEN:
             self.seen, self.traits = set(), Counter()
-        if plan.job.programs is not None and settings_of(plan.job.programs) is None:
-            # Variations could break whatever the strategy's own map or filter ensures.
+        if not plan.steered:
             self.queue = self.queue or _drawn(plan.job.programs, rng.getrandbits(32))
             return plan.prepare(self.queue.pop())
         if plan.subject._builtin:
             return plan.prepare(self._part(plan, rng, 1))
-        self.parts = [self._part(plan, rng, 3) for _ in range(rng.choice(_PARTS.get(ir, (1, 2, 3))))]
+        if self.static or ir == "fx":
+            return plan.prepare(self._part(plan, rng, 2))
+        self.parts = [self._part(plan, rng, 3, scouted) for _ in range(rng.choice(_PARTS.get(ir, (1, 1, 2))))]
         return plan.prepare(side_by_side(self.parts, plan.settings, rng))
 
     def learn(self, plan: Plan, program: Program, outcome: Outcome) -> None:
@@ -166,7 +181,7 @@ class Search:
         features: list[Any] = [*sorted(outcome.coverage), *[outcome.rewritten] * outcome.fired]
         # Which part earned the outcome isn't known. One that has none of the rewritten operators didn't.
         parts, self.parts = self.parts or [program], []
-        named = frozenset(rules_named(dict.fromkeys(outcome.rewritten, 1), plan.settings.rules))
+        named = frozenset(name for operator in outcome.rewritten for name in plan.rules_behind(operator))
         parts = [part for part in parts if any(step.op in named for step in part.steps)] or parts
         entries = [_Entry(part, outcome.fired, named) for part in parts]
         cost = sum(map(len, parts)), not outcome.fired
@@ -179,4 +194,8 @@ class Search:
                 self.smallest[feature] = entries
         if outcome.fired:
             self.recent += entries
+            known = len(self.rewritten)
             self.rewritten.update(outcome.rewritten)
+            if not plan.subject._builtin and (len(self.rewritten) > known or self.count % 16 == 0):
+                often = {name: count**0.5 for name, count in self.rewritten.most_common(12)}
+                self.learned = rules_named(often, plan.settings.rules)
