@@ -84,7 +84,7 @@ def resized(leaf: Leaf, change: Callable[[Any], Any]) -> Leaf:
 
 
 class _Edit:
-    """One random edit, at one step of a program. Each method named in `_EDITS` is a kind of edit."""
+    """One random edit, at one step of a program. Each method named in the tables below is a kind of edit."""
 
     def __init__(self, program: Program, settings: Settings, rng: random.Random, focus: Focus) -> None:
         self.program, self.settings, self.rng, self.focus = program, settings, rng, focus
@@ -262,6 +262,12 @@ class _Edit:
         bindings[self.rng.choice(names)] = min(self.rng.choice([other, other, other + 1, 2 * other, 2, 3, 4, 1]), 6)
         return self.done(replace(self.program, bindings=tuple(bindings.items())))
 
+    def reshape_leaf(self) -> Program:
+        """One size of one leaf: it then broadcasts, or is broadcast to, or stops being square."""
+        shape = list(self.leaf.type.shape or (1,))
+        shape[self.rng.randrange(len(shape))] = self.rng.choice([1, 1, 2, 3, 5, 8])
+        return self.change_leaves(lambda leaf: replace(leaf, type=Type(tuple(shape), leaf.type.dtype)), alone=1)
+
     def rerank(self) -> Program:
         old = self.leaf.type.shape or ()
         new = self.rng.choice([(), (), old[1:], (1, *old), (2, *old), (*old[:1], *old), old[::-1], (*old[:-1], 1)])[:4]
@@ -286,13 +292,19 @@ class _Edit:
         return self.done(replace(self.program, training=not self.program.training))
 
 
-_EDITS = {
-    _Edit.redraw_choice: 10, _Edit.swap_operator: 3, _Edit.rewire: 2, _Edit.delete: 2, _Edit.expose: 4, _Edit.hide: 1,
-    _Edit.second_user: 3, _Edit.splice: 4, _Edit.write: 8, _Edit.view_flat: 1, _Edit.duplicate: 2, _Edit.share: 1.5,
-    _Edit.grow: 2, _Edit.retype: 5, _Edit.resize: 4, _Edit.rerank: 3, _Edit.relayout: 2, _Edit.rekind: 1.5,
-    _Edit.switch_mode: 0.7, _Edit.trim: 4, _Edit.rebind: 1.5, _Edit.add_draws: 1, _Edit.seal_outputs: 1.5,
-    _Edit.redraw_pair: 4,
+# These keep a pattern, and change what a rewrite of it may have failed to look at.
+_ATTRIBUTE_EDITS = {
+    _Edit.redraw_choice: 10, _Edit.redraw_pair: 5, _Edit.retype: 5, _Edit.resize: 3, _Edit.reshape_leaf: 2,
+    _Edit.rerank: 4, _Edit.relayout: 2, _Edit.rekind: 1.5, _Edit.switch_mode: 0.7, _Edit.rebind: 1,
+    _Edit.swap_operator: 2,
 }  # fmt: skip
+# These change what surrounds it.
+_STRUCTURE_EDITS = {
+    _Edit.rewire: 2, _Edit.delete: 1, _Edit.expose: 4, _Edit.hide: 1, _Edit.second_user: 3, _Edit.splice: 4,
+    _Edit.write: 8, _Edit.view_flat: 1.5, _Edit.duplicate: 2, _Edit.share: 1.5, _Edit.grow: 2, _Edit.trim: 2,
+    _Edit.add_draws: 1, _Edit.seal_outputs: 1.5,
+}  # fmt: skip
+_MIXES = ((1, 0), (2, 0), (2, 0), (3, 0), (4, 0), (0, 1), (0, 1), (1, 1), (2, 1), (0, 2), (1, 2))  # how many of each
 
 
 def bypassed(program: Program, position: int, operand: int = 0) -> Program:
@@ -323,6 +335,11 @@ def cut_out(program: Program, start: int, stop: int, kind: str = "input") -> Pro
     return with_leaves(
         replace(program, leaves=(*program.leaves, *leaves), steps=rest, outputs=tuple(outputs)), lambda _: None
     )
+
+
+def without_step(program: Program, position: int, bypass: bool, settings: Settings, rng: random.Random) -> Program:
+    edited = bypassed(program, position) if bypass else cut_out(program, position, position + 1)
+    return rebuild(edited, settings, rng, keep_new=False)
 
 
 def _renumbered(program: Program, offset: int) -> Program:
@@ -377,8 +394,10 @@ def symbolised(program: Program, settings: Settings, rng: random.Random) -> Prog
 
 def vary(program: Program, settings: Settings, rng: random.Random, focus: Focus = NO_FOCUS) -> Program:
     """The program after a few edits."""
-    for _ in range(rng.choice([1, 1, 2, 2, 3, 4])):
-        edit = rng.choices(list(_EDITS), list(_EDITS.values()))[0]
+    attributes, structure = rng.choice(_MIXES)
+    edits = rng.choices(list(_STRUCTURE_EDITS), list(_STRUCTURE_EDITS.values()), k=structure)
+    edits += rng.choices(list(_ATTRIBUTE_EDITS), list(_ATTRIBUTE_EDITS.values()), k=attributes)
+    for edit in edits:
         edited = edit(_Edit(program, settings, rng, focus)) if program.steps else program
         if len(edited.steps) >= max(settings.min_ops, 1) and any(edited._inputs()):
             program = edited

@@ -29,6 +29,7 @@ _SLOW_IRS = ("core", "dynamo")
 SKETCH = "sketch of "  # before an IR's name, in a request
 _SYMBOLIC_WORDS = {"SymInt", "sym_size", "statically_known_true", "shape_env", "hint", "free_symbols", "sym_numel"}
 _STRUCTURAL_IDIOMS = {"repeat": 4.0, "draws": 2.5, "weights_only": 2.0, "dead_code": 2.0}
+_UNRELATED_IDIOMS = dict.fromkeys(("shared_layer", "shared_weight", "draws", "sizes"), 0.35)  # they ignore the focus
 _CHECK_WORDS = {"_assert_scalar", "_check", "_assert", "item", "_local_scalar_dense", "sym_constrain_range_for_size"}
 
 
@@ -110,7 +111,7 @@ class Plan:
         idioms = {"data": 2 if self.minds_checks else 0.7}
         focus = Focus(rules_named(named, self.settings.rules), idioms, tuple(numbers), symbolic)
         if any(weight > 0.9 and self.rules_behind(name) for name, weight in named.items()):
-            return focus
+            return replace(focus, idioms=_UNRELATED_IDIOMS | idioms)
         # A pass whose own code names no operator probably goes by a graph's structure and effects.
         return replace(focus, strength=0.45, idioms=idioms | _STRUCTURAL_IDIOMS)
 
