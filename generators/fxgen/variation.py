@@ -2,7 +2,7 @@
 
 import ast
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -11,7 +11,7 @@ from fxgen import dtypes as dt
 from fxgen.builder import ANY_OPERAND, MAX_RANK, Builder, Misfit, Settings, Value
 from fxgen.contents import LAYOUTS
 from fxgen.generation import NO_FOCUS, Focus, Generator, assemble, seal, unused
-from fxgen.idioms import draws, repeat, write_to
+from fxgen.idioms import IDIOMS, draws, repeat, write_to
 from fxgen.program import WEIGHT_KINDS, Leaf, Program, Step, Type
 from fxgen.sizes import INPUT_SYMBOLS, depends_on_data, is_static, symbol
 
@@ -99,7 +99,15 @@ class _Edit:
         return rebuild(program, self.settings, self.rng, insertions)
 
     def change_step(self, **changes: Any) -> Program:
-        return self.done(with_step(self.program, self.position, replace(self.step, **changes)))
+        changed = self.done(with_step(self.program, self.position, replace(self.step, **changes)))
+        new = next((step for step in changed.steps if step.ids and step.ids[:1] == self.step.ids[:1]), None)
+        copies = {step.results for step in self.program.steps if step.code == self.step.code and step is not self.step}
+        if not (new and copies) or self.rng.random() < 0.3:
+            return changed
+        # A repeated subexpression stays one.
+        record: dict[str, Any] = {"op": new.op, "operands": new.operands, "choices": new.choices}
+        steps = (replace(step, **record) if step.results and step.results in copies else step for step in changed.steps)
+        return self.done(replace(changed, steps=tuple(steps)))
 
     def change_leaves(self, change: Callable[[Leaf], Leaf], alone: float) -> Program:
         lone = self.rng.random() < alone
@@ -109,9 +117,9 @@ class _Edit:
 
     def insert(self, action: Callable[[Generator, Value], Mapping[int, int] | None], late: float = 0.0) -> Program:
         """Acts on the step's result just after it, or on an operand just before or after it."""
-        on_result = self.step.ids and (not self.step.operands or self.rng.random() < 0.6)
+        on_result = self.step.ids and (not self.step.operands or self.rng.random() < 0.5)
         target = self.rng.choice(self.step.ids if on_result else self.step.operands or [ANY_OPERAND])
-        position = self.position + bool(on_result or self.rng.random() < 0.5)
+        position = self.position + bool(on_result or self.rng.random() < 0.3 + late)
         if self.rng.random() < late:
             position = self.rng.randint(position, len(self.program.steps))
 
@@ -150,6 +158,9 @@ class _Edit:
             [kin, [stem] * (stem in rules and stem != self.step.op) or kin, self.focus.ops or list(rules)]
         )
         return self.change_step(op=self.rng.choice(names or [self.step.op]))
+
+    def swap_for_any(self) -> Program:
+        return self.change_step(op=self.rng.choice(self.focus.ops or list(self.settings.rules)), choices=())
 
     def rewire(self) -> Program:
         operands = list(self.step.operands) or [ANY_OPERAND]
@@ -228,6 +239,18 @@ class _Edit:
     def add_draws(self) -> Program:
         return self.done(self.program, {self.position: lambda b: draws(Generator(b, self.focus))})  # type: ignore[func-returns-value]
 
+    def add_checks(self) -> Program:
+        return self.done(self.program, {self.position: lambda b: IDIOMS["data"].run(Generator(b, self.focus))})  # type: ignore[func-returns-value]
+
+    def mask_rows(self) -> Program:
+        """Gives a leaf a leading size that depends on data."""
+
+        def insertion(b: Builder) -> Mapping[int, int]:
+            (rows,) = b.apply("masked_select", b.value(self.leaf.id), way="rows")
+            return {self.leaf.id: rows.id}
+
+        return self.done(self.program, {0: insertion})
+
     def grow(self) -> Program:
         return self.done(self.program, {self.position + 1: lambda b: Generator(b, self.focus).move()})  # type: ignore[func-returns-value]
 
@@ -296,7 +319,7 @@ class _Edit:
 _ATTRIBUTE_EDITS = {
     _Edit.redraw_choice: 10, _Edit.redraw_pair: 5, _Edit.retype: 5, _Edit.resize: 3, _Edit.reshape_leaf: 2,
     _Edit.rerank: 4, _Edit.relayout: 2, _Edit.rekind: 1.5, _Edit.switch_mode: 0.7, _Edit.rebind: 1,
-    _Edit.swap_operator: 2,
+    _Edit.swap_operator: 3,
 }  # fmt: skip
 # These change what surrounds it.
 _STRUCTURE_EDITS = {
@@ -372,7 +395,7 @@ def side_by_side(programs: Sequence[Program], settings: Settings, rng: random.Ra
     return joined if joined is programs[0] else rebuild(joined, settings, rng, keep_new=False)
 
 
-def symbolised(program: Program, settings: Settings, rng: random.Random) -> Program:
+def _symbolised(program: Program, settings: Settings, rng: random.Random) -> Program:
     """The program with one or two of its inputs' sizes made symbolic, at the values that they had."""
     inputs = [leaf for leaf in program._inputs() if leaf.fill != "control"]
     fixed = sorted({size for leaf in inputs for size in leaf.type.shape or () if is_static(size) and size > 1})
@@ -392,13 +415,29 @@ def symbolised(program: Program, settings: Settings, rng: random.Random) -> Prog
     return changed if len(changed) >= settings.min_ops else program
 
 
-def vary(program: Program, settings: Settings, rng: random.Random, focus: Focus = NO_FOCUS) -> Program:
-    """The program after a few edits."""
+def made_dynamic(program: Program, settings: Settings, rng: random.Random, focus: Focus = NO_FOCUS) -> Program:
+    """The program with symbolic sizes, a size that depends on data, or a check."""
+    if not (settings.data_dependent and program.steps) or rng.random() < 0.6:
+        return _symbolised(program, settings, rng)
+    changed = rng.choice([_Edit.mask_rows, _Edit.add_checks])(_Edit(program, settings, rng, focus))
+    return changed if len(changed) >= settings.min_ops else program
+
+
+def variations(program: Program, settings: Settings, rng: random.Random, focus: Focus, count: int) -> Iterator[Program]:
+    """The program after a few edits: `count` ways if those are to its attributes alone, else one."""
     attributes, structure = rng.choice(_MIXES)
-    edits = rng.choices(list(_STRUCTURE_EDITS), list(_STRUCTURE_EDITS.values()), k=structure)
-    edits += rng.choices(list(_ATTRIBUTE_EDITS), list(_ATTRIBUTE_EDITS.values()), k=attributes)
-    for edit in edits:
-        edited = edit(_Edit(program, settings, rng, focus)) if program.steps else program
-        if len(edited.steps) >= max(settings.min_ops, 1) and any(edited._inputs()):
-            program = edited
-    return program
+    for _ in range(1 if structure else count):
+        edits = rng.choices(list(_STRUCTURE_EDITS), list(_STRUCTURE_EDITS.values()), k=structure)
+        edits += rng.choices(list(_ATTRIBUTE_EDITS), list(_ATTRIBUTE_EDITS.values()), k=attributes)
+        if rng.random() < focus.swaps:
+            edits = [_Edit.swap_for_any]
+        varied = program
+        for edit in edits:
+            edited = edit(_Edit(varied, settings, rng, focus)) if varied.steps else varied
+            if len(edited.steps) >= max(settings.min_ops, 1) and any(edited._inputs()):
+                varied = edited
+        yield varied
+
+
+def vary(program: Program, settings: Settings, rng: random.Random, focus: Focus = NO_FOCUS) -> Program:
+    return next(variations(program, settings, rng, focus, 1))

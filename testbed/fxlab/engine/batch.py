@@ -109,7 +109,7 @@ class _Batch:
             lane.fixed += 1
             return Request(lane.subject, plan.prepare(given[lane.fixed - 1]), ir_name(plan.irs[0]))
         with timing.timed("testbed"):
-            program = lane.search.next(plan, ir := self._next_ir(), lane.scout.search)
+            program = lane.search.next(plan, ir := self._next_ir(), lane.scout.search.corpus)
         self.result.seconds.update(timing.collect())
         return Request(lane.subject, program, ir, lane.search.count)
 

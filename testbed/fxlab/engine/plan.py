@@ -99,21 +99,32 @@ class Plan:
         return cache(lambda operator: rules_named({operator: 1}, self.settings.rules))
 
     @cached_property
+    def named(self) -> dict[str, float]:
+        """The operators in the pass's code and in the user's example, by how much they seem to matter."""
+        imported = {name.partition("#")[0]: 1.0 for name in self.settings.rules if "#" in name}
+        return dict(self.hints.operators) | imported
+
+    @cached_property
+    def structural(self) -> bool:
+        """A pass whose own code names no operator probably goes by a graph's structure and effects."""
+        return not any(weight > 0.9 and self.rules_behind(name) for name, weight in self.named.items())
+
+    @cached_property
     def focus(self) -> Focus:
         if self.subject._builtin:
             return self.subject._focus or Focus(symbolic=0.3)
-        named = dict(self.hints.operators) | {
-            name.partition("#")[0]: 1.0 for name in self.settings.rules if "#" in name
-        }
         numbers = [number for number in self.hints.numbers.values() if abs(number) <= 1000][:8]
         symbolic = 0.3 if self.hints.words & _SYMBOLIC_WORDS else 0.15
         # Data-dependent programs capture slowly, so a pass that shows no interest in them gets fewer.
         idioms = {"data": 2 if self.minds_checks else 0.7}
-        focus = Focus(rules_named(named, self.settings.rules), idioms, tuple(numbers), symbolic)
-        if any(weight > 0.9 and self.rules_behind(name) for name, weight in named.items()):
-            return replace(focus, idioms=_UNRELATED_IDIOMS | idioms)
-        # A pass whose own code names no operator probably goes by a graph's structure and effects.
-        return replace(focus, strength=0.45, idioms=idioms | _STRUCTURAL_IDIOMS)
+        idioms |= _STRUCTURAL_IDIOMS if self.structural else _UNRELATED_IDIOMS
+        focus = Focus(rules_named(self.named, self.settings.rules), idioms, tuple(numbers), symbolic)
+        return replace(focus, strength=0.45, swaps=0.2) if self.structural else focus
+
+    @property
+    def watched(self) -> frozenset[str]:
+        """The rules whose every situation the search tries to cover. None stands for all."""
+        return frozenset() if self.structural else self.focus.main_ops
 
     def ir_named(self, name: str) -> IR | None:
         if name.startswith(SKETCH):

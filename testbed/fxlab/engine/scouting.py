@@ -24,7 +24,7 @@ class Scout:
         if self.rest >= 0 or not (plan.steered and plan.sketches(ir)):
             return
         # A sketch has fixed sizes and no checks, which may be all that the pass looks at.
-        idle = not self.search.recent and (plan.minds_checks or bool(real.recent))
+        idle = not self.search.corpus.recent and (plan.minds_checks or bool(real.corpus.recent))
         self.due = _SKETCHES[ir] // (8 if idle else 1)
 
     def vindicated(self) -> None:

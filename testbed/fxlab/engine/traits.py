@@ -7,6 +7,7 @@ from typing import Any
 from fxgen import Program
 from fxgen.program import Step, Type
 
+SETTING = "setting"  # marks the traits of a step's arguments and operands' types, as against those of its neighbours
 _SPELLING = ("form", "infix", "spread", "spelling", "by_position", "usual", "named")
 
 
@@ -39,7 +40,7 @@ def traits(program: Program, operators: Collection[str]) -> set[Any]:
     for step in program.steps:
         if operators and step.op not in operators:
             continue
-        found.update((step.op, trait) for trait in _of_step(step, types))
+        found.update((SETTING, step.op, trait) for trait in _of_step(step, types))
         for position, value in enumerate((*step.reads, *step.ids)):
             found.add((step.op, position, uses[value] > 1, value in program.outputs, value in written))
         for position, value in enumerate(step.reads):
