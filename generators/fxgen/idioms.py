@@ -125,7 +125,7 @@ def repeat(g: Generator, step: Step | None = None) -> None:
     elif roll < 0.35:
         twin = replace(twin, choices=tuple((k, _retyped(v) if k == "scalar" else v) for k, v in step.choices))
     elif roll < 0.6 and g.builder.settings.mutation and step.operands:
-        g.attempt(lambda: write_to(g, g.builder.value(g.rng.choice([step.operands[0]] * 3 + step.ids[:1]))))
+        g.attempt(lambda: write_to(g, g.builder.value(g.rng.choice([step.operands[0]] * 3 + step.ids[:1])), 0.5))
     again = g.builder.replay(twin)
     if again and step.ids and g.rng.random() < 0.65:
         _combine(g, g.builder.value(step.ids[0]), again[0])
@@ -203,7 +203,8 @@ def _weights_only(g: Generator) -> None:
 def write_to(g: Generator, value: Value, through_view: float = 0.3) -> None:
     if g.rng.random() < through_view:
         view = g.rng.choice(["slice", "select", "view", "t", "transpose", "unsqueeze", "detach"])
-        value = _first(g.builder.apply(view, value))
+        fitting = view if value.rank > 1 or view in ("view", "unsqueeze", "detach") else "unsqueeze"
+        value = _first(g.builder.apply(fitting, value))
     plain = g.rng.random() < 0.4 and value.dtype != "bool"
     choices = {"with_scalar": True, "scalar": 2} if plain else {}
     g.builder.apply(g.among(["add_", "mul_"] if plain else g.family("write")), value, **choices)

@@ -160,7 +160,22 @@ class _Edit:
         return self.change_step(op=self.rng.choice(names or [self.step.op]))
 
     def swap_for_any(self) -> Program:
-        return self.change_step(op=self.rng.choice(self.focus.ops or list(self.settings.rules)), choices=())
+        names = self.rng.choice([self.focus.ops, self.settings.families.get("arithmetic"), None])
+        return self.change_step(op=self.rng.choice(names or list(self.settings.rules)), choices=())
+
+    def regrow(self) -> Program:
+        """The same operators and wiring on new leaves: a jump that single edits would need luck to make."""
+        leaves = {leaf.id for leaf in self.program.leaves}
+        steps = [
+            replace(
+                step,
+                operands=tuple(ANY_OPERAND if value in leaves else value for value in step.operands),
+                choices=tuple(choice for choice in step.choices if self.rng.random() < 0.6),
+            )
+            for step in self.program.steps
+        ]
+        favour = {0: lambda b: setattr(b, "favourite_dtype", self.rng.choice(self.settings.dtypes[:6]))}
+        return self.done(replace(self.program, steps=tuple(steps)), favour)
 
     def rewire(self) -> Program:
         operands = list(self.step.operands) or [ANY_OPERAND]
@@ -215,11 +230,23 @@ class _Edit:
         self.program = with_leaves(
             self.program, lambda leaf: replace(leaf, kind="buffer") if leaf.id in frozen else None
         )
-        return self.insert(lambda g, value: write_to(g, value), late=0.4)  # type: ignore[func-returns-value]
+        if not self.step.operands or self.rng.random() < 0.55:
+            return self.insert(lambda g, value: write_to(g, value, 0.5), late=0.6)  # type: ignore[func-returns-value]
+
+        # Just after the step has read it: where a rewrite that moves or reuses the step would read it again.
+        def insertion(b: Builder) -> None:
+            write_to(Generator(b, self.focus), b.value(self.rng.choice(self.step.operands)), 0.6)
+
+        return self.done(self.program, {self.position + 1: insertion})
 
     def view_flat(self) -> Program:
         """`view` fails on the wrong strides, which is how a changed layout shows."""
-        return self.insert(lambda g, value: g.attempt(lambda: g.builder.apply("view", value, way="flat")))  # type: ignore[func-returns-value]
+
+        def insertion(b: Builder) -> None:
+            target = b.value(self.rng.choice(self.step.ids or [ANY_OPERAND]))
+            seal(b, b.apply("view", target, way="flat")[0])
+
+        return self.done(self.program, {self.position + 1: insertion})
 
     def duplicate(self) -> Program:
         return self.done(self.program, {self.position + 1: lambda b: repeat(Generator(b, self.focus), self.step)})  # type: ignore[func-returns-value]
@@ -260,7 +287,12 @@ class _Edit:
         def change(leaf: Leaf) -> Leaf:
             return replace(leaf, type=Type(leaf.type.shape, new)) if leaf.type.dtype == old else leaf
 
-        return self.change_leaves(change, alone=0.4)
+        if self.rng.random() < 0.5:
+            return self.change_leaves(change, alone=0.7)
+        # Casts to it too, or they would stop matching their neighbours.
+        spelled = {("dtype", repr(old)): ("dtype", repr(new))}
+        steps = (replace(step, choices=tuple(spelled.get(c, c) for c in step.choices)) for step in self.program.steps)
+        return self.done(with_leaves(replace(self.program, steps=tuple(steps)), change))
 
     def resize(self) -> Program:
         shape = self.leaf.type.shape or (2,)
@@ -319,12 +351,12 @@ class _Edit:
 _ATTRIBUTE_EDITS = {
     _Edit.redraw_choice: 10, _Edit.redraw_pair: 5, _Edit.retype: 5, _Edit.resize: 3, _Edit.reshape_leaf: 2,
     _Edit.rerank: 4, _Edit.relayout: 2, _Edit.rekind: 1.5, _Edit.switch_mode: 0.7, _Edit.rebind: 1,
-    _Edit.swap_operator: 3,
+    _Edit.swap_operator: 3, _Edit.regrow: 2.5,
 }  # fmt: skip
 # These change what surrounds it.
 _STRUCTURE_EDITS = {
     _Edit.rewire: 2, _Edit.delete: 1, _Edit.expose: 4, _Edit.hide: 1, _Edit.second_user: 3, _Edit.splice: 4,
-    _Edit.write: 8, _Edit.view_flat: 1.5, _Edit.duplicate: 2, _Edit.share: 1.5, _Edit.grow: 2, _Edit.trim: 2,
+    _Edit.write: 8, _Edit.view_flat: 3, _Edit.duplicate: 1.5, _Edit.share: 1.5, _Edit.grow: 1, _Edit.trim: 2,
     _Edit.add_draws: 1, _Edit.seal_outputs: 1.5,
 }  # fmt: skip
 _MIXES = ((1, 0), (2, 0), (2, 0), (3, 0), (4, 0), (0, 1), (0, 1), (1, 1), (2, 1), (0, 2), (1, 2))  # how many of each

@@ -4,6 +4,7 @@ import random
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from fxgen import Program
@@ -14,12 +15,22 @@ _MAX_FEATURES = 5000
 _MAX_CORES = 40
 
 
+def _size(program: Program) -> int:
+    """A dead step counts for more: a pass fires on it readily, and nothing that it does there can show."""
+    read = {*program.outputs, *(value for step in program.steps for value in step.reads)}
+    return sum(3 if step.ids and step.writes is None and read.isdisjoint(step.ids) else 1 for step in program.steps)
+
+
 @dataclass(eq=False)
 class Entry:
     program: Program
     fired: bool
     sites: frozenset[str]  # the operators that the pass rewrote in it
     picks: int = 0
+
+    @cached_property
+    def size(self) -> int:
+        return _size(self.program)
 
 
 @dataclass
@@ -45,11 +56,11 @@ class Corpus:
 
     def parent(self, rng: random.Random) -> Entry:
         if (roll := rng.random()) < 0.3 and self.cores:
-            weights = {entry: 1 / (max(len(entry.program), 2) ** 2 * (8 + entry.picks)) for entry in self.cores}
+            weights = {entry: 1 / (max(entry.size, 2) ** 3 * (16 + entry.picks)) for entry in self.cores}
         elif roll < 0.58 and self.novel:
-            weights = {entry: 1 / (max(len(entry.program), 2) ** 3 * (2 + entry.picks)) for entry in self.novel}
+            weights = {entry: 1 / (max(entry.size, 2) ** 3 * (2 + entry.picks)) for entry in self.novel}
         elif roll < 0.8 and self.recent:
-            weights = {entry: 1 / max(len(entry.program), 2) ** 3 for entry in self.recent}
+            weights = {entry: 1 / max(entry.size, 2) ** 3 for entry in self.recent}
         else:
             rarest: dict[Entry, int] = {}
             for feature, shown_by in self.smallest.items():
@@ -75,12 +86,12 @@ class Corpus:
 
     def note_novel(self, entries: Sequence[Entry]) -> None:
         """Only those that are about as short as the pattern: edits to the rest would mostly miss it."""
-        longest = min((len(core.program) for core in self.cores), default=3) + 1
-        self.novel += [entry for entry in entries if len(entry.program) <= longest]
+        longest = min((core.size for core in self.cores), default=3) + 1
+        self.novel += [entry for entry in entries if entry.size <= longest]
 
     def note_for_trimming(self, entry: Entry, path: frozenset[Any]) -> None:
         task = self.trimming[0] if self.trimming else None
-        if task and len(entry.program) < len(task.entry.program) and task.features <= path:
+        if task and entry.size < task.entry.size and task.features <= path:
             task.entry, task.tries = entry, task.tries // 2 * 2
         elif new := path - self.fired_with:
             # The first path holds all that any graph makes the pass do, so that program has only to fire.
@@ -97,9 +108,9 @@ class Corpus:
                 self.cores.append(self.trimming.popleft().entry)
                 continue
             shorter = without_step(program, task.tries // 2, not task.tries % 2, settings, rng)
-            if len(shorter) >= settings.min_ops and any(shorter._inputs()):
+            if len(shorter) >= settings.min_ops and _size(shorter) < task.entry.size and any(shorter._inputs()):
                 yield shorter
 
 
 def _cost(entries: Sequence[Entry]) -> tuple[int, bool]:
-    return sum(len(entry.program) for entry in entries), not entries[0].fired
+    return sum(entry.size for entry in entries), not entries[0].fired
