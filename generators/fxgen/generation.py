@@ -47,7 +47,7 @@ NO_FOCUS = Focus()
 @lru_cache(maxsize=64)
 def _chain_odds(chains: tuple[str, ...], named: frozenset[str]) -> list[float]:
     shares = [[bool(chain_ops(step) & named) for step in chain.split(";")] for chain in chains]
-    return list(accumulate(0.02 + (sum(hits) / len(hits)) ** 4 for hits in shares))
+    return list(accumulate(max(0.02, 1 / len(chains)) + (sum(hits) / len(hits)) ** 4 for hits in shares))
 
 
 class Generator:

@@ -237,6 +237,10 @@ def draws(g: Generator) -> None:
         g.single(value)
 
 
+def checks(g: Generator) -> None:
+    _run_chain(g, g.rng.choice([chain for chain in (*_DATA_CHAINS, *_SIZE_CHAINS) if "check" in chain]))
+
+
 def _dead_code(g: Generator) -> None:
     g.builder.abandon(g.single())
 

@@ -11,7 +11,7 @@ from fxgen import dtypes as dt
 from fxgen.builder import ANY_OPERAND, MAX_RANK, Builder, Misfit, Settings, Value
 from fxgen.contents import LAYOUTS
 from fxgen.generation import NO_FOCUS, Focus, Generator, assemble, seal, unused
-from fxgen.idioms import IDIOMS, draws, repeat, write_to
+from fxgen.idioms import checks, draws, repeat, write_to
 from fxgen.program import WEIGHT_KINDS, Leaf, Program, Step, Type
 from fxgen.sizes import INPUT_SYMBOLS, depends_on_data, is_static, symbol
 
@@ -267,7 +267,7 @@ class _Edit:
         return self.done(self.program, {self.position: lambda b: draws(Generator(b, self.focus))})  # type: ignore[func-returns-value]
 
     def add_checks(self) -> Program:
-        return self.done(self.program, {self.position: lambda b: IDIOMS["data"].run(Generator(b, self.focus))})  # type: ignore[func-returns-value]
+        return self.done(self.program, {self.position: lambda b: checks(Generator(b, NO_FOCUS))})  # type: ignore[func-returns-value]
 
     def mask_rows(self) -> Program:
         """Gives a leaf a leading size that depends on data."""

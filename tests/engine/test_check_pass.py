@@ -167,7 +167,7 @@ def test_the_script_runs_alone_and_under_pytest_and_passes_once_the_pass_is_fixe
 
 def test_a_pass_that_never_fires_is_no_pass(effort):
     effort(1)
-    with pytest.raises(fxlab.NeverFired, match="never fired on 10 programs.*around="):
+    with pytest.raises(fxlab.NeverFired, match="never fired on 80 programs.*around="):
         fxlab.check_pass(harmless, ir="fx")
 
 
@@ -256,7 +256,7 @@ def test_a_strategy_of_the_users_own_is_followed(effort):
     sizes = []
     strategy = fxgen.programs(3, 3, ops=["neg"]).filter(lambda program: len(program.example().args) == 1)
     fxlab.check_pass(lambda gm: sizes.append(str(gm.graph).count("placeholder")) or annotates(gm), strategy, ir="fx")
-    assert len(sizes) == 20
+    assert len(sizes) == 160
 
 
 def test_the_callers_random_state_and_threads_are_left_alone(effort):

@@ -28,7 +28,7 @@ def test_a_profile_can_be_chosen(tmp_path, profile, examples):
 def test_the_profile_sets_the_effort_and_firing_is_reported(tmp_path):
     source = "import fxlab\ndef mark(gm):\n    gm.graph.output_node().meta['seen'] = 1\n"
     source += "def test_it():\n    fxlab.check_pass(mark, ir='fx')\n"
-    assert "mark: 120 programs, fired on 120" in run_pytest(tmp_path, source, "--hypothesis-profile", "fxlab-quick")
+    assert "mark: 960 programs, fired on 960" in run_pytest(tmp_path, source, "--hypothesis-profile", "fxlab-quick")
 
 
 def test_the_five_systems_load_without_the_testbed():

@@ -1,5 +1,6 @@
 """A job resolved for one subject: how to call it, and where to look."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -30,6 +31,9 @@ SKETCH = "sketch of "  # before an IR's name, in a request
 _SYMBOLIC_WORDS = {"SymInt", "sym_size", "statically_known_true", "shape_env", "hint", "free_symbols", "sym_numel"}
 _STRUCTURAL_IDIOMS = {"repeat": 4.0, "draws": 2.5, "weights_only": 2.0, "dead_code": 2.0}
 _UNRELATED_IDIOMS = dict.fromkeys(("shared_layer", "shared_weight", "draws", "sizes"), 0.35)  # they ignore the focus
+# In a graph of ATen operators, Python's own act only on scalars.
+_SCALAR_RULES = dict.fromkeys(("lt", "le", "gt", "ge", "eq", "ne", "and_", "or_"), "check")
+_SCALAR_RULES |= dict.fromkeys(("add", "sub", "mul", "floordiv", "truediv", "mod", "neg", "pow"), "size_arithmetic")
 _CHECK_WORDS = {"_assert_scalar", "_check", "_assert", "item", "_local_scalar_dense", "sym_constrain_range_for_size"}
 
 
@@ -102,7 +106,11 @@ class Plan:
     def named(self) -> dict[str, float]:
         """The operators in the pass's code and in the user's example, by how much they seem to matter."""
         imported = {name.partition("#")[0]: 1.0 for name in self.settings.rules if "#" in name}
-        return dict(self.hints.operators) | imported
+        on_scalars = all(ir in SKETCHED_IRS for ir in self.irs)
+        named = Counter(self.hints.operators)
+        for name, weight in self.hints.python_operators.items():
+            named |= Counter({_SCALAR_RULES.get(name, name) if on_scalars else name: weight})
+        return dict(named) | imported
 
     @cached_property
     def structural(self) -> bool:

@@ -150,7 +150,7 @@ class Search:
         return len(self.seen) > known
 
     def _learn_operators(self, plan: Plan) -> None:
-        named = {name: count for name, count in self.rewritten.items() if name in plan.hints.operators}
+        named = {name: count for name, count in self.rewritten.items() if name in plan.named}
         takes_any = len(self.rewritten) - len(named) > _MAX_UNNAMED
         often = Counter(named if takes_any else self.rewritten).most_common(12)
         self.learned = rules_named({name: count**0.5 for name, count in often}, plan.settings.rules)
@@ -162,8 +162,7 @@ class Search:
     def learn(self, plan: Plan, program: Program, outcome: Outcome) -> None:
         parts, self.parts = self.parts or [program], []
         sites = frozenset(name for operator in outcome.rewritten for name in plan.rules_behind(operator))
-        # Most passes end by removing dead code, which says nothing of the pattern that they are after.
-        fired = outcome.fired and not (plan.watched and outcome.rewritten and self._incidental(plan, outcome))
+        fired = outcome.fired and not self._incidental(plan, program, outcome)
         shown = () if plan.subject._builtin else traits(program, plan.watched)
         novel = any(self.traits[trait] < 1 for trait in shown if trait[0] == SETTING)
         for trait in shown:
@@ -180,11 +179,18 @@ class Search:
         if fired and self.cheap:
             self.corpus.note_for_trimming(entries[0], outcome.coverage or frozenset(outcome.rewritten))
         known = len(self.rewritten)
-        self.rewritten.update(outcome.rewritten)
+        # Where the pass removes a check, its comparison goes too: that is no comparison of tensors.
+        self.rewritten.update(("_assert_scalar",) if "_assert_scalar" in outcome.rewritten else outcome.rewritten)
         if not plan.subject._builtin and (len(self.rewritten) > known or self.count % 16 == 0):
             self._learn_operators(plan)
 
-    def _incidental(self, plan: Plan, outcome: Outcome) -> bool:
-        """Whether it rewrote none of the operators that it names, though it has been seen to."""
-        named = plan.hints.operators.keys()
-        return named.isdisjoint(outcome.rewritten) and not named.isdisjoint(self.rewritten)
+    def _incidental(self, plan: Plan, program: Program, outcome: Outcome) -> bool:
+        """Whether a change says nothing of the pattern that the pass is after."""
+        if plan.subject._builtin or not outcome.rewritten:
+            return False
+        # Capture adds asserts of its own, which no input can break.
+        if "_assert_scalar" in outcome.rewritten and not any(step.condition for step in program.steps):
+            return True
+        # Most passes end by removing dead code.
+        named = {*plan.named, *plan.hints.python_operators}
+        return not plan.structural and named.isdisjoint(outcome.rewritten) and not named.isdisjoint(self.rewritten)

@@ -19,6 +19,7 @@ _LIBRARIES = {"torch", "sympy", "numpy", "fxgen", *sys.stdlib_module_names}
 @dataclass
 class Hints:
     operators: Counter[str] = field(default_factory=Counter)  # name: how much it seems to matter
+    python_operators: Counter[str] = field(default_factory=Counter)  # the same, for the `operator` module's
     numbers: dict[str, Any] = field(default_factory=dict)
     words: set[str] = field(default_factory=set)
     files: set[str] = field(default_factory=set)  # the pass's own source
@@ -60,8 +61,9 @@ class _Scan:
         self.seen: dict[int, Any] = {}
         self.homes: set[str] = set()
 
-    def note(self, name: str, weight: float) -> None:
-        self.hints.operators[name] = max(self.hints.operators[name], weight)  # type: ignore[assignment]
+    def note(self, name: str, weight: float, python: bool = False) -> None:
+        weights = self.hints.python_operators if python else self.hints.operators
+        weights[name] = max(weights[name], weight)  # type: ignore[assignment]
 
     def is_own(self, value: Any, depth: int) -> bool:
         """The pass's code, as against a library that it calls. The pass itself may live in a library."""
@@ -108,8 +110,9 @@ class _Scan:
         elif isinstance(value, ModuleType):
             return
         elif not self.is_own(value, depth):
-            if callable(value) and (getattr(value, "__module__", None) or "torch").startswith(("torch", "_operator")):
-                self.note(getattr(value, "__name__", ""), weight)
+            home = getattr(value, "__module__", None) or "torch"
+            if callable(value) and home.startswith(("torch", "_operator")):
+                self.note(getattr(value, "__name__", ""), weight, python=home == "_operator")
         else:
             self.seen[id(value)] = value
             if isinstance(value, FunctionType):
