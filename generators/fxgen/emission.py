@@ -96,6 +96,9 @@ class _Emitter:
                 return ast.unparse(node)
             case ast.Call():
                 return self.call(node)
+            case ast.BinOp(ast.UnaryOp(ast.USub(), ast.Constant()) as base, ast.Pow(), exponent):
+                # FX writes `operator.pow(-2, x)` as `-2 ** x`, which is `-(2 ** x)`.
+                return self.add("call_function", "torch.pow", [self.expression(base), self.expression(exponent)])
             case ast.BinOp(left, operator, right) | ast.Compare(left, [operator], [right]):
                 return self.operator(_OPERATORS[type(operator)], left, right)
             case ast.UnaryOp(operator, operand):

@@ -11,7 +11,8 @@ from hypothesis.errors import InvalidArgument
 
 import fxgen
 from fxgen import storage
-from fxgen.generation import random_program
+from fxgen.builder import Builder, Misfit
+from fxgen.generation import assemble, random_program
 from fxgen.reduction import reduce
 from fxgen.running import plain_cond
 from fxgen.strategies import make_settings
@@ -168,3 +169,26 @@ def test_hypothesis_shrinks_programs_too():
     strategy = fxgen.programs(ops=["exp", "sum", "neg", "add", "mul", "relu", "t"])
     smallest = find(strategy, exp_feeds_sum, settings=settings(max_examples=500, derandomize=True, database=None))
     assert len(smallest) <= 4
+
+
+def builder():
+    return Builder(make_settings(), random.Random(0), {}, training=False)
+
+
+def test_a_split_tensor_takes_no_write_with_a_gradient():
+    b = builder()
+    (base,) = b.apply("neg", b.fresh((4,), "float32", 0, kind="input"))
+    b.apply("split", base)
+    weight = b.fresh((4,), "float32", 1, kind="parameter")
+    b.apply("add_", base, with_scalar=True)
+    with pytest.raises(Misfit):
+        b.apply("add_", base, weight, with_scalar=False)
+
+
+def test_the_graph_of_a_negative_base_keeps_its_sign():
+    b = builder()
+    x = b.fresh((4,), "float32", 0, "uniform", "input")
+    (power,) = b.apply("pow", x, with_scalar=True, scalar=-2, infix=True, reflected=True)
+    program = assemble(b, [power.id], "tuple")
+    assert "(-2) ** x0" in program.source()
+    assert program.graph()(torch.full((4,), 2.0)).tolist() == [4.0] * 4
