@@ -14,7 +14,7 @@ from fxgen.program import Type
 from fxgen.running import plain_cond
 from fxgen.sizes import concrete, is_static
 from fxgen.strategies import make_settings
-from fxgen.variation import vary
+from fxgen.variation import made_dynamic, vary
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 # These programs aren't captured, so they are cheap.
@@ -45,9 +45,10 @@ def test_predicted_shapes_and_dtypes_are_the_real_ones(program, rng):
 
 
 @many
+@pytest.mark.parametrize("change", [vary, made_dynamic])
 @given(program=fxgen.programs(max_ops=8), rng=st.randoms(use_true_random=True))
-def test_variations_are_as_valid(program, rng):
-    varied = vary(program, make_settings(), rng)
+def test_variations_are_as_valid(change, program, rng):
+    varied = change(program, make_settings(), rng)
     assert_predictions_hold(varied, draw_call(varied, rng, smallest=0), "cpu")
 
 

@@ -11,16 +11,17 @@ import ast
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import accumulate
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from fxgen import dtypes as dt
 from fxgen import sizes
 from fxgen.calls import CONTROL_SHAPES, DOMAINS
 from fxgen.contents import LAYOUTS
 from fxgen.dice import weighted
-from fxgen.program import WEIGHT_KINDS, Leaf, Program, Step, Type
+from fxgen.program import WEIGHT_KINDS, Leaf, Step, Type
+from fxgen.settings import FREE_FILLS, Rule, Settings
 from fxgen.sizes import Shape, Size, is_static
 
 T = TypeVar("T")
@@ -31,7 +32,6 @@ ANY_OPERAND = -1  # as a hinted operand: no preference
 _NO_HINT = Step("")
 _UNKNOWN_SIZE = 3  # stands in for a data-dependent size when judging how large a tensor is
 _SEEDS = range(1000)
-_FREE_FILLS = ("normal", "ties", "zeros", "ones", "uniform")
 _AWKWARD_NAMES = (
     "weight", "bias", "_frozen_param0", "_tensor_constant0", "_param_constant0", "_folded_0", "0", "add", "x0",
     "block0_layer0", "block0_layer1", "block0_w0", "input",
@@ -40,62 +40,6 @@ _AWKWARD_NAMES = (
 
 class Misfit(Exception):
     """The rule can't apply here. The builder undoes the attempt."""
-
-
-class Rule(NamedTuple):
-    """One entry of the operator table."""
-
-    name: str
-    family: str
-    build: Callable[[Builder], None]
-    aka: tuple[str, ...] = ()  # other names under which it shows in a graph
-    needs: tuple[str, ...] = ()  # Settings flags that must be on
-    data_sized: bool = False  # takes operands with data-dependent sizes
-    weight: float = 1.0
-    imports: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What may be generated."""
-
-    rules: Mapping[str, Rule]
-    min_ops: int = 1
-    max_ops: int = 20
-    dtypes: tuple[str, ...] = dt.ALL
-    symbolic: bool = True
-    mutation: bool = True
-    randomness: bool = True
-    data_dependent: bool = True
-    max_elements: int = 4096
-
-    @cached_property
-    def families(self) -> dict[str, list[str]]:
-        families: dict[str, list[str]] = {}
-        for name, rule in self.rules.items():
-            families.setdefault(rule.family, []).append(name)
-        return families
-
-    @cached_property
-    def draws(self) -> dict[str, tuple[list[str], list[float]]]:
-        """For each family, the operators that are drawn at random and their cumulative weights."""
-        drawn = {family: [name for name in names if self.rules[name].weight] for family, names in self.families.items()}
-        return {
-            family: (names, list(accumulate(self.rules[name].weight for name in names)))
-            for family, names in drawn.items()
-            if names
-        }
-
-    def allows(self, program: Program) -> bool:
-        """Whether the program has only operators and features that are switched on. Imported steps always are."""
-        ours = [step for step in program.steps if "#" not in step.op]
-        free = [leaf for leaf in program.leaves if leaf.kind != "layer" and leaf.fill in _FREE_FILLS]
-        return (
-            all(step.op in self.rules for step in ours)
-            and (self.mutation or all(step.writes is None for step in program.steps))
-            and (self.symbolic or all(is_static(size) for leaf in free for size in leaf.type.shape or ()))
-            and all(leaf.type.dtype in (*self.dtypes, "bool") for leaf in free)
-        )
 
 
 @dataclass(eq=False, slots=True)
@@ -248,7 +192,7 @@ class Builder:
     def is_free(self, value: Value) -> bool:
         """Whether any step may use it. Indices, divisors and the like must keep their values."""
         leaf = self.leaves.get(value.id)
-        return leaf is None or (leaf.kind != "layer" and leaf.fill in _FREE_FILLS)
+        return leaf is None or (leaf.kind != "layer" and leaf.fill in FREE_FILLS)
 
     def pick(self, fits: Callable[[Value], Any], make: Callable[[], Value] | None, reuse: float) -> Value:
         """The hinted operand if it fits; else, with probability `reuse`, a recent value that does; else a new one."""
@@ -388,7 +332,7 @@ class Builder:
         if kind == "parameter" and dtype not in dt.FLOATS:
             kind = "buffer"
         if kind != "input" and fill == "normal" and rng.random() < 0.12:
-            fill = rng.choice(_FREE_FILLS)
+            fill = rng.choice(FREE_FILLS)
         odd = fill == "normal" and rng.random() < self.odd_layouts * (1 if kind == "input" else 0.3)
         layout = rng.choice(LAYOUTS[1:] + LAYOUTS[1:2] if kind == "input" else LAYOUTS[1:2]) if odd else LAYOUTS[0]
         name, keyword = ("", rng.random() < 0.07) if kind == "input" else (self._name(), False)

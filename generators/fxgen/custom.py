@@ -8,9 +8,10 @@ from typing import Any
 import torch
 
 from fxgen import dtypes as dt
-from fxgen.builder import Builder, Misfit, Rule, Settings
+from fxgen.builder import Builder, Misfit
 from fxgen.ops.spelling import keywords
 from fxgen.probing import emit_probed
+from fxgen.settings import Rule, Settings
 
 
 def dtype_names(dtypes: Sequence[torch.dtype]) -> tuple[str, ...]:

@@ -11,11 +11,12 @@ from itertools import accumulate
 from typing import Any
 
 from fxgen import dtypes as dt
-from fxgen.builder import Builder, Misfit, Settings, Value
+from fxgen.builder import Builder, Misfit, Value
 from fxgen.dice import Dice, weighted
 from fxgen.idioms import IDIOMS, chain_ops
 from fxgen.ops.spelling import OMIT
 from fxgen.program import Program
+from fxgen.settings import Settings
 from fxgen.sizes import INPUT_SYMBOLS, normal, symbol, symbols_in, symbols_named_in
 
 _SCOPES = ("", "", "block0", "block1", "block0.inner", "block0_inner")

@@ -17,12 +17,13 @@ import torch
 from torch import fx, nn
 
 from fxgen import dtypes as dt
-from fxgen.builder import Builder, Misfit, Rule, Settings, Value
+from fxgen.builder import Builder, Misfit, Value
 from fxgen.custom import function_reference
 from fxgen.generation import assemble
 from fxgen.ops.spelling import Code, text
 from fxgen.probing import emit_probed
 from fxgen.program import Leaf, Program, Type
+from fxgen.settings import Rule, Settings
 
 _INFIX = {
     "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**", "matmul": "@",

@@ -9,10 +9,9 @@ import torch
 from fxgen.builder import Builder, Misfit, Value
 from fxgen.contents import layer, tensor
 from fxgen.program import REFERENCE, Type
+from fxgen.rendering import TORCH_IMPORTS
 from fxgen.running import base_namespace
 from fxgen.sizes import concrete, normal, symbol, symbols_in
-
-_IMPORTS = ("import torch", "import torch.nn.functional as F", "from torch import nn")
 
 
 def _sample(b: Builder, value: Value, bindings: Mapping[str, int], namespace: dict[str, Any]) -> Any:
@@ -27,7 +26,7 @@ def _sample(b: Builder, value: Value, bindings: Mapping[str, int], namespace: di
 
 
 def _run(b: Builder, code: str, operands: Sequence[Value], imports: Sequence[str], at: Mapping[str, int]) -> Any:
-    namespace = dict(base_namespace("\n".join([*_IMPORTS, *imports])))
+    namespace = dict(base_namespace("\n".join([*TORCH_IMPORTS, *imports])))
     try:
         with torch.random.fork_rng([]), torch.no_grad(), warnings.catch_warnings(action="ignore"):
             samples = [_sample(b, value, at, namespace) for value in operands]

@@ -4,12 +4,13 @@ import random
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from fxgen.builder import SIMPLEST, Settings
+from fxgen.builder import SIMPLEST
 from fxgen.calls import Call, satisfied
 from fxgen.program import Leaf, Program, Type
+from fxgen.rebuilding import bypassed, cut_out, rebuild, resized, with_leaves, with_step
 from fxgen.rendering import classes
+from fxgen.settings import Settings
 from fxgen.sizes import is_static, substitute
-from fxgen.variation import bypassed, cut_out, rebuild, resized, with_leaves, with_step
 
 
 def _complexity(program: Program) -> tuple[int, ...]:

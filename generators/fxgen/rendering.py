@@ -10,6 +10,7 @@ from fxgen import contents
 from fxgen.calls import Call
 from fxgen.program import REFERENCE, Leaf, Program, Step
 
+TORCH_IMPORTS = ("import torch", "import torch.nn.functional as F", "from torch import nn")
 _PREFIXES = {"parameter": "w", "buffer": "b", "constant": "c", "layer": "layer"}
 
 
@@ -155,7 +156,7 @@ def call_source(program: Program, call: Call, device: str) -> str:
 
 
 def imports(program: Program) -> str:
-    return "\n".join(["import torch", "import torch.nn.functional as F", "from torch import nn", *program.imports])
+    return "\n".join([*TORCH_IMPORTS, *program.imports])
 
 
 @cache

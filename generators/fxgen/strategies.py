@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
 from fxgen import dtypes as dt
-from fxgen.builder import Settings
 from fxgen.calls import Call, draw_call
 from fxgen.custom import Op, dtype_names
 from fxgen.generation import NO_FOCUS, Focus, generate
 from fxgen.ops import TABLE
 from fxgen.program import Inputs, Program
+from fxgen.settings import Settings
 
 MOST_OPS = 1000
 _SEEDS = st.integers(0, 2**32 - 1)

@@ -52,9 +52,9 @@ def disk_fills_after_one_finding():
 def spawned_without_shrinking():
     """Each failure costs a new interpreter here, and shrinking would meet many."""
     from fxlab.cli import check
-    from fxlab.engine import batch
+    from fxlab.engine import shrinking
 
-    batch.reduce = lambda program, *_: program
+    shrinking.reduce = lambda program, *_: program
     check.isolation_for = lambda *_: "spawn"
 
 

@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from fxgen.builder import Builder, Rule, Value
+from fxgen.builder import Builder, Value
 from fxgen.program import Type
+from fxgen.settings import Rule
 
 TABLE: dict[str, Rule] = {}
 OMIT: Any = type("Omit", (), {"__repr__": lambda self: "OMIT"})()

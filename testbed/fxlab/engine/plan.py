@@ -10,9 +10,9 @@ import torch
 from hypothesis.strategies import SearchStrategy
 
 from fxgen import Program
-from fxgen.builder import Rule, Settings
-from fxgen.generation import Focus
+from fxgen.generation import Focus, generate
 from fxgen.importing import import_module
+from fxgen.settings import Rule, Settings
 from fxgen.strategies import make_settings, settings_of
 from fxlab.capture.routes import IR
 from fxlab.capture.sketch import SKETCHED_IRS, sketcher
@@ -91,12 +91,20 @@ class Plan:
         """Whether the subject can be shown sketches of this IR."""
         users_pass = self.subject._role == "pass" and not self.subject._builtin
         named = ir in SKETCHED_IRS and ir in self.irs
-        return users_pass and named and bool(self.static_settings.rules)
+        return users_pass and named and self._has_static_programs
 
     @cached_property
     def static_settings(self) -> Settings:
         rules = {name: rule for name, rule in self.settings.rules.items() if "data_dependent" not in rule.needs}
         return replace(self.settings, rules=rules, symbolic=False, data_dependent=False)
+
+    @cached_property
+    def _has_static_programs(self) -> bool:
+        """The user may have left only operators that need data-dependent ones before them."""
+        try:
+            return bool(self.static_settings.draws and generate(self.static_settings, 0, ()))
+        except ValueError:
+            return False
 
     @cached_property
     def rules_behind(self) -> Callable[[str], tuple[str, ...]]:
@@ -131,7 +139,7 @@ class Plan:
 
     @property
     def watched(self) -> frozenset[str]:
-        """The rules whose every situation the search tries to cover. None stands for all."""
+        """The rules whose every situation the search tries to cover. Empty stands for all."""
         return frozenset() if self.structural else self.focus.main_ops
 
     def ir_named(self, name: str) -> IR | None:

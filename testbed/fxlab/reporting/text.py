@@ -51,9 +51,11 @@ def notes(result: Result, most: int | None = None) -> list[str]:
 
 
 def summary(result: Result) -> str:
+    sketches = f" (and {result.sketched} sketches)" if result.sketched else ""
     return (
-        f"{result.subject}: {result.tried} programs, fired on {result.fired}, {result.skipped.total()} skipped, "
-        f"{result.unstable} unstable, {result.blamed_on_capture.total()} blamed on capture, "
+        f"{result.subject}: {result.tried} programs{sketches}, fired on {result.fired}, "
+        f"{result.skipped.total()} skipped, {result.unstable} unstable, "
+        f"{result.blamed_on_capture.total()} blamed on capture, "
         f"{result.outside_contract} outside its contract, {result.known.total()} known, {len(result.findings)} new"
     )
 

@@ -1,0 +1,72 @@
+"""What may be generated: the operators' rules, and the switches over them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import TYPE_CHECKING, NamedTuple
+
+from fxgen import dtypes as dt
+from fxgen.program import Program
+from fxgen.sizes import is_static
+
+if TYPE_CHECKING:
+    from fxgen.builder import Builder
+
+FREE_FILLS = ("normal", "ties", "zeros", "ones", "uniform")  # of leaves that any step may use
+
+
+class Rule(NamedTuple):
+    """One entry of the operator table."""
+
+    name: str
+    family: str
+    build: Callable[[Builder], None]
+    aka: tuple[str, ...] = ()  # other names under which it shows in a graph
+    needs: tuple[str, ...] = ()  # Settings flags that must be on
+    data_sized: bool = False  # takes operands with data-dependent sizes
+    weight: float = 1.0
+    imports: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Settings:
+    rules: Mapping[str, Rule]
+    min_ops: int = 1
+    max_ops: int = 20
+    dtypes: tuple[str, ...] = dt.ALL
+    symbolic: bool = True
+    mutation: bool = True
+    randomness: bool = True
+    data_dependent: bool = True
+    max_elements: int = 4096
+
+    @cached_property
+    def families(self) -> dict[str, list[str]]:
+        families: dict[str, list[str]] = {}
+        for name, rule in self.rules.items():
+            families.setdefault(rule.family, []).append(name)
+        return families
+
+    @cached_property
+    def draws(self) -> dict[str, tuple[list[str], list[float]]]:
+        """For each family, the operators that are drawn at random and their cumulative weights."""
+        drawn = {family: [name for name in names if self.rules[name].weight] for family, names in self.families.items()}
+        return {
+            family: (names, list(accumulate(self.rules[name].weight for name in names)))
+            for family, names in drawn.items()
+            if names
+        }
+
+    def allows(self, program: Program) -> bool:
+        """Whether the program has only operators and features that are switched on. Imported steps always are."""
+        ours = [step for step in program.steps if "#" not in step.op]
+        free = [leaf for leaf in program.leaves if leaf.kind != "layer" and leaf.fill in FREE_FILLS]
+        return (
+            all(step.op in self.rules for step in ours)
+            and (self.mutation or all(step.writes is None for step in program.steps))
+            and (self.symbolic or all(is_static(size) for leaf in free for size in leaf.type.shape or ()))
+            and all(leaf.type.dtype in (*self.dtypes, "bool") for leaf in free)
+        )

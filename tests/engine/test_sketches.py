@@ -1,0 +1,116 @@
+"""Sketches resemble real captures, speed the search, and decide nothing."""
+
+import random
+
+import pytest
+import torch
+
+import fxgen
+import fxlab
+from fxgen.generation import random_program
+from fxgen.strategies import make_settings
+from fxlab.capture.routes import capture, is_symbolic
+from fxlab.capture.sketch import sketcher
+from fxlab.engine.context import quiet
+from tests.engine.support import finding_of, only
+
+aten = torch.ops.aten
+
+
+def static_programs(count):
+    settings, rng = make_settings(symbolic=False, data_dependent=False), random.Random(0)
+    programs = (random_program(settings, rng, moves=2) for _ in range(count))
+    return [program for program in programs if not is_symbolic(program)]
+
+
+def operators(gm):
+    targets = [str(node.target) for node in gm.graph.nodes if node.op == "call_function"]
+    return [target for target in targets if "_assert_tensor_metadata" not in target]
+
+
+@pytest.mark.parametrize(("ir", "count", "share"), [("export", 30, 0.9), ("aten", 30, 0.9), ("core", 10, 0.6)])
+def test_a_sketch_mostly_has_the_operators_of_the_real_capture(ir, count, share):
+    programs = static_programs(count)
+    with quiet():
+        same = [
+            operators(capture(program, ir, "cpu").gm) == operators(capture(program, sketcher(ir, False), "cpu").gm)
+            for program in programs
+            if all(step.writes is None for step in program.steps) or ir != "core"
+        ]
+    assert sum(same) >= share * len(same) > 0
+
+
+@pytest.mark.parametrize("lifted", [False, True])
+def test_a_sketch_does_what_its_program_does(lifted):
+    for program in static_programs(25):
+        sketch = capture(program, sketcher("export", lifted), "cpu")
+        assert isinstance(sketch.graph, torch.export.ExportedProgram) == lifted
+        if not (program.example().kwargs or any(step.writes is not None for step in program.steps)):
+            fxlab.assert_equivalent(program.module(), sketch.gm, program.example().args, allow="aliasing")
+
+
+def test_views_share_fake_storage():
+    gm = sketcher("export", False)(torch.nn.Flatten(0), [torch.ones(2, 3)])
+    source, view = (node.meta["val"] for node in list(gm.graph.nodes)[:2])
+    assert view.shape == (6,)
+    assert view.untyped_storage()._cdata == source.untyped_storage()._cdata
+
+
+def negations(gm):
+    return gm.graph.find_nodes(op="call_function", target=aten.neg.default)
+
+
+def is_real(gm):
+    return all("nn_module_stack" in node.meta for node in negations(gm))
+
+
+def to_multiplication(node, factor):
+    node.target, node.args = aten.mul.Tensor, (node.args[0], factor)
+
+
+FLOAT_NEGATIONS = only("neg", dtypes=[torch.float32])
+
+
+def test_a_pass_that_fails_only_on_sketches_has_no_finding_and_gets_few(effort):
+    def needs_module_stacks(gm):
+        for node in negations(gm):
+            assert node.meta["nn_module_stack"]
+            to_multiplication(node, -1)
+
+    effort(3)
+    result = fxlab.check_pass(needs_module_stacks, FLOAT_NEGATIONS, seed=0)
+    assert result.fired > 20
+    assert 0 < result.sketched < 10
+
+
+def test_a_bug_that_shows_only_on_the_real_capture_is_found_and_shrunk():
+    def wrong_when_real(gm):
+        factor = 1 if is_real(gm) else -1
+        for node in negations(gm):
+            to_multiplication(node, factor)
+
+    assert finding_of(wrong_when_real, FLOAT_NEGATIONS).operators == 1
+
+
+def test_firing_on_sketches_alone_is_no_pass(effort):
+    def fires_on_sketches(gm):
+        for node in [] if is_real(gm) else negations(gm):
+            to_multiplication(node, -1)
+
+    effort(1)
+    with pytest.raises(fxlab.NeverFired) as caught:
+        fxlab.check_pass(fires_on_sketches, FLOAT_NEGATIONS, seed=0)
+    assert caught.value.result.sketched > caught.value.result.tried
+
+
+@pytest.mark.parametrize(
+    ("programs", "ir"),
+    [(FLOAT_NEGATIONS, lambda exported: exported), (fxgen.programs(1, 3, ops=["item", "size_arithmetic"]), "export")],
+    ids=["own capture step", "no static program"],
+)
+def test_some_checks_get_no_sketches(programs, ir, effort):
+    def annotates(gm):
+        gm.graph.output_node().meta["seen"] = True
+
+    effort(1)
+    assert fxlab.check_pass(annotates, programs, ir=ir, seed=0).sketched == 0
