@@ -114,6 +114,9 @@ class _Emitter:
         match ast.parse(code).body[0]:
             case ast.Assign([ast.Subscript(owner, index)], value):
                 self.operator("setitem", owner, index, value)
+            case ast.AugAssign(ast.Subscript(owner, index) as part, operator, value):
+                updated = self.operator("i" + _OPERATORS[type(operator)], part, value)
+                self.add("call_function", "operator.setitem", [self.expression(owner), self.expression(index), updated])
             case ast.AugAssign(target, operator, value):
                 self.nodes[step.reads[0]] = self.operator("i" + _OPERATORS[type(operator)], target, value)
             case ast.Expr(value):

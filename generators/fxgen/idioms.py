@@ -159,10 +159,12 @@ def _combine(g: Generator, x: Value, y: Value) -> None:
 
 
 def _diamond(g: Generator) -> None:
-    """A value that meets itself, or a function of itself."""
+    """A value that meets itself, a view of itself, or what it was made from."""
     step = _fresh_step(g)
     result = _first([g.builder.values[value] for value in step.ids])
     other = g.builder.values[step.operands[0]] if step.operands and g.rng.random() < 0.7 else result
+    if g.rng.random() < 0.25:
+        other = view_of(g, result)
     _combine(g, *g.rng.sample([result, other], 2))
 
 
@@ -200,11 +202,14 @@ def _weights_only(g: Generator) -> None:
         write_to(g, weight)
 
 
+def view_of(g: Generator, value: Value) -> Value:
+    views = ["slice", "select", "view", "unsqueeze", "detach", *["t", "transpose"] * (value.rank > 1)]
+    return _first(g.builder.apply(g.rng.choice(views if value.rank else views[2:]), value))
+
+
 def write_to(g: Generator, value: Value, through_view: float = 0.3) -> None:
     if g.rng.random() < through_view:
-        view = g.rng.choice(["slice", "select", "view", "t", "transpose", "unsqueeze", "detach"])
-        fitting = view if value.rank > 1 or view in ("view", "unsqueeze", "detach") else "unsqueeze"
-        value = _first(g.builder.apply(fitting, value))
+        value = view_of(g, value)
     plain = g.rng.random() < 0.4 and value.dtype != "bool"
     choices = {"with_scalar": True, "scalar": 2} if plain else {}
     g.builder.apply(g.among(["add_", "mul_"] if plain else g.family("write")), value, **choices)

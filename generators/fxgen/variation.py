@@ -8,7 +8,7 @@ from typing import Any
 from fxgen.builder import ANY_OPERAND, MAX_RANK, Builder, Misfit, Value
 from fxgen.contents import LAYOUTS
 from fxgen.generation import NO_FOCUS, Focus, Generator, seal
-from fxgen.idioms import checks, draws, repeat, write_to
+from fxgen.idioms import checks, draws, repeat, view_of, write_to
 from fxgen.program import WEIGHT_KINDS, Leaf, Program, Step, Type
 from fxgen.rebuilding import Insertion, bypassed, cut_out, rebuild, resized, with_leaves, with_step
 from fxgen.settings import Settings
@@ -118,6 +118,26 @@ class _Edit:
         ]
         operands[self.rng.randrange(len(operands))] = self.rng.choice(others)
         return self.change_step(operands=tuple(operands if self.rng.random() < 0.7 else self.step.operands[::-1]))
+
+    def alias_operands(self) -> Program:
+        """The second operand becomes a view of the first."""
+        first, view = (*self.step.operands, ANY_OPERAND)[0], ANY_OPERAND - 1  # no value has that id
+        choices = dict(self.step.choices) | {"with_scalar": "False"}
+        step = replace(self.step, operands=(first, view, *self.step.operands[2:]), choices=tuple(choices.items()))
+        return self.done(
+            with_step(self.program, self.position, step),
+            {self.position: lambda b: {view: view_of(Generator(b, self.focus), b.value(first)).id}},
+        )
+
+    def derive_size(self) -> Program:
+        """A leaf goes through an operator that makes other sizes of its own, such as `2 * n` or `n - 1`."""
+
+        def insertion(b: Builder) -> Mapping[int, int]:
+            leaf = b.value(self.leaf.id)
+            name = self.rng.choice(["cat", "cat", "slice", "pad", "repeat"])
+            return {leaf.id: b.apply(name, leaf, leaf, others=1)[0].id}
+
+        return self.done(self.program, {0: insertion})
 
     def delete(self) -> Program:
         return self.done(bypassed(self.program, self.position))
@@ -289,7 +309,7 @@ _ATTRIBUTE_EDITS = {
 _STRUCTURE_EDITS = {
     _Edit.rewire: 2, _Edit.delete: 1, _Edit.expose: 4, _Edit.hide: 1, _Edit.second_user: 3, _Edit.splice: 4,
     _Edit.write: 8, _Edit.view_flat: 3, _Edit.duplicate: 1.5, _Edit.share: 1.5, _Edit.grow: 1, _Edit.trim: 2,
-    _Edit.add_draws: 1, _Edit.seal_outputs: 1.5,
+    _Edit.add_draws: 1, _Edit.seal_outputs: 1.5, _Edit.alias_operands: 2.5,
 }  # fmt: skip
 _MIXES = ((1, 0), (2, 0), (2, 0), (3, 0), (4, 0), (0, 1), (0, 1), (1, 1), (2, 1), (0, 2), (1, 2))  # how many of each
 
@@ -316,9 +336,12 @@ def _symbolised(program: Program, settings: Settings, rng: random.Random) -> Pro
 
 def made_dynamic(program: Program, settings: Settings, rng: random.Random, focus: Focus = NO_FOCUS) -> Program:
     """The program with symbolic sizes, a size that depends on data, or a check."""
-    if not (settings.data_dependent and program.steps) or rng.random() < 0.6:
-        return _symbolised(program, settings, rng)
-    changed = rng.choice([_Edit.mask_rows, _Edit.add_checks])(_Edit(program, settings, rng, focus))
+    if not settings.data_dependent or rng.random() < 0.6:
+        program = _symbolised(program, settings, rng)
+        edit = _Edit.derive_size if rng.random() < 0.4 else None
+    else:
+        edit = rng.choice([_Edit.mask_rows, _Edit.add_checks])
+    changed = edit(_Edit(program, settings, rng, focus)) if edit and program.steps else program
     return changed if len(changed) >= settings.min_ops else program
 
 

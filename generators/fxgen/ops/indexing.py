@@ -45,9 +45,9 @@ def slicing(b: Builder, x: Value, dim: int) -> tuple[tuple[int | None, ...], Siz
     return bounds, _SLICES[bounds][1](size)
 
 
-def position(b: Builder, x: Value, dim: int) -> int:
+def position(b: Builder, x: Value, dim: int, name: str = "index") -> int:
     size = b.example(x.shape[dim])
-    index = b.choose("index", [index for index in (0, 1, -1, 2, -2) if -size <= index < size])
+    index = b.choose(name, [index for index in (0, 1, -1, 2, -2) if -size <= index < size])
     b.require(x.shape[dim], index + 1 if index >= 0 else -index)
     return index
 

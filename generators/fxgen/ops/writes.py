@@ -4,7 +4,7 @@ from typing import Any
 
 from fxgen import dtypes as dt
 from fxgen.builder import Builder, Value
-from fxgen.ops.indexing import subscript
+from fxgen.ops.indexing import position, subscript
 from fxgen.ops.pointwise import scalar
 from fxgen.ops.spelling import OMIT, Code, keywords, like, rules, text
 
@@ -76,10 +76,17 @@ def _masked_fill(b: Builder, name: str) -> None:
 @rules("setitem", "write", "copy_ fill_ select_scatter slice_scatter", weight=2, **_WRITES)
 def _setitem(b: Builder, name: str) -> None:
     x = _target(b, dt.ALL, 1)
+    way = b.choose("way", ["="] * 4 + ["+="] * (x.dtype != "bool") + ["own"])
+    if way == "own":
+        # Two rows are the same or disjoint. Torch rejects a partial overlap.
+        dim = b.choose("dim", range(x.rank))
+        first, second = (f"{x}[{':, ' * dim}{position(b, x, dim, name)}]" for name in ("index", "source"))
+        b.emit(f"{first} = {second}", writes=x)
+        return
     place, shape = subscript(b, x, b.choose("by_slice", [False, True]))
     part = Value(x.id, shape, x.dtype, x.base)
     value = scalar(b, x.dtype) if b.choose("with_scalar", [True, False]) else _source(b, part)
-    b.emit(f"{place} = {text(value)}", writes=x)
+    b.emit(f"{place} {way} {text(value)}", writes=x)
 
 
 @rules("add_out", "write", "add out", weight=0.4, **_WRITES)
