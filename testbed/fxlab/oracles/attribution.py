@@ -23,7 +23,8 @@ def take_step(net: torch.nn.Module, args: Any, kwargs: Any, style: str, in_forwa
         raise InterruptedError
 
     if style == "after an exception":
-        with [*net.modules()][-1].register_forward_pre_hook(fail), contextlib.suppress(InterruptedError):
+        # A write to an input leaves autograd nodes that the next call's backward reaches.
+        with in_forward, [*net.modules()][-1].register_forward_pre_hook(fail), contextlib.suppress(InterruptedError):
             net(*args, **kwargs)
     with in_forward, torch.set_grad_enabled(style != "no_grad"):
         result = (
