@@ -72,8 +72,12 @@ def render(record: Record) -> str:
     ]
     campaigns = "\n".join(_campaign(record, campaign) for campaign in record["campaigns"])
     lists = "\n".join(f'{variable}="{names}"' for variable, names in record["lists"].items())
+    unmet = set(record["reported"]) - set(record["unaided"])
+    missed = ", ".join(f"`{known.name}`" for known in CATALOGUE if known.in_contract and known.name in unmet)
     template = (HERE / "README.template").read_text()
-    return template.format(tables="\n\n".join(tables), campaigns=campaigns, lists=lists, **_counts(record))
+    return template.format(
+        tables="\n\n".join(tables), campaigns=campaigns, lists=lists, missed=missed, **_counts(record)
+    )
 
 
 def main() -> None:

@@ -25,6 +25,22 @@ def _write_through_dropout(e: Evidence) -> bool:
     return e.wrong_result and bool(e.facts.idle_dropouts & e.facts.written_storages)
 
 
+def _write_after_type_as(e: Evidence) -> bool:
+    idle = [ran for ran in e.facts.steps if ".type_as(" in ran.step.code and ran.results[0] is ran.operands[0]]
+    return e.wrong_result and any(storage(ran.results[0]) in e.facts.written_storages for ran in idle)
+
+
+def _assigned_shape(e: Evidence) -> bool:
+    assigns = any(ran.step.op == "setitem" and len(ran.operands) == 2 for ran in e.facts.writes)
+    return assigns and e.mismatch.kind == "sizes" and "is invalid for input of size" in e.mismatch.traceback[-300:]
+
+
+def _size_promotes(e: Evidence) -> bool:
+    results = [ran.results[0] for ran in e.facts.steps if ran.step.op == "scale_by_size"]
+    narrow = any(x.dim() == 0 and not x.is_floating_point() and x.dtype != torch.int64 for x in results)
+    return narrow and e.uses("size", "numel") and (_wrong_dtype(e) or e.wrong_result)
+
+
 def _promoting_identity(e: Evidence) -> bool:
     neutral, types = {"mul": "1", "div": "1", "add": "0", "sub": "0"}, e.program._types()
     return e.says("has dtype") and any(
@@ -95,7 +111,7 @@ KNOWN = (
     Known(
         "trace_shifts_positional_only_names",
         _TRACE,
-        lambda e: e.says(r"^as function\([^)]*/, [^)]*option=None\), by keyword, .*Declaration: .*Tensor option"),
+        lambda e: e.says(r"^as function\([^)]*/, [^)]*\), by keyword, .*is missing value for argument"),
     ),
     Known("trace_rejects_variadic_keywords", _TRACE, in_contract=False),
     Known("trace_shared_module_scope", _TRACE, in_contract=False),
@@ -107,4 +123,7 @@ KNOWN = (
     Known("trace_drops_unused_draw", _TRACE, lambda e: e.wrong_result and e.facts.has_unused_draw, in_contract=False),
     Known("trace_drops_promoting_identity", _TRACE, _promoting_identity),
     Known("trace_drops_write_through_dropout", _TRACE, _write_through_dropout),
+    Known("trace_drops_write_after_type_as", _TRACE, _write_after_type_as),
+    Known("trace_freezes_assigned_shape", _TRACE, _assigned_shape),
+    Known("trace_size_promotes_dtype", _TRACE, _size_promotes),
 )
