@@ -1,5 +1,6 @@
 """A signature takes the failures of its own cause, and leaves those of any other."""
 
+import random
 from collections import Counter
 from dataclasses import replace
 from itertools import islice
@@ -8,9 +9,11 @@ import pytest
 import torch
 from torch.utils.module_tracker import ModuleTracker
 
+from fxgen.generation import random_program
+from fxgen.strategies import make_settings
 from fxlab.engine.context import Request
 from fxlab.engine.job import Job
-from fxlab.engine.outcome import FAILED, KNOWN
+from fxlab.engine.outcome import FAILED, KNOWN, PASSED
 from fxlab.engine.plan import plans
 from fxlab.engine.search import Search
 from fxlab.engine.trial import run_trial
@@ -92,3 +95,12 @@ def test_a_finding_is_known_only_while_its_probe_fails(monkeypatch):
 def test_a_probe_that_breaks_shows_nothing(monkeypatch):
     monkeypatch.setattr(matching, "run_reproducer", raises)
     assert not matching.reproduces.__wrapped__(matching.CATALOGUE[0])
+
+
+def test_a_real_propagation_draws_what_the_run_that_checks_it_draws():
+    (plan,) = plans(Job(("torch-shapes-real",), allow=("state",)))
+    settings = make_settings(ops=["bernoulli", "masked_select"], max_ops=2, symbolic=False)
+    programs = (random_program(settings, random.Random(seed)) for seed in range(2000))
+    drawn = (program for program in programs if "t0[t0 > 0]" in program.source() and "bernoulli" in program.source())
+    statuses = Counter(run_trial(plan, Request(0, plan.prepare(program), "fx")).status for program in islice(drawn, 10))
+    assert statuses == {PASSED: 10}

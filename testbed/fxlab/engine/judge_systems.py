@@ -61,6 +61,8 @@ def judge_propagator(trial: Trial) -> None:
     except Exception as error:
         raise Stop(CAPTURE, f"the untouched graph raises {gist(error)}") from error
     state.reset()
+    # The real run has this seed too, and a draw can decide a data-dependent size.
+    torch.default_generator.manual_seed(0)
     inputs, random_state = trial.inputs(), torch.get_rng_state()
     with trial.applying("propagation"):
         trial.plan.subject._passes[0](gm, inputs)

@@ -146,7 +146,7 @@ class _Writer:
         return lines + [self.mismatch.check] * (kind != "modified")
 
     def propagator(self) -> list[str]:
-        lines = [*self.capture(), "forget_metadata(gm)"]
+        lines = [*self.capture(), "forget_metadata(gm)", "torch.manual_seed(0)"]
         lines += ["before = snapshot(gm, inputs)"] * (self.mismatch.kind == "state")
         lines.append(f"{self.spell(self.plan.subject._passes[0])}(gm, inputs)")
         for call, _ in self.outcome.calls:

@@ -22,6 +22,8 @@ def _bool_fill(e: Evidence) -> bool:
 
 
 def _write_through_dropout(e: Evidence) -> bool:
+    if e.says(r"output\S* shares memory with output"):
+        return any(storage(output) in e.facts.idle_dropouts for output in e.facts.outputs_named(e.mismatch.message))
     return e.wrong_result and bool(e.facts.idle_dropouts & e.facts.written_storages)
 
 

@@ -26,8 +26,10 @@ _TRACKER = ("torch-tracker",)
 class _Call:
     inputs: list[torch.Tensor]  # those that need a gradient, and likewise the outputs
     follows_input: bool  # no autograd node lies between its only input and itself
+    versions: list[int]  # of the inputs, on entry
     outputs: list[torch.Tensor] = field(default_factory=list)
     returns_old_tensor: bool = False
+    writes_view: bool = False
 
 
 def _differentiable(values: Any) -> list[torch.Tensor]:
@@ -50,12 +52,13 @@ def _calls(program: Program) -> dict[str, list[_Call]]:
 
     def enter(name: str, module: Any, given: Any) -> None:
         inputs, entered[name] = _differentiable(given), clock()
-        calls[name].append(_Call(inputs, all(born(x) == clock() - 1 for x in inputs)))
+        calls[name].append(_Call(inputs, all(born(x) == clock() - 1 for x in inputs), [x._version for x in inputs]))
 
     def leave(name: str, module: Any, given: Any, result: Any) -> None:
         call = calls[name][-1]
         call.outputs = _differentiable(result)
         call.returns_old_tensor = any(born(x) < entered[name] for x in call.outputs)
+        call.writes_view = any(x._is_view() and x._version > old for x, old in zip(call.inputs, call.versions))
 
     for path, module in net.named_modules(prefix=type(net).__name__):
         module.register_forward_pre_hook(partial(enter, path))
@@ -138,4 +141,5 @@ KNOWN = (
     Known("tracker_recursion", _TRACKER, in_contract=False),
     Known("tracker_shared_module_name", _TRACKER, in_contract=False),
     Known("tracker_in_place_write", _TRACKER, _in_place_write),
+    Known("tracker_written_view_input", _TRACKER, _too_much(lambda call: call.writes_view)),
 )

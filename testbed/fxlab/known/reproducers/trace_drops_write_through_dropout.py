@@ -1,5 +1,5 @@
 """An idle `dropout` returns its input, but its schema promises a fresh tensor, so `torch.jit.trace` drops a write
-through it as dead.
+through it as dead, or lets two outputs share memory.
 """
 
 import torch
