@@ -1,6 +1,7 @@
 """Tracers are given functions with every kind of parameter."""
 
 import inspect
+from dataclasses import replace
 
 import pytest
 
@@ -37,6 +38,10 @@ def names_nothing_after_a_slash(root, args, kwargs):
     [(freezes_keyword_only, "*, x", AssertionError), (names_nothing_after_a_slash, "/, x", TypeError)],
 )
 def test_a_tracer_that_mishandles_a_kind_of_parameter(tracer, parameters, error):
-    finding = finding_of(as_role("tracer", tracer), only("add", "mul"))
+    def with_inputs_only(program):
+        leaves = (replace(leaf, kind="input", keyword="*" in parameters) for leaf in program.leaves)
+        return replace(program, leaves=tuple(leaves))
+
+    finding = finding_of(as_role("tracer", tracer), only("add", "mul").map(with_inputs_only))
     assert parameters in finding.message
     assert isinstance(reproduce(finding), error)
