@@ -125,7 +125,7 @@ class _Batch:
         self.result.seconds.update(timing.collect())
         if is_symbolic(request.program):
             return
-        outcome = self.sandbox.run(replace(request, ir=SKETCH + ir, trusts_capture=True))
+        outcome = self.sandbox.run(replace(request, ir=SKETCH + ir))
         self.result.sketched += 1
         self.result.seconds.update(outcome.seconds)
         scout.search.learn(plan, request.program, outcome)

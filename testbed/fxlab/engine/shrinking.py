@@ -34,7 +34,8 @@ def shrunk(plan: Plan, sandbox: Sandbox, request: Request, outcome: Outcome) -> 
 
     def fails(route: str, program: Program) -> bool:
         ir = SKETCH + request.ir if route == "sketch" and not is_symbolic(program) else request.ir
-        candidate = replace(request, program=program, ir=ir, calls=(), trusts_capture=route != "blaming")
+        trusting = ir == request.ir and route != "blaming"
+        candidate = replace(request, program=program, ir=ir, calls=(), trusts_capture=trusting)
         return _alike(outcome, sandbox.run(candidate, timeout))
 
     # Skipping the untouched graph halves the cost, and a sketch is cheaper still. Either can lead astray.
