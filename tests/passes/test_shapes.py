@@ -371,3 +371,21 @@ def test_a_memory_format_that_holds_only_at_the_examples_sizes_is_not_recorded()
     propagate_shapes(gm, (torch.ones(3, 3, 3, 3),), mode="symbolic")
     assert not gm(torch.ones(6, 3, 6, 6)).is_contiguous(memory_format=torch.channels_last)
     assert gm.graph.output_node().args[0].meta["tensor_meta"].memory_format is None
+
+
+@pytest.mark.parametrize(
+    ("fn", "shape", "expected"),
+    [
+        (lambda x: x[:, :2], (3, 2), None),
+        (lambda x: x[:, :2], (3, 4), None),
+        (lambda x: x.contiguous(memory_format=torch.channels_last)[:, :2], (3, 2, 4, 5), None),
+        (lambda x: x[1:], (3, 2), torch.contiguous_format),
+        (lambda x: torch.cat([x, x[:, 1:]], 1).sin().unsqueeze(0), (3, 4), torch.contiguous_format),
+        (lambda x: x[:, ::2].clone(), (3, 4), torch.contiguous_format),
+        (lambda x: x.contiguous(memory_format=torch.channels_last) + 1, (3, 2, 4, 5), torch.channels_last),
+    ],
+)
+def test_a_symbolic_memory_format_needs_no_gaps_at_any_size(fn, shape, expected):
+    gm = torch.fx.symbolic_trace(fn)
+    propagate_shapes(gm, (torch.ones(shape),), mode="symbolic")
+    assert gm.graph.output_node().args[0].meta["tensor_meta"].memory_format == expected

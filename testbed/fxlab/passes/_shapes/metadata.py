@@ -1,9 +1,13 @@
 """Describing a tensor as PyTorch's `TensorMetadata`."""
 
+from functools import lru_cache
+from typing import Any
+
+import sympy
 import torch
 from torch.fx.passes.shape_prop import TensorMetadata
 
-from fxlab.passes._shapes.layouts import Layout
+from fxlab.passes._shapes.layouts import Layout, Order, channels_last, row_major
 from fxlab.passes._shapes.quantized import quantization_of
 
 _FORMATS = (torch.contiguous_format, torch.channels_last, torch.channels_last_3d)
@@ -32,6 +36,35 @@ def _memory_format(tensor: torch.Tensor) -> torch.memory_format | None:
     # Any order fits a dimension of size 0 or 1, so where that is an accident of the example, it shows nothing.
     if any(type(size) is not int and example < 2 for size, example in zip(tensor.shape, layout.sizes)):
         return None
+    sizes, strides = (tuple(map(_expression, each)) for each in (tensor.shape, tensor.stride()))
     if layout.is_contiguous():
-        return torch.contiguous_format
-    return _FORMATS[tensor.dim() - 3] if layout.is_channels_last() else None
+        return torch.contiguous_format if 0 in sizes or _packed(sizes, strides, row_major(tensor.dim())) else None
+    is_last = layout.is_channels_last() and _packed(sizes, strides, channels_last(tensor.dim()))
+    return _FORMATS[tensor.dim() - 3] if is_last else None
+
+
+def _expression(size: Any) -> Any:
+    return size if type(size) is int else size.node.expr
+
+
+@lru_cache(maxsize=4096)
+def _packed(sizes: tuple[Any, ...], strides: tuple[Any, ...], order: Order) -> bool:
+    """Whether there are no gaps at any size: `x[:, :2]` has none only while `x` is 2 wide."""
+    expected: Any = 1
+    for dim in order:
+        if sizes[dim] != 1 and strides[dim] != expected and _unclamped(strides[dim]) != _unclamped(expected):
+            return False
+        expected *= sizes[dim]
+    return True
+
+
+def _unclamped(size: Any) -> Any:
+    """Torch writes a size in a stride as `Max(1, size)`, which differs only for a tensor that is empty."""
+
+    def is_clamp(part: Any) -> bool:
+        return type(part).__name__ == "Max" and 1 in part.args
+
+    def inner(part: Any) -> Any:
+        return part.func(*(argument for argument in part.args if argument != 1))
+
+    return sympy.expand(sympy.sympify(size).replace(is_clamp, inner))
