@@ -44,7 +44,7 @@ def test_a_number_that_may_be_negative_is_never_a_size():
 
 
 def test_a_check_raises_its_message_and_an_emitted_one_still_raises():
-    (program,) = having("t0 >= 2, lambda: ", ops=["item", "check"], count=1, max_ops=2)
+    (program,) = having("t0 >= ", ", lambda: ", ops=["item", "check"], count=1, max_ops=2)
     (call, *_) = breaking_calls(program, random.Random(0))
     with pytest.raises(RuntimeError, match="unsupported value"):
         run(program.module(), program, call)
