@@ -14,6 +14,9 @@ from torch.fx.passes.shape_prop import ShapeProp
 
 import fxgen
 import fxlab
+from fxlab.engine.campaign import Campaign
+from fxlab.engine.executors import executor
+from fxlab.engine.job import Job
 from tests.engine.support import finding_of, only, reproduce
 
 aten = torch.ops.aten
@@ -134,6 +137,24 @@ def test_distinct_causes_are_reported_once_each():
         fxlab.check_pass(two_bugs, only("sin", "exp"), ir="fx", seed=0)
     sources = [finding.source for finding in caught.value.result.findings]
     assert sorted(("sin" in source, "exp" in source) for source in sources) == [(False, True), (True, False)]
+
+
+def merges_additions(gm):
+    for node in gm.graph.find_nodes(op="call_function", target=torch.ops.aten.add.Tensor):
+        inner, amount = node.args
+        if inner.target is node.target and type(amount) is type(inner.args[1]) is int:
+            inner.args = (inner.args[0], inner.args[1] + amount)
+            node.replace_all_uses_with(inner)
+            gm.graph.erase_node(node)
+
+
+def test_two_conditions_that_one_rewrite_forgets_are_two_causes():
+    job = Job((fxlab.Subject(merges_additions),), "export", programs=only("add", dtypes=[torch.float32]))
+    campaign = Campaign(job, programs=25)
+    with executor(job) as inline:
+        campaign.run(inline, lambda finding: None, lambda: None)
+    needs = [finding.cause["needs"] for finding in campaign.results[0].findings]
+    assert sorted(needs) == [["a second user"], ["alpha"]]
 
 
 def test_a_failure_is_tried_first_on_the_next_run():

@@ -15,6 +15,7 @@ from fxgen.calls import Call
 from fxgen.rendering import classes
 from fxlab import timing
 from fxlab.capture.routes import flat, is_symbolic
+from fxlab.engine.causes import cause_of, explains, same_cause
 from fxlab.engine.containment import FATAL, contained
 from fxlab.engine.context import Request
 from fxlab.engine.job import Job
@@ -22,7 +23,7 @@ from fxlab.engine.outcome import CAPTURE, FAILED, PASSED, SKIPPED, Outcome
 from fxlab.engine.plan import SKETCH, Plan, ir_name, plans
 from fxlab.engine.real_models import real_models
 from fxlab.engine.reproducer import reproducer
-from fxlab.engine.results import Finding, Result, cause_of, same_cause
+from fxlab.engine.results import Finding, Result
 from fxlab.engine.sandbox import Sandbox
 from fxlab.engine.scouting import Scout
 from fxlab.engine.search import Search
@@ -85,8 +86,13 @@ def _finding(plan: Plan, request: Request, outcome: Outcome) -> Finding:
         f"{name}_{mismatch.kind}_{digest[:8]}", plan.subject.name, mismatch.kind, mismatch.message, source, script,
         len(program), request.ir, job.device, job.seed, versions(), sizes[0], sizes[1],
         error=mismatch.error if finite else None, tolerance=mismatch.tolerance, traceback=mismatch.traceback,
-        cause=cause_of(outcome), replay=replay, **details,
+        cause=cause_of(program, outcome), replay=replay, **details,
     )  # fmt: skip
+
+
+def _symptom(outcome: Outcome) -> str:
+    assert outcome.mismatch is not None
+    return f"{outcome.mismatch.kind} {outcome.mismatch.origin}"
 
 
 class _Batch:
@@ -131,35 +137,41 @@ class _Batch:
         scout.search.learn(plan, request.program, outcome)
         if outcome.status == PASSED and outcome.fired:
             scout.vindicated()
-        elif outcome.status == FAILED and not self._is_repeat(outcome):
+        elif outcome.status == FAILED and self.lane.skips[_symptom(outcome)] > 1:
+            self.lane.skips[_symptom(outcome)] -= 1
+        elif outcome.status == FAILED and not self._is_repeat(request, outcome):
             scout.due = 0
             if self._check(request).status != FAILED:
                 scout.misled()
 
-    def _is_repeat(self, outcome: Outcome) -> bool:
-        return any(same_cause(known, cause_of(outcome)) for known in self.causes)
+    def _is_repeat(self, request: Request, outcome: Outcome) -> bool:
+        return any(explains(known, cause_of(request.program, outcome)) for known in self.causes)
 
     def _investigate(self, request: Request, outcome: Outcome) -> None:
-        assert outcome.mismatch is not None
-        key, lane = f"{outcome.mismatch.kind} {outcome.mismatch.origin}", self.lane
+        key, lane = _symptom(outcome), self.lane
         # Shrinking is slow, so a kind that keeps shrinking to causes already reported gets it less and less often.
         lane.skips[key] -= 1
-        if lane.skips[key] > 0 or self._is_repeat(outcome):
+        if lane.skips[key] > 0 or self._is_repeat(request, outcome):
             return
         request, outcome = shrunk(self.plan, self.sandbox, request, outcome)
         failing = [*lane.search.failing[-20:], frozenset(step.op for step in request.program.steps)]
         lane.search.failing = lane.scout.search.failing = failing
         lane.repeats[key] += 1
         lane.skips[key] = min(2 ** (lane.repeats[key] - 1), 64)
-        if not self._is_repeat(outcome) and not any(same_cause(cause_of(outcome), known) for known in self.causes):
+        if not any(same_cause(known, cause_of(request.program, outcome)) for known in self.causes):
             self.result.findings.append(_finding(self.plan, request, outcome))
 
     def _check(self, request: Request) -> Outcome:
         outcome = self.sandbox.run(request)
-        if outcome.mismatch and outcome.mismatch.kind in ("hang", "memory") and not self._is_repeat(outcome):
+        if outcome.mismatch and outcome.mismatch.kind in ("hang", "memory") and not self._is_repeat(request, outcome):
             # A limit that is passed only once says more about the machine than about the pass.
             outcome = self.sandbox.run(request)
-        if outcome.mismatch and outcome.mismatch.kind in FATAL and self.plan.forms and not self._is_repeat(outcome):
+        if (
+            outcome.mismatch
+            and outcome.mismatch.kind in FATAL
+            and self.plan.forms
+            and not self._is_repeat(request, outcome)
+        ):
             untouched = self.sandbox.run(replace(request, passes=0)).mismatch
             if untouched and untouched.kind in FATAL:
                 outcome = Outcome(CAPTURE, reason=f"without the pass too, {untouched.message}")

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from fxlab.engine.batch import Lane, stored_request
+from fxlab.engine.causes import same_cause
 from fxlab.engine.context import Request
 from fxlab.engine.executors import Executor, finished
 from fxlab.engine.job import Job, isolation_for
 from fxlab.engine.plan import ir_name, plans
-from fxlab.engine.results import Finding, Result, same_cause
+from fxlab.engine.results import Finding, Result
 from fxlab.engine.sandbox import Sandbox, warm_up
 from fxlab.engine.search import Search
 from fxlab.errors import UsageError, first_line

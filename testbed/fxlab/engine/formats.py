@@ -65,6 +65,7 @@ class _Cause:
     origin: str
     rewritten: list[str]
     coverage: list[int]
+    needs: list[str] = field(default_factory=list)
 
 
 def _plain(record: Any) -> dict[str, Any]:

@@ -41,29 +41,6 @@ class Finding:
     replay: dict[str, Any] = field(default_factory=dict)  # private: the program, its calls and the options
 
 
-def cause_of(outcome: Outcome) -> dict[str, Any]:
-    assert outcome.mismatch is not None
-    return {
-        "kind": outcome.mismatch.kind,
-        "origin": outcome.mismatch.origin,
-        "rewritten": list(outcome.rewritten),
-        "coverage": sorted(outcome.coverage),
-    }
-
-
-def same_cause(known: dict[str, Any], new: dict[str, Any]) -> bool:
-    """Whether a shrunk failure explains another: the same exception, rewrite or path through the pass."""
-    if "exception" in (known["kind"], new["kind"]) or not (known["coverage"] or known["rewritten"]):
-        return (known["kind"], known["origin"]) == (new["kind"], new["origin"])
-    if known["coverage"] and set(known["coverage"]) <= set(new["coverage"]) and known["kind"] == new["kind"]:
-        return True
-    return (
-        bool(known["rewritten"])
-        and set(known["rewritten"]) <= set(new["rewritten"])
-        and (bool(known["coverage"]) or known["kind"] == new["kind"])
-    )
-
-
 @dataclass
 class Result:
     """What a check of one subject came to."""
