@@ -3,6 +3,7 @@ import os
 import random
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -13,6 +14,7 @@ import fxgen
 from fxgen import storage
 from fxgen.builder import Builder, Misfit
 from fxgen.generation import assemble, random_program
+from fxgen.rebuilding import rebuild, with_step
 from fxgen.reduction import reduce
 from fxgen.running import plain_cond
 from fxgen.strategies import make_settings
@@ -192,3 +194,18 @@ def test_the_graph_of_a_negative_base_keeps_its_sign():
     program = assemble(b, [power.id], "tuple")
     assert "(-2) ** x0" in program.source()
     assert program.graph()(torch.full((4,), 2.0)).tolist() == [4.0] * 4
+
+
+def test_any_operator_can_be_offered_the_record_of_any_other():
+    limits, rng = make_settings(), random.Random(0)
+    programs = [random_program(limits, rng, moves=3) for _ in range(30)]
+    b = builder()
+    programs.append(assemble(b, [b.apply("zeros", shape=(), from_operand=False)[0].id], "tuple"))
+    for name in limits.rules:
+        for program in (programs[-1], *rng.sample(programs, 4)):
+            position = rng.randrange(len(program))
+            swapped = with_step(program, position, replace(program.steps[position], op=name))
+            rebuilt = rebuild(swapped, limits, rng)
+            args, kwargs = rebuilt.example()
+            with plain_cond():
+                assert rebuilt.module()(*args, **kwargs) is not None

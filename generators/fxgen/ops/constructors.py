@@ -3,7 +3,7 @@
 from typing import Any
 
 from fxgen import dtypes as dt
-from fxgen.builder import Builder
+from fxgen.builder import Builder, Misfit
 from fxgen.ops.pointwise import scalar
 from fxgen.ops.spelling import OMIT, dtype_code, given, keywords, like, rules, shape_code, text
 from fxgen.program import Type
@@ -30,6 +30,8 @@ def _shape(b: Builder, least_rank: int = 0) -> tuple[list[Any], Shape]:
         return shape_code(x), x.shape
     usual = [shape for shape in recent[:2] * 3 if all(map(is_static, shape))] + [(2,), (2, 3), (3, 3), ()]
     shape = b.choose("shape", [shape for shape in [(2,), *usual] if len(shape) >= least_rank], any_literal=True)
+    if len(shape) < least_rank:  # a hint from another operator
+        raise Misfit
     return list(shape), shape
 
 
