@@ -1,1 +1,1 @@
-"""Passes that measure detection of unseen bugs. Don't read these while tuning the generator or the oracles."""
+"""Passes that were written after the search was tuned. docs/power.md says what they measure."""
