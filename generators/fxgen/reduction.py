@@ -55,15 +55,19 @@ def _fewer_steps(program: Program) -> Iterator[Program]:
             yield with_leaves(cut, lambda leaf: replace(leaf, layout=layout) if leaf.id in step.ids else None)  # noqa: B023
 
 
+def _at_example_sizes(program: Program) -> Callable[[Leaf], Leaf]:
+    bindings = dict(program.bindings)
+    return lambda leaf: resized(leaf, lambda size: substitute(size, bindings))
+
+
 def _fixed_sizes(program: Program) -> Iterator[Program]:
-    yield with_leaves(program, lambda leaf: resized(leaf, lambda size: substitute(size, dict(program.bindings))))
+    yield with_leaves(program, _at_example_sizes(program))
 
 
 def _plainer(program: Program) -> Iterator[Program]:
     unscoped = tuple(replace(step, scope="") for step in program.steps)
-    bindings = dict(program.bindings)
     changes: list[Callable[[Leaf], Leaf]] = [
-        lambda leaf: resized(leaf, lambda size: substitute(size, bindings)),
+        _at_example_sizes(program),
         lambda leaf: replace(leaf, layout="contiguous", keyword=False, name=""),
         lambda leaf: replace(leaf, type=Type(leaf.type.shape, "float32")) if leaf.fill == "normal" else leaf,
         lambda leaf: replace(leaf, kind="input") if leaf.fill == "normal" else leaf,

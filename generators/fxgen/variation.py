@@ -85,7 +85,7 @@ class _Edit:
     def swap_operator(self) -> Program:
         rules, stem = self.settings.rules, self.step.op.partition("#")[0]
         family = rules[stem].family if stem in rules else ""
-        kin = [name for name, rule in rules.items() if rule.family == family and "#" not in name]
+        kin = [name for name in self.settings.families.get(family, ()) if "#" not in name]
         names = self.rng.choice(
             [kin, [stem] * (stem in rules and stem != self.step.op) or kin, self.focus.ops or list(rules)]
         )

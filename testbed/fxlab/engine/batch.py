@@ -145,7 +145,8 @@ class _Batch:
                 scout.misled()
 
     def _is_repeat(self, request: Request, outcome: Outcome) -> bool:
-        return any(explains(known, cause_of(request.program, outcome)) for known in self.causes)
+        cause = cause_of(request.program, outcome)
+        return any(explains(known, cause) for known in self.causes)
 
     def _investigate(self, request: Request, outcome: Outcome) -> None:
         key, lane = _symptom(outcome), self.lane
@@ -158,7 +159,8 @@ class _Batch:
         lane.search.failing = lane.scout.search.failing = failing
         lane.repeats[key] += 1
         lane.skips[key] = min(2 ** (lane.repeats[key] - 1), 64)
-        if not any(same_cause(known, cause_of(request.program, outcome)) for known in self.causes):
+        cause = cause_of(request.program, outcome)
+        if not any(same_cause(known, cause) for known in self.causes):
             self.result.findings.append(_finding(self.plan, request, outcome))
 
     def _check(self, request: Request) -> Outcome:

@@ -79,6 +79,11 @@ class Plan:
         return hints.scan([] if self.subject._builtin else [form.fn for form in self.forms])
 
     @property
+    def lifted(self) -> bool:
+        """Whether a pass takes an ExportedProgram. Not cached: a call can correct a form."""
+        return any(form.takes == "exported" for form in self.forms)
+
+    @property
     def minds_checks(self) -> bool:
         return self.subject._role == "inserter" or bool(self.hints.words & _CHECK_WORDS)
 
@@ -144,7 +149,7 @@ class Plan:
 
     def ir_named(self, name: str) -> IR | None:
         if name.startswith(SKETCH):
-            return sketcher(name.removeprefix(SKETCH), any(form.takes == "exported" for form in self.forms))
+            return sketcher(name.removeprefix(SKETCH), self.lifted)
         return next((ir for ir in self.irs if ir_name(ir) == name), self.irs[0])
 
     def prepare(self, program: Program) -> Program:

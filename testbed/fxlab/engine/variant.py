@@ -45,7 +45,7 @@ class Variant:
     def __init__(self, trial: Trial, forms: Sequence[Form]) -> None:
         self.trial, self.forms = trial, forms
         # By the plan's passes, so that the untouched graph has the same form as the one it is held against.
-        self.lifted = any(form.takes == "exported" for form in trial.plan.forms)
+        self.lifted = trial.plan.lifted
         self.changed = self.fired = False
         self.rewritten: tuple[str, ...] = ()
         self.coverage: set[int] = set()
