@@ -21,7 +21,7 @@ from hypothesis import strategies as st
 import fxgen
 import fxlab
 from benchmarks.power.catalogue import MUTANTS
-from fxgen.running import plain_cond
+from fxgen.program.running import plain_cond
 
 EXAMPLES, ROUNDS = 500, 5
 CHECKED = {"export": "fold_negated_operand", "aten": "flatten_nested_cats", "fx": "collapse_idempotent_activations"}

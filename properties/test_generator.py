@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 import fxgen
 import fxlab
-from fxgen.calls import draw_call
-from fxgen.program import Type
-from fxgen.running import plain_cond
-from fxgen.sizes import concrete, is_static
+from fxgen.edit.variation import made_dynamic, vary
+from fxgen.program.calls import draw_call
+from fxgen.program.records import Type
+from fxgen.program.running import plain_cond
+from fxgen.program.sizes import concrete, is_static
 from fxgen.strategies import make_settings
-from fxgen.variation import made_dynamic, vary
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 # These programs aren't captured, so they are cheap.

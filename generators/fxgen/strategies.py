@@ -9,13 +9,13 @@ import torch
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
-from fxgen import dtypes as dt
-from fxgen.calls import Call, draw_call
-from fxgen.custom import Op, dtype_names
-from fxgen.generation import NO_FOCUS, Focus, generate
+from fxgen.grow.generation import NO_FOCUS, Focus, generate
+from fxgen.grow.settings import Settings
 from fxgen.ops import TABLE
-from fxgen.program import Inputs, Program
-from fxgen.settings import Settings
+from fxgen.ops.custom import Op, dtype_names
+from fxgen.program import dtypes as dt
+from fxgen.program.calls import Call, draw_call
+from fxgen.program.records import Inputs, Program
 
 MOST_OPS = 1000
 _SEEDS = st.integers(0, 2**32 - 1)
@@ -114,7 +114,7 @@ def graphs(
     """
 
     def build(program: Program) -> tuple[torch.fx.GraphModule, Inputs]:
-        from fxgen.annotation import annotated
+        from fxgen.program.annotation import annotated
 
         return annotated(program, device) if symbolic else program.graph(device), program.example(device)
 

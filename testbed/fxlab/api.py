@@ -11,7 +11,7 @@ from typing import Any
 import hypothesis
 import torch
 
-from fxgen.running import plain_cond
+from fxgen.program.running import plain_cond
 from fxlab import pytest_plugin
 from fxlab.engine import devices
 from fxlab.engine.campaign import Campaign

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from fxgen.generation import random_program
+from fxgen.grow.generation import random_program
 from fxgen.strategies import make_settings
 from fxlab.engine import devices
 

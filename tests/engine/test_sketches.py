@@ -7,7 +7,7 @@ import torch
 
 import fxgen
 import fxlab
-from fxgen.generation import random_program
+from fxgen.grow.generation import random_program
 from fxgen.strategies import make_settings
 from fxlab.capture.routes import capture, is_symbolic
 from fxlab.capture.sketch import sketcher

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from fxgen import Program
-from fxgen.calls import Call
-from fxgen.contents import LAYOUTS
-from fxgen.program import Leaf, Type
+from fxgen.program.calls import Call
+from fxgen.program.contents import LAYOUTS
+from fxgen.program.records import Leaf, Type
 from fxlab.capture.routes import flat
 from fxlab.engine.coverage import covering
 from fxlab.engine.schedule import input_maker

@@ -1,7 +1,7 @@
 """What a generated program contains, read from its data and its module."""
 
-from fxgen.rendering import classes
-from fxgen.sizes import is_static
+from fxgen.program.rendering import classes
+from fxgen.program.sizes import is_static
 
 
 def _kind(kind):

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 import fxlab
-from fxgen.calls import Call, breaking_calls, draw_call
-from fxgen.generation import random_program
-from fxgen.running import plain_cond
+from fxgen.grow.generation import random_program
+from fxgen.program.calls import Call, breaking_calls, draw_call
+from fxgen.program.running import plain_cond
 from fxgen.strategies import make_settings
 from fxlab.capture.routes import capture
 

@@ -11,12 +11,12 @@ from hypothesis import Phase, find, given, settings
 from hypothesis.errors import InvalidArgument
 
 import fxgen
-from fxgen import storage
-from fxgen.builder import Builder, Misfit
-from fxgen.generation import assemble, random_program
-from fxgen.rebuilding import rebuild, with_step
-from fxgen.reduction import reduce
-from fxgen.running import plain_cond
+from fxgen.edit.rebuilding import rebuild, with_step
+from fxgen.edit.reduction import reduce
+from fxgen.grow.builder import Builder, Misfit
+from fxgen.grow.generation import assemble, random_program
+from fxgen.program import storage
+from fxgen.program.running import plain_cond
 from fxgen.strategies import make_settings
 from tests.fxgen.features import FEATURES, live_share
 

@@ -9,11 +9,11 @@ from torch import nn
 
 import fxgen
 import fxlab
-from fxgen.calls import draw_call
-from fxgen.generation import random_program
-from fxgen.importing import import_module
+from fxgen.edit.importing import import_module
+from fxgen.edit.variation import vary
+from fxgen.grow.generation import random_program
+from fxgen.program.calls import draw_call
 from fxgen.strategies import make_settings
-from fxgen.variation import vary
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

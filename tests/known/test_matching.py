@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch.utils.module_tracker import ModuleTracker
 
-from fxgen.generation import random_program
+from fxgen.grow.generation import random_program
 from fxgen.strategies import make_settings
 from fxlab.engine.context import Request
 from fxlab.engine.job import Job

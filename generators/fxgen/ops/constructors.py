@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from fxgen import dtypes as dt
-from fxgen.builder import Builder, Misfit
+from fxgen.grow.builder import Builder, Misfit
 from fxgen.ops.pointwise import scalar
 from fxgen.ops.spelling import OMIT, dtype_code, given, keywords, like, rules, shape_code, text
-from fxgen.program import Type
-from fxgen.sizes import Shape, is_static
+from fxgen.program import dtypes as dt
+from fxgen.program.records import Type
+from fxgen.program.sizes import Shape, is_static
 
 _RANDOM: dict[str, Any] = {"needs": ("randomness",)}
 

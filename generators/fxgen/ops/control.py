@@ -1,9 +1,9 @@
 """Control flow."""
 
-from fxgen import dtypes as dt
-from fxgen.builder import Builder, Misfit, Value
+from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.ops.spelling import like, rules
 from fxgen.ops.symbolic import check_code
+from fxgen.program import dtypes as dt
 
 # A branch gives a new tensor, laid out as `t` is. Those further on hold something for a pass to find.
 _BRANCHES = [

@@ -1,11 +1,11 @@
 """Slicing, gathering, scattering, padding and rearranging."""
 
-from fxgen import dtypes as dt
-from fxgen.builder import Builder, Value
+from fxgen.grow.builder import Builder, Value
 from fxgen.ops.pointwise import scalar
 from fxgen.ops.spelling import OMIT, call, keywords, like, rules
-from fxgen.program import Type
-from fxgen.sizes import Shape, Size, floor_div, is_static, with_dim
+from fxgen.program import dtypes as dt
+from fxgen.program.records import Type
+from fxgen.program.sizes import Shape, Size, floor_div, is_static, with_dim
 
 # (start, stop, step): the least size for which the length below holds, and that length
 _SLICES = {

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from fxgen import dtypes as dt
-from fxgen.builder import Builder, Misfit, Value
+from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.ops.spelling import OMIT, given, keywords, like, rules
-from fxgen.program import Type
-from fxgen.sizes import Shape, Size, floor_div, is_static, product
+from fxgen.program import dtypes as dt
+from fxgen.program.records import Type
+from fxgen.program.sizes import Shape, Size, floor_div, is_static, product
 
 
 def _image(b: Builder, name: str, dtypes: tuple[str, ...] = dt.FLOATS) -> Value:

@@ -1,10 +1,10 @@
 """Matrix products and attention."""
 
-from fxgen import dtypes as dt
-from fxgen.builder import Builder, Value
+from fxgen.grow.builder import Builder, Value
 from fxgen.ops.spelling import OMIT, call, keywords, rules
-from fxgen.program import Type
-from fxgen.sizes import Shape
+from fxgen.program import dtypes as dt
+from fxgen.program.records import Type
+from fxgen.program.sizes import Shape
 
 _DTYPES = (*dt.FLOATS, "int64", "int32")
 

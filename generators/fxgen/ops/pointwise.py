@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from fxgen import dtypes as dt
-from fxgen.builder import Builder, Misfit, Value
+from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.ops.spelling import OMIT, Code, call, dtype_code, keywords, like, register, rules, text
-from fxgen.program import Type
-from fxgen.sizes import broadcast
+from fxgen.program import dtypes as dt
+from fxgen.program.records import Type
+from fxgen.program.sizes import broadcast
 
 INF = float("inf")
 SCALARS = (2, 1, 0, 1.0, 0.0, -1, 2.0, 0.5, 3, -0.0, -2, 1.5, 1, 0, -1.0, 0.1, 4, -0.5, 7, -3, 10)

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from fxgen import dtypes as dt
-from fxgen.builder import Builder, Value
+from fxgen.grow.builder import Builder, Value
 from fxgen.ops.spelling import OMIT, call, dtype_code, given, keywords, like, rules
-from fxgen.program import Type
-from fxgen.sizes import Shape, product, with_dim
+from fxgen.program import dtypes as dt
+from fxgen.program.records import Type
+from fxgen.program.sizes import Shape, product, with_dim
 
 
 def _reduction(b: Builder, x: Value, several: bool = True, whole: bool = True) -> tuple[Any, Any, Shape, list[int]]:

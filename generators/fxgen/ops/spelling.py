@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from fxgen.builder import Builder, Value
-from fxgen.program import Type
-from fxgen.settings import Rule
+from fxgen.grow.builder import Builder, Value
+from fxgen.grow.settings import Rule
+from fxgen.program.records import Type
 
 TABLE: dict[str, Rule] = {}
 OMIT: Any = type("Omit", (), {"__repr__": lambda self: "OMIT"})()

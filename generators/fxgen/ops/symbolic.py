@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fxgen import dtypes as dt
-from fxgen.builder import Builder, Value
-from fxgen.calls import holds
+from fxgen.grow.builder import Builder, Value
 from fxgen.ops.pointwise import promoted
 from fxgen.ops.spelling import like, rules
-from fxgen.program import Type
-from fxgen.sizes import depends_on_data, floor_div, is_static, normal, product, symbol, symbols_in, with_dim
+from fxgen.program import dtypes as dt
+from fxgen.program.calls import holds
+from fxgen.program.records import Type
+from fxgen.program.sizes import depends_on_data, floor_div, is_static, normal, product, symbol, symbols_in, with_dim
 
 _DATA: dict[str, Any] = {"needs": ("data_dependent",)}
 

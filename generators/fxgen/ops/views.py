@@ -3,11 +3,11 @@
 from itertools import permutations
 from typing import Any
 
-from fxgen.builder import Builder, Misfit, Value
+from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.ops.pointwise import promoted
 from fxgen.ops.spelling import OMIT, Code, call, given, like, rules, shape_code, size_code, text
-from fxgen.program import Type
-from fxgen.sizes import Shape, floor_div, is_static, product, with_dim
+from fxgen.program.records import Type
+from fxgen.program.sizes import Shape, floor_div, is_static, product, with_dim
 
 
 def _view(b: Builder, code: str, x: Value, shape: Shape, keeps_order: bool = False, writable: bool = True) -> None:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from fxgen import dtypes as dt
-from fxgen.builder import Builder, Value
+from fxgen.grow.builder import Builder, Value
 from fxgen.ops.indexing import position, subscript
 from fxgen.ops.pointwise import scalar
 from fxgen.ops.spelling import OMIT, Code, keywords, like, rules, text
+from fxgen.program import dtypes as dt
 
 _WRITES: dict[str, Any] = {"needs": ("mutation",)}
 _AUGMENTED = {"add_": "+=", "sub_": "-=", "mul_": "*=", "div_": "/="}

@@ -12,7 +12,7 @@ from torch.export import Dim, ExportedProgram
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from fxgen import Inputs, Program
-from fxgen.calls import dynamic_dims
+from fxgen.program.calls import dynamic_dims
 from fxlab.capture._compat import cheaper_decompositions
 from fxlab.errors import UsageError
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 
-from fxgen import storage
-from fxgen.calls import Call
-from fxgen.rendering import classes
+from fxgen.program import storage
+from fxgen.program.calls import Call
+from fxgen.program.rendering import classes
 from fxlab import timing
 from fxlab.capture.routes import flat, is_symbolic
 from fxlab.engine.causes import cause_of, explains, same_cause

@@ -11,8 +11,8 @@ from typing import Any
 from torch._dynamo.exc import RestartAnalysis
 
 from fxgen import Inputs, Program
-from fxgen.calls import Call
-from fxgen.running import plain_cond
+from fxgen.program.calls import Call
+from fxgen.program.running import plain_cond
 from fxlab.capture.routes import IR, captures_without_checks, flat
 from fxlab.engine.outcome import CAPTURE, FAILED, PASSED, SKIPPED, Outcome, Stop
 from fxlab.engine.plan import Plan

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from fxgen import Program
-from fxgen.rebuilding import without_step
-from fxgen.settings import Settings
+from fxgen.edit.rebuilding import without_step
+from fxgen.grow.settings import Settings
 
 _MAX_FEATURES = 5000
 _MAX_CORES = 40

@@ -64,7 +64,7 @@ def explain(trial: Trial, variant: Variant) -> dict[str, Any]:
         diff = difflib.unified_diff(
             _lines(variant.code_before), _lines(after), "captured", "after the pass", lineterm="", n=50
         )
-        details["diff"] = "\n".join(line for line in diff if not line.startswith("@@"))
+        details["diff"] = "\n".join(line for line in diff if not line.startswith("."))
     # The explanation is a courtesy: a graph too broken to give one is still a finding.
     with suppress(Exception):
         details["node"] = _first_diverging(trial, variant) if variant.inputs is not None else None

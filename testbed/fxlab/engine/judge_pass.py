@@ -8,8 +8,8 @@ from functools import cached_property
 
 from torch import fx
 
-from fxgen.calls import Call, holds
-from fxgen.sizes import symbols_named_in
+from fxgen.program.calls import Call, holds
+from fxgen.program.sizes import symbols_named_in
 from fxlab.capture.admission import Admission
 from fxlab.capture.fingerprint import fingerprint, operator_name
 from fxlab.engine import divergence

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from fxgen.calls import Call
-from fxgen.running import plain_cond
+from fxgen.program.calls import Call
+from fxgen.program.running import plain_cond
 from fxlab.capture.admission import Admission
 from fxlab.capture.routes import capture
 from fxlab.engine.context import Trial

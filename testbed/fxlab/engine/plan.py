@@ -10,9 +10,9 @@ import torch
 from hypothesis.strategies import SearchStrategy
 
 from fxgen import Program
-from fxgen.generation import Focus, generate
-from fxgen.importing import import_module
-from fxgen.settings import Rule, Settings
+from fxgen.edit.importing import import_module
+from fxgen.grow.generation import Focus, generate
+from fxgen.grow.settings import Rule, Settings
 from fxgen.strategies import make_settings, settings_of
 from fxlab.capture.routes import IR
 from fxlab.capture.sketch import SKETCHED_IRS, sketcher

@@ -3,9 +3,9 @@
 from functools import cache
 
 from fxgen import Program
-from fxgen.generation import assemble
-from fxgen.importing import apply_code, empty_builder
-from fxgen.program import Leaf, Type
+from fxgen.edit.importing import apply_code, empty_builder
+from fxgen.grow.generation import assemble
+from fxgen.program.records import Leaf, Type
 from fxgen.strategies import make_settings
 
 _ENCODER = (

@@ -6,9 +6,9 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from fxgen import rendering
-from fxgen.calls import dynamic_dims
-from fxgen.emission import graph_source
+from fxgen.program import rendering
+from fxgen.program.calls import dynamic_dims
+from fxgen.program.emission import graph_source
 from fxlab.capture.routes import is_symbolic, step_arguments
 from fxlab.engine import harness
 from fxlab.engine.context import Request

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 import torch
 
 from fxgen import Inputs, Program
-from fxgen.calls import Call, breaking_calls, draw_call, dynamic_dims
+from fxgen.program.calls import Call, breaking_calls, draw_call, dynamic_dims
 
 Scheduled = tuple[Call, str]  # a call and its role
 _OTHER_SIZES = 3

@@ -11,11 +11,11 @@ from typing import Any
 import hypothesis
 
 from fxgen import Program
-from fxgen.dice import Dice
-from fxgen.generation import Focus, random_program
-from fxgen.rebuilding import side_by_side
-from fxgen.settings import Settings
-from fxgen.variation import made_dynamic, variations, vary
+from fxgen.edit.rebuilding import side_by_side
+from fxgen.edit.variation import made_dynamic, variations, vary
+from fxgen.grow.dice import Dice
+from fxgen.grow.generation import Focus, random_program
+from fxgen.grow.settings import Settings
 from fxlab.engine.corpus import Corpus, Entry
 from fxlab.engine.outcome import PASSED, Outcome
 from fxlab.engine.plan import Plan, rules_named

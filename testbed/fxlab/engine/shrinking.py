@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from fxgen import Program
-from fxgen.reduction import reduce
+from fxgen.edit.reduction import reduce
 from fxlab.capture.routes import is_symbolic
 from fxlab.engine.context import Request
 from fxlab.engine.outcome import FAILED, Outcome

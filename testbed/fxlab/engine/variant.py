@@ -7,7 +7,7 @@ import torch
 from torch import fx
 from torch.export import ExportedProgram
 
-from fxgen.calls import dynamic_dims
+from fxgen.program.calls import dynamic_dims
 from fxlab.capture.admission import Admission
 from fxlab.capture.fingerprint import fingerprint, rewritten
 from fxlab.capture.routes import Captured, capture

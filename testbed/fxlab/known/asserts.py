@@ -2,9 +2,9 @@
 
 import re
 
-from fxgen.calls import holds
-from fxgen.program import Step
-from fxgen.sizes import symbols_named_in
+from fxgen.program.calls import holds
+from fxgen.program.records import Step
+from fxgen.program.sizes import symbols_named_in
 from fxlab.known.records import Evidence, Known
 
 _ALONE, _EXPORT, _DYNAMO = ("torch-asserts",), ("torch-export-asserts",), ("torch-dynamo-asserts",)

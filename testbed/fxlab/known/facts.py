@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import torch
 
 from fxgen import Program
-from fxgen.program import REFERENCE, Step
-from fxgen.rendering import attribute_paths
-from fxgen.running import plain_cond
-from fxgen.sizes import is_static
+from fxgen.program.records import REFERENCE, Step
+from fxgen.program.rendering import attribute_paths
+from fxgen.program.running import plain_cond
+from fxgen.program.sizes import is_static
 
 # A capture turns these into operators that no longer read the operand that lends its shape or dtype.
 _LENDS_LAST = ("view_as", "reshape_as", "expand_as", "type_as")

@@ -16,7 +16,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from fxgen import Program
-from fxgen.running import plain_cond
+from fxgen.program.running import plain_cond
 from fxlab.known.records import Evidence, Known
 
 _TRACKER = ("torch-tracker",)

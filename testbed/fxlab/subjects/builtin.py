@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from fxgen.generation import Focus
+from fxgen.grow.generation import Focus
 from fxgen.ops import TABLE
 from fxlab.errors import first_line
 from fxlab.subjects import ours, torch_folding, torch_passes

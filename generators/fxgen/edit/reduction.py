@@ -4,13 +4,13 @@ import random
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from fxgen.builder import SIMPLEST
-from fxgen.calls import Call, satisfied
-from fxgen.program import Leaf, Program, Type
-from fxgen.rebuilding import bypassed, cut_out, rebuild, resized, with_leaves, with_step
-from fxgen.rendering import classes
-from fxgen.settings import Settings
-from fxgen.sizes import is_static, substitute
+from fxgen.edit.rebuilding import bypassed, cut_out, rebuild, resized, with_leaves, with_step
+from fxgen.grow.builder import SIMPLEST
+from fxgen.grow.settings import Settings
+from fxgen.program.calls import Call, satisfied
+from fxgen.program.records import Leaf, Program, Type
+from fxgen.program.rendering import classes
+from fxgen.program.sizes import is_static, substitute
 
 
 def _complexity(program: Program) -> tuple[int, ...]:

@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 
-from fxgen import dtypes as dt
-from fxgen.builder import Builder, Misfit
+from fxgen.grow.builder import Builder, Misfit
+from fxgen.grow.settings import Rule, Settings
+from fxgen.ops.probing import emit_probed
 from fxgen.ops.spelling import keywords
-from fxgen.probing import emit_probed
-from fxgen.settings import Rule, Settings
+from fxgen.program import dtypes as dt
 
 
 def dtype_names(dtypes: Sequence[torch.dtype]) -> tuple[str, ...]:

@@ -6,8 +6,8 @@ The graph is built by generated source, so that a reproducer can build the very 
 import ast
 import re
 
-from fxgen.program import REFERENCE, Program, Step
-from fxgen.rendering import attribute_paths, device_argument, names, output_expression
+from fxgen.program.records import REFERENCE, Program, Step
+from fxgen.program.rendering import attribute_paths, device_argument, names, output_expression
 
 _OPERATORS = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",

@@ -10,14 +10,14 @@ from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any
 
-from fxgen import dtypes as dt
-from fxgen.builder import Builder, Misfit, Value
-from fxgen.dice import Dice, weighted
-from fxgen.idioms import IDIOMS, chain_ops
+from fxgen.grow.builder import Builder, Misfit, Value
+from fxgen.grow.dice import Dice, weighted
+from fxgen.grow.idioms import IDIOMS, chain_ops
+from fxgen.grow.settings import Settings
 from fxgen.ops.spelling import OMIT
-from fxgen.program import Program
-from fxgen.settings import Settings
-from fxgen.sizes import INPUT_SYMBOLS, normal, symbol, symbols_in, symbols_named_in
+from fxgen.program import dtypes as dt
+from fxgen.program.records import Program
+from fxgen.program.sizes import INPUT_SYMBOLS, normal, symbol, symbols_in, symbols_named_in
 
 _SCOPES = ("", "", "block0", "block1", "block0.inner", "block0_inner")
 _CONTAINERS = ("tuple",) * 7 + ("dict", "list", "nested", "dict")

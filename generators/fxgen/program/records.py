@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fxgen.sizes import Shape, Size
+from fxgen.program.sizes import Shape, Size
 
 if TYPE_CHECKING:
     import torch
@@ -86,25 +86,25 @@ class Program:
 
     def source(self, device: str = "cpu") -> str:
         """A torch-only script that defines `Net` and `example()`."""
-        from fxgen.rendering import render
+        from fxgen.program.rendering import render
 
         return render(self, device)
 
     def module(self, device: str = "cpu") -> torch.nn.Module:
         """A fresh instance of the source's `Net`."""
-        from fxgen.running import instantiate
+        from fxgen.program.running import instantiate
 
         return instantiate(self, device)
 
     def graph(self, device: str = "cpu") -> torch.fx.GraphModule:
         """A fresh torch-level FX graph of the program, emitted without tracing."""
-        from fxgen.running import emit
+        from fxgen.program.running import emit
 
         return emit(self, device)
 
     def example(self, device: str = "cpu") -> Inputs:
         """Fresh copies of the example inputs."""
-        from fxgen.calls import Call
+        from fxgen.program.calls import Call
 
         return Call(self.bindings).inputs(self, device)
 
@@ -112,7 +112,7 @@ class Program:
         return len(self.steps)
 
     def __repr__(self) -> str:
-        from fxgen.rendering import classes
+        from fxgen.program.rendering import classes
 
         return f"Program('''\n{classes(self, 'cpu')}''')"
 

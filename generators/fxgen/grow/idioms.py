@@ -9,11 +9,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from fxgen.builder import ANY_OPERAND, Misfit, Value
-from fxgen.program import WEIGHT_KINDS, Step
+from fxgen.grow.builder import ANY_OPERAND, Misfit, Value
+from fxgen.program.records import WEIGHT_KINDS, Step
 
 if TYPE_CHECKING:
-    from fxgen.generation import Generator
+    from fxgen.grow.generation import Generator
 
 # Steps are separated by ";". Each is alternatives of one operator, then hints: a number is an earlier step's result
 # (0 is the first step's operand), "_" is any operand, "=" repeats the previous step's choices, name=value sets one.

@@ -15,14 +15,14 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Any, TypeVar
 
-from fxgen import dtypes as dt
-from fxgen import sizes
-from fxgen.calls import CONTROL_SHAPES, DOMAINS
-from fxgen.contents import LAYOUTS
-from fxgen.dice import weighted
-from fxgen.program import WEIGHT_KINDS, Leaf, Step, Type
-from fxgen.settings import FREE_FILLS, Rule, Settings
-from fxgen.sizes import Shape, Size, is_static
+from fxgen.grow.dice import weighted
+from fxgen.grow.settings import FREE_FILLS, Rule, Settings
+from fxgen.program import dtypes as dt
+from fxgen.program import sizes
+from fxgen.program.calls import CONTROL_SHAPES, DOMAINS
+from fxgen.program.contents import LAYOUTS
+from fxgen.program.records import WEIGHT_KINDS, Leaf, Step, Type
+from fxgen.program.sizes import Shape, Size, is_static
 
 T = TypeVar("T")
 

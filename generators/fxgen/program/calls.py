@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import torch
 
-from fxgen.contents import REGIMES, tensor
-from fxgen.program import Inputs, Leaf, Program
-from fxgen.sizes import concrete, is_static
+from fxgen.program.contents import REGIMES, tensor
+from fxgen.program.records import Inputs, Leaf, Program
+from fxgen.program.sizes import concrete, is_static
 
 MAX_SIZE = 7
 # What a control input may set its symbol to. A mask's symbol is how many of its elements are true.

@@ -7,8 +7,8 @@ from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
 
-from fxgen.calls import dynamic_dims
-from fxgen.program import Program
+from fxgen.program.calls import dynamic_dims
+from fxgen.program.records import Program
 
 
 class _Annotator(torch.fx.Interpreter):

@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from fxgen import dtypes as dt
-from fxgen.builder import ANY_OPERAND, Builder, Misfit
-from fxgen.contents import LAYOUTS
-from fxgen.generation import assemble, unused
-from fxgen.program import Leaf, Program, Step, Type
-from fxgen.settings import Settings
-from fxgen.sizes import INPUT_SYMBOLS, depends_on_data, is_static
+from fxgen.grow.builder import ANY_OPERAND, Builder, Misfit
+from fxgen.grow.generation import assemble, unused
+from fxgen.grow.settings import Settings
+from fxgen.program import dtypes as dt
+from fxgen.program.contents import LAYOUTS
+from fxgen.program.records import Leaf, Program, Step, Type
+from fxgen.program.sizes import INPUT_SYMBOLS, depends_on_data, is_static
 
 # Runs before the step at a position. It may give values that later steps should read in place of others.
 Insertion = Callable[[Builder], Mapping[int, int] | None]

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import groupby
 
-from fxgen import contents
-from fxgen.calls import Call
-from fxgen.program import REFERENCE, Leaf, Program, Step
+from fxgen.program import contents
+from fxgen.program.calls import Call
+from fxgen.program.records import REFERENCE, Leaf, Program, Step
 
 TORCH_IMPORTS = ("import torch", "import torch.nn.functional as F", "from torch import nn")
 _PREFIXES = {"parameter": "w", "buffer": "b", "constant": "c", "layer": "layer"}

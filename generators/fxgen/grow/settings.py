@@ -8,12 +8,12 @@ from functools import cached_property
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
-from fxgen import dtypes as dt
-from fxgen.program import Program
-from fxgen.sizes import is_static
+from fxgen.program import dtypes as dt
+from fxgen.program.records import Program
+from fxgen.program.sizes import is_static
 
 if TYPE_CHECKING:
-    from fxgen.builder import Builder
+    from fxgen.grow.builder import Builder
 
 FREE_FILLS = ("normal", "ties", "zeros", "ones", "uniform")  # of leaves that any step may use
 

@@ -16,14 +16,14 @@ from typing import Any
 import torch
 from torch import fx, nn
 
-from fxgen import dtypes as dt
-from fxgen.builder import Builder, Misfit, Value
-from fxgen.custom import function_reference
-from fxgen.generation import assemble
+from fxgen.grow.builder import Builder, Misfit, Value
+from fxgen.grow.generation import assemble
+from fxgen.grow.settings import Rule, Settings
+from fxgen.ops.custom import function_reference
+from fxgen.ops.probing import emit_probed
 from fxgen.ops.spelling import Code, text
-from fxgen.probing import emit_probed
-from fxgen.program import Leaf, Program, Type
-from fxgen.settings import Rule, Settings
+from fxgen.program import dtypes as dt
+from fxgen.program.records import Leaf, Program, Type
 
 _INFIX = {
     "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**", "matmul": "@",

@@ -3,8 +3,8 @@
 from dataclasses import fields
 from typing import Any
 
-from fxgen import sizes
-from fxgen.program import Leaf, Program, Step, Type
+from fxgen.program import sizes
+from fxgen.program.records import Leaf, Program, Step, Type
 
 FORMAT_VERSION = 1
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 
-from fxgen.builder import Builder, Misfit, Value
-from fxgen.contents import layer, tensor
-from fxgen.program import REFERENCE, Type
-from fxgen.rendering import TORCH_IMPORTS
-from fxgen.running import base_namespace
-from fxgen.sizes import concrete, normal, symbol, symbols_in
+from fxgen.grow.builder import Builder, Misfit, Value
+from fxgen.program.contents import layer, tensor
+from fxgen.program.records import REFERENCE, Type
+from fxgen.program.rendering import TORCH_IMPORTS
+from fxgen.program.running import base_namespace
+from fxgen.program.sizes import concrete, normal, symbol, symbols_in
 
 
 def _sample(b: Builder, value: Value, bindings: Mapping[str, int], namespace: dict[str, Any]) -> Any:

@@ -14,10 +14,10 @@ from typing import Any
 
 import torch
 
-from fxgen import contents
-from fxgen.emission import graph_source
-from fxgen.program import Program
-from fxgen.rendering import classes, imports
+from fxgen.program import contents
+from fxgen.program.emission import graph_source
+from fxgen.program.records import Program
+from fxgen.program.rendering import classes, imports
 
 _serial = count()
 _registered: deque[str] = deque()

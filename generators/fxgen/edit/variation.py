@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from fxgen.builder import ANY_OPERAND, MAX_RANK, Builder, Misfit, Value
-from fxgen.contents import LAYOUTS
-from fxgen.generation import NO_FOCUS, Focus, Generator, seal
-from fxgen.idioms import checks, draws, repeat, view_of, write_to
-from fxgen.program import WEIGHT_KINDS, Leaf, Program, Step, Type
-from fxgen.rebuilding import Insertion, bypassed, cut_out, rebuild, resized, with_leaves, with_step
-from fxgen.settings import Settings
-from fxgen.sizes import INPUT_SYMBOLS, is_static, symbol
+from fxgen.edit.rebuilding import Insertion, bypassed, cut_out, rebuild, resized, with_leaves, with_step
+from fxgen.grow.builder import ANY_OPERAND, MAX_RANK, Builder, Misfit, Value
+from fxgen.grow.generation import NO_FOCUS, Focus, Generator, seal
+from fxgen.grow.idioms import checks, draws, repeat, view_of, write_to
+from fxgen.grow.settings import Settings
+from fxgen.program.contents import LAYOUTS
+from fxgen.program.records import WEIGHT_KINDS, Leaf, Program, Step, Type
+from fxgen.program.sizes import INPUT_SYMBOLS, is_static, symbol
 
 
 class _Edit:

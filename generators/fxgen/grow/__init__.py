@@ -1,0 +1,1 @@
+"""Growing a random program, one operator at a time."""

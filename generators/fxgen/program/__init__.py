@@ -1,0 +1,1 @@
+"""A program as data, and what can be made of it: source, a module, an FX graph and calls."""
