@@ -43,8 +43,7 @@ def make_settings(
     rules = {name: rule for name, rule in TABLE.items() if ops is None or name in ops}
     rules = {name: rule for name, rule in rules.items() if all(features.get(need, True) for need in rule.needs)}
     rules |= {
-        f"{op._rule.name}{index}": op._rule._replace(name=f"{op._rule.name}{index}")
-        for index, op in enumerate(extra_ops)
+        f"{op.rule.name}{index}": op.rule._replace(name=f"{op.rule.name}{index}") for index, op in enumerate(extra_ops)
     }
     if not rules:
         raise InvalidArgument("no operator is left to generate")

@@ -13,7 +13,7 @@ def _op(*names):
 
 
 def _sizes(program):
-    return [size for kind in program._types().values() for size in kind.shape or () if not is_static(size)]
+    return [size for kind in program.types().values() for size in kind.shape or () if not is_static(size)]
 
 
 def _shares_weights(program):

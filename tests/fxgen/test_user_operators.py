@@ -50,7 +50,7 @@ def test_a_custom_operator_is_generated_and_reproduced():
 def test_a_functions_result_is_typed_at_every_size():
     limits = make_settings(ops=["add"], extra_ops=[fxgen.Op(doubled_rows, rank=(1, 3))])
     programs = [random_program(limits, random.Random(seed), moves=3) for seed in range(30)]
-    assert any("2*s" in str(kind.shape) for program in programs for kind in program._types().values())
+    assert any("2*s" in str(kind.shape) for program in programs for kind in program.types().values())
     for program in programs:
         args, kwargs = draw_call(program, random.Random(0)).inputs(program, "cpu")
         program.module()(*args, **kwargs)

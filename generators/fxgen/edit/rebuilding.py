@@ -36,7 +36,7 @@ def rebuild(
 ) -> Program:
     """Replays an edited program. With `keep_new`, values that the edit left unread become outputs."""
     b = Builder(settings, rng, dict(zip(INPUT_SYMBOLS, (3, 4, 2))) | dict(program.bindings), program.training)
-    b.next_id, b.scalars = max(program._types(), default=-1) + 1, _scalars(program)
+    b.next_id, b.scalars = max(program.types(), default=-1) + 1, _scalars(program)
     for leaf in program.leaves:
         b.add_leaf(leaf)
     b.size_pool = [size for leaf in program.leaves for size in leaf.type.shape or ()] + [2, 3]
@@ -142,7 +142,7 @@ def side_by_side(programs: Sequence[Program], settings: Settings, rng: random.Ra
     joined = programs[0]
     for program in programs[1:]:
         if len(joined) + len(program) <= settings.max_ops:
-            other = _renumbered(program, max(joined._types()) + 1)
+            other = _renumbered(program, max(joined.types()) + 1)
             parts = {name: getattr(joined, name) + getattr(other, name) for name in ("leaves", "steps", "outputs")}
             joined = replace(joined, bindings=other.bindings + joined.bindings, **parts)
     return joined if joined is programs[0] else rebuild(joined, settings, rng, keep_new=False)

@@ -316,7 +316,7 @@ _MIXES = ((1, 0), (2, 0), (2, 0), (3, 0), (4, 0), (0, 1), (0, 1), (1, 1), (2, 1)
 
 def _symbolised(program: Program, settings: Settings, rng: random.Random) -> Program:
     """The program with one or two of its inputs' sizes made symbolic, at the values that they had."""
-    inputs = [leaf for leaf in program._inputs() if leaf.fill != "control"]
+    inputs = [leaf for leaf in program.input_leaves() if leaf.fill != "control"]
     fixed = sorted({size for leaf in inputs for size in leaf.type.shape or () if is_static(size) and size > 1})
     free = [name for name in INPUT_SYMBOLS if name not in dict(program.bindings)]
     if not (fixed and settings.symbolic):
@@ -356,7 +356,7 @@ def variations(program: Program, settings: Settings, rng: random.Random, focus: 
         varied = program
         for edit in edits:
             edited = edit(_Edit(varied, settings, rng, focus)) if varied.steps else varied
-            if len(edited.steps) >= max(settings.min_ops, 1) and any(edited._inputs()):
+            if len(edited.steps) >= max(settings.min_ops, 1) and any(edited.input_leaves()):
                 varied = edited
         yield varied
 

@@ -226,7 +226,7 @@ def generate(settings: Settings, seed: int, moves: Iterable[int], focus: Focus =
     if len(b.steps) < settings.min_ops:
         raise ValueError(f"can't build a program from the operators {', '.join(settings.rules)}: none of them fits")
     program = assemble(b, _outputs(b, rng), rng.choice(_CONTAINERS))
-    return program if any(program._inputs()) else _with_input(b, program)
+    return program if any(program.input_leaves()) else _with_input(b, program)
 
 
 def _with_input(b: Builder, program: Program) -> Program:

@@ -80,21 +80,21 @@ class Op:
         self._code, imports = function_reference(fn, sys._getframe(1).f_globals["__name__"])
         self._operands, self._dtypes, self._rank = operands, dtype_names(dtypes), rank
         name = self._code.removesuffix(".default").rpartition(".")[2]
-        self._rule = Rule(f"{name}#op", "custom", self._build, (name,), weight=25, imports=imports)
+        self.rule = Rule(f"{name}#op", "custom", self._build, (name,), weight=25, imports=imports)
         self._try_out()
 
     def _build(self, b: Builder) -> None:
         first = b.tensor(self._dtypes, self._rank)
         operands = [first, *(b.shaped(first.shape, first.dtype) for _ in range(self._operands - 1))]
         options = keywords(**{key: b.choose(key, values) for key, values in self._options.items()})
-        emit_probed(b, f"{self._code}({', '.join(map(str, operands))}{options})", operands, self._rule.imports)
+        emit_probed(b, f"{self._code}({', '.join(map(str, operands))}{options})", operands, self.rule.imports)
 
     def _try_out(self) -> None:
         """An operator that never runs would be left out of every program without a word."""
         reason = None
         for seed in range(20):
             try:
-                Builder(Settings({self._rule.name: self._rule}), random.Random(seed), {}, False).apply(self._rule.name)
+                Builder(Settings({self.rule.name: self.rule}), random.Random(seed), {}, False).apply(self.rule.name)
                 return
             except Misfit as misfit:
                 reason = misfit

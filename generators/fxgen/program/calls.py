@@ -31,14 +31,14 @@ class Call(NamedTuple):
 
     def inputs(self, program: Program, device: str) -> Inputs:
         values = {}
-        for leaf in program._inputs():
+        for leaf in program.input_leaves():
             dtype = getattr(torch, leaf.type.dtype)
             if leaf.fill == "control":
                 values[leaf.id] = torch.tensor(self.control(leaf), dtype=dtype, device=device)
             else:
                 shape, seed, fill = self.contents(leaf)
                 values[leaf.id] = tensor(shape, dtype, seed, fill, leaf.layout, device)
-        named = [(f"x{index}", leaf) for index, leaf in enumerate(program._inputs())]
+        named = [(f"x{index}", leaf) for index, leaf in enumerate(program.input_leaves())]
         return Inputs(
             tuple(values[leaf.id] for _, leaf in named if not leaf.keyword),
             {name: values[leaf.id] for name, leaf in named if leaf.keyword},
@@ -73,7 +73,7 @@ def dynamic_dims(program: Program) -> list[tuple[int, ...]]:
     """For each input, its dimensions of symbolic size."""
     return [
         tuple(dim for dim, size in enumerate(leaf.type.shape or ()) if not is_static(size))
-        for leaf in program._inputs()
+        for leaf in program.input_leaves()
     ]
 
 

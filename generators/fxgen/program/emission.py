@@ -131,7 +131,7 @@ class _Emitter:
 def graph_source(program: Program, device: str) -> str:
     """Source of `emit(net)`, which gives the program's GraphModule. It needs `import operator`."""
     emitter = _Emitter(program, device)
-    for leaf in program._inputs():
+    for leaf in program.input_leaves():
         emitter.nodes[leaf.id] = emitter.add("placeholder", repr(emitter.names[leaf.id]))
     for step in program.steps:
         emitter.step(step)

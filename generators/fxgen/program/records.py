@@ -119,10 +119,10 @@ class Program:
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_compiled": {}}
 
-    def _inputs(self) -> Iterator[Leaf]:
+    def input_leaves(self) -> Iterator[Leaf]:
         """Input leaves in the order of the signature."""
         for keyword in (False, True):
             yield from (leaf for leaf in self.leaves if leaf.kind == "input" and leaf.keyword == keyword)
 
-    def _types(self) -> dict[int, Type]:
+    def types(self) -> dict[int, Type]:
         return {leaf.id: leaf.type for leaf in self.leaves} | {k: v for step in self.steps for k, v in step.results}

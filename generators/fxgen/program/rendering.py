@@ -16,7 +16,7 @@ _PREFIXES = {"parameter": "w", "buffer": "b", "constant": "c", "layer": "layer"}
 
 def names(program: Program) -> dict[int, str]:
     """Each value's variable or attribute name."""
-    result = {leaf.id: f"x{index}" for index, leaf in enumerate(program._inputs())}
+    result = {leaf.id: f"x{index}" for index, leaf in enumerate(program.input_leaves())}
     attributes = [leaf for leaf in program.leaves if leaf.kind != "input"]
     taken = {part for step in program.steps for part in step.scope.split(".")}
     for index, leaf in enumerate(attributes):
@@ -121,7 +121,7 @@ class _Renderer:
         lines = self.body(list(enumerate(self.program.steps)), "self", 0)
         lines.append("return " + output_expression(self.program, lambda value: self.name_of(value, "self")))
         setup = ["super().__init__()", *self.setup, "self.train()" if self.program.training else "self.eval()"]
-        forward = _method("forward", [self.names[leaf.id] for leaf in self.program._inputs()], lines)
+        forward = _method("forward", [self.names[leaf.id] for leaf in self.program.input_leaves()], lines)
         return f"{''.join(self.blocks)}class Net(nn.Module):\n{_method('__init__', [], setup)}\n{forward}"
 
 
@@ -143,7 +143,7 @@ def attribute_paths(program: Program) -> dict[int, str]:
 def call_source(program: Program, call: Call, device: str) -> str:
     """An expression for the call's (args, kwargs)."""
     args, kwargs = [], []
-    for index, leaf in enumerate(program._inputs()):
+    for index, leaf in enumerate(program.input_leaves()):
         if leaf.fill == "control":
             text = f"torch.tensor({call.control(leaf)}{device_argument(device)})"
         else:

@@ -108,7 +108,7 @@ class Corpus:
                 self.cores.append(self.trimming.popleft().entry)
                 continue
             shorter = without_step(program, task.tries // 2, not task.tries % 2, settings, rng)
-            if len(shorter) >= settings.min_ops and _size(shorter) < task.entry.size and any(shorter._inputs()):
+            if len(shorter) >= settings.min_ops and _size(shorter) < task.entry.size and any(shorter.input_leaves()):
                 yield shorter
 
 

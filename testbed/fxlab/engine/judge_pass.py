@@ -96,7 +96,7 @@ class _Judge:
         if not broken or self.trial.plan.subject._passes == (as_captured,):
             return True
         kept = _scalar_sources(self.untouched.module)
-        lost = {f"u{leaf.id}" for index, leaf in enumerate(program._inputs()) if index not in kept}
+        lost = {f"u{leaf.id}" for index, leaf in enumerate(program.input_leaves()) if index not in kept}
         return any(lost.isdisjoint(symbols_named_in(condition)) for condition in broken)
 
     def _blamed(self, mismatch: Mismatch, faults: list[Mismatch]) -> bool:

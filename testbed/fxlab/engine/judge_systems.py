@@ -149,7 +149,9 @@ class _NoTracker:
 
 def judge_tracker(trial: Trial) -> None:
     program, written = trial.program, {step.writes for step in trial.program.steps}
-    trial.outcome.details["frozen"] = frozen = [i for i, leaf in enumerate(program._inputs()) if leaf.id in written]
+    trial.outcome.details["frozen"] = frozen = [
+        i for i, leaf in enumerate(program.input_leaves()) if leaf.id in written
+    ]
     trial.outcome.details["style"] = style = STYLES[trial.request.seed % len(STYLES)]
 
     def step(tracker: Any) -> tuple[list[str], int, list[torch.Tensor]]:

@@ -32,7 +32,7 @@ def _of_step(step: Step, types: dict[int, Type]) -> Iterator[Any]:
 
 def traits(program: Program, operators: Collection[str]) -> set[Any]:
     """With no operators named, all matter."""
-    types, leaves = program._types(), {leaf.id: (leaf.kind, leaf.layout) for leaf in program.leaves}
+    types, leaves = program.types(), {leaf.id: (leaf.kind, leaf.layout) for leaf in program.leaves}
     makers = {value: step for step in program.steps for value, _ in step.results}
     uses = Counter([value for step in program.steps for value in step.reads])
     written = {step.writes for step in program.steps}

@@ -43,7 +43,7 @@ class Facts:
         self.program = program
         net, (args, kwargs) = program.module(), program.example()
         self.weights = {key: reduce(getattr, path.split("."), net) for key, path in attribute_paths(program).items()}
-        self.inputs = dict(zip((leaf.id for leaf in program._inputs()), (*args, *kwargs.values())))
+        self.inputs = dict(zip((leaf.id for leaf in program.input_leaves()), (*args, *kwargs.values())))
         self.values: dict[int, Any] = self.weights | self.inputs
         self.constants = set(self.weights)
         scope = type(net).forward.__globals__ | {"values": self.values}

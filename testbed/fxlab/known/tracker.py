@@ -41,7 +41,7 @@ def _calls(program: Program) -> dict[str, list[_Call]]:
     """Each module's calls in a training step."""
     net, (args, kwargs) = program.module(), program.example()
     written = {step.writes for step in program.steps}
-    for leaf, value in zip(program._inputs(), (*args, *kwargs.values())):
+    for leaf, value in zip(program.input_leaves(), (*args, *kwargs.values())):
         value.requires_grad_(value.is_floating_point() and leaf.id not in written)
     calls: dict[str, list[_Call]] = defaultdict(list)
     clock = torch.autograd._get_sequence_nr
