@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
-from fxlab.models import HUGGING_FACE, MODELS
+from fxlab.models import ARCHITECTURES, HUGGING_FACE, MODELS, REAL_DEPTH
 
 
 @pytest.fixture(params=[*MODELS, *HUGGING_FACE])
@@ -33,6 +33,15 @@ def test_layers_and_device_are_honoured(build):
     module, args = build(layers=3, device="meta")
     assert len(list(module.parameters())) > len(list(build(layers=2)[0].parameters()))
     assert {tensor.device.type for tensor in [*module.parameters(), *module.buffers(), *args]} == {"meta"}
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_an_architecture_runs_and_has_a_real_depth(name):
+    pytest.importorskip("transformers")
+    module, args = ARCHITECTURES[name](layers=1)
+    assert all(leaf.isfinite().all() for leaf in tree_leaves(module(*args)))
+    deep, _ = ARCHITECTURES[name](layers=REAL_DEPTH[name])
+    assert len(list(deep.parameters())) > 2 * len(list(module.parameters()))
 
 
 def test_a_size_below_one_is_refused():

@@ -7,8 +7,8 @@ from torch import nn
 
 from fxlab.models._seeding import Example
 
-_VOCABULARY = 101
-_TOKENS = 7
+VOCABULARY = 101
+TOKENS = 7
 
 
 class LastHiddenState(nn.Module):
@@ -22,7 +22,7 @@ class LastHiddenState(nn.Module):
         return self.model(inputs).last_hidden_state
 
 
-def _transformers() -> ModuleType:
+def import_transformers() -> ModuleType:
     try:
         import transformers
     except ModuleNotFoundError as error:
@@ -35,9 +35,9 @@ def _transformers() -> ModuleType:
 
 def gpt2(*, layers: int = 2, width: int = 32, batch: int = 3) -> Example:
     """GPT-2 without its key-value cache, on token ids."""
-    library = _transformers()
+    library = import_transformers()
     config = library.GPT2Config(
-        vocab_size=_VOCABULARY,
+        vocab_size=VOCABULARY,
         n_positions=64,
         n_embd=width,
         n_layer=layers,
@@ -46,14 +46,14 @@ def gpt2(*, layers: int = 2, width: int = 32, batch: int = 3) -> Example:
         eos_token_id=0,
         use_cache=False,
     )
-    return LastHiddenState(library.GPT2Model(config)), (torch.randint(_VOCABULARY, (batch, _TOKENS)),)
+    return LastHiddenState(library.GPT2Model(config)), (torch.randint(VOCABULARY, (batch, TOKENS)),)
 
 
 def bert(*, layers: int = 2, width: int = 32, batch: int = 3) -> Example:
     """BERT without its pooler, on token ids."""
-    library = _transformers()
+    library = import_transformers()
     config = library.BertConfig(
-        vocab_size=_VOCABULARY,
+        vocab_size=VOCABULARY,
         hidden_size=width,
         num_hidden_layers=layers,
         num_attention_heads=4,
@@ -61,12 +61,12 @@ def bert(*, layers: int = 2, width: int = 32, batch: int = 3) -> Example:
         max_position_embeddings=64,
     )
     model = library.BertModel(config, add_pooling_layer=False)
-    return LastHiddenState(model), (torch.randint(1, _VOCABULARY, (batch, _TOKENS)),)
+    return LastHiddenState(model), (torch.randint(1, VOCABULARY, (batch, TOKENS)),)
 
 
 def resnet(*, layers: int = 1, width: int = 8, batch: int = 2) -> Example:
     """A ResNet of two stages, each of `layers` basic blocks."""
-    library = _transformers()
+    library = import_transformers()
     config = library.ResNetConfig(
         embedding_size=width, hidden_sizes=[width, 2 * width], depths=[layers, layers], layer_type="basic"
     )
