@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest
 
-.PHONY: run test lint test-cuda test-torch test-wheel bench bench-smoke power
+.PHONY: run test lint test-cuda test-torch test-wheel bench bench-smoke power sweep
 
 run: $(VENV)/installed
 	$(BIN)/fxlab check --out reports/latest
@@ -41,6 +41,9 @@ bench-smoke: $(VENV)/installed
 
 power: $(VENV)/installed
 	$(BIN)/python -m benchmarks.power.run $(ARGS)
+
+sweep: $(VENV)/installed
+	$(BIN)/python -m tests.sweep $(ARGS)
 
 REQUIREMENTS ?= -c constraints.txt
 $(VENV)/installed: pyproject.toml constraints.txt
