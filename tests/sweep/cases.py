@@ -119,10 +119,12 @@ def _module_cases(name, info, count, rng):
 
 def entries() -> dict[str, Callable[[int, random.Random], Iterator[Case]]]:
     """For each operator and module, a function from a number of samples and a source of randomness to its cases."""
-    from torch.testing._internal.common_methods_invocations import op_db
+    from torch.testing._internal import common_methods_invocations as database
     from torch.testing._internal.common_modules import module_db
 
-    operators = {".".join(filter(None, (info.name, info.variant_test_name))): info for info in op_db}
+    # OpInfo seeds each random call, which would hide one that a system froze.
+    database.wrapper_set_seed = lambda op, *args, **kwargs: op(*args, **kwargs)
+    operators = {".".join(filter(None, (info.name, info.variant_test_name))): info for info in database.op_db}
     return {
         **{name: partial(_operator_cases, name, info) for name, info in operators.items()},
         **{info.name: partial(_module_cases, info.name, info) for info in module_db},
