@@ -9,13 +9,15 @@ import torch
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
-from fxgen.grow.generation import NO_FOCUS, Focus, generate
+from fxgen.grow.chooser import NO_FOCUS, Focus
+from fxgen.grow.generation import generate
 from fxgen.grow.settings import Settings
 from fxgen.ops import TABLE
 from fxgen.ops.custom import Op, dtype_names
 from fxgen.program import dtypes as dt
 from fxgen.program.calls import Call, draw_call
-from fxgen.program.records import Inputs, Program
+from fxgen.program.program import Program
+from fxgen.program.records import Inputs
 
 MOST_OPS = 1000
 _SEEDS = st.integers(0, 2**32 - 1)

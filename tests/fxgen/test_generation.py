@@ -1,4 +1,3 @@
-import json
 import os
 import random
 import subprocess
@@ -15,7 +14,6 @@ from fxgen.edit.rebuilding import rebuild, with_step
 from fxgen.edit.reduction import reduce
 from fxgen.grow.builder import Builder, Misfit
 from fxgen.grow.generation import assemble, random_program
-from fxgen.program import storage
 from fxgen.program.running import plain_cond
 from fxgen.strategies import make_settings
 from tests.fxgen.features import FEATURES, live_share
@@ -139,19 +137,6 @@ def test_symbolic_graphs_have_symbolic_sizes():
 def test_bad_options_name_the_cause(options, message):
     with pytest.raises(InvalidArgument, match=message):
         fxgen.programs(**options)
-
-
-def test_stored_programs_come_back_whole(programs):
-    for program in programs[:200]:
-        assert storage.load(json.loads(json.dumps(storage.dump(program)))) == program
-
-
-def test_a_newer_or_damaged_program_is_refused(programs):
-    data = storage.dump(programs[10])
-    with pytest.raises(ValueError, match="upgrade"):
-        storage.load(data | {"format_version": 2})
-    with pytest.raises(ValueError, match="damaged"):
-        storage.load(data | {"steps": [{}]})
 
 
 def exp_feeds_sum(program):

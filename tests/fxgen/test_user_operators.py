@@ -1,5 +1,6 @@
 """Operators and modules that the user brings."""
 
+import inspect
 import random
 import runpy
 
@@ -102,3 +103,25 @@ def test_an_example_is_imported_and_varied(module, args):
         varied.module()(*inputs.args, **inputs.kwargs)
         sources.add(varied.source())
     assert len(sources) >= 4
+
+
+def test_an_example_past_the_size_limit_is_refused_with_the_limit():
+    class Grows(nn.Module):
+        def forward(self, x):
+            return x.expand(2**25)
+
+    for module, example in ((nn.Sequential(nn.ReLU()), torch.ones(1).expand(2**25)), (Grows(), torch.ones(1))):
+        with pytest.raises(ValueError, match="too large.*16,777,216 elements"):
+            import_module(module, (example,), make_settings())
+
+
+def test_a_layer_is_rebuilt_without_evaluating_its_annotations(monkeypatch):
+    def signature(*args, **kwargs):
+        if args[0] is nn.Conv2d:
+            raise NameError("as on Python 3.14, for a name that is imported under TYPE_CHECKING")
+        return real(*args, **kwargs)
+
+    real = inspect.signature
+    monkeypatch.setattr(inspect, "signature", signature)
+    program, _ = import_module(Block().eval(), (torch.ones(2, 2, 4, 4),), make_settings())
+    assert "nn.Conv2d(in_channels=2, out_channels=4, kernel_size=(3, 3)" in program.source()

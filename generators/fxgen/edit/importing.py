@@ -16,24 +16,32 @@ from typing import Any
 import torch
 from torch import fx, nn
 
-from fxgen.grow.builder import Builder, Misfit, Value
+from fxgen.grow.builder import MAX_RANK, Builder, Misfit, TooLarge, Value
 from fxgen.grow.generation import assemble
 from fxgen.grow.settings import Rule, Settings
 from fxgen.ops.custom import function_reference
 from fxgen.ops.probing import emit_probed
-from fxgen.ops.spelling import Code, text
+from fxgen.ops.spelling import constructor
 from fxgen.program import dtypes as dt
-from fxgen.program.records import Leaf, Program, Type
+from fxgen.program.expressions import OMIT, OPERATORS, Operation, Ref, Spelling, Variable, filled
+from fxgen.program.parsing import parse
+from fxgen.program.program import Program
+from fxgen.program.records import Leaf, Type
 
-_INFIX = {
-    "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**", "matmul": "@",
-    "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "and_": "&", "or_": "|", "xor": "^",
-}  # fmt: skip
-_TEMPLATES = {getattr(operator, name): f"({{}}) {sign} ({{}})" for name, sign in _INFIX.items()} | {
-    operator.neg: "-{}",
-    operator.invert: "~{}",
-    operator.getitem: "{}[{}]",
-}
+MOST_ELEMENTS = 2**24  # in one tensor. Every operator is run to find its type, and every trial copies the inputs
+_OPERATOR_NAMES = {getattr(operator, name): name for name in OPERATORS}
+
+
+def _parameters(kind: type) -> dict[str, Any]:
+    """A constructor's named parameters, with their defaults.
+
+    Not from `inspect.signature`: on Python 3.14 it evaluates annotations, which may name what was never imported.
+    """
+    init = inspect.unwrap(kind.__init__)  # type: ignore[misc]
+    positional = init.__code__.co_varnames[1 : init.__code__.co_argcount]
+    keyword_only = init.__code__.co_varnames[init.__code__.co_argcount :][: init.__code__.co_kwonlyargcount]
+    defaults = dict(zip(reversed(positional), reversed(init.__defaults__ or ()))) | (init.__kwdefaults__ or {})
+    return {name: defaults.get(name, OMIT) for name in (*positional, *keyword_only)}
 
 
 def _constructor(layer: nn.Module) -> str | None:
@@ -41,18 +49,18 @@ def _constructor(layer: nn.Module) -> str | None:
     kind = type(layer)
     if getattr(nn, kind.__name__, None) is not kind or any(layer.children()):
         return None
-    arguments = []
-    for name, parameter in inspect.signature(kind).parameters.items():
-        if name in ("device", "dtype", "args", "kwargs") or name.startswith("_"):
+    arguments = {}
+    for name, default in _parameters(kind).items():
+        if name in ("device", "dtype") or name.startswith("_"):
             continue
-        value = getattr(layer, name, parameter.default)
+        value = getattr(layer, name, default)
         if name == "bias" and type(value) is not bool:
             value = value is not None or not getattr(layer, "affine", getattr(layer, "elementwise_affine", True))
-        if value is parameter.empty or isinstance(value, torch.Tensor):
+        if value is OMIT or isinstance(value, torch.Tensor):
             return None
-        if value != parameter.default:
-            arguments.append(f"{name}={text(value)}")
-    return f"nn.{kind.__name__}({', '.join(arguments)})"
+        if value != default:
+            arguments[name] = value
+    return constructor(kind.__name__, **arguments)
 
 
 class _Tracer(fx.Tracer):
@@ -70,27 +78,41 @@ def _alternatives(value: Any) -> list[Any]:
     return [value, 0.0, 1.0, -value, 0.5, 2.0, 1, 0]
 
 
-def _probed_rule(template: str, literals: Sequence[Any], count: int, imports: tuple[str, ...], b: Builder) -> None:
+def _probed_rule(
+    template: Operation, literals: Sequence[Any], count: int, imports: tuple[str, ...], b: Builder
+) -> None:
     operands = [b.hinted_operand() for _ in range(count)]
-    chosen = [b.choose(f"literal{index}", _alternatives(value)) for index, value in enumerate(literals)]
-    slots = {"v": [str(value) for value in operands], "l": [text(value) for value in chosen]}
-    code = re.sub(r"<([vl])(\d+)>", lambda match: slots[match[1]][int(match[2])], template)
-    emit_probed(b, re.sub(r"(?<![\w)\]])\((\$\d+|[\d.]+)\)", r"\1", code), operands, imports)
+    gaps: dict[str, Any] = {f"v{index}": Ref(value.id) for index, value in enumerate(operands)}
+    gaps |= {f"l{index}": b.choose(f"literal{index}", _alternatives(value)) for index, value in enumerate(literals)}
+    emit_probed(b, filled(template, gaps), operands, imports)
+
+
+def apply_template(
+    b: Builder,
+    name: str,
+    template: Operation,
+    operands: Sequence[Value],
+    literals: Sequence[Any] = (),
+    imports: tuple[str, ...] = (),
+) -> list[Value]:
+    """Applies `template`, where the variable `v0` is the first operand and `l0` the first of the literals."""
+    build = partial(_probed_rule, template, literals, len(operands), imports)
+    rule = Rule(f"{name}#{len(b.steps)}", "imported", build, (name,), weight=0, imports=imports)
+    b.settings = replace(b.settings, rules={**b.settings.rules, rule.name: rule})
+    return b.apply(rule.name, *operands, **{f"literal{index}": value for index, value in enumerate(literals)})
 
 
 def apply_code(
     b: Builder,
     name: str,
-    template: str,
+    code: str,
     operands: Sequence[Value],
     literals: Sequence[Any] = (),
     imports: tuple[str, ...] = (),
 ) -> list[Value]:
-    """Applies `template`, where `<v0>` is the first operand and `<l0>` the first of the literals."""
-    build = partial(_probed_rule, template, literals, len(operands), imports)
-    rule = Rule(f"{name}#{len(b.steps)}", "imported", build, (name,), weight=0, imports=imports)
-    b.settings = replace(b.settings, rules={**b.settings.rules, rule.name: rule})
-    return b.apply(rule.name, *operands, **{f"literal{index}": value for index, value in enumerate(literals)})
+    """`apply_template` for a template in text, such as `torch.add(<v0>, <l0>)`."""
+    gap = re.compile(r"<([vl]\d+)>")
+    return apply_template(b, name, parse(gap.sub(r"\1", code), gap.findall(code)), operands, literals, imports)
 
 
 def _fill(value: torch.Tensor, kind: str) -> str | int:
@@ -116,6 +138,8 @@ class _Importer:
         dtype = str(value.dtype).removeprefix("torch.")
         if dtype not in dt.ALL:
             raise Misfit(f"dtype {value.dtype} isn't supported")
+        if value.numel() > MOST_ELEMENTS:
+            raise TooLarge
         layout = "contiguous" if value.is_contiguous() else "transposed"
         identifier = self.b.new_id()
         return self.b.add_leaf(
@@ -146,7 +170,7 @@ class _Importer:
         if name == "shape" or (name == "size" and len(args) == 1):
             return args[0].shape
         if name in ("dtype", "device"):
-            return Code(f"torch.{args[0].dtype}") if name == "dtype" else None
+            return getattr(torch, args[0].dtype) if name == "dtype" else None
         return args[0].rank if name in ("dim", "ndim") else NotImplemented
 
     def call(self, node: fx.Node, args: Any, kwargs: Any) -> Any:
@@ -156,26 +180,30 @@ class _Importer:
         def slot(value: Any) -> Any:
             if type(value) in (int, float, bool, Value):
                 (bucket := operands if isinstance(value, Value) else literals).append(value)
-                return Code(f"<{'v' if bucket is operands else 'l'}{len(bucket) - 1}>")
-            return Code(repr(str(value))) if isinstance(value, torch.device) else value
+                return Variable(f"{'v' if bucket is operands else 'l'}{len(bucket) - 1}")
+            return str(value) if isinstance(value, torch.device) else value
 
-        spelled = [text(value) for value in fx.node.map_aggregate(args, slot)]
-        spelled += [f"{key}={text(fx.node.map_aggregate(value, slot))}" for key, value in kwargs.items()]
+        # Filling no gaps turns FX's immutable lists into plain ones.
+        spelled = filled(fx.node.map_aggregate(args, slot), {})
+        named = tuple(filled(fx.node.map_aggregate(kwargs, slot), {}).items())
         imports: tuple[str, ...] = ()
         name = getattr(node.target, "__name__", str(node.target)).partition(".")[0]
         if node.op == "call_module":
             name = type(self.gm.get_submodule(str(node.target))).__name__
-            template = f"{slot(self.attribute(str(node.target)))}({', '.join(spelled)})"
+            template = Operation(Spelling.LAYER, "", (slot(self.attribute(str(node.target))), *spelled), named)
         elif node.op == "call_method":
-            template = f"{spelled[0]}.{name}({', '.join(spelled[1:])})"
+            template = Operation(Spelling.METHOD, name, spelled, named)
         elif node.target is getattr:
-            template = f"{spelled[0]}.{args[1]}"
-        elif node.target in _TEMPLATES:
-            template, name = _TEMPLATES[node.target].format(*spelled), name.replace("truediv", "div")
+            template = Operation(Spelling.ATTRIBUTE, args[1], spelled[:1])
+        elif node.target is operator.getitem:
+            template = Operation(Spelling.SUBSCRIPT, "getitem", spelled)
+        elif node.target in _OPERATOR_NAMES:
+            template = Operation(Spelling.OPERATOR, _OPERATOR_NAMES[node.target], spelled)
+            name = name.replace("truediv", "div")
         else:
             function, imports = function_reference(node.target, self.home)
-            template = f"{function}({', '.join(spelled)})"
-        results = apply_code(self.b, name, template, operands, literals, imports)
+            template = Operation(Spelling.FUNCTION, function, spelled, named)
+        results = apply_template(self.b, name, template, operands, literals, imports)
         return results[0] if len(results) == 1 else tuple(results)
 
     def run(self, inputs: Sequence[Any]) -> list[int]:
@@ -198,7 +226,7 @@ class _Importer:
 
 def empty_builder(settings: Settings, training: bool = False) -> Builder:
     """A builder for programs that are written out, which may be of any length and size."""
-    return Builder(replace(settings, max_ops=10**6, max_elements=2**24), random.Random(0), {}, training)
+    return Builder(replace(settings, max_ops=10**6, max_elements=MOST_ELEMENTS), random.Random(0), {}, training)
 
 
 def import_module(module: nn.Module, args: Sequence[Any], settings: Settings) -> tuple[Program, Settings]:
@@ -214,6 +242,11 @@ def import_module(module: nn.Module, args: Sequence[Any], settings: Settings) ->
             gm = route(deepcopy(module))
             inputs = torch.utils._pytree.tree_leaves(args) if name == "export" else args
             outputs = _Importer(gm, b, type(module).__module__).run(inputs)
+        except TooLarge:
+            raise ValueError(
+                f"{type(module).__name__} has a tensor that is too large: an input, a weight or a result may have "
+                f"{MOST_ELEMENTS:,} elements, and a result {MAX_RANK} dimensions. Use a smaller example."
+            ) from None
         except Exception as error:
             reasons.append(f"{name}: {(str(error) or type(error).__name__).splitlines()[0]}")
             continue

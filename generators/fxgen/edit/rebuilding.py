@@ -12,7 +12,8 @@ from fxgen.grow.generation import assemble, unused
 from fxgen.grow.settings import Settings
 from fxgen.program import dtypes as dt
 from fxgen.program.contents import LAYOUTS
-from fxgen.program.records import Leaf, Program, Step, Type
+from fxgen.program.program import Program
+from fxgen.program.records import Leaf, Step, Type
 from fxgen.program.sizes import INPUT_SYMBOLS, depends_on_data, is_static
 
 # Runs before the step at a position. It may give values that later steps should read in place of others.
@@ -119,7 +120,7 @@ def without_step(program: Program, position: int, bypass: bool, settings: Settin
 
 
 def _renumbered(program: Program, offset: int) -> Program:
-    """With other ids. Its steps' code is stale until a rebuild."""
+    """With other ids. Its steps' operations are stale until a rebuild."""
     steps = [
         replace(
             step,

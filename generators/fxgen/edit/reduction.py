@@ -3,31 +3,22 @@
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
-from fxgen.edit.rebuilding import bypassed, cut_out, rebuild, resized, with_leaves, with_step
+from fxgen.edit import oddities
+from fxgen.edit.rebuilding import bypassed, cut_out, rebuild, with_leaves, with_step
 from fxgen.grow.builder import SIMPLEST
 from fxgen.grow.settings import Settings
 from fxgen.program.calls import Call, satisfied
-from fxgen.program.records import Leaf, Program, Type
+from fxgen.program.program import Program
 from fxgen.program.rendering import classes
-from fxgen.program.sizes import is_static, substitute
 
 
-def _complexity(program: Program) -> tuple[int, ...]:
+def _complexity(program: Program, settings: Settings) -> tuple[int, ...]:
     """Every accepted candidate lowers this, so reduction ends."""
-    shapes = [leaf.type.shape or () for leaf in program.leaves]
-    oddities = sum(
-        (leaf.type.dtype != "float32")
-        + (leaf.layout != "contiguous")
-        + (leaf.kind != "input")
-        + leaf.keyword
-        + bool(leaf.name)
-        for leaf in program.leaves
-    )
-    oddities += sum(bool(step.scope) for step in program.steps) + program.training + (program.container != "tuple")
-    oddities += sum(not is_static(size) for shape in shapes for size in shape)
+    ranks = sum(len(leaf.type.shape or ()) for leaf in program.leaves)
     text = sum(len(step.code) for step in program.steps) + sum(len(leaf.code) for leaf in program.leaves)
-    return len(program.steps), len(program.outputs), oddities, len(program.leaves), sum(map(len, shapes)), text
+    return len(program.steps), len(program.outputs), oddities.count(program, settings), len(program.leaves), ranks, text
 
 
 def _without_dead_steps(program: Program) -> Program:
@@ -55,33 +46,19 @@ def _fewer_steps(program: Program) -> Iterator[Program]:
             yield with_leaves(cut, lambda leaf: replace(leaf, layout=layout) if leaf.id in step.ids else None)  # noqa: B023
 
 
-def _at_example_sizes(program: Program) -> Callable[[Leaf], Leaf]:
-    bindings = dict(program.bindings)
-    return lambda leaf: resized(leaf, lambda size: substitute(size, bindings))
-
-
 def _fixed_sizes(program: Program) -> Iterator[Program]:
-    yield with_leaves(program, _at_example_sizes(program))
+    yield oddities.at_example_sizes(program)
 
 
-def _plainer(program: Program) -> Iterator[Program]:
-    unscoped = tuple(replace(step, scope="") for step in program.steps)
-    changes: list[Callable[[Leaf], Leaf]] = [
-        _at_example_sizes(program),
-        lambda leaf: replace(leaf, layout="contiguous", keyword=False, name=""),
-        lambda leaf: replace(leaf, type=Type(leaf.type.shape, "float32")) if leaf.fill == "normal" else leaf,
-        lambda leaf: replace(leaf, kind="input") if leaf.fill == "normal" else leaf,
-    ]
-    yield with_leaves(
-        with_leaves(replace(program, steps=unscoped, container="tuple", training=False), changes[0]), changes[1]
-    )
-    yield from (replace(program, steps=unscoped), replace(program, container="tuple"), replace(program, training=False))
-    yield from (with_leaves(program, change) for change in changes)
+def _plainer(program: Program, settings: Settings) -> Iterator[Program]:
+    removals = list(oddities.removals(program, settings))
+    plainest = program
+    for remove in removals:
+        plainest = remove(plainest)
+    yield plainest
+    yield from (remove(program) for remove in removals)
     for position in range(len(program.outputs)):
         yield replace(program, outputs=program.outputs[:position] + program.outputs[position + 1 :])
-    for target in program.leaves:
-        for change in changes[1:]:
-            yield with_leaves(program, lambda leaf: change(leaf) if leaf is target else None)  # noqa: B023
 
 
 def _simpler_choices(program: Program) -> Iterator[Program]:
@@ -101,7 +78,8 @@ def reduce(program: Program, settings: Settings, fails: Callable[[Program], bool
             if stop():
                 return None
             candidate = rebuild(edited, settings, random.Random(0), keep_new=False)
-            if _complexity(candidate) >= _complexity(program) or not satisfied(candidate, Call(candidate.bindings)):
+            simpler = _complexity(candidate, settings) < _complexity(program, settings)
+            if not (simpler and satisfied(candidate, Call(candidate.bindings))):
                 continue
             key = classes(candidate, "cpu") + repr(candidate.leaves)
             if key not in tried:
@@ -110,8 +88,9 @@ def reduce(program: Program, settings: Settings, fails: Callable[[Program], bool
                     return candidate
         return None
 
-    # Plainer programs capture faster, and may in turn let more steps go.
-    for candidates in (_fixed_sizes, _fewer_steps, _plainer, _fewer_steps, _simpler_choices):
+    # Plainer programs capture faster, and may in turn let more steps go. An oddity may have served only those.
+    plainer = partial(_plainer, settings=settings)
+    for candidates in (_fixed_sizes, _fewer_steps, plainer, _fewer_steps, _simpler_choices, plainer):
         while smaller := improve(candidates(program)):
             program = smaller
     return program

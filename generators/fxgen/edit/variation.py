@@ -7,11 +7,13 @@ from typing import Any
 
 from fxgen.edit.rebuilding import Insertion, bypassed, cut_out, rebuild, resized, with_leaves, with_step
 from fxgen.grow.builder import ANY_OPERAND, MAX_RANK, Builder, Misfit, Value
-from fxgen.grow.generation import NO_FOCUS, Focus, Generator, seal
+from fxgen.grow.chooser import NO_FOCUS, Focus
+from fxgen.grow.generation import Generator, seal
 from fxgen.grow.idioms import checks, draws, repeat, view_of, write_to
 from fxgen.grow.settings import Settings
 from fxgen.program.contents import LAYOUTS
-from fxgen.program.records import WEIGHT_KINDS, Leaf, Program, Step, Type
+from fxgen.program.program import Program
+from fxgen.program.records import WEIGHT_KINDS, Leaf, Step, Type
 from fxgen.program.sizes import INPUT_SYMBOLS, is_static, symbol
 
 

@@ -21,7 +21,8 @@ from fxgen.program import dtypes as dt
 from fxgen.program import sizes
 from fxgen.program.calls import CONTROL_SHAPES, DOMAINS
 from fxgen.program.contents import LAYOUTS
-from fxgen.program.records import WEIGHT_KINDS, Leaf, Step, Type
+from fxgen.program.expressions import Operation
+from fxgen.program.records import UNAPPLIED, WEIGHT_KINDS, Effects, Leaf, Step, Type
 from fxgen.program.sizes import Shape, Size, is_static
 
 T = TypeVar("T")
@@ -42,9 +43,13 @@ class Misfit(Exception):
     """The rule can't apply here. The builder undoes the attempt."""
 
 
+class TooLarge(Misfit):
+    """A result would have too many elements or dimensions."""
+
+
 @dataclass(eq=False, slots=True)
 class Value:
-    """What the builder knows about a tensor or scalar. It formats as its reference in a step's code."""
+    """What the builder knows about a tensor or scalar."""
 
     id: int
     shape: Shape
@@ -61,9 +66,6 @@ class Value:
     @property
     def rank(self) -> int:
         return len(self.shape)
-
-    def __str__(self) -> str:
-        return f"${self.id}"
 
 
 @lru_cache(maxsize=1024)
@@ -373,13 +375,14 @@ class Builder:
 
     def emit(
         self,
-        code: str,
+        operation: Operation,
         *types: Type,
         view_of: Value | None = None,
         contiguous: bool | None = None,
         writable: bool = True,
         writes: Value | None = None,
         condition: str = "",
+        effects: Effects | None = None,
     ) -> None:
         """Ends a rule. Unless told, a result is contiguous when it is no view and every operand is contiguous."""
         assert self._rule is not None
@@ -392,7 +395,7 @@ class Builder:
         kinds = [kind if not kind.shape else Type(tuple(map(sizes.normal, kind.shape)), kind.dtype) for kind in types]
         for kind in kinds:
             if kind.shape and self._too_large(kind.shape):
-                raise Misfit
+                raise TooLarge
         if contiguous is None:
             contiguous = view_of is None and dense
         writable = writable and (view_of is None or view_of.writable)
@@ -405,8 +408,9 @@ class Builder:
             self.pool.append(result)
             results.append((value, kind))
         record = tuple(results), tuple(self._operands), tuple(self._choices.items())
-        scope = self._hint.scope if self._hint.code else self.scope
-        self.steps.append(Step(self._rule.name, code, *record, scope, writes.base if writes else None, condition))
+        scope = self.scope if self._hint.operation is UNAPPLIED else self._hint.scope
+        done = writes.base if writes else None, condition, effects or self._rule.effects
+        self.steps.append(Step(self._rule.name, operation, *record, scope, *done))
         if writes:
             self._note_write(writes, grad)
 

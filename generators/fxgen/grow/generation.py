@@ -1,71 +1,31 @@
-"""Random programs: a mix of operators drawn per program (swarm testing), then moves from that mix."""
+"""Random programs: a few sizes and dtypes drawn per program, then moves, then outputs."""
 
 from __future__ import annotations
 
 import random
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from collections.abc import Iterable
+from dataclasses import replace
 from itertools import accumulate
-from typing import Any
 
 from fxgen.grow.builder import Builder, Misfit, Value
+from fxgen.grow.chooser import NO_FOCUS, Chooser, Focus
 from fxgen.grow.dice import Dice, weighted
-from fxgen.grow.idioms import IDIOMS, chain_ops
+from fxgen.grow.idioms import IDIOMS
 from fxgen.grow.settings import Settings
-from fxgen.ops.spelling import OMIT
 from fxgen.program import dtypes as dt
-from fxgen.program.records import Program
+from fxgen.program.expressions import OMIT
+from fxgen.program.program import Program
 from fxgen.program.sizes import INPUT_SYMBOLS, normal, symbol, symbols_in, symbols_named_in
 
-_SCOPES = ("", "", "block0", "block1", "block0.inner", "block0_inner")
 _CONTAINERS = ("tuple",) * 7 + ("dict", "list", "nested", "dict")
 
 
-@dataclass(frozen=True)
-class Focus:
-    """What to favour. It changes how often things are generated, never what can be."""
-
-    ops: tuple[str, ...] = ()
-    idioms: Mapping[str, float] = field(default_factory=dict)  # multiplies an idiom's weight
-    scalars: tuple[Any, ...] = ()
-    symbolic: float = 0.5  # the share of programs with symbolic sizes
-    strength: float = 0.8  # the share of operators that come from `ops`
-    swaps: float = 0.0  # the share of variations that only put another operator in a step's place
-    sites: frozenset[str] = frozenset()  # the operators to edit when varying a program; by default, the main ones
-
-    @cached_property
-    def main_ops(self) -> frozenset[str]:
-        """`ops` repeats each name by its weight. These are the heavier ones."""
-        counts = Counter(self.ops)
-        return frozenset(name for name, count in counts.items() if 3 * count >= max(counts.values()))
-
-
-NO_FOCUS = Focus()
-
-
-@lru_cache(maxsize=64)
-def _chain_odds(chains: tuple[str, ...], named: frozenset[str]) -> list[float]:
-    shares = [[bool(chain_ops(step) & named) for step in chain.split(";")] for chain in chains]
-    return list(accumulate(max(0.02, 1 / len(chains)) + (sum(hits) / len(hits)) ** 4 for hits in shares))
-
-
-class Generator:
+class Generator(Chooser):
     """Extends a builder with moves: single operators and idioms."""
 
     def __init__(self, builder: Builder, focus: Focus) -> None:
-        self.builder, self.rng, self.focus = builder, builder.rng, focus
-        rules, rng = builder.settings.rules, builder.rng
-        self.focused = [name for name in focus.ops if name in rules]
-        if self.focused and rng.random() < 0.5:
-            self.focused = rng.sample(self.focused, min(len(self.focused), rng.randint(1, 4)))
-        families = list(builder.settings.draws)
-        if rng.random() < 0.6:
-            chosen = {"arithmetic", "custom", *rng.sample(families, min(len(families), rng.randint(2, 7)))}
-            families = [family for family in families if family in chosen]
-        self.families = [builder.settings.draws[family] for family in families]
-        self.weights = list(accumulate(weights[-1] for _, weights in self.families))
+        super().__init__(builder, focus)
+        rng = self.rng
         idioms = {name: idiom for name, idiom in IDIOMS.items() if getattr(builder.settings, idiom.needs, True)}
         self.idioms = [idiom.run for idiom in idioms.values()]
         # Idioms get a swarm too: a program that leans on one or two combines them, as bugs about effects need.
@@ -75,49 +35,6 @@ class Generator:
         )
         self.idiom_weights = list(accumulate(weights))
         self.nesting = rng.choice([0, 0, 0.4])
-        builder.scalars = [*builder.scalars, *focus.scalars]
-
-    def op(self) -> str:
-        if self.focused and self.rng.random() < self.focus.strength:
-            return self.rng.choice(self.focused)
-        return weighted(self.rng, *weighted(self.rng, self.families, self.weights))
-
-    def among(self, names: Sequence[str]) -> str:
-        allowed = [name for name in names if name in self.builder.settings.rules]
-        favoured = [name for name in allowed if name in self.focus.main_ops]
-        if not allowed:
-            raise Misfit
-        return self.rng.choice(favoured if favoured and self.rng.random() < 0.85 else allowed)
-
-    def family(self, family: str) -> list[str]:
-        return self.builder.settings.families.get(family, [])
-
-    def relative(self, name: str) -> str:
-        rule = self.builder.settings.rules.get(name)
-        return self.among(self.family(rule.family)) if rule else self.op()
-
-    def chain(self, chains: tuple[str, ...]) -> str:
-        if not self.focused:
-            return self.rng.choice(chains)
-        return weighted(self.rng, chains, _chain_odds(chains, self.focus.main_ops))
-
-    def single(self, *operands: Value) -> list[Value]:
-        for _ in range(0 if self.builder.full else 8):
-            try:
-                return self.builder.apply(self.op(), *operands)
-            except Misfit:
-                continue
-        raise Misfit
-
-    def enter_scope(self) -> None:
-        self.builder.scope = self.rng.choice([scope for scope in _SCOPES if scope != self.builder.scope])
-
-    def attempt(self, action: Callable[[], Any]) -> None:
-        """Runs an action as far as it fits. Every finished step is valid, so a cut-off idiom is a near miss."""
-        try:
-            action()
-        except Misfit:
-            return
 
     def move(self) -> None:
         if self.rng.random() < self.nesting:
@@ -153,14 +70,15 @@ def unused(b: Builder) -> list[int]:
     """Tensors that nothing reads after they were made or last written to."""
     pending: dict[int, None] = {}
     for step in b.steps:
-        for value in step.reads:
-            if step.op not in ("size", "numel"):
-                pending.pop(value, None)
+        only_measures = step.effects.lender is not None and step.results[0][1].shape is None
+        for value in () if only_measures else step.reads:
+            pending.pop(value, None)
         if step.writes is not None and step.writes not in b.leaves:
             pending[step.writes] = None
-        pending |= {
-            value: None for value in step.ids if not b.values[value].scalar and step.writes in (None, *b.leaves)
-        }
+        else:
+            for value, kind in step.results:
+                if kind.shape is not None:
+                    pending[value] = None
     return [value for value in pending if value not in b.abandoned]
 
 

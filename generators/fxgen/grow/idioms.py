@@ -3,17 +3,14 @@
 An idiom applies a few operators with hints. Every hint may be dropped at random, which is what makes near misses.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from fxgen.grow.builder import ANY_OPERAND, Misfit, Value
+from fxgen.grow.chooser import Chooser
+from fxgen.program.expressions import Spelling
 from fxgen.program.records import WEIGHT_KINDS, Step
-
-if TYPE_CHECKING:
-    from fxgen.grow.generation import Generator
 
 # Steps are separated by ";". Each is alternatives of one operator, then hints: a number is an earlier step's result
 # (0 is the first step's operand), "_" is any operand, "=" repeats the previous step's choices, name=value sets one.
@@ -64,11 +61,7 @@ _DATA_CHAINS = (
 )  # fmt: skip
 
 
-def chain_ops(chain: str) -> set[str]:
-    return {name for step in chain.split(";") for name in step.split()[0].split("|")}
-
-
-def _run_chain(g: Generator, chain: str) -> None:
+def _run_chain(g: Chooser, chain: str) -> None:
     b, results = g.builder, [ANY_OPERAND]
     last: list[int] = []
     for position, text in enumerate(chain.split(";")):
@@ -85,14 +78,15 @@ def _run_chain(g: Generator, chain: str) -> None:
                 operands += last if hint == "*" else [ANY_OPERAND if hint == "_" else results[int(hint)]]
         if "*" in hints:
             choices["others"] = repr(len(last) - 1)
-        b.replay(_near(g, Step(g.among(alternatives.split("|")), "", (), tuple(operands), tuple(choices.items()))))
+        name = g.among(alternatives.split("|"))
+        b.replay(_near(g, Step(name, operands=tuple(operands), choices=tuple(choices.items()))))
         if position == 0 and b.steps[-1].operands:
             results[0] = b.steps[-1].operands[0]
         last = b.steps[-1].ids
         results.append(last[0] if last else ANY_OPERAND)
 
 
-def _near(g: Generator, step: Step, chance: float = 0.25) -> Step:
+def _near(g: Chooser, step: Step, chance: float = 0.25) -> Step:
     """The step as a hint, sometimes with one choice left open."""
     choices = list(step.choices)
     if choices and g.rng.random() < chance:
@@ -106,7 +100,7 @@ def _first(values: list[Value]) -> Value:
     return values[0]
 
 
-def _fresh_step(g: Generator) -> Step:
+def _fresh_step(g: Chooser) -> Step:
     g.single()
     return g.builder.steps[-1]
 
@@ -116,7 +110,7 @@ def _retyped(text: str) -> str:
     return text[:-2] if text.endswith(".0") else f"{text}.0"
 
 
-def repeat(g: Generator, step: Step | None = None) -> None:
+def repeat(g: Chooser, step: Step | None = None) -> None:
     """A repeated subexpression, or one that differs in a choice, a scalar's type or the order of its operands."""
     step = step or _fresh_step(g)
     twin, roll = _near(g, step, 0.3), g.rng.random()
@@ -131,7 +125,7 @@ def repeat(g: Generator, step: Step | None = None) -> None:
         _combine(g, g.builder.value(step.ids[0]), again[0])
 
 
-def _compose(g: Generator) -> None:
+def _compose(g: Chooser) -> None:
     """An operator, then it or a relative on the result."""
     step = _fresh_step(g)
     for _ in range(g.rng.choice([1, 1, 1, 2])):
@@ -141,7 +135,7 @@ def _compose(g: Generator) -> None:
         step = g.builder.steps[-1]
 
 
-def _feed(g: Generator) -> None:
+def _feed(g: Chooser) -> None:
     """An operator, with another put in before one of its operands: a pair that needn't meet by luck."""
     b = g.builder
     user = _fresh_step(g)
@@ -154,11 +148,11 @@ def _feed(g: Generator) -> None:
     b.replay(replace(_near(g, user), operands=tuple(fed.id if v == operand.id else v for v in user.operands)))
 
 
-def _combine(g: Generator, x: Value, y: Value) -> None:
+def _combine(g: Chooser, x: Value, y: Value) -> None:
     g.builder.apply(g.among(["add", "mul", "sub", "div", "cat", "maximum", "matmul"]), x, y, with_scalar=False)
 
 
-def _diamond(g: Generator) -> None:
+def _diamond(g: Chooser) -> None:
     """A value that meets itself, a view of itself, or what it was made from."""
     step = _fresh_step(g)
     result = _first([g.builder.values[value] for value in step.ids])
@@ -168,7 +162,7 @@ def _diamond(g: Generator) -> None:
     _combine(g, *g.rng.sample([result, other], 2))
 
 
-def _siblings(g: Generator) -> None:
+def _siblings(g: Chooser) -> None:
     """One operator twice, with one operand in common: what distribution and horizontal fusion look for."""
     step = _fresh_step(g)
     kept = g.rng.randrange(max(len(step.operands), 1)) if len(step.operands) > 1 else None
@@ -181,7 +175,7 @@ def _siblings(g: Generator) -> None:
         _combine(g, b.values[step.ids[0]], twin)
 
 
-def _weights_only(g: Generator) -> None:
+def _weights_only(g: Chooser) -> None:
     """A subgraph that a folder can evaluate, and then its use."""
     b = g.builder
     recent = next((value for value in reversed(b.pool) if not value.scalar and not value.data_sized), None)
@@ -202,12 +196,12 @@ def _weights_only(g: Generator) -> None:
         write_to(g, weight)
 
 
-def view_of(g: Generator, value: Value) -> Value:
+def view_of(g: Chooser, value: Value) -> Value:
     views = ["slice", "select", "view", "unsqueeze", "detach", *["t", "transpose"] * (value.rank > 1)]
     return _first(g.builder.apply(g.rng.choice(views if value.rank else views[2:]), value))
 
 
-def write_to(g: Generator, value: Value, through_view: float = 0.3) -> None:
+def write_to(g: Chooser, value: Value, through_view: float = 0.3) -> None:
     if g.rng.random() < through_view:
         value = view_of(g, value)
     plain = g.rng.random() < 0.4 and value.dtype != "bool"
@@ -215,11 +209,11 @@ def write_to(g: Generator, value: Value, through_view: float = 0.3) -> None:
     g.builder.apply(g.among(["add_", "mul_"] if plain else g.family("write")), value, **choices)
 
 
-def _view_write(g: Generator) -> None:
+def _view_write(g: Chooser) -> None:
     write_to(g, _first([value for value in reversed(g.builder.pool) if value.writable] or g.single()), 1)
 
 
-def _state(g: Generator) -> None:
+def _state(g: Chooser) -> None:
     """A buffer that changes from call to call, and a read of it."""
     b = g.builder
     buffer = b.fresh((b.example(b.size()),) * g.rng.randint(0, 2), b.dtype(b.settings.dtypes), 1, kind="buffer")
@@ -229,7 +223,7 @@ def _state(g: Generator) -> None:
     b.apply(g.op(), buffer)
 
 
-def draws(g: Generator) -> None:
+def draws(g: Chooser) -> None:
     """Two random operators. The second shows whether the first was dropped, merged or moved, even if it is unused."""
     first = g.builder.apply(g.among(g.family("random")))
     if g.rng.random() < 0.25:
@@ -242,18 +236,18 @@ def draws(g: Generator) -> None:
         g.single(value)
 
 
-def checks(g: Generator) -> None:
+def checks(g: Chooser) -> None:
     _run_chain(g, g.rng.choice([chain for chain in (*_DATA_CHAINS, *_SIZE_CHAINS) if "check" in chain]))
 
 
-def _dead_code(g: Generator) -> None:
+def _dead_code(g: Chooser) -> None:
     g.builder.abandon(g.single())
 
 
-def _shared_layer(g: Generator) -> None:
+def _shared_layer(g: Chooser) -> None:
     """One layer called twice, on its own result or on something else."""
     b = g.builder
-    layers = [step for step in b.steps if step.op[0].isupper()]
+    layers = [step for step in b.steps if step.operation.spelling is Spelling.LAYER]
     if not layers:
         b.apply(g.among(["Linear", "Linear", "Conv1d", "Conv2d", "LayerNorm", "BatchNorm1d"]))
     step = g.rng.choice(layers or b.steps[-1:])
@@ -263,7 +257,7 @@ def _shared_layer(g: Generator) -> None:
     b.replay(Step(step.op, operands=(source, *step.operands[1:]), choices=step.choices))
 
 
-def _shared_weight(g: Generator) -> None:
+def _shared_weight(g: Chooser) -> None:
     """One weight that two modules hold."""
     b = g.builder
     weights = [value for value in b.pool if value.id in b.leaves and value.constant]
@@ -274,7 +268,7 @@ def _shared_weight(g: Generator) -> None:
 
 
 class Idiom(NamedTuple):
-    run: Callable[[Generator], None]
+    run: Callable[[Chooser], None]
     weight: float
     needs: str = ""
 

@@ -1,19 +1,14 @@
 """What may be generated: the operators' rules, and the switches over them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 from fxgen.program import dtypes as dt
-from fxgen.program.records import Program
+from fxgen.program.records import Effects, ProgramData
 from fxgen.program.sizes import is_static
-
-if TYPE_CHECKING:
-    from fxgen.grow.builder import Builder
 
 FREE_FILLS = ("normal", "ties", "zeros", "ones", "uniform")  # of leaves that any step may use
 
@@ -23,12 +18,13 @@ class Rule(NamedTuple):
 
     name: str
     family: str
-    build: Callable[[Builder], None]
+    build: Callable[[Any], None]  # takes the Builder, and ends by calling its `emit`
     aka: tuple[str, ...] = ()  # other names under which it shows in a graph
     needs: tuple[str, ...] = ()  # Settings flags that must be on
     data_sized: bool = False  # takes operands with data-dependent sizes
     weight: float = 1.0
     imports: tuple[str, ...] = ()
+    effects: Effects = Effects()
 
 
 @dataclass(frozen=True)
@@ -60,7 +56,7 @@ class Settings:
             if names
         }
 
-    def allows(self, program: Program) -> bool:
+    def allows(self, program: ProgramData) -> bool:
         """Whether the program has only operators and features that are switched on. Imported steps always are."""
         ours = [step for step in program.steps if "#" not in step.op]
         free = [leaf for leaf in program.leaves if leaf.kind != "layer" and leaf.fill in FREE_FILLS]

@@ -4,19 +4,29 @@ from typing import Any
 
 from fxgen.grow.builder import Builder, Misfit
 from fxgen.ops.pointwise import scalar
-from fxgen.ops.spelling import OMIT, dtype_code, given, keywords, like, rules, shape_code, text
+from fxgen.ops.spelling import (
+    function,
+    given,
+    like,
+    method,
+    rules,
+    shape_arguments,
+    torch_constant,
+)
 from fxgen.program import dtypes as dt
-from fxgen.program.records import Type
+from fxgen.program.expressions import DEVICE, OMIT
+from fxgen.program.records import Effects, Type
 from fxgen.program.sizes import Shape, is_static
 
-_RANDOM: dict[str, Any] = {"needs": ("randomness",)}
+_RANDOM: dict[str, Any] = {"needs": ("randomness",), "effects": Effects(draws=True)}
+_LIKE = Effects(lender=0)
 
 
-def _dtype(b: Builder, among: tuple[str, ...], default: str) -> tuple[str, str]:
+def _dtype(b: Builder, among: tuple[str, ...], default: str) -> tuple[Any, str]:
     """A `dtype=` argument, often left out, and the dtype that results."""
     allowed = [dtype for dtype in among if dtype in b.settings.dtypes]
     dtype = b.choose("dtype", [OMIT] * len(allowed) * 2 * (default in among) + allowed)
-    return keywords(dtype=dtype if dtype is OMIT else dtype_code(dtype)), given(dtype, default)
+    return torch_constant(dtype), given(dtype, default)
 
 
 def _shape(b: Builder, least_rank: int = 0) -> tuple[list[Any], Shape]:
@@ -27,7 +37,7 @@ def _shape(b: Builder, least_rank: int = 0) -> tuple[list[Any], Shape]:
         x = b.tensor(
             rank=(1, 5), where=lambda x: not is_static(x.shape[-1]) or not (least_rank or is_static(x.shape[0]))
         )
-        return shape_code(x), x.shape
+        return shape_arguments(x), x.shape
     usual = [shape for shape in recent[:2] * 3 if all(map(is_static, shape))] + [(2,), (2, 3), (3, 3), ()]
     shape = b.choose("shape", [shape for shape in [(2,), *usual] if len(shape) >= least_rank], any_literal=True)
     if len(shape) < least_rank:  # a hint from another operator
@@ -38,7 +48,8 @@ def _shape(b: Builder, least_rank: int = 0) -> tuple[list[Any], Shape]:
 def _filled(b: Builder, name: str) -> None:
     code, shape = _shape(b)
     argument, dtype = _dtype(b, dt.FLOATS if name.startswith("rand") else dt.ALL, "float32")
-    b.emit(f"torch.{name}({text(tuple(code))}{argument}$device)", Type(shape, dtype), contiguous=True)
+    operation = function(f"torch.{name}", tuple(code), dtype=argument, device=DEVICE)
+    b.emit(operation, Type(shape, dtype), contiguous=True)
 
 
 rules("zeros ones", "constructor", "full", weight=1.5)(_filled)
@@ -50,65 +61,65 @@ def _full(b: Builder, name: str) -> None:
     code, shape = _shape(b)
     value = b.choose("scalar", [1.0, 0.0, 2, 0, 1, 0.5, True, -1.0])
     argument, dtype = _dtype(b, dt.SIGNED, dt.result_type((type(value).__name__, None)))
-    b.emit(f"torch.full({text(tuple(code))}, {value}{argument}$device)", Type(shape, dtype), contiguous=True)
+    operation = function("torch.full", tuple(code), value, dtype=argument, device=DEVICE)
+    b.emit(operation, Type(shape, dtype), contiguous=True)
 
 
 def _filled_like(b: Builder, name: str) -> None:
     among = dt.FLOATS if name.startswith("rand") else dt.ALL
     x = b.tensor(among)
     argument, dtype = _dtype(b, among, x.dtype)
-    value = f", {text(scalar(b, dtype))}" if name == "full_like" else ""
-    b.emit(f"torch.{name}({x}{value}{argument})", like(x, dtype))
+    value = [scalar(b, dtype)] if name == "full_like" else []
+    b.emit(function(f"torch.{name}", x, *value, dtype=argument), like(x, dtype))
 
 
-rules("zeros_like ones_like full_like", "constructor", "full_like", data_sized=True)(_filled_like)
-rules("rand_like randn_like", "random", weight=1.5, **_RANDOM)(_filled_like)
+rules("zeros_like ones_like full_like", "constructor", "full_like", data_sized=True, effects=_LIKE)(_filled_like)
+rules("rand_like randn_like", "random", weight=1.5, needs=("randomness",), effects=Effects(draws=True, lender=0))(
+    _filled_like
+)
 
 
-@rules("new_zeros new_ones", "constructor", "full", weight=0.5)
+@rules("new_zeros new_ones", "constructor", "full", weight=0.5, effects=_LIKE)
 def _new_filled(b: Builder, name: str) -> None:
     x = b.tensor()
-    b.emit(f"{x}.{name}({text(tuple(shape_code(x)[-1:]))})", Type(x.shape[-1:], x.dtype), contiguous=True)
+    b.emit(method(name, x, tuple(shape_arguments(x)[-1:])), Type(x.shape[-1:], x.dtype), contiguous=True)
 
 
 @rules("arange", "constructor", "iota")
 def _arange(b: Builder, name: str) -> None:
     code, shape = _shape(b, 1)
     argument, dtype = _dtype(b, (*dt.WIDE, "int64", "int32"), "int64")
-    b.emit(f"torch.arange({text(code[-1])}{argument}$device)", Type(shape[-1:], dtype), contiguous=True)
+    b.emit(function("torch.arange", code[-1], dtype=argument, device=DEVICE), Type(shape[-1:], dtype), contiguous=True)
 
 
 @rules("eye linspace", "constructor", weight=0.4)
 def _pattern(b: Builder, name: str) -> None:
     size = b.choose("size", [2, 3, 4])
-    arguments, shape = (f"{size}", (size, size)) if name == "eye" else (f"-1, 1, {size}", (size,))
-    b.emit(f"torch.{name}({arguments}$device)", Type(shape, "float32"))
+    arguments, shape = ([size], (size, size)) if name == "eye" else ([-1, 1, size], (size,))
+    b.emit(function(f"torch.{name}", *arguments, device=DEVICE), Type(shape, "float32"))
 
 
 @rules("tensor", "constructor", "lift_fresh_copy")
 def _literal(b: Builder, name: str) -> None:
     data = b.choose("data", [2.0, 1, 0.0, 1.0, [1.0, -2.0], [1, 2, 3], [0.5]])
     shape, element = ((len(data),), data[0]) if isinstance(data, list) else ((), data)
-    b.emit(f"torch.tensor({data}$device)", Type(shape, dt.result_type((type(element).__name__, None))))
+    b.emit(function("torch.tensor", data, device=DEVICE), Type(shape, dt.result_type((type(element).__name__, None))))
 
 
 @rules("randint", "random", weight=0.6, **_RANDOM)
 def _randint(b: Builder, name: str) -> None:
     code, shape = _shape(b)
-    b.emit(
-        f"torch.randint(0, {b.choose('high', [10, 2])}, {text(tuple(code))}$device)",
-        Type(shape, "int64"),
-        contiguous=True,
-    )
+    operation = function("torch.randint", 0, b.choose("high", [10, 2]), tuple(code), device=DEVICE)
+    b.emit(operation, Type(shape, "int64"), contiguous=True)
 
 
 @rules("randperm", "random", weight=0.4, **_RANDOM)
 def _randperm(b: Builder, name: str) -> None:
     size = b.choose("size", [4, 3])
-    b.emit(f"torch.randperm({size}$device)", Type((size,), "int64"))
+    b.emit(function("torch.randperm", size, device=DEVICE), Type((size,), "int64"))
 
 
 @rules("bernoulli", "random", weight=0.6, **_RANDOM)
 def _bernoulli(b: Builder, name: str) -> None:
     x = b.tensor(dt.FLOATS)
-    b.emit(f"torch.bernoulli({x}, {b.choose('p', [0.5, 0.25])})", like(x))
+    b.emit(function("torch.bernoulli", x, b.choose("p", [0.5, 0.25])), like(x))

@@ -1,9 +1,19 @@
 """Control flow."""
 
 from fxgen.grow.builder import Builder, Misfit, Value
-from fxgen.ops.spelling import like, rules
-from fxgen.ops.symbolic import check_code
+from fxgen.ops.spelling import (
+    function,
+    indexed,
+    infix,
+    like,
+    method,
+    rules,
+)
+from fxgen.ops.symbolic import checking
 from fxgen.program import dtypes as dt
+from fxgen.program.expressions import Lambda, Operation, Variable
+from fxgen.program.parsing import template
+from fxgen.program.records import Effects
 
 # A branch gives a new tensor, laid out as `t` is. Those further on hold something for a pass to find.
 _BRANCHES = [
@@ -19,7 +29,11 @@ def _whole(x: Value) -> bool:
     return x.contiguous and x.base == x.id
 
 
-@rules("cond", "control", "higher_order", weight=0.6, needs=("data_dependent",))
+def _branch(parameters: tuple[str, ...], body: str, *checks: Operation) -> Lambda:
+    return Lambda(parameters, (*checks, template(body, parameters)))
+
+
+@rules("cond", "control", "higher_order", weight=0.6, needs=("data_dependent",), effects=Effects(data_dependent=True))
 def _cond(b: Builder, name: str) -> None:
     x = b.tensor(dt.WIDE, (1, 3), lambda x: x.contiguous)
     if not _whole(x):
@@ -28,14 +42,16 @@ def _cond(b: Builder, name: str) -> None:
     way = b.choose("way", ["alone", "alone", "partner", "checked"])
     options = _WITH_PARTNER if way == "partner" else _BRANCHES
     first, second = b.choose("first", options), b.choose("second", options[::-1])
-    parameters, operands, condition = "t", f"{x},", ""
+    operands, checks, condition = [x], [], ""
     if way == "partner":
-        parameters, operands = "t, u", f"{x}, {b.partner(x, grows=False, where=lambda y: y is not x and _whole(y))}"
+        operands.append(b.partner(x, grows=False, where=lambda y: y is not x and _whole(y)))
     elif way == "checked":
         # The branch reads its own number. Every capture moves a check on an outer one out of the branch, or raises.
-        source = b.control("int64")
-        check, demand = check_code(b, b.choose("condition", _BRANCH_CHECKS), ["u[0].item()"], [f"u{source.id}"])
-        parameters, operands, condition = "t, u", f"{x}, {source}", f"(u{flag.id} <= 3) | ({demand})"
-        first = f"{check} or {first}"
-    branches = f"lambda {parameters}: {first}, lambda {parameters}: {second}"
-    b.emit(f"torch.cond({flag}[0] > 3, {branches}, ({operands}))", like(x), condition=condition)
+        operands.append(source := b.control("int64"))
+        number = method("item", indexed(Variable("u"), 0))
+        check, demand = checking(b, b.choose("condition", _BRANCH_CHECKS), [number], [f"u{source.id}"])
+        checks, condition = [check], f"(u{flag.id} <= 3) | ({demand})"
+    parameters = ("t", "u")[: len(operands)]
+    branches = _branch(parameters, first, *checks), _branch(parameters, second)
+    operation = function("torch.cond", infix("gt", indexed(flag, 0), 3), *branches, tuple(operands))
+    b.emit(operation, like(x), condition=condition)

@@ -10,7 +10,7 @@ import torch
 from fxgen.grow.builder import Builder, Misfit
 from fxgen.grow.settings import Rule, Settings
 from fxgen.ops.probing import emit_probed
-from fxgen.ops.spelling import keywords
+from fxgen.ops.spelling import function
 from fxgen.program import dtypes as dt
 
 
@@ -86,8 +86,8 @@ class Op:
     def _build(self, b: Builder) -> None:
         first = b.tensor(self._dtypes, self._rank)
         operands = [first, *(b.shaped(first.shape, first.dtype) for _ in range(self._operands - 1))]
-        options = keywords(**{key: b.choose(key, values) for key, values in self._options.items()})
-        emit_probed(b, f"{self._code}({', '.join(map(str, operands))}{options})", operands, self.rule.imports)
+        options = {key: b.choose(key, values) for key, values in self._options.items()}
+        emit_probed(b, function(self._code, *operands, **options), operands, self.rule.imports)
 
     def _try_out(self) -> None:
         """An operator that never runs would be left out of every program without a word."""

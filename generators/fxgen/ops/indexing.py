@@ -2,9 +2,16 @@
 
 from fxgen.grow.builder import Builder, Value
 from fxgen.ops.pointwise import scalar
-from fxgen.ops.spelling import OMIT, call, keywords, like, rules
+from fxgen.ops.spelling import (
+    call,
+    function,
+    indexed,
+    like,
+    rules,
+)
 from fxgen.program import dtypes as dt
-from fxgen.program.records import Type
+from fxgen.program.expressions import OMIT, Operation
+from fxgen.program.records import Effects, Type
 from fxgen.program.sizes import Shape, Size, floor_div, is_static, with_dim
 
 # (start, stop, step): the least size for which the length below holds, and that length
@@ -52,14 +59,13 @@ def position(b: Builder, x: Value, dim: int, name: str = "index") -> int:
     return index
 
 
-def subscript(b: Builder, x: Value, by_slice: bool) -> tuple[str, Shape]:
+def subscript(b: Builder, x: Value, by_slice: bool) -> tuple[Operation, Shape]:
     """`x[...]` with one slice or one integer, and its shape."""
     dim = b.choose("dim", range(x.rank))
     if not by_slice:
-        return f"{x}[{':, ' * dim}{position(b, x, dim)}]", with_dim(x.shape, dim)
+        return indexed(x, position(b, x, dim), dim), with_dim(x.shape, dim)
     bounds, length = slicing(b, x, dim)
-    spelled = ":".join("" if bound is None else str(bound) for bound in bounds).removesuffix(":")
-    return f"{x}[{':, ' * dim}{spelled}]", with_dim(x.shape, dim, length)
+    return indexed(x, slice(*bounds), dim), with_dim(x.shape, dim, length)
 
 
 @rules("slice", "slicing", "getitem", weight=4)
@@ -99,7 +105,7 @@ def _index_select(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
     dim = b.dim(x)
     index = indices(b, x, dim, (b.choose("count", [2, 1, 3, 4]),))
-    code = f"{x}[{':, ' * (dim % x.rank)}{index}]" if name == "index" else call(b, name, x, dim, index)
+    code = indexed(x, index, dim % x.rank) if name == "index" else call(b, name, x, dim, index)
     b.emit(code, Type(with_dim(x.shape, dim, *index.shape), x.dtype), contiguous=False if name == "index" else None)
 
 
@@ -115,13 +121,13 @@ def _gather(b: Builder, name: str) -> None:
 def _embedding(b: Builder, name: str) -> None:
     table = b.tensor(dt.FLOATS, 2, static=[0])
     index = indices(b, table, 0, b.choose("shape", [(3,), (2, 2)]))
-    b.emit(f"F.embedding({index}, {table})", Type((*index.shape, table.shape[1]), table.dtype))
+    b.emit(function("F.embedding", index, table), Type((*index.shape, table.shape[1]), table.dtype))
 
 
-@rules("one_hot", "gathering", weight=0.3)
+@rules("one_hot", "gathering", weight=0.3, effects=Effects(data_dependent=True))
 def _one_hot(b: Builder, name: str) -> None:
     index = b.special((b.choose("count", [2, 3]),), "int64", 3)
-    b.emit(f"F.one_hot({index}, 3)", Type((*index.shape, 3), "int64"))
+    b.emit(function("F.one_hot", index, 3), Type((*index.shape, 3), "int64"))
 
 
 @rules("scatter scatter_add", "scattering")
@@ -199,4 +205,4 @@ def _pad(b: Builder, name: str) -> None:
     for dim, (before, after) in enumerate(zip(amounts[::2], amounts[1::2]), 1):
         b.require(shape[-dim], max(before, after) + 1 if mode == "reflect" else 2 * (min(before, after) < 0))
         shape[-dim] += before + after
-    b.emit(f"F.pad({x}, {amounts}{keywords(mode=mode, value=value)})", Type(tuple(shape), x.dtype))
+    b.emit(function("F.pad", x, amounts, mode=mode, value=value), Type(tuple(shape), x.dtype))

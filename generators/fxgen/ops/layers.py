@@ -3,9 +3,17 @@
 from typing import Any
 
 from fxgen.grow.builder import Builder, Misfit, Value
-from fxgen.ops.spelling import OMIT, given, keywords, like, rules
+from fxgen.ops.spelling import (
+    constructor,
+    function,
+    given,
+    layer_call,
+    like,
+    rules,
+)
 from fxgen.program import dtypes as dt
-from fxgen.program.records import Type
+from fxgen.program.expressions import OMIT
+from fxgen.program.records import Effects, Type
 from fxgen.program.sizes import Shape, Size, floor_div, is_static, product
 
 
@@ -37,8 +45,8 @@ def _uneven(x: Value, *pairs: tuple[int, int]) -> list[Any]:
     return list(pairs) if x.rank == 4 else []
 
 
-def _run_layer(b: Builder, constructor: str, x: Value, shape: Shape, **facts: Any) -> None:
-    b.emit(f"{b.layer(f'nn.{constructor}', x.dtype)}({x})", Type(shape, x.dtype), **facts)
+def _run_layer(b: Builder, code: str, x: Value, shape: Shape, **facts: Any) -> None:
+    b.emit(layer_call(b.layer(code, x.dtype), x), Type(shape, x.dtype), **facts)
 
 
 def _convolution(b: Builder, name: str) -> None:
@@ -59,17 +67,17 @@ def _convolution(b: Builder, name: str) -> None:
     else:
         space = x.shape[2:] if padding == "same" else tuple(_slide(b, *window) for window in windows)
     shape, biased = (x.shape[0], out, *space), b.choose("bias", [True, True, False])
-    options = keywords(stride=stride, padding=padding, dilation=dilation, groups=groups)
+    options = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
     if name[0] == "C":
         mode = b.choose("padding_mode", [OMIT] * 3 + ["replicate"] * (padding is not OMIT and not transposed))
-        options += keywords(bias=OMIT if biased else False, padding_mode=mode)
-        _run_layer(b, f"{name}({channels}, {out}, {kernel}{options})", x, shape, contiguous=False)
+        options |= {"bias": OMIT if biased else False, "padding_mode": mode}
+        _run_layer(b, constructor(name, channels, out, kernel, **options), x, shape, contiguous=False)
         return
     first, second = (channels, out) if transposed else (out, channels)
     widths = kernel if isinstance(kernel, tuple) else (kernel,) * len(space)
     weight = b.shaped((first, second // given(groups, 1), *widths), x.dtype, 0.9, 0.3)
-    bias = f", {b.shaped((out,), x.dtype, 0.9, 0.1)}" if biased else ""
-    b.emit(f"F.{name}({x}, {weight}{bias}{options})", Type(shape, x.dtype), contiguous=False)
+    bias = [b.shaped((out,), x.dtype, 0.9, 0.1)] if biased else []
+    b.emit(function(f"F.{name}", x, weight, *bias, **options), Type(shape, x.dtype), contiguous=False)
 
 
 rules("conv1d conv2d Conv1d Conv2d", "convolution", "convolution conv", weight=2)(_convolution)
@@ -87,21 +95,21 @@ def _pool(b: Builder, name: str) -> None:
     dilation = OMIT if averages or padding == 1 else b.choose("dilation", [OMIT] * 4 + [2])
     windows = _windows(x, kernel, given(stride, kernel), padding, dilation)
     shape = x.shape[:2] + tuple(_slide(b, *window, ceil is True) for window in windows)
-    options = f"{kernel}{keywords(stride=stride, padding=padding, dilation=dilation, ceil_mode=ceil)}"
+    options = {"stride": stride, "padding": padding, "dilation": dilation, "ceil_mode": ceil}
     if averages:
-        options += keywords(count_include_pad=b.choose("count_include_pad", [OMIT, False]))
+        options["count_include_pad"] = b.choose("count_include_pad", [OMIT, False])
     if averages and x.rank == 4:
-        options += keywords(divisor_override=b.choose("divisor_override", [OMIT] * 4 + [3]))
+        options["divisor_override"] = b.choose("divisor_override", [OMIT] * 4 + [3])
     if name[0].isupper():
-        _run_layer(b, f"{name}({options})", x, shape, contiguous=False)
+        _run_layer(b, constructor(name, kernel, **options), x, shape, contiguous=False)
     else:
-        b.emit(f"F.{name}({x}, {options})", Type(shape, x.dtype), contiguous=False)
+        b.emit(function(f"F.{name}", x, kernel, **options), Type(shape, x.dtype), contiguous=False)
 
 
 @rules("adaptive_avg_pool1d adaptive_avg_pool2d adaptive_max_pool2d", "pooling", weight=0.6)
 def _adaptive_pool(b: Builder, name: str) -> None:
     x, size = _image(b, name, dt.WIDE), b.choose("size", [1, 2, 1, 3])
-    b.emit(f"F.{name}({x}, {size})", Type(x.shape[:2] + (size,) * (x.rank - 2), x.dtype), contiguous=False)
+    b.emit(function(f"F.{name}", x, size), Type(x.shape[:2] + (size,) * (x.rank - 2), x.dtype), contiguous=False)
 
 
 @rules("interpolate", "pooling", "upsample_nearest2d upsample_bilinear2d", weight=0.5)
@@ -109,21 +117,18 @@ def _interpolate(b: Builder, name: str) -> None:
     x, mode = _image(b, "2d", dt.WIDE), b.choose("mode", [OMIT, "bilinear"])
     shape = x.shape[:2] + tuple(2 * size for size in x.shape[2:])
     corners = OMIT if mode is OMIT else b.choose("align_corners", [OMIT, True])
-    b.emit(
-        f"F.interpolate({x}, scale_factor=2{keywords(mode=mode, align_corners=corners)})",
-        Type(shape, x.dtype),
-        contiguous=False,
-    )
+    operation = function("F.interpolate", x, scale_factor=2, mode=mode, align_corners=corners)
+    b.emit(operation, Type(shape, x.dtype), contiguous=False)
 
 
 def _eps(b: Builder) -> Any:
     return b.choose("eps", [OMIT, OMIT, 0.1, 1e-3, 0.5])
 
 
-def _affine(b: Builder, shape: Shape, dtype: str, biased: bool = True) -> str:
+def _affine(b: Builder, shape: Shape, dtype: str, biased: bool = True) -> dict[str, Any]:
     parts = b.choose("affine", ["both", "none", "weight", "both"])
     weight = OMIT if parts == "none" else b.shaped(shape, dtype, 0.9, 0.1)
-    return keywords(weight=weight, bias=b.shaped(shape, dtype, 0.9, 0.1) if parts == "both" and biased else OMIT)
+    return {"weight": weight, "bias": b.shaped(shape, dtype, 0.9, 0.1) if parts == "both" and biased else OMIT}
 
 
 def _several_per_channel(b: Builder, x: Value) -> None:
@@ -141,8 +146,8 @@ def _batch_norm(b: Builder, name: str) -> None:
     if training is True:
         _several_per_channel(b, x)
     mean, variance = (b.special(x.shape[1:2], x.dtype, fill, "buffer") for fill in ("nonzero", "positive"))
-    options = _affine(b, x.shape[1:2], x.dtype) + keywords(training=training, eps=_eps(b))
-    code = f"F.batch_norm({x}, {mean}, {variance}{options})"
+    options = _affine(b, x.shape[1:2], x.dtype)
+    code = function("F.batch_norm", x, mean, variance, **options, training=training, eps=_eps(b))
     b.emit(code, like(x), writes=mean if training is True else None)
 
 
@@ -156,21 +161,21 @@ def _batch_norm_layer(b: Builder, name: str) -> None:
         raise Misfit
     if b.training or tracks is False:
         _several_per_channel(b, x)
-    options = keywords(eps=_eps(b), affine=b.choose("affine", [OMIT] * 3 + [False]), track_running_stats=tracks)
-    layer = b.layer(f"nn.{name}({x.shape[1]}{options})", x.dtype)
-    b.emit(f"{layer}({x})", like(x), writes=layer if updates else None)
+    eps, affine = _eps(b), b.choose("affine", [OMIT] * 3 + [False])
+    layer = b.layer(constructor(name, x.shape[1], eps=eps, affine=affine, track_running_stats=tracks), x.dtype)
+    b.emit(layer_call(layer, x), like(x), writes=layer if updates else None)
 
 
 @rules("layer_norm rms_norm LayerNorm", "normalisation", "native_layer_norm", weight=1.5)
 def _layer_norm(b: Builder, name: str) -> None:
     count = b.choose("count", [1, 1, 1, 2])
     x = b.tensor(dt.FLOATS, (count, 4), static=range(-count, 0))
-    shape, eps = x.shape[-count:], keywords(eps=_eps(b))
+    shape, eps = x.shape[-count:], _eps(b)
     if name == "LayerNorm":
-        affine = keywords(elementwise_affine=b.choose("affine", [OMIT, OMIT, False]))
-        _run_layer(b, f"LayerNorm({shape}{eps}{affine})", x, x.shape)
+        affine = b.choose("affine", [OMIT, OMIT, False])
+        _run_layer(b, constructor(name, shape, eps=eps, elementwise_affine=affine), x, x.shape)
     else:
-        b.emit(f"F.{name}({x}, {shape}{_affine(b, shape, x.dtype, name == 'layer_norm')}{eps})", like(x))
+        b.emit(function(f"F.{name}", x, shape, **_affine(b, shape, x.dtype, name == "layer_norm"), eps=eps), like(x))
 
 
 @rules("group_norm instance_norm", "normalisation", "native_group_norm", weight=0.6)
@@ -178,44 +183,51 @@ def _group_norm(b: Builder, name: str) -> None:
     x = b.tensor(dt.WIDE, (3, 4), static=[1])
     b.nonempty(x)
     b.require(product(x.shape[2:]), 2)
-    groups = f", {b.choose('groups', [1, x.shape[1]])}" if name == "group_norm" else ""
-    b.emit(f"F.{name}({x}{groups}{_affine(b, x.shape[1:2], x.dtype)}{keywords(eps=_eps(b))})", like(x))
+    groups = [b.choose("groups", [1, x.shape[1]])] if name == "group_norm" else []
+    b.emit(function(f"F.{name}", x, *groups, **_affine(b, x.shape[1:2], x.dtype), eps=_eps(b)), like(x))
 
 
 @rules("normalize", "normalisation", weight=0.5)
 def _normalize(b: Builder, name: str) -> None:
     x = b.tensor(dt.WIDE, (1, 4))
-    b.emit(f"F.normalize({x}, dim={b.dim(x)})", like(x))
+    b.emit(function("F.normalize", x, dim=b.dim(x)), like(x))
 
 
 @rules("Linear", "product", "addmm mm t permute", weight=4)
 def _linear_layer(b: Builder, name: str) -> None:
     x = b.tensor(dt.FLOATS, (1, 4), static=[-1])
-    out, bias = b.choose("out", [x.shape[-1], 2, 3, 4]), keywords(bias=b.choose("bias", [OMIT, OMIT, False]))
-    _run_layer(b, f"Linear({x.shape[-1]}, {out}{bias})", x, (*x.shape[:-1], out))
+    out, bias = b.choose("out", [x.shape[-1], 2, 3, 4]), b.choose("bias", [OMIT, OMIT, False])
+    _run_layer(b, constructor(name, x.shape[-1], out, bias=bias), x, (*x.shape[:-1], out))
 
 
 @rules("ReLU GELU SiLU Sigmoid Tanh", "activation", data_sized=True, weight=0.7)
 def _activation_layer(b: Builder, name: str) -> None:
     x = b.tensor(dt.FLOATS)
     if name in ("ReLU", "SiLU") and b.settings.mutation and x.writable and b.choose("inplace", [False, False, True]):
-        _run_layer(b, f"{name}(inplace=True)", x, x.shape, view_of=x, writes=x, contiguous=x.contiguous)
+        _run_layer(b, constructor(name, inplace=True), x, x.shape, view_of=x, writes=x, contiguous=x.contiguous)
     else:
-        _run_layer(b, f"{name}()", x, x.shape)
+        _run_layer(b, constructor(name), x, x.shape)
 
 
 @rules("Identity", "copy", weight=0.5)
 def _identity(b: Builder, name: str) -> None:
     x = b.tensor()
-    _run_layer(b, "Identity()", x, x.shape, view_of=x, contiguous=x.contiguous)
+    _run_layer(b, constructor(name), x, x.shape, view_of=x, contiguous=x.contiguous)
 
 
-@rules("dropout Dropout", "random", "native_dropout bernoulli", needs=("randomness",), weight=2)
+@rules(
+    "dropout Dropout",
+    "random",
+    "native_dropout bernoulli",
+    needs=("randomness",),
+    weight=2,
+    effects=Effects(draws=True),
+)
 def _dropout(b: Builder, name: str) -> None:
     x, p = b.tensor(dt.FLOATS), b.choose("p", [0.5, 0.0, 0.25, 0.5, 1.0])
     # It returns its operand when it has nothing to do.
     facts: dict[str, Any] = {"view_of": x, "contiguous": x.contiguous}
     if name == "Dropout":
-        _run_layer(b, f"Dropout({p})", x, x.shape, **facts)
+        _run_layer(b, constructor(name, p), x, x.shape, **facts)
     else:
-        b.emit(f"F.dropout({x}, {p}{keywords(training=b.choose('training', [OMIT, False, True]))})", like(x), **facts)
+        b.emit(function("F.dropout", x, p, training=b.choose("training", [OMIT, False, True])), like(x), **facts)

@@ -1,8 +1,14 @@
 """Matrix products and attention."""
 
 from fxgen.grow.builder import Builder, Value
-from fxgen.ops.spelling import OMIT, call, keywords, rules
+from fxgen.ops.spelling import (
+    call,
+    function,
+    infix,
+    rules,
+)
 from fxgen.program import dtypes as dt
+from fxgen.program.expressions import OMIT
 from fxgen.program.records import Type
 from fxgen.program.sizes import Shape
 
@@ -28,7 +34,7 @@ def _matmul(b: Builder, name: str) -> None:
     else:
         y = _right_factor(b, x, x.shape[:-2] if right == "batch" else ())
         shape = (*x.shape[:-1], y.shape[-1])
-    b.emit(f"{x} @ {y}" if b.choose("infix", [True, False]) else call(b, name, x, y), Type(shape, x.dtype))
+    b.emit(infix("matmul", x, y) if b.choose("infix", [True, False]) else call(b, name, x, y), Type(shape, x.dtype))
 
 
 @rules("mm bmm", "product", weight=2)
@@ -78,7 +84,7 @@ def _einsum(b: Builder, name: str) -> None:
     size = dict(zip(first, x.shape))
     size |= {letter: b.choose(letter, [2, 3]) for letter in dict.fromkeys("".join(others)) if letter not in size}
     operands = [x] + [b.shaped(tuple(size[letter] for letter in term), x.dtype) for term in others]
-    code = f'torch.einsum("{equation}", {", ".join(map(str, operands))})'
+    code = function("torch.einsum", equation, *operands)
     shape = tuple(size[letter] for letter in result)
     b.emit(code, Type(shape, x.dtype), view_of=None if others else x, contiguous=False, writable=not others)
 
@@ -102,5 +108,5 @@ def _attention(b: Builder, name: str) -> None:
     key, value = b.shaped(query.shape, query.dtype), b.shaped(query.shape, query.dtype)
     masking = b.choose("masking", ["none", "causal", "additive"])
     mask = b.shaped((query.shape[-2],) * 2, query.dtype) if masking == "additive" else OMIT
-    options = keywords(attn_mask=mask, is_causal=masking == "causal" or OMIT, scale=b.choose("scale", [OMIT, 0.5]))
-    b.emit(f"F.{name}({query}, {key}, {value}{options})", Type(query.shape, query.dtype), contiguous=False)
+    options = {"attn_mask": mask, "is_causal": masking == "causal" or OMIT, "scale": b.choose("scale", [OMIT, 0.5])}
+    b.emit(function(f"F.{name}", query, key, value, **options), Type(query.shape, query.dtype), contiguous=False)

@@ -4,10 +4,23 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import torch
+
 from fxgen.grow.builder import Builder, Misfit, Value
-from fxgen.ops.spelling import OMIT, Code, call, dtype_code, keywords, like, register, rules, text
+from fxgen.ops.spelling import (
+    call,
+    formula,
+    function,
+    infix,
+    like,
+    method,
+    register,
+    rules,
+    torch_constant,
+)
 from fxgen.program import dtypes as dt
-from fxgen.program.records import Type
+from fxgen.program.expressions import OMIT, OPERATORS, Operation
+from fxgen.program.records import Effects, Type
 from fxgen.program.sizes import broadcast
 
 INF = float("inf")
@@ -18,14 +31,14 @@ def scalar(
     b: Builder, dtype: str | None = None, name: str = "scalar", where: Callable[[Any], Any] | None = None
 ) -> Any:
     """A Python number, often a neutral one; with `dtype`, one that a tensor of that dtype can hold."""
-    options = [*SCALARS, *b.scalars]
+    options: Sequence[Any] = (*SCALARS, *b.scalars)
     if dtype == "bool":
         options = [True, False]
     elif dtype in dt.INTS:
         options = [
             value for value in options if type(value) is int and (0 if dtype == "uint8" else -100) <= value < 100
         ]
-    return b.choose(name, [value for value in options if where is None or where(value)])
+    return b.choose(name, options if where is None else [value for value in options if where(value)])
 
 
 def promoted(*operands: Any) -> str:
@@ -67,14 +80,18 @@ _UNARY: list[tuple[str, Sequence[str], Callable[[str], str], str, str]] = [
     ("isnan isinf isfinite logical_not", dt.ALL, _boolean, "logic", "torch method"),
     ("bitwise_not", dt.DISCRETE, _same, "logic", "torch method"),
 ]
-_SIGNS = {"neg": "-", "bitwise_not": "~"}
+# The operators that Python has a sign for, with their names in its `operator` module.
+_SIGNED = {name: name for name in OPERATORS} | {
+    "div": "truediv", "remainder": "mod", "floor_divide": "floordiv", "bitwise_not": "invert", "bitwise_and": "and_",
+    "bitwise_or": "or_", "bitwise_xor": "xor", "bitwise_left_shift": "lshift", "bitwise_right_shift": "rshift",
+}  # fmt: skip
 _COMMON = {"neg": 2, "relu": 4, "sigmoid": 2, "exp": 2, "add": 6, "mul": 6, "sub": 3, "div": 3}
 
 
 def _unary(name: str, dtypes: Sequence[str], result: Callable[[str], str], forms: str, b: Builder) -> None:
     x = b.tensor(dtypes)
-    infix = name in _SIGNS and b.choose("infix", [True, False])
-    b.emit(f"{_SIGNS[name]}{x}" if infix else call(b, name, x, forms=forms), like(x, result(x.dtype)))
+    signed = name in _SIGNED and b.choose("infix", [True, False])
+    b.emit(infix(_SIGNED[name], x) if signed else call(b, name, x, forms=forms), like(x, result(x.dtype)))
 
 
 for _names, _dtypes, _result, _family, _forms in _UNARY:
@@ -105,22 +122,16 @@ def _activation(b: Builder, name: str) -> None:
 @rules("threshold", "activation", data_sized=True)
 def _threshold(b: Builder, name: str) -> None:
     x = b.tensor(dt.FLOATS)
-    b.emit(f"F.threshold({x}, {text(scalar(b))}, {text(scalar(b, name='value'))})", like(x))
+    b.emit(function("F.threshold", x, scalar(b), scalar(b, name="value")), like(x))
 
 
-_INFIX = {
-    "add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "remainder": "%", "floor_divide": "//",
-    "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=",
-    "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "bitwise_left_shift": "<<", "bitwise_right_shift": ">>",
-}  # fmt: skip
-
-
-def _spell(b: Builder, name: str, x: Value, y: Any, reflect: bool = True, **options: Any) -> str:
-    if name not in _INFIX or keywords(**options) or b.choose("infix", [True, True, False]) is False:
+def _spell(b: Builder, name: str, x: Value, y: Any, reflect: bool = True, **options: Any) -> Operation:
+    plain = name in _SIGNED and all(value is OMIT for value in options.values())
+    if not plain or b.choose("infix", [True, True, False]) is False:
         return call(b, name, x, y, **options)
     if reflect and not isinstance(y, Value) and b.choose("reflected", [False, False, False, True]):
-        return f"{f'({text(y)})' if name == 'pow' else text(y)} {_INFIX[name]} {x}"
-    return f"{x} {_INFIX[name]} {text(y)}"
+        return infix(_SIGNED[name], y, x)
+    return infix(_SIGNED[name], x, y)
 
 
 def _second(b: Builder, x: Value, dtypes: Sequence[str], held: str | None = None) -> Any:
@@ -232,7 +243,7 @@ def _where(b: Builder, name: str) -> None:
     x = b.tensor()
     mask, y = b.partner(x, dt.BOOL), _second(b, x, dt.ALL, x.dtype if x.dtype == "uint8" else None)
     first, second = (y, x) if b.choose("reflected", [False, True]) else (x, y)
-    b.emit(f"torch.where({mask}, {text(first)}, {text(second)})", Type(broadcast_all(x, mask, y), promoted(x, y)))
+    b.emit(function("torch.where", mask, first, second), Type(broadcast_all(x, mask, y), promoted(x, y)))
 
 
 @rules("masked_fill", "selection", "where", data_sized=True)
@@ -252,12 +263,19 @@ def _lerp(b: Builder, name: str) -> None:
 def _add_product(b: Builder, name: str) -> None:
     x = b.tensor(dt.FLOATS)
     y, z, value = b.partner(x), b.partner(x), b.choose("value", [OMIT, 2, 0.5])
-    b.emit(f"torch.{name}({x}, {y}, {z}{keywords(value=value)})", Type(broadcast_all(x, y, z), x.dtype))
+    b.emit(function(f"torch.{name}", x, y, z, value=value), Type(broadcast_all(x, y, z), x.dtype))
 
 
 _CAST_METHODS = dict(
     zip(dt.ALL, ["float", "double", "half", "bfloat16", "long", "int", "short", "char", "byte", "bool"])
 )
+_CASTS: dict[str, Callable[[Value, str], Operation]] = {
+    "to({})": lambda x, dtype: method("to", x, torch_constant(dtype)),
+    "to(dtype={})": lambda x, dtype: method("to", x, dtype=torch_constant(dtype)),
+    "{1}()": lambda x, dtype: method(_CAST_METHODS[dtype], x),
+    "type({})": lambda x, dtype: method("type", x, torch_constant(dtype)),
+    "to({}, copy=True)": lambda x, dtype: method("to", x, torch_constant(dtype), copy=True),
+}
 _CAST_NAMES = "_to_copy convert_element_type type float double half long int"
 
 
@@ -266,17 +284,15 @@ def _to(b: Builder, name: str) -> None:
     x = b.tensor()
     common = ("float32", "float32", "float64", "float16", "int64", "int32", x.dtype)
     dtype = b.choose("dtype", [dtype for dtype in common + dt.ALL if dtype in b.settings.dtypes])
-    spellings = ["to({})", "to({})", "to(dtype={})", "{1}()", "type({})", "to({}, copy=True)"]
-    spelling = b.choose("spelling", spellings)
+    spelling = b.choose("spelling", ["to({})", *_CASTS])
     shares = dtype == x.dtype and "copy" not in spelling
-    code = f"{x}.{spelling.format(dtype_code(dtype), _CAST_METHODS[dtype])}"
-    b.emit(code, like(x, dtype), view_of=x if shares else None, contiguous=x.contiguous)
+    b.emit(_CASTS[spelling](x, dtype), like(x, dtype), view_of=x if shares else None, contiguous=x.contiguous)
 
 
-@rules("type_as", "cast", "to _to_copy", data_sized=True)
+@rules("type_as", "cast", "to _to_copy", data_sized=True, effects=Effects(lender=1))
 def _type_as(b: Builder, name: str) -> None:
     x, y = b.tensor(), b.tensor()
-    code = b.choose("spelling", ["{}.type_as({})", "{}.to({}.dtype)"]).format(x, y)
+    code = formula(b.choose("spelling", ["{}.type_as({})", "{}.to({}.dtype)"]), x, y)
     b.emit(code, like(x, y.dtype), view_of=x if x.dtype == y.dtype else None, contiguous=x.contiguous)
 
 
@@ -289,7 +305,7 @@ def _per_tensor(b: Builder, name: str) -> None:
     x = b.tensor(("float32",) if name[0] == "q" else ("int8",))
     scale, zero_point = b.choose("scale", [0.1, 0.5, 0.02]), b.choose("zero_point", [0, 3, -10])
     low, high = b.choose("limits", [(-128, 127)] * 3 + [(-127, 127), (-16, 15)])
-    code = f"{_QUANTIZED}.{name}.default({x}, {scale}, {zero_point}, {low}, {high}, torch.int8)"
+    code = function(f"{_QUANTIZED}.{name}.default", x, scale, zero_point, low, high, torch.int8)
     b.emit(code, like(x, "int8" if name[0] == "q" else "float32"))
 
 
@@ -297,7 +313,7 @@ def _per_tensor(b: Builder, name: str) -> None:
 def _per_channel(b: Builder, name: str) -> None:
     x = b.tensor(("float32",) if name[0] == "q" else ("int8",), (2, 4), static=[0])
     scales, zero_points = b.special(x.shape[:1], "float32", "positive"), b.special(x.shape[:1], "int64", 4)
-    code = f"{_QUANTIZED}.{name}.default({x}, {scales}, {zero_points}, 0, -128, 127, torch.int8)"
+    code = function(f"{_QUANTIZED}.{name}.default", x, scales, zero_points, 0, -128, 127, torch.int8)
     b.emit(code, like(x, "int8" if name[0] == "q" else "float32"), contiguous=False)
 
 
@@ -306,5 +322,5 @@ def _clone(b: Builder, name: str) -> None:
     x = b.tensor()
     formats = [OMIT, OMIT, "contiguous_format", "preserve_format"] + ["channels_last"] * (x.rank == 4)
     layout = b.choose("memory_format", formats)
-    code = call(b, name, x, memory_format=layout if layout is OMIT else Code(f"torch.{layout}"))
+    code = call(b, name, x, memory_format=torch_constant(layout))
     b.emit(code, like(x), contiguous={"contiguous_format": True, "channels_last": False}.get(layout))

@@ -8,7 +8,8 @@ import torch
 
 from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.program.contents import layer, tensor
-from fxgen.program.records import REFERENCE, Type
+from fxgen.program.expressions import Operation, source
+from fxgen.program.records import Effects, Type
 from fxgen.program.rendering import TORCH_IMPORTS
 from fxgen.program.running import base_namespace
 from fxgen.program.sizes import concrete, normal, symbol, symbols_in
@@ -25,33 +26,35 @@ def _sample(b: Builder, value: Value, bindings: Mapping[str, int], namespace: di
     return tensor(concrete(value.shape, bindings), dtype, 0, leaf.fill if leaf else "positive", layout)
 
 
-def _run(b: Builder, code: str, operands: Sequence[Value], imports: Sequence[str], at: Mapping[str, int]) -> Any:
+def _run(b: Builder, code: Operation, operands: Sequence[Value], imports: Sequence[str], at: Mapping[str, int]) -> Any:
     namespace = dict(base_namespace("\n".join([*TORCH_IMPORTS, *imports])))
     try:
         with torch.random.fork_rng([]), torch.no_grad(), warnings.catch_warnings(action="ignore"):
             samples = [_sample(b, value, at, namespace) for value in operands]
             namespace |= {f"_{value.id}": sample for value, sample in zip(operands, samples)}
-            result = eval(REFERENCE.sub(r"_\1", code).replace("$device", ""), namespace)
+            state = torch.get_rng_state()
+            result = eval(source(code, "_{}".format, device=""), namespace)
+            draws = not torch.equal(state, torch.get_rng_state())
     except Exception as error:
         raise Misfit(f"{type(error).__name__}: {error}") from error
     results = list(result) if isinstance(result, tuple | list) else [result]
     if not results or not all(isinstance(item, torch.Tensor) or type(item) is int for item in results):
         raise Misfit(f"it returned {type(result).__name__}, not a tensor or a tuple of tensors")
-    return samples, results
+    return samples, results, draws
 
 
 def _extents(results: list[Any]) -> list[int]:
     return [size for item in results for size in (item.shape if isinstance(item, torch.Tensor) else [item])]
 
 
-def emit_probed(b: Builder, code: str, operands: Sequence[Value], imports: Sequence[str]) -> None:
+def emit_probed(b: Builder, code: Operation, operands: Sequence[Value], imports: Sequence[str]) -> None:
     """Ends a rule with the types that `code` gives. Sizes must be linear in the symbols, from the example's up."""
     names = sorted(
         {name for value in operands for size in (*value.shape, value.expr or 0) for name in symbols_in(size)}
     )
     if any(name[0] != "s" for name in names):
         raise Misfit
-    samples, results = _run(b, code, operands, imports, b.bindings)
+    samples, results, draws = _run(b, code, operands, imports, b.bindings)
     base = _extents(results)
     sizes: list[Any] = list(base)
     for name in names:
@@ -78,4 +81,5 @@ def emit_probed(b: Builder, code: str, operands: Sequence[Value], imports: Seque
     dense = all(value.contiguous for value in operands) and all(
         item.is_contiguous() for item in results if isinstance(item, torch.Tensor)
     )
-    b.emit(code, *types, view_of=viewed, contiguous=dense and not viewed, writable=not viewed, writes=written)
+    facts: dict[str, Any] = {"contiguous": dense and not viewed, "writable": not viewed, "writes": written}
+    b.emit(code, *types, view_of=viewed, effects=Effects(draws=draws), **facts)

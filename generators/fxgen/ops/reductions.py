@@ -3,8 +3,17 @@
 from typing import Any
 
 from fxgen.grow.builder import Builder, Value
-from fxgen.ops.spelling import OMIT, call, dtype_code, given, keywords, like, rules
+from fxgen.ops.spelling import (
+    call,
+    function,
+    given,
+    indexed,
+    like,
+    rules,
+    torch_constant,
+)
 from fxgen.program import dtypes as dt
+from fxgen.program.expressions import OMIT
 from fxgen.program.records import Type
 from fxgen.program.sizes import Shape, product, with_dim
 
@@ -34,7 +43,7 @@ def _require_elements(b: Builder, x: Value, dims: list[int]) -> None:
 
 def _result_dtype(b: Builder, default: str) -> tuple[Any, str]:
     dtype = b.choose("dtype", [OMIT] * 8 + [dtype for dtype in dt.WIDE if dtype in b.settings.dtypes])
-    return (OMIT, default) if dtype is OMIT else (dtype_code(dtype), dtype)
+    return torch_constant(dtype), given(dtype, default)
 
 
 def _accumulate(b: Builder, name: str) -> None:
@@ -78,14 +87,23 @@ def _count_nonzero(b: Builder, name: str) -> None:
     b.emit(call(b, name, x, dim=dim), Type(with_dim(x.shape, dim), "int64"))
 
 
+# Stored programs name their choices by these keys.
+_BIASES: dict[str, dict[str, Any]] = {
+    "": {},
+    ", correction=0": {"correction": 0},
+    ", unbiased=False": {"unbiased": False},
+    ", correction=1": {"correction": 1},
+}
+
+
 @rules("var std var_mean std_mean", "reduction")
 def _spread(b: Builder, name: str) -> None:
     x = b.tensor(dt.FLOATS, (1, 5))
     dim, keepdim, shape, dims = _reduction(b, x)
     b.nonempty(x)
     b.require(product(x.shape[d] for d in dims), 2)
-    bias = b.choose("bias", ["", "", ", correction=0", ", unbiased=False", ", correction=1"])
-    code = f"torch.{name}({x}{keywords(dim=dim, keepdim=keepdim)}{bias})"
+    bias = _BIASES[b.choose("bias", ["", *_BIASES])]
+    code = function(f"torch.{name}", x, dim=dim, keepdim=keepdim, **bias)
     b.emit(code, *[Type(shape, x.dtype)] * (2 if name.endswith("mean") else 1))
 
 
@@ -115,8 +133,8 @@ def _softmax(b: Builder, name: str) -> None:
 def _sort(b: Builder, name: str) -> None:
     x = b.tensor(dt.NUMBERS, (1, 5))
     # Without `stable` the order of ties is unspecified, and no result could be called wrong.
-    options = keywords(dim=b.dim(x), descending=b.choose("descending", [OMIT, True]), stable=True)
-    b.emit(f"torch.{name}({x}{options})", *[like(x)] * (name == "sort"), like(x, "int64"), contiguous=False)
+    code = function(f"torch.{name}", x, dim=b.dim(x), descending=b.choose("descending", [OMIT, True]), stable=True)
+    b.emit(code, *[like(x)] * (name == "sort"), like(x, "int64"), contiguous=False)
 
 
 @rules("topk", "scan")
@@ -125,4 +143,4 @@ def _topk(b: Builder, name: str) -> None:
     k, dim = b.choose("k", [1, 2]), b.choose("dim", [OMIT, *range(-x.rank, x.rank)])
     b.require(x.shape[given(dim, -1)], k)
     code = call(b, name, x, k, dim=dim, largest=b.choose("largest", [OMIT, False]))
-    b.emit(f"{code}[0]", Type(with_dim(x.shape, given(dim, -1), k), x.dtype))
+    b.emit(indexed(code, 0), Type(with_dim(x.shape, given(dim, -1), k), x.dtype))

@@ -1,24 +1,19 @@
 """Writing a call in the several ways that people do: a pass must read them all."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from fxgen.grow.builder import Builder, Value
 from fxgen.grow.settings import Rule
+from fxgen.program.expressions import OMIT, Operation, Ref, Spelling, filled, source
+from fxgen.program.parsing import template
 from fxgen.program.records import Type
 
 TABLE: dict[str, Rule] = {}
-OMIT: Any = type("Omit", (), {"__repr__": lambda self: "OMIT"})()
 
 _KEYWORD_ONLY = {"alpha", "beta", "dtype", "rounding_mode", "correction", "approximate", "memory_format", "stable"}
-
-
-class Code(str):
-    """Text that goes into the source as it is."""
-
-    def __repr__(self) -> str:
-        return str(self)
 
 
 def register(name: str, family: str, build: Callable[[Builder], None], aka: str = "", **options: Any) -> None:
@@ -37,49 +32,90 @@ def rules(names: str, family: str, aka: str = "", **options: Any) -> Callable[[C
     return enter
 
 
-def text(value: Any) -> str:
-    if isinstance(value, Value):
-        return str(value)
-    if isinstance(value, float) and not math.isfinite(value):
-        return f'float("{value}")'
-    if isinstance(value, list):
-        return f"[{', '.join(map(text, value))}]"
-    if isinstance(value, tuple):
-        return f"({', '.join(map(text, value))}{',' * (len(value) == 1)})"
-    return repr(value)
+def argument(value: Any) -> Any:
+    """`value` as a step holds it: with a reference for each of the builder's values."""
+    kind = type(value)
+    if kind is Value:
+        return Ref(value.id)
+    return kind(map(argument, value)) if kind is tuple or kind is list else value
 
 
-def dtype_code(dtype: str) -> Code:
-    return Code(f"torch.{dtype}")
+def _operation(spelling: Spelling, target: str, args: tuple[Any, ...], options: dict[str, Any]) -> Operation:
+    kwargs = tuple([(key, argument(value)) for key, value in options.items() if value is not OMIT]) if options else ()
+    return Operation(spelling, target, tuple(map(argument, args)), kwargs)
 
 
-def size_code(x: Value, dim: int) -> Any:
+def function(name: str, /, *args: Any, **options: Any) -> Operation:
+    return _operation(Spelling.FUNCTION, name, args, options)
+
+
+def method(name: str, /, *args: Any, **options: Any) -> Operation:
+    return _operation(Spelling.METHOD, name, args, options)
+
+
+def layer_call(layer: Value, x: Value) -> Operation:
+    return _operation(Spelling.LAYER, "", (layer, x), {})
+
+
+def attribute(x: Any, name: str) -> Operation:
+    return _operation(Spelling.ATTRIBUTE, name, (x,), {})
+
+
+def infix(name: str, *operands: Any) -> Operation:
+    """One of Python's operators, by its name in the `operator` module."""
+    return _operation(Spelling.OPERATOR, name, operands, {})
+
+
+def indexed(x: Any, index: Any, dim: int = 0) -> Operation:
+    """`x[:, :, index]`, with the index in place `dim`."""
+    return _operation(Spelling.SUBSCRIPT, "getitem", (x, (*[slice(None)] * dim, index) if dim else index), {})
+
+
+def assignment(name: str, place: Any, value: Any) -> Operation:
+    """`place = value` for "setitem"; `place += value` for "add", and so on."""
+    return _operation(Spelling.ASSIGNMENT, name, (place, value), {})
+
+
+def formula(text: str, *operands: Any, **named: Any) -> Operation:
+    """A row of a table, such as `{0} % 2 == {k}`, with arguments in its gaps."""
+    gaps = {str(position): operand for position, operand in enumerate(operands)} | named
+    return filled(template(text), {gap: argument(value) for gap, value in gaps.items()})
+
+
+def torch_constant(name: Any) -> Any:
+    """The dtype or memory format of this name. OMIT stays."""
+    return name if name is OMIT else getattr(torch, name)
+
+
+def size_argument(x: Value, dim: int) -> Any:
     """A dimension's size as the program would get it: a literal if it is fixed, else read from `x`."""
-    return x.shape[dim] if type(x.shape[dim]) is int else Code(f"{x}.shape[{dim}]")
+    return x.shape[dim] if type(x.shape[dim]) is int else indexed(attribute(x, "shape"), dim)
 
 
-def shape_code(x: Value) -> list[Any]:
-    return [size_code(x, dim) for dim in range(x.rank)]
+def shape_arguments(x: Value) -> list[Any]:
+    return [size_argument(x, dim) for dim in range(x.rank)]
 
 
-def keywords(**options: Any) -> str:
-    return "".join(f", {key}={text(value)}" for key, value in options.items() if value is not OMIT)
+def constructor(name: str, /, *args: Any, **options: Any) -> str:
+    """The source that makes an `nn` layer."""
+    return source(function(f"nn.{name}", *args, **options))
 
 
-def call(b: Builder, name: str, *args: Any, forms: str = "torch method", **options: Any) -> str:
+def call(b: Builder, name: str, *args: Any, forms: str = "torch method", **options: Any) -> Operation:
     """`name(*args, **options)` as a function of a namespace in `forms`, or as a method.
 
     `options` follow the signature's order, so leading ones can go by position.
     """
-    spelled, named = list(args), dict(options)
-    if any(value is not OMIT for value in options.values()) and b.choose("by_position", [False, True]):
+    named = {key: value for key, value in options.items() if value is not OMIT} if options else options
+    if named and b.choose("by_position", [False, True]):
         for key, value in options.items():
             if value is OMIT or key in _KEYWORD_ONLY:
                 break
-            spelled.append(named.pop(key))
+            args += (named.pop(key),)
     form = b.choose("form", forms.split())
-    owner = text(spelled.pop(0)) if form == "method" else form
-    return f"{owner}.{name}({(', '.join(map(text, spelled)) + keywords(**named)).removeprefix(', ')})"
+    if form == "method":
+        return _operation(Spelling.METHOD, name, args, named)
+    return _operation(Spelling.FUNCTION, f"{form}.{name}", args, named)
 
 
 def given(value: Any, default: Any) -> Any:

@@ -5,13 +5,22 @@ from typing import Any
 
 from fxgen.grow.builder import Builder, Value
 from fxgen.ops.pointwise import promoted
-from fxgen.ops.spelling import like, rules
+from fxgen.ops.spelling import (
+    formula,
+    function,
+    indexed,
+    infix,
+    like,
+    method,
+    rules,
+)
 from fxgen.program import dtypes as dt
 from fxgen.program.calls import holds
-from fxgen.program.records import Type
+from fxgen.program.expressions import Lambda, Operation
+from fxgen.program.records import Effects, Type
 from fxgen.program.sizes import depends_on_data, floor_div, is_static, normal, product, symbol, symbols_in, with_dim
 
-_DATA: dict[str, Any] = {"needs": ("data_dependent",)}
+_DATA: dict[str, Any] = {"needs": ("data_dependent",), "effects": Effects(data_dependent=True)}
 
 
 def _number(b: Builder, kinds: tuple[str, ...] = ("int",)) -> Value:
@@ -22,18 +31,18 @@ def _may_be_negative(n: Value) -> bool:
     return n.dtype == "int" and depends_on_data(n.expr) and not n.expr.is_nonnegative
 
 
-@rules("size", "size", "sym_size shape getattr", data_sized=True, weight=2)
+@rules("size", "size", "sym_size shape getattr", data_sized=True, weight=2, effects=Effects(lender=0))
 def _size(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
     dim = b.dim(x, where=lambda dim: not is_static(x.shape[dim]) or all(map(is_static, x.shape)))
-    code = b.choose("spelling", ["{}.shape[{}]", "{}.size({})"]).format(x, dim)
+    code = formula(b.choose("spelling", ["{}.shape[{}]", "{}.size({})"]), x, dim)
     b.emit(code, Type(None, "int", x.shape[dim]))
 
 
-@rules("numel", "size", "sym_numel", weight=0.5)
+@rules("numel", "size", "sym_numel", weight=0.5, effects=Effects(lender=0))
 def _numel(b: Builder, name: str) -> None:
     x = b.tensor()
-    b.emit(f"{x}.numel()", Type(None, "int", product(x.shape)))
+    b.emit(method("numel", x), Type(None, "int", product(x.shape)))
 
 
 _FORMULAS = {
@@ -49,16 +58,17 @@ _FORMULAS = {
 
 @rules("size_arithmetic", "size", "floordiv")
 def _size_arithmetic(b: Builder, name: str) -> None:
-    n, formula = _number(b), b.choose("formula", list(_FORMULAS))
-    m = _number(b) if "{1}" in formula else n
-    b.emit(formula.format(n, m), Type(None, "int", normal(_FORMULAS[formula](n.expr, m.expr))))
+    n, text = _number(b), b.choose("formula", list(_FORMULAS))
+    m = _number(b) if "{1}" in text else n
+    b.emit(formula(text, n, m), Type(None, "int", normal(_FORMULAS[text](n.expr, m.expr))))
 
 
 @rules("scale_by_size", "size", "sym_size", data_sized=True, weight=1.5)
 def _scale(b: Builder, name: str) -> None:
     n, x = _number(b, ("int", "float")), b.tensor(dt.NUMBERS)
     sign = b.choose("sign", "*+/-")
-    b.emit(f"{x} {sign} {n}", like(x, dt.floating(promoted(x, n)) if sign == "/" else promoted(x, n)))
+    dtype = dt.floating(promoted(x, n)) if sign == "/" else promoted(x, n)
+    b.emit(formula(f"{{}} {sign} {{}}", x, n), like(x, dtype))
 
 
 @rules("sized_constructor", "size", "sym_size", weight=1.5)
@@ -66,9 +76,8 @@ def _sized(b: Builder, name: str) -> None:
     n = b.pick(lambda n: n.scalar and n.dtype == "int" and not _may_be_negative(n), None, 1)
     options = {"ones({}": (n.expr,), "zeros({}, 2": (n.expr, 2), "arange({}": (n.expr,)}
     spelling = b.choose("spelling", list(options))
-    b.emit(
-        f"torch.{spelling.format(n)}$device)", Type(options[spelling], "int64" if "arange" in spelling else "float32")
-    )
+    dtype = "int64" if "arange" in spelling else "float32"
+    b.emit(formula(f"torch.{spelling}$device)", n), Type(options[spelling], dtype))
 
 
 @rules("item", "data", "_local_scalar_dense", weight=2, **_DATA)
@@ -78,9 +87,9 @@ def _item(b: Builder, name: str) -> None:
     source = b.control("float32" if kind == "float" else "int64")
     value = symbol(f"u{source.id}")
     if kind == "signed":
-        b.emit(f"({source}[0] - 2).item()", Type(None, "int", value - 2))
+        b.emit(method("item", infix("sub", indexed(source, 0), 2)), Type(None, "int", value - 2))
     else:
-        b.emit(f"{source}[0].item()", Type(None, kind, value))
+        b.emit(method("item", indexed(source, 0)), Type(None, kind, value))
 
 
 @rules("nonzero", "data", **_DATA)
@@ -88,7 +97,7 @@ def _nonzero(b: Builder, name: str) -> None:
     controlled = b.choose("controlled", [True, False])
     x = b.control("bool") if controlled else b.tensor(rank=(1, 3))
     count = symbol(f"u{x.id if controlled else b.result_id()}")
-    b.emit(f"{x}.nonzero()", Type((count, x.rank), "int64"), contiguous=False)
+    b.emit(method("nonzero", x), Type((count, x.rank), "int64"), contiguous=False)
 
 
 @rules("masked_select", "data", "index getitem", **_DATA)
@@ -98,7 +107,7 @@ def _masked_select(b: Builder, name: str) -> None:
     mask = b.shaped(x.shape[:1] if way == "rows" else x.shape, "bool") if way != "{0}[{0} > 0]" else None
     count = symbol(f"u{b.result_id()}")
     shape = with_dim(x.shape, 0, count) if way == "rows" else (count,)
-    b.emit(way.replace("rows", "{0}[{1}]").format(x, mask), Type(shape, x.dtype), contiguous=False)
+    b.emit(formula(way.replace("rows", "{0}[{1}]"), x, mask), Type(shape, x.dtype), contiguous=False)
 
 
 _CONDITIONS = {
@@ -122,21 +131,26 @@ def _known(b: Builder, n: Value) -> bool:
     return n.scalar and all(name in b.bindings for name in symbols_in(n.expr))
 
 
-def check_code(
+def checking(
     b: Builder, template: str, operands: Sequence[Any], meanings: Sequence[str], bounds: Sequence[Any] = _BOUNDS["int"]
-) -> tuple[str, str]:
+) -> tuple[Operation, str]:
     """A `torch._check` that the example passes, and its condition with the operands' `meanings` in their place."""
     bound = b.choose("bound", [k for k in bounds if holds(template.format(*meanings, k=k), b.bindings)])
-    message = ', lambda: "unsupported value"' * b.choose("message", [False] * 7 + [True])
-    return f"torch._check({template.format(*operands, k=bound)}{message})", template.format(*meanings, k=bound)
+    message = [Lambda((), ("unsupported value",))] * b.choose("message", [False] * 7 + [True])
+    return function("torch._check", formula(template, *operands, k=bound), *message), template.format(
+        *meanings, k=bound
+    )
 
 
-@rules("check", "data", "_check _assert_scalar _assert sym_constrain_range_for_size ge le", weight=2, **_DATA)
+_CHECK_NAMES = "_check _assert_scalar _assert sym_constrain_range_for_size ge le"
+
+
+@rules("check", "data", _CHECK_NAMES, weight=2, needs=("data_dependent",))
 def _check(b: Builder, name: str) -> None:
     n = b.pick(lambda n: _known(b, n) and not is_static(n.expr), None, 1)
     template = b.choose("condition", _CONDITIONS[n.dtype])
     m = b.pick(lambda m: _known(b, m) and m.dtype == "int" and m is not n, None, 1) if "{1}" in template else n
     meanings = [f"({value.expr})".replace("floor", "math.floor") for value in (n, m)]
     bounds = _BOUNDS["signed" if _may_be_negative(n) else n.dtype]
-    code, condition = check_code(b, template, (n, m), meanings, bounds)
+    code, condition = checking(b, template, (n, m), meanings, bounds)
     b.emit(code, condition=condition)

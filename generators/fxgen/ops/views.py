@@ -1,27 +1,43 @@
 """Views and reshapes, joining and splitting."""
 
+from functools import partial, reduce
 from itertools import permutations
 from typing import Any
 
+import torch
+
 from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.ops.pointwise import promoted
-from fxgen.ops.spelling import OMIT, Code, call, given, like, rules, shape_code, size_code, text
-from fxgen.program.records import Type
+from fxgen.ops.spelling import (
+    call,
+    formula,
+    given,
+    infix,
+    like,
+    method,
+    rules,
+    shape_arguments,
+    size_argument,
+)
+from fxgen.program.expressions import OMIT, Operation
+from fxgen.program.records import Effects, Type
 from fxgen.program.sizes import Shape, floor_div, is_static, product, with_dim
 
 
-def _view(b: Builder, code: str, x: Value, shape: Shape, keeps_order: bool = False, writable: bool = True) -> None:
+def _view(
+    b: Builder, code: Operation, x: Value, shape: Shape, keeps_order: bool = False, writable: bool = True
+) -> None:
     b.emit(code, Type(shape, x.dtype), view_of=x, contiguous=keeps_order and x.contiguous, writable=writable)
 
 
 def _times(x: Value, dims: range) -> Any:
     size = product(x.shape[dim] for dim in dims)
-    return size if is_static(size) else Code(" * ".join(text(size_code(x, dim)) for dim in dims))
+    return size if is_static(size) else reduce(partial(infix, "mul"), [size_argument(x, dim) for dim in dims])
 
 
 def _regrouped(b: Builder, x: Value) -> tuple[Shape, list[Any]]:
     """Another shape with as many elements, and its spelling."""
-    shape, code = x.shape, shape_code(x)
+    shape, code = x.shape, shape_arguments(x)
     ways = ["flat", "same", "unit"] + ["merge", "merge", "swap"] * (x.rank > 1)
     even = [dim for dim, size in enumerate(shape) if floor_div(size, 2) * 2 == size]
     way = b.choose("way", ways + ["halve"] * 2 * bool(even))
@@ -39,7 +55,7 @@ def _regrouped(b: Builder, x: Value) -> tuple[Shape, list[Any]]:
     if way == "halve":
         at = b.choose("at", even)
         half = floor_div(shape[at], 2)
-        spelled = half if is_static(half) else Code(f"{code[at]} // 2")
+        spelled = half if is_static(half) else infix("floordiv", code[at], 2)
         return with_dim(shape, at, 2, half), [*code[:at], 2, spelled, *code[at + 1 :]]
     return shape, code
 
@@ -53,15 +69,15 @@ def _reshape(b: Builder, name: str) -> None:
         b.require(product(with_dim(shape, inferred)), 1)
         code[inferred] = -1
     spread = bool(code) and b.choose("spread", [True, False])
-    _view(b, f"{x}.{name}({', '.join(map(text, code)) if spread else text(tuple(code))})", x, shape, True)
+    _view(b, method(name, x, *code) if spread else method(name, x, tuple(code)), x, shape, True)
 
 
-@rules("view_as reshape_as", "reshape", "view reshape")
+@rules("view_as reshape_as", "reshape", "view reshape", effects=Effects(lender=1))
 def _reshape_as(b: Builder, name: str) -> None:
     x = b.tensor(where=lambda x: x.contiguous or name == "reshape_as")
     count = product(x.shape)
     y = b.pick(lambda y: not y.scalar and product(y.shape) == count, lambda: b.fresh(x.shape[::-1], x.dtype, 0.3), 0.9)
-    _view(b, f"{x}.{name}({y})", x, y.shape, True)
+    _view(b, method(name, x, y), x, y.shape, True)
 
 
 @rules("flatten", "reshape", "view", weight=2)
@@ -118,7 +134,7 @@ def _transpose(b: Builder, name: str) -> None:
 def _t(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 2))
     spelling = b.choose("spelling", ["{}.t()", "torch.t({})", "{}.t()"] + ["{}.T", "{}.mT"] * (x.rank == 2))
-    _view(b, spelling.format(x), x, x.shape[::-1])
+    _view(b, formula(spelling, x), x, x.shape[::-1])
 
 
 @rules("permute", "permutation", weight=3)
@@ -127,7 +143,8 @@ def _permute(b: Builder, name: str) -> None:
     order = b.choose("order", list(permutations(range(x.rank))))
     negative = b.choose("negative", [False, False, False, True])
     spelled = tuple(dim - x.rank if negative and dim else dim for dim in order)
-    code = b.choose("spelling", ["{}.permute{}", "torch.permute({}, {})", "{}.permute({})"]).format(x, spelled)
+    spelling = b.choose("spelling", ["{}.permute{}", "torch.permute({}, {})", "{}.permute({})"])
+    code = method(name, x, *spelled) if spelling == "{}.permute{}" else formula(spelling, x, spelled)
     _view(b, code, x, tuple(x.shape[dim] for dim in order))
 
 
@@ -145,14 +162,14 @@ def _expand(b: Builder, name: str) -> None:
     grown, infer = b.choose("grown", [2, 3, 1]), b.choose("infer", [False, True])
     lead = b.choose("lead", [(), (2,), (), (1,)] if x.rank else [(2,), (1,)])
     shape = (*lead, *(grown if size == 1 else size for size in x.shape))
-    code = [*lead, *(grown if size == 1 else -1 if infer else size_code(x, d) for d, size in enumerate(x.shape))]
-    _view(b, f"{x}.expand({', '.join(map(text, code))})", x, shape, shape == x.shape, writable=shape == x.shape)
+    code = [*lead, *(grown if size == 1 else -1 if infer else size_argument(x, d) for d, size in enumerate(x.shape))]
+    _view(b, method(name, x, *code), x, shape, shape == x.shape, writable=shape == x.shape)
 
 
-@rules("expand_as", "expansion", "expand", weight=0.5)
+@rules("expand_as", "expansion", "expand", weight=0.5, effects=Effects(lender=1))
 def _expand_as(b: Builder, name: str) -> None:
     x = b.partner(y := b.tensor(), grows=False)
-    _view(b, f"{x}.expand_as({y})", x, y.shape, writable=False)
+    _view(b, method(name, x, y), x, y.shape, writable=False)
 
 
 @rules("repeat tile", "expansion", "repeat")
@@ -160,7 +177,7 @@ def _repeat(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 4))
     counts = [b.choose(f"count{dim}", [1, 2, 1]) for dim in range(x.rank + b.choose("extra", [0, 0, 1]))]
     shape = tuple(count * size for count, size in zip(counts, (1,) * (len(counts) - x.rank) + x.shape))
-    b.emit(f"{x}.{name}({tuple(counts)})", Type(shape, x.dtype), contiguous=True)
+    b.emit(method(name, x, tuple(counts)), Type(shape, x.dtype), contiguous=True)
 
 
 @rules("repeat_interleave", "expansion", weight=0.5)
@@ -174,13 +191,14 @@ def _repeat_interleave(b: Builder, name: str) -> None:
 def _contiguous(b: Builder, name: str) -> None:
     x = b.tensor()
     last = x.rank == 4 and b.choose("channels_last", [False, True])
-    b.emit(f"{x}.contiguous({'memory_format=torch.channels_last' * last})", like(x), view_of=x, contiguous=not last)
+    code = method(name, x, memory_format=torch.channels_last if last else OMIT)
+    b.emit(code, like(x), view_of=x, contiguous=not last)
 
 
 @rules("detach", "copy", "alias", data_sized=True)
 def _detach(b: Builder, name: str) -> None:
     x = b.tensor()
-    _view(b, f"{x}.detach()", x, x.shape, True)
+    _view(b, method(name, x), x, x.shape, True)
 
 
 @rules("diagonal", "slicing", weight=0.5)
@@ -197,7 +215,7 @@ def _unfold(b: Builder, name: str) -> None:
     dim, step = b.dim(x), b.choose("step", [1, 2])
     b.require(x.shape[dim], 2)
     shape = (*with_dim(x.shape, dim, floor_div(x.shape[dim] - 2, step) + 1), 2)
-    _view(b, f"{x}.unfold({dim}, 2, {step})", x, shape, writable=False)
+    _view(b, method(name, x, dim, 2, step), x, shape, writable=False)
 
 
 def _joinable(b: Builder, x: Value, dim: int | None) -> Value:

@@ -5,11 +5,20 @@ from typing import Any
 from fxgen.grow.builder import Builder, Value
 from fxgen.ops.indexing import position, subscript
 from fxgen.ops.pointwise import scalar
-from fxgen.ops.spelling import OMIT, Code, keywords, like, rules, text
+from fxgen.ops.spelling import (
+    assignment,
+    function,
+    indexed,
+    like,
+    method,
+    rules,
+)
 from fxgen.program import dtypes as dt
+from fxgen.program.expressions import OMIT, Operation
+from fxgen.program.records import Effects
 
 _WRITES: dict[str, Any] = {"needs": ("mutation",)}
-_AUGMENTED = {"add_": "+=", "sub_": "-=", "mul_": "*=", "div_": "/="}
+_AUGMENTED = {"add_": "add", "sub_": "sub", "mul_": "mul", "div_": "truediv"}
 
 
 def _target(b: Builder, dtypes: tuple[str, ...], least_rank: int = 0) -> Value:
@@ -18,7 +27,7 @@ def _target(b: Builder, dtypes: tuple[str, ...], least_rank: int = 0) -> Value:
 
 def _detached(b: Builder, x: Value, source: Value) -> Any:
     """State that took on autograd history could be neither copied nor captured."""
-    return Code(f"{source}.detach()") if source.grad and x.base in b.leaves else source
+    return method("detach", source) if source.grad and x.base in b.leaves else source
 
 
 def _source(b: Builder, x: Value, dtypes: tuple[str, ...] | None = None) -> Any:
@@ -26,7 +35,7 @@ def _source(b: Builder, x: Value, dtypes: tuple[str, ...] | None = None) -> Any:
     return _detached(b, x, b.partner(x, dtypes, grows=False, where=lambda y: y.base != x.base))
 
 
-def _write(b: Builder, code: str, x: Value) -> None:
+def _write(b: Builder, code: Operation, x: Value) -> None:
     """A call that returns its target: sometimes the result is named, sometimes the old name is read again."""
     results = [like(x)] * b.choose("named", [False, True])
     b.emit(code, *results, view_of=x, writes=x, contiguous=x.contiguous)
@@ -38,17 +47,17 @@ def _arithmetic(b: Builder, name: str) -> None:
     with_scalar = b.choose("with_scalar", [True, False])
     y = scalar(b, x.dtype) if with_scalar else _source(b, x, dt.FLOATS if x.dtype in dt.FLOATS else None)
     if x.id not in b.leaves and b.choose("augmented", [False, False, True]):
-        b.emit(f"{x} {_AUGMENTED[name]} {text(y)}", writes=x)
+        b.emit(assignment(_AUGMENTED[name], x, y), writes=x)
         return
     alpha = b.choose("alpha", [OMIT] * 5 + [2]) if name in ("add_", "sub_") else OMIT
-    _write(b, f"{x}.{name}({text(y)}{keywords(alpha=alpha)})", x)
+    _write(b, method(name, x, y, alpha=alpha), x)
 
 
 @rules("relu_ neg_ abs_ zero_ sigmoid_ tanh_ exp_", "write", weight=0.7, **_WRITES)
 def _unary(b: Builder, name: str) -> None:
     x = _target(b, dt.FLOATS if name in ("sigmoid_", "tanh_", "exp_") else dt.NUMBERS)
     flagged = name == "relu_" and b.choose("flagged", [False, True])
-    _write(b, f"F.relu({x}, inplace=True)" if flagged else f"{x}.{name}()", x)
+    _write(b, function("F.relu", x, inplace=True) if flagged else method(name, x), x)
 
 
 @rules("clamp_ fill_", "write", **_WRITES)
@@ -58,19 +67,19 @@ def _with_scalar(b: Builder, name: str) -> None:
         value = scalar(b, x.dtype)
     else:
         value = _source(b, Value(x.id, (), x.dtype, x.base))
-    _write(b, f"{x}.{name}({'min=' * (name == 'clamp_')}{text(value)})", x)
+    _write(b, method(name, x, min=value) if name == "clamp_" else method(name, x, value), x)
 
 
 @rules("copy_", "write", weight=1.5, **_WRITES)
 def _copy(b: Builder, name: str) -> None:
     x = _target(b, dt.ALL)
-    _write(b, f"{x}.copy_({text(_source(b, x, dt.ALL))})", x)
+    _write(b, method(name, x, _source(b, x, dt.ALL)), x)
 
 
 @rules("masked_fill_", "write", weight=0.6, **_WRITES)
 def _masked_fill(b: Builder, name: str) -> None:
     x = _target(b, dt.NUMBERS)
-    _write(b, f"{x}.masked_fill_({text(_source(b, x, dt.BOOL))}, {text(scalar(b, x.dtype))})", x)
+    _write(b, method(name, x, _source(b, x, dt.BOOL), scalar(b, x.dtype)), x)
 
 
 @rules("setitem", "write", "copy_ fill_ select_scatter slice_scatter", weight=2, **_WRITES)
@@ -80,13 +89,13 @@ def _setitem(b: Builder, name: str) -> None:
     if way == "own":
         # Two rows are the same or disjoint. Torch rejects a partial overlap.
         dim = b.choose("dim", range(x.rank))
-        first, second = (f"{x}[{':, ' * dim}{position(b, x, dim, name)}]" for name in ("index", "source"))
-        b.emit(f"{first} = {second}", writes=x)
+        first, second = (indexed(x, position(b, x, dim, name), dim) for name in ("index", "source"))
+        b.emit(assignment("setitem", first, second), writes=x)
         return
     place, shape = subscript(b, x, b.choose("by_slice", [False, True]))
     part = Value(x.id, shape, x.dtype, x.base)
     value = scalar(b, x.dtype) if b.choose("with_scalar", [True, False]) else _source(b, part)
-    b.emit(f"{place} {way} {text(value)}", writes=x)
+    b.emit(assignment("setitem" if way == "=" else "add", place, value), writes=x)
 
 
 @rules("add_out", "write", "add out", weight=0.4, **_WRITES)
@@ -97,10 +106,10 @@ def _out(b: Builder, name: str) -> None:
         lambda: b.fresh(out.shape, out.dtype, 0),
         0.7,
     )
-    _write(b, f"torch.add({x}, 1, out={out})", out)
+    _write(b, function("torch.add", x, 1, out=out), out)
 
 
-@rules("uniform_ normal_", "write", weight=0.4, needs=("mutation", "randomness"))
+@rules("uniform_ normal_", "write", weight=0.4, needs=("mutation", "randomness"), effects=Effects(draws=True))
 def _random(b: Builder, name: str) -> None:
     x = _target(b, dt.FLOATS)
-    _write(b, f"{x}.{name}()", x)
+    _write(b, method(name, x), x)

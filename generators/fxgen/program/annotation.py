@@ -8,7 +8,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
 
 from fxgen.program.calls import dynamic_dims
-from fxgen.program.records import Program
+from fxgen.program.program import Program
 
 
 class _Annotator(torch.fx.Interpreter):

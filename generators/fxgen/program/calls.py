@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 
 from fxgen.program.contents import REGIMES, tensor
-from fxgen.program.records import Inputs, Leaf, Program
+from fxgen.program.records import Inputs, Leaf, ProgramData
 from fxgen.program.sizes import concrete, is_static
 
 MAX_SIZE = 7
@@ -29,7 +29,7 @@ class Call(NamedTuple):
     seed: int = 0
     regime: str = "normal"
 
-    def inputs(self, program: Program, device: str) -> Inputs:
+    def inputs(self, program: ProgramData, device: str) -> Inputs:
         values = {}
         for leaf in program.input_leaves():
             dtype = getattr(torch, leaf.type.dtype)
@@ -64,12 +64,12 @@ def holds(condition: str, bindings: Mapping[str, Any]) -> bool:
     return bool(eval(_compiled(condition), {"math": math}, dict(bindings)))
 
 
-def satisfied(program: Program, call: Call) -> bool:
+def satisfied(program: ProgramData, call: Call) -> bool:
     """Whether the call passes every torch._check in the program."""
     return all(holds(step.condition, dict(call.bindings)) for step in program.steps if step.condition)
 
 
-def dynamic_dims(program: Program) -> list[tuple[int, ...]]:
+def dynamic_dims(program: ProgramData) -> list[tuple[int, ...]]:
     """For each input, its dimensions of symbolic size."""
     return [
         tuple(dim for dim, size in enumerate(leaf.type.shape or ()) if not is_static(size))
@@ -77,7 +77,7 @@ def dynamic_dims(program: Program) -> list[tuple[int, ...]]:
     ]
 
 
-def _redrawn(program: Program, rng: random.Random, smallest: int | None) -> tuple[tuple[str, Any], ...]:
+def _redrawn(program: ProgramData, rng: random.Random, smallest: int | None) -> tuple[tuple[str, Any], ...]:
     domains = {f"u{leaf.id}": DOMAINS[leaf.type.dtype] for leaf in program.leaves if leaf.fill == "control"}
     minimums = dict(program.minimums)
     bindings = []
@@ -91,7 +91,7 @@ def _redrawn(program: Program, rng: random.Random, smallest: int | None) -> tupl
     return tuple(bindings)
 
 
-def draw_call(program: Program, rng: random.Random, *, smallest: int | None = 2, valid: bool = True) -> Call | None:
+def draw_call(program: ProgramData, rng: random.Random, *, smallest: int | None = 2, valid: bool = True) -> Call | None:
     """A call with sizes from `smallest` up (None keeps the example's) that passes the checks, or that breaks one.
 
     None means that no breaking call was found. A valid call always exists: the example's sizes are one.
@@ -104,7 +104,7 @@ def draw_call(program: Program, rng: random.Random, *, smallest: int | None = 2,
     return Call(program.bindings, seed, regime) if valid else None
 
 
-def breaking_calls(program: Program, rng: random.Random, *, smallest: int | None = None) -> list[Call]:
+def breaking_calls(program: ProgramData, rng: random.Random, *, smallest: int | None = None) -> list[Call]:
     """Calls that break the checks, each check alone where that can be done: a dropped one hides behind the rest."""
     conditions = [step.condition for step in program.steps if step.condition]
     found: dict[tuple[bool, ...], list[Call]] = {}

@@ -3,38 +3,17 @@
 The graph is built by generated source, so that a reproducer can build the very same one with torch alone.
 """
 
-import ast
-import re
+from typing import Any
 
-from fxgen.program.records import REFERENCE, Program, Step
-from fxgen.program.rendering import attribute_paths, device_argument, names, output_expression
-
-_OPERATORS = {
-    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
-    ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and_", ast.BitOr: "or_", ast.BitXor: "xor",
-    ast.LShift: "lshift", ast.RShift: "rshift", ast.USub: "neg", ast.Invert: "invert",
-    ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
-}  # fmt: skip
-_BRANCH_PARAMETERS = ("t", "u")
-
-
-def _is_value(node: ast.AST) -> bool:
-    return isinstance(node, ast.Name) and (node.id in _BRANCH_PARAMETERS or re.fullmatch(r"_\d+", node.id) is not None)
-
-
-def _is_operation(node: ast.AST) -> bool:
-    return isinstance(node, ast.Call) and ast.unparse(node.func) not in ("float", "slice", "torch.device")
-
-
-def _needs_nodes(node: ast.AST) -> bool:
-    return any(_is_value(part) or _is_operation(part) for part in ast.walk(node))
+from fxgen.program.expressions import DEVICE, Lambda, Operation, Ref, Spelling, Variable, source, tuple_source
+from fxgen.program.records import ProgramData, Step
+from fxgen.program.rendering import attribute_paths, names, output_expression
 
 
 class _Emitter:
-    def __init__(self, program: Program, device: str) -> None:
-        self.program, self.device = program, device
+    def __init__(self, program: ProgramData, device: str) -> None:
+        self.device = device
         self.names, self.paths = names(program), attribute_paths(program)
-        self.layers = {leaf.id for leaf in program.leaves if leaf.kind == "layer"}
         self.nodes: dict[int, str] = {}
         self.lines = ["graph = torch.fx.Graph()"]
         self.graph = "graph"  # the one that nodes are being added to
@@ -42,7 +21,7 @@ class _Emitter:
 
     def add(self, method: str, target: str, args: list[str] | None = None, kwargs: str = "") -> str:
         name = f"n{len(self.lines)}"
-        arguments = "" if args is None else f", ({', '.join(args)}{',' * (len(args) == 1)})"
+        arguments = "" if args is None else f", {tuple_source(args)}"
         self.lines.append(f"{name} = {self.graph}.{method}({target}{arguments}{f', {{{kwargs}}}' if kwargs else ''})")
         return name
 
@@ -51,84 +30,85 @@ class _Emitter:
             self.nodes[value] = self.add("get_attr", repr(self.paths[value]))
         return self.nodes[value]
 
-    def operator(self, name: str, *operands: ast.expr) -> str:
-        return self.add("call_function", f"operator.{name}", [self.expression(operand) for operand in operands])
+    def call(self, method: str, target: str, args: Any, kwargs: Any = ()) -> str:
+        spelled = [self.argument(node) for node in args]
+        given = [(key, node) for key, node in kwargs if node is not DEVICE or self.device != "cpu"]
+        return self.add(method, target, spelled, ", ".join(f"{key!r}: {self.argument(node)}" for key, node in given))
 
-    def call(self, node: ast.Call) -> str:
-        function = ast.unparse(node.func)
-        if function == "torch.cond":
-            function = "torch.ops.higher_order.cond"
-        if function == "torch._check" and node.args:
-            # Its message is a function, which no node can hold.
-            return self.add("call_function", function, [self.expression(node.args[0])])
-        receiver = node.func.value if isinstance(node.func, ast.Attribute) and _needs_nodes(node.func) else None
-        args = [self.expression(argument) for argument in [*([receiver] if receiver else []), *node.args]]
-        kwargs = ", ".join(f"{item.arg!r}: {self.expression(item.value)}" for item in node.keywords)
-        if _is_value(node.func):
-            return self.add("call_module", repr(self.paths[int(function[1:])]), args, kwargs)
-        if receiver:
-            return self.add("call_method", repr(function.rpartition(".")[2]), args, kwargs)
-        return self.add("call_function", function, args, kwargs)
+    def operator(self, name: str, *operands: Any) -> str:
+        return self.call("call_function", f"operator.{name}", operands)
 
-    def branch(self, parameters: ast.arguments, body: ast.expr) -> str:
+    def branch(self, branch: Lambda) -> str:
         outer, self.graph = self.graph, (name := f"branch{len(self.lines)}")
         self.lines.append(f"{name} = torch.fx.Graph()")
-        self.parameters = {item.arg: self.add("placeholder", repr(item.arg)) for item in parameters.args}
-        # In `check or result`, the check gives None.
-        results = [self.expression(part) for part in (body.values if isinstance(body, ast.BoolOp) else [body])]
+        self.parameters = {parameter: self.add("placeholder", repr(parameter)) for parameter in branch.parameters}
+        results = [self.argument(part) for part in branch.body]
         self.lines += [f"{name}.output({results[-1]})", f"net.{name} = torch.fx.GraphModule({{}}, {name})"]
         self.graph = outer
         return self.add("get_attr", repr(name))
 
-    def expression(self, node: ast.expr) -> str:
+    def argument(self, node: Any) -> str:
         match node:
-            case ast.Name() if _is_value(node):
-                return self.parameters.get(node.id) or self.value(int(node.id[1:]))
-            case ast.Lambda(parameters, body):
-                return self.branch(parameters, body)
-            case ast.Slice(lower, upper, step):
-                return f"slice({', '.join(self.expression(part) if part else 'None' for part in (lower, upper, step))})"
-            case ast.Tuple(items):
-                return f"({', '.join(map(self.expression, items))}{',' * (len(items) == 1)})"
-            case ast.List(items):
-                return f"[{', '.join(map(self.expression, items))}]"
-            case _ if not _needs_nodes(node):
-                return ast.unparse(node)
-            case ast.Call():
-                return self.call(node)
-            case ast.BinOp(ast.UnaryOp(ast.USub(), ast.Constant()) as base, ast.Pow(), exponent):
+            case Ref(value):
+                return self.value(value)
+            case Variable(name):
+                return self.parameters[name]
+            case Operation():
+                return self.operation(node)
+            case Lambda():
+                return self.branch(node)
+            case slice():
+                return f"slice({', '.join(map(self.argument, (node.start, node.stop, node.step)))})"
+            case tuple():
+                return tuple_source([self.argument(item) for item in node])
+            case list():
+                return f"[{', '.join(map(self.argument, node))}]"
+            case dict():
+                return "{" + ", ".join(f"{key!r}: {self.argument(item)}" for key, item in node.items()) + "}"
+        return repr(str(self.device)) if node is DEVICE else source(node)
+
+    def operation(self, node: Operation) -> str:
+        target, args, kwargs = node.target, node.args, node.kwargs
+        match node.spelling, target:
+            case Spelling.FUNCTION, "torch.cond":
+                return self.call("call_function", "torch.ops.higher_order.cond", args, kwargs)
+            case Spelling.FUNCTION, "torch._check":
+                # Its message is a function, which no node can hold.
+                return self.call("call_function", target, args[:1])
+            case Spelling.FUNCTION, _:
+                return self.call("call_function", target, args, kwargs)
+            case Spelling.METHOD, _:
+                return self.call("call_method", repr(target), args, kwargs)
+            case Spelling.LAYER, _:
+                return self.call("call_module", repr(self.paths[args[0].id]), args[1:], kwargs)
+            case Spelling.ATTRIBUTE, _:
+                return self.call("call_function", "getattr", (args[0], target))
+            case Spelling.ASSIGNMENT, _:
+                return self.assignment(target, *args)
+            case Spelling.OPERATOR, _ if all(isinstance(operand, int | float) for operand in args):
+                return source(node)
+            case Spelling.OPERATOR, "pow" if isinstance(args[0], int | float) and source(args[0]).startswith("-"):
                 # FX writes `operator.pow(-2, x)` as `-2 ** x`, which is `-(2 ** x)`.
-                return self.add("call_function", "torch.pow", [self.expression(base), self.expression(exponent)])
-            case ast.BinOp(left, operator, right) | ast.Compare(left, [operator], [right]):
-                return self.operator(_OPERATORS[type(operator)], left, right)
-            case ast.UnaryOp(operator, operand):
-                return self.operator(_OPERATORS[type(operator)], operand)
-            case ast.Subscript(owner, index):
-                return self.operator("getitem", owner, index)
-            case ast.Attribute(owner, name):
-                return self.add("call_function", "getattr", [self.expression(owner), repr(name)])
-        raise ValueError(f"can't emit {ast.unparse(node)!r} as FX nodes")
+                return self.call("call_function", "torch.pow", args)
+        return self.operator(target, *args)
+
+    def assignment(self, target: str, place: Ref | Operation, value: Any) -> str:
+        if isinstance(place, Ref):
+            self.nodes[place.id] = self.operator(f"i{target.rstrip('_')}", place, value)
+            return self.nodes[place.id]
+        if target == "setitem":
+            return self.operator("setitem", *place.args, value)
+        updated = self.operator(f"i{target.rstrip('_')}", place, value)
+        return self.add("call_function", "operator.setitem", [*map(self.argument, place.args), updated])
 
     def step(self, step: Step) -> None:
-        code = REFERENCE.sub(r"_\1", step.code).replace("$device", device_argument(self.device))
-        match ast.parse(code).body[0]:
-            case ast.Assign([ast.Subscript(owner, index)], value):
-                self.operator("setitem", owner, index, value)
-            case ast.AugAssign(ast.Subscript(owner, index) as part, operator, value):
-                updated = self.operator("i" + _OPERATORS[type(operator)], part, value)
-                self.add("call_function", "operator.setitem", [self.expression(owner), self.expression(index), updated])
-            case ast.AugAssign(target, operator, value):
-                self.nodes[step.reads[0]] = self.operator("i" + _OPERATORS[type(operator)], target, value)
-            case ast.Expr(value):
-                node = self.expression(value)
-                for position, result in enumerate(step.ids):
-                    lone = len(step.results) == 1
-                    self.nodes[result] = (
-                        node if lone else self.add("call_function", "operator.getitem", [node, str(position)])
-                    )
+        node = self.operation(step.operation)
+        for position, result in enumerate(step.ids):
+            lone = len(step.results) == 1
+            self.nodes[result] = node if lone else self.add("call_function", "operator.getitem", [node, str(position)])
 
 
-def graph_source(program: Program, device: str) -> str:
+def graph_source(program: ProgramData, device: str) -> str:
     """Source of `emit(net)`, which gives the program's GraphModule. It needs `import operator`."""
     emitter = _Emitter(program, device)
     for leaf in program.input_leaves():

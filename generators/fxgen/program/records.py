@@ -1,21 +1,19 @@
-"""A program as frozen data. Its rendered source is the reference for what it does."""
-
-from __future__ import annotations
+"""A program as frozen data. Its source and its FX graph are both rendered from these records."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from fxgen.program.expressions import DEVICE, Operation, Ref, Spelling, is_literal, walk
 from fxgen.program.sizes import Shape, Size
-
-if TYPE_CHECKING:
-    import torch
 
 # In a step's code, `$7` stands for value 7 and `$device` for a constructor's device argument.
 REFERENCE = re.compile(r"\$(\d+)")
 WEIGHT_KINDS = ("parameter", "buffer", "constant")
+CONTAINERS = ("tuple", "list", "dict", "nested")
+UNAPPLIED = Operation(Spelling.FUNCTION, "")  # of a step that is only a hint to a rule
 
 
 class Inputs(NamedTuple):
@@ -48,76 +46,82 @@ class Leaf:
     code: str = ""  # a layer's constructor
 
 
+class Effects(NamedTuple):
+    """What an operator does besides turning its operands' values into a result."""
+
+    draws: bool = False  # it may draw random numbers
+    data_dependent: bool = False  # a size, a Python number or a branch depends on a tensor's values
+    lender: int | None = None  # the position of an argument that only lends its shape or dtype
+
+
 @dataclass(frozen=True)
 class Step:
     """One line of `forward`. `operands` and `choices` are what the operator's rule decided, so it can run again."""
 
-    op: str
-    code: str = ""
+    op: str  # the rule's name
+    operation: Operation = field(default=UNAPPLIED)  # its target, arguments and spelling
     results: tuple[tuple[int, Type], ...] = ()
     operands: tuple[int, ...] = ()
     choices: tuple[tuple[str, str], ...] = ()
     scope: str = ""  # path of the submodule that runs it
     writes: int | None = None  # the value whose storage it writes to
     condition: str = ""  # what a torch._check demands, over the program's symbols
+    effects: Effects = field(default=Effects())
 
-    @cached_property
+    @property
     def reads(self) -> tuple[int, ...]:
-        return tuple(dict.fromkeys(int(found) for found in REFERENCE.findall(self.code)))
+        return self.operation.reads
+
+    @property
+    def code(self) -> str:
+        return self.operation.code
 
     @property
     def ids(self) -> list[int]:
         return [value for value, _ in self.results]
 
+    @property
+    def operations(self) -> list[Operation]:
+        """The step's operation, and those among its arguments, such as `x.shape[0]`."""
+        return [node for node in walk(self.operation) if isinstance(node, Operation)]
+
+    @property
+    def keywords(self) -> list[str]:
+        """The names of the arguments that are passed by keyword."""
+        return [key for operation in self.operations for key, value in operation.kwargs if value is not DEVICE]
+
+    @property
+    def literals(self) -> list[Any]:
+        """The numbers, flags, strings and dtypes among the arguments, in the source's order."""
+        return [node for node in walk(self.operation) if node is not None and is_literal(node)]
+
+    @property
+    def value_reads(self) -> list[int]:
+        """Those of `reads` whose elements it uses, and not only their shape or dtype."""
+        args = [node for position, node in enumerate(self.operation.args) if position != self.effects.lender]
+        nodes = walk((args, self.operation.kwargs), skip=_reads_a_type)
+        return list(dict.fromkeys(node.id for node in nodes if isinstance(node, Ref)))
+
+
+def _reads_a_type(node: Any) -> bool:
+    return isinstance(node, Operation) and node.spelling is Spelling.ATTRIBUTE and node.target in ("shape", "dtype")
+
 
 @dataclass(frozen=True, repr=False)
-class Program:
-    """A generated `nn.Module` with example inputs. Its fields are private; use the methods."""
+class ProgramData:
+    """A program's records. `Program` adds the methods that render and run them."""
 
     leaves: tuple[Leaf, ...] = ()
     steps: tuple[Step, ...] = ()
     outputs: tuple[int, ...] = ()
-    container: str = "tuple"  # "tuple" gives a lone output bare; also "list", "dict", "nested"
+    container: str = "tuple"  # one of CONTAINERS; "tuple" gives a lone output bare
     training: bool = False
     bindings: tuple[tuple[str, Any], ...] = ()  # the symbols' values in the example
     minimums: tuple[tuple[str, int], ...] = ()
     imports: tuple[str, ...] = ()
-    _compiled: dict[Any, Any] = field(default_factory=dict, init=False, compare=False)
-
-    def source(self, device: str = "cpu") -> str:
-        """A torch-only script that defines `Net` and `example()`."""
-        from fxgen.program.rendering import render
-
-        return render(self, device)
-
-    def module(self, device: str = "cpu") -> torch.nn.Module:
-        """A fresh instance of the source's `Net`."""
-        from fxgen.program.running import instantiate
-
-        return instantiate(self, device)
-
-    def graph(self, device: str = "cpu") -> torch.fx.GraphModule:
-        """A fresh torch-level FX graph of the program, emitted without tracing."""
-        from fxgen.program.running import emit
-
-        return emit(self, device)
-
-    def example(self, device: str = "cpu") -> Inputs:
-        """Fresh copies of the example inputs."""
-        from fxgen.program.calls import Call
-
-        return Call(self.bindings).inputs(self, device)
 
     def __len__(self) -> int:
         return len(self.steps)
-
-    def __repr__(self) -> str:
-        from fxgen.program.rendering import classes
-
-        return f"Program('''\n{classes(self, 'cpu')}''')"
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_compiled": {}}
 
     def input_leaves(self) -> Iterator[Leaf]:
         """Input leaves in the order of the signature."""
@@ -126,3 +130,7 @@ class Program:
 
     def types(self) -> dict[int, Type]:
         return {leaf.id: leaf.type for leaf in self.leaves} | {k: v for step in self.steps for k, v in step.results}
+
+    def uses(self) -> Counter[int]:
+        """For each value, how many steps read it, plus how often it is returned."""
+        return Counter([*self.outputs, *(value for step in self.steps for value in step.reads)])

@@ -8,13 +8,14 @@ from itertools import groupby
 
 from fxgen.program import contents
 from fxgen.program.calls import Call
-from fxgen.program.records import REFERENCE, Leaf, Program, Step
+from fxgen.program.expressions import source
+from fxgen.program.records import Leaf, ProgramData, Step
 
 TORCH_IMPORTS = ("import torch", "import torch.nn.functional as F", "from torch import nn")
 _PREFIXES = {"parameter": "w", "buffer": "b", "constant": "c", "layer": "layer"}
 
 
-def names(program: Program) -> dict[int, str]:
+def names(program: ProgramData) -> dict[int, str]:
     """Each value's variable or attribute name."""
     result = {leaf.id: f"x{index}" for index, leaf in enumerate(program.input_leaves())}
     attributes = [leaf for leaf in program.leaves if leaf.kind != "input"]
@@ -34,7 +35,7 @@ def device_argument(device: str) -> str:
     return "" if device == "cpu" else f', device="{device}"'
 
 
-def output_expression(program: Program, name_of: Callable[[int], str]) -> str:
+def output_expression(program: ProgramData, name_of: Callable[[int], str]) -> str:
     items = [name_of(value) for value in program.outputs]
     if program.container == "dict":
         return "{" + ", ".join(f'"out{index}": {item}' for index, item in enumerate(items)) + "}"
@@ -59,7 +60,7 @@ def _initial_value(leaf: Leaf, device: str) -> str:
 class _Renderer:
     """Runs of steps in one scope become a submodule. `Net.__init__` builds the whole tree."""
 
-    def __init__(self, program: Program, device: str) -> None:
+    def __init__(self, program: ProgramData, device: str) -> None:
         self.program, self.device = program, device
         self.names = names(program)
         self.attributes = {leaf.id: leaf for leaf in program.leaves if leaf.kind != "input"}
@@ -91,8 +92,7 @@ class _Renderer:
         return attribute("self", name)
 
     def line(self, step: Step, owner: str) -> str:
-        code = REFERENCE.sub(lambda match: self.name_of(int(match[1]), owner), step.code)
-        code = code.replace("$device", device_argument(self.device))
+        code = source(step.operation, lambda value: self.name_of(value, owner), device_argument(self.device))
         return f"{', '.join(self.names[value] for value in step.ids)} = {code}" if step.results else code
 
     def body(self, steps: Sequence[tuple[int, Step]], owner: str, depth: int) -> list[str]:
@@ -129,18 +129,18 @@ def _method(name: str, parameters: Sequence[str], lines: Sequence[str]) -> str:
     return f"    def {name}({', '.join(['self', *parameters])}):\n" + "".join(f"        {line}\n" for line in lines)
 
 
-def classes(program: Program, device: str) -> str:
+def classes(program: ProgramData, device: str) -> str:
     return _Renderer(program, device).classes()
 
 
-def attribute_paths(program: Program) -> dict[int, str]:
+def attribute_paths(program: ProgramData) -> dict[int, str]:
     """Where each weight and layer first appears in the module tree."""
     renderer = _Renderer(program, "cpu")
     renderer.classes()
     return renderer.paths
 
 
-def call_source(program: Program, call: Call, device: str) -> str:
+def call_source(program: ProgramData, call: Call, device: str) -> str:
     """An expression for the call's (args, kwargs)."""
     args, kwargs = [], []
     for index, leaf in enumerate(program.input_leaves()):
@@ -155,7 +155,7 @@ def call_source(program: Program, call: Call, device: str) -> str:
     return f"({', '.join(args)}{',' if len(args) == 1 else ''}), {{{', '.join(kwargs)}}}"
 
 
-def imports(program: Program) -> str:
+def imports(program: ProgramData) -> str:
     return "\n".join([*TORCH_IMPORTS, *program.imports])
 
 
@@ -164,12 +164,12 @@ def _helper(name: str) -> str:
     return inspect.getsource(getattr(contents, name))
 
 
-def definitions(program: Program, device: str) -> str:
+def definitions(program: ProgramData, device: str) -> str:
     """The source without its imports."""
     helpers = ["tensor"] + ["layer"] * any(leaf.kind == "layer" for leaf in program.leaves)
     example = f"def example():\n    return {call_source(program, Call(program.bindings), device)}\n"
     return "\n\n".join([*map(_helper, helpers), classes(program, device), example])
 
 
-def render(program: Program, device: str) -> str:
+def render(program: ProgramData, device: str) -> str:
     return f"{imports(program)}\n\n\n{definitions(program, device)}"

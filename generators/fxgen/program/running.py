@@ -16,7 +16,7 @@ import torch
 
 from fxgen.program import contents
 from fxgen.program.emission import graph_source
-from fxgen.program.records import Program
+from fxgen.program.records import ProgramData
 from fxgen.program.rendering import classes, imports
 
 _serial = count()
@@ -32,37 +32,36 @@ def base_namespace(import_lines: str) -> dict[str, Any]:
     return namespace
 
 
-def _namespace(program: Program, device: str) -> dict[str, Any]:
-    if device not in program._compiled:
-        source, filename = classes(program, device), f"<program {next(_serial)}>"
-        # Tracebacks and tracers show source lines; only recent programs keep theirs, so memory stays flat.
-        linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
-        _registered.append(filename)
-        if len(_registered) > 256:
-            linecache.cache.pop(_registered.popleft(), None)
-        program._compiled[device] = dict(base_namespace(imports(program)))
-        exec(compile(source, filename, "exec"), program._compiled[device])
-    return program._compiled[device]
+def execute(program: ProgramData, device: str) -> dict[str, Any]:
+    """The globals that the program's source leaves, `Net` among them."""
+    source, filename = classes(program, device), f"<program {next(_serial)}>"
+    # Tracebacks and tracers show source lines; only recent programs keep theirs, so memory stays flat.
+    linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
+    _registered.append(filename)
+    if len(_registered) > 256:
+        linecache.cache.pop(_registered.popleft(), None)
+    namespace = dict(base_namespace(imports(program)))
+    exec(compile(source, filename, "exec"), namespace)
+    return namespace
 
 
-def instantiate(program: Program, device: str) -> torch.nn.Module:
+def instantiate(program: ProgramData, namespace: dict[str, Any]) -> torch.nn.Module:
     if all(leaf.kind != "layer" for leaf in program.leaves):
-        return _namespace(program, device)["Net"]()
+        return namespace["Net"]()
     # Layer constructors draw from the global generator before their weights are overwritten.
     state = torch.get_rng_state()
     try:
-        return _namespace(program, device)["Net"]()
+        return namespace["Net"]()
     finally:
         torch.set_rng_state(state)
 
 
-def emit(program: Program, device: str) -> torch.fx.GraphModule:
-    namespace = _namespace(program, device)
+def emit(program: ProgramData, namespace: dict[str, Any], device: str) -> torch.fx.GraphModule:
     if "emit" not in namespace:
         exec(graph_source(program, device), namespace)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return namespace["emit"](instantiate(program, device))
+        return namespace["emit"](instantiate(program, namespace))
 
 
 @contextmanager

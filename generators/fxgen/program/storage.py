@@ -1,56 +1,114 @@
-"""Programs as JSON data. A stored program carries its own code, so it outlives changes to the operator table."""
+"""Storing a program, and checking that one that comes back is whole. Loading runs none of its code."""
 
-from dataclasses import fields
+import builtins
+import re
+from collections.abc import Iterator
 from typing import Any
 
-from fxgen.program import sizes
-from fxgen.program.records import Leaf, Program, Step, Type
+from fxgen.program import dtypes as dt
+from fxgen.program.calls import CONTROL_SHAPES
+from fxgen.program.contents import FILLS, LAYOUTS
+from fxgen.program.emission import graph_source
+from fxgen.program.encoding import decode, encode
+from fxgen.program.expressions import Name, Operation, Spelling, walk
+from fxgen.program.program import Program
+from fxgen.program.records import CONTAINERS, WEIGHT_KINDS, Leaf, Step
+from fxgen.program.rendering import imports
+from fxgen.program.sizes import concrete, symbols_in, symbols_named_in
 
-FORMAT_VERSION = 1
-
-
-def _dump_type(kind: Type) -> dict[str, Any]:
-    if kind.shape is None:
-        return {"dtype": kind.dtype, "expr": sizes.dump(kind.expr)}
-    return {"dtype": kind.dtype, "shape": [sizes.dump(size) for size in kind.shape]}
-
-
-def _load_type(data: dict[str, Any]) -> Type:
-    if "expr" in data:
-        return Type(None, data["dtype"], sizes.parse(data["expr"]))
-    return Type(tuple(map(sizes.parse, data["shape"])), data["dtype"])
+dump = encode
 
 
-def _fields(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in fields(record) if field.init}
+def _are(kind: Any, *values: Any) -> bool:
+    return all(isinstance(value, kind) for value in values)
 
 
-def _frozen(data: Any) -> Any:
-    return tuple(map(_frozen, data)) if isinstance(data, list | tuple) else data
+def _leaf_damage(leaf: Leaf, bindings: dict[str, Any]) -> Iterator[str]:
+    shape, control = leaf.type.shape, leaf.fill == "control"
+    valid = {
+        "id": _are(int, leaf.id),
+        "kind": leaf.kind in ("input", "layer", *WEIGHT_KINDS),
+        "seed": _are(int, leaf.seed) and abs(leaf.seed) < 2**62,
+        "fill": leaf.fill > 0 if isinstance(leaf.fill, int) else leaf.fill in (*FILLS, "control"),
+        "layout": leaf.layout in LAYOUTS,
+        "name": _are(str, leaf.name),
+        "keyword": _are(bool, leaf.keyword),
+        "code": _are(str, leaf.code) and bool(leaf.code) == (leaf.kind == "layer"),
+    }
+    yield from (f"value {leaf.id} can't have the {key} {getattr(leaf, key)!r}" for key in valid if not valid[key])
+    if leaf.type.dtype not in (CONTROL_SHAPES if control else dt.ALL):
+        yield f"value {leaf.id} can't have the dtype {leaf.type.dtype!r}"
+    if shape is None or not all(type(size) is int and size >= 0 for size in concrete(shape, bindings)):
+        symbols = [name for size in shape or () for name in symbols_in(size) if name not in bindings]
+        yield f"value {leaf.id} can't have the shape {shape}" + "".join(f"; {name} has no value" for name in symbols)
+    if control and f"u{leaf.id}" not in bindings:
+        yield f"u{leaf.id} has no value"
 
 
-def _record(kind: Any, data: dict[str, Any], **converted: Any) -> Any:
-    return kind(**{name: _frozen(value) for name, value in data.items() if name != "format_version"} | converted)
+def _global_names(step: Step) -> Iterator[str]:
+    for node in walk(step.operation):
+        if isinstance(node, Name):
+            yield node.text.partition(".")[0]
+        elif isinstance(node, Operation) and node.spelling is Spelling.FUNCTION:
+            yield node.target.partition(".")[0]
 
 
-def dump(program: Program) -> dict[str, Any]:
-    leaves = [_fields(leaf) | {"type": _dump_type(leaf.type)} for leaf in program.leaves]
-    steps = [_fields(step) | {"results": [[k, _dump_type(v)] for k, v in step.results]} for step in program.steps]
-    return {"format_version": FORMAT_VERSION} | _fields(program) | {"leaves": leaves, "steps": steps}
+def _step_damage(step: Step, defined: set[int], names: set[str], bindings: dict[str, Any]) -> Iterator[str]:
+    valid = {
+        "op": _are(str, step.op),
+        "operands": _are(tuple, step.operands) and _are(int, *step.operands),
+        "choices": _are(tuple, step.choices) and all(len(pair) == 2 and _are(str, *pair) for pair in step.choices),
+        "scope": _are(str, step.scope),
+        "writes": step.writes is None or step.writes in defined,
+        "condition": _are(str, step.condition) and set(symbols_named_in(step.condition)) <= set(bindings),
+        "effects": _are(bool, *step.effects[:2]) and _are(int | None, step.effects.lender),
+    }
+    yield from (f"{step.code!r} can't have the {key} {getattr(step, key)!r}" for key in valid if not valid[key])
+    yield from (f"{step.code!r} reads ${value}, which nothing defines" for value in set(step.reads) - defined)
+    yield from (f"{step.code!r} uses the unknown name {name}" for name in set(_global_names(step)) - names)
+    for value, kind in step.results:
+        if not _are(int, value) or value in defined or not _are(str, kind.dtype):
+            yield f"{step.code!r} can't have the result {value!r} of dtype {kind.dtype!r}"
+
+
+def _damage(program: Program) -> Iterator[str]:
+    bindings, defined = dict(program.bindings), {leaf.id for leaf in program.leaves}
+    valid = {
+        "container": program.container in CONTAINERS,
+        "training": _are(bool, program.training),
+        "bindings": _are(str, *bindings) and _are(int | float, *bindings.values()),
+        "minimums": _are(tuple, program.minimums) and _are(int, *dict(program.minimums).values()),
+        "imports": _are(tuple, program.imports) and _are(str, *program.imports),
+    }
+    yield from (f"it can't have the {key} {getattr(program, key)!r}" for key in valid if not valid[key])
+    for leaf in program.leaves:
+        yield from _leaf_damage(leaf, bindings)
+    names = {*re.findall(r"\w+", imports(program)), *vars(builtins)}
+    for step in program.steps:
+        yield from _step_damage(step, defined, names, bindings)
+        defined.update(step.ids)
+    if not program.outputs or not defined.issuperset(program.outputs):
+        yield f"it can't have the outputs {program.outputs!r}"
+
+
+def _compile(program: Program) -> None:
+    compile(program.source(), "its source", "exec")
+    compile(graph_source(program, "cpu"), "its graph", "exec")
+    for condition in filter(None, (step.condition for step in program.steps)):
+        compile(condition, "a condition", "eval")
 
 
 def load(data: dict[str, Any]) -> Program:
     """Raises ValueError for a damaged program, or one from a newer release."""
     try:
-        if data["format_version"] > FORMAT_VERSION:
-            raise ValueError(f"it has format version {data['format_version']}; upgrade fxlab to read it")
-        leaves = tuple(_record(Leaf, leaf, type=_load_type(leaf["type"])) for leaf in data["leaves"])
-        steps = tuple(
-            _record(Step, step, results=tuple((k, _load_type(v)) for k, v in step["results"])) for step in data["steps"]
-        )
-        program = _record(Program, data, leaves=leaves, steps=steps)
-        program.source()
-    except (KeyError, TypeError, AttributeError, IndexError, ValueError) as error:
+        program = Program(**decode(data))
+        if damage := next(_damage(program), None):
+            raise ValueError(f"it is damaged: {damage}")
+        _compile(program)
+    except SyntaxError as error:
+        line = (error.text or "").strip()
+        raise ValueError(f"can't read the stored program: {line!r} doesn't compile ({error.msg})") from error
+    except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError, ValueError) as error:
         cause = error if isinstance(error, ValueError) else f"it is damaged ({error!r})"
         raise ValueError(f"can't read the stored program: {cause}") from error
     return program
