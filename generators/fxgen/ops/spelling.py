@@ -107,7 +107,7 @@ def call(b: Builder, name: str, *args: Any, forms: str = "torch method", **optio
     `options` follow the signature's order, so leading ones can go by position.
     """
     named = {key: value for key, value in options.items() if value is not OMIT} if options else options
-    if named and b.choose("by_position", [False, True]):
+    if len(named) > 0 and b.choose("by_position", [False, True]):
         for key, value in options.items():
             if value is OMIT or key in _KEYWORD_ONLY:
                 break

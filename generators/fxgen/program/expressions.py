@@ -236,9 +236,9 @@ class _Writer(NamedTuple):
                 parts.append(f"{key}={self.argument(node)}")
         return f"({', '.join(parts)}{device})"
 
-    def index(self, node: Any) -> str:
+    def subscript(self, node: Any) -> str:
         if type(node) is tuple and len(node) > 1:
-            return ", ".join(self.index(item) if type(item) is slice else self.argument(item) for item in node)
+            return ", ".join(self.subscript(item) if type(item) is slice else self.argument(item) for item in node)
         if type(node) is not slice:
             return self.argument(node)
         bounds = ["" if bound is None else self.argument(bound) for bound in (node.start, node.stop, node.step)]
@@ -266,7 +266,7 @@ class _Writer(NamedTuple):
         if spelling is Spelling.LAYER:
             return owner + self.arguments(args[1:], node.kwargs)
         if spelling is Spelling.SUBSCRIPT:
-            return f"{owner}[{self.index(args[1])}]"
+            return f"{owner}[{self.subscript(args[1])}]"
         if spelling is Spelling.ATTRIBUTE:
             return f"{owner}.{node.target}"
         sign = "" if node.target == "setitem" else OPERATORS[node.target].sign
