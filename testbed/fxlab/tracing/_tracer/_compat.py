@@ -1,5 +1,6 @@
 """The private torch interfaces that the tracer needs."""
 
+import operator
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -7,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._subclasses.fake_tensor import is_fake
 
 is_transformed = torch._C._functorch.is_functorch_wrapped_tensor
 shares_memory = torch._C._is_alias_of  # type: ignore[attr-defined]
@@ -29,18 +31,54 @@ def append_node(graph: fx.Graph, op: str, target: Any, args: tuple, kwargs: dict
     return node
 
 
-class _BlankGraph(fx.Graph):
+class BlankGraph(fx.Graph):
     _code: Any = None
 
     def python_code(self, *args: Any, **kwargs: Any) -> Any:
-        if _BlankGraph._code is None:
-            _BlankGraph._code = super().python_code(*args, **kwargs)
-        return _BlankGraph._code
+        if BlankGraph._code is None:
+            BlankGraph._code = super().python_code(*args, **kwargs)
+        return BlankGraph._code
 
 
-def blank_module() -> fx.GraphModule:
-    """A GraphModule to fill in. Writing the code of its empty graph anew would be a fifth of a small trace."""
-    return fx.GraphModule({}, _BlankGraph())
+class KeywordCodeGen(fx.CodeGen):
+    """Puts keywords in their places when `torch.export` runs the graph.
+
+    Export passes an interpreter `*args, *kwargs.values()`, so a skipped parameter or another order of keywords would
+    give a placeholder the wrong value. The names are left only in the frame that made the call.
+    """
+
+    def process_inputs(self, *args: Any) -> Any:
+        graph = sys._getframe(1).f_locals.get("self")
+        keywords = _keywords_behind(args) if torch.compiler.is_exporting() and isinstance(graph, fx.Graph) else {}
+        if not keywords:
+            return args
+        values = list(args[: -len(keywords)])
+        for node in graph.find_nodes(op="placeholder")[len(values) :]:  # type: ignore[union-attr]
+            if node.target not in keywords and not node.args:
+                raise TypeError(f"forward() is missing the argument {node.target!r}")
+            values.append(keywords.pop(node.target) if node.target in keywords else node.args[0])
+        if keywords:
+            raise TypeError(f"forward() got the unexpected keywords {list(keywords)}")
+        return tuple(values)
+
+
+def _keywords_behind(args: tuple) -> dict[str, Any]:
+    """The `kwargs` of the frame that called `Interpreter.run`, if their values are what `args` ends with."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_name in ("process_inputs", "run"):
+        frame = frame.f_back
+    keywords = frame.f_locals.get("kwargs")
+    if not isinstance(keywords, dict) or not 0 < len(keywords) <= len(args):
+        return {}
+    return dict(keywords) if all(map(operator.is_, args[-len(keywords) :], keywords.values())) else {}
+
+
+def has_no_data(tensor: torch.Tensor) -> bool:
+    """Whether the tensor is fake or on the meta device, or `make_fx` is recording what is done to it."""
+    if tensor.is_meta or (type(tensor) is not torch.Tensor and is_fake(tensor)):
+        return True
+    modes = torch._C._TorchDispatchModeKey
+    return bool(torch._C._get_dispatch_mode(modes.PROXY) or torch._C._get_dispatch_mode(modes.FAKE))
 
 
 def inside_apply() -> bool:

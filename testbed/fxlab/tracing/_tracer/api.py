@@ -15,6 +15,7 @@ from fxlab.tracing._tracer import _compat, hooks, runtime
 from fxlab.tracing._tracer.calls import Calls
 from fxlab.tracing._tracer.errors import TraceError, TraceWarning
 from fxlab.tracing._tracer.inputs import Inputs
+from fxlab.tracing._tracer.native import NativeCalls
 from fxlab.tracing._tracer.outplace import make_outplace
 from fxlab.tracing._tracer.recorder import Recorder, Unrecorded, current
 from fxlab.tracing._tracer.source import Locator
@@ -25,6 +26,10 @@ Value = TypeVar("Value")
 _ABANDONED = (
     "A tensor read here is a constant in the graph, but the program made it out of the tracer's sight or replaced it. "
     "Keep state in a module's attribute, or update it in place"
+)
+_HIDDEN_WRITE = (
+    "A tensor from this line was written to by code that calls no torch operator, so the graph can't repeat the write. "
+    "Wrap that code in torch.library.custom_op or an autograd.Function"
 )
 
 
@@ -71,6 +76,7 @@ def trace(
         _report(recorder, strict=strict)
         graph = recorder.top.graph
         recorder.drop_unused(graph)
+        recorder.mark_replaced()
         if recorder.views is not None:
             make_outplace(graph, recorder.views)
         return recorder.attributes.build(graph)
@@ -78,7 +84,7 @@ def trace(
 
 def _run(recorder: Recorder, program: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> None:
     inputs = Inputs(recorder, program.forward if isinstance(program, nn.Module) else program, args, kwargs)
-    calls = Calls(recorder)
+    calls = Calls(recorder, NativeCalls(recorder))
     random_states = _random_states()
     with recorder.cleanup, calls, _compat.dispatch_mode(calls.native):
         recorder.cleanup.enter_context(_compat.without_compiler())
@@ -90,6 +96,8 @@ def _run(recorder: Recorder, program: Callable[..., Any], args: tuple, kwargs: d
     if result is None or (type(result) in (tuple, list, dict) and not result):
         name = getattr(program, "__qualname__", type(program).__name__)
         raise TraceError(f"{name} returned {result!r}, so the graph would have no output. Return what it computes")
+    recorder.exposed.review_all()
+    recorder.refusals += [(line, _HIDDEN_WRITE) for line in recorder.exposed.written]
     _review_python_state(recorder, random_states)
     inputs.write_back()
     recorder.emit("output", "output", (recorder.argument(result),))
@@ -119,6 +127,8 @@ def _random_states() -> list[Any]:
 
 def _report(recorder: Recorder, *, strict: bool) -> None:
     """Speaks only after the run, where the program's own `except` and warning filters can't swallow it."""
+    for line, message in recorder.refusals:
+        raise TraceError(f"{message}.\n{line.stack_trace.rstrip()}")
     texts = {(line, f"{message}.\n{line.stack_trace.rstrip()}"): None for line, message in recorder.warnings}
     if strict and texts:
         raise TraceError("strict=True allows nothing to be frozen.\n" + "\n".join(text for _, text in texts))

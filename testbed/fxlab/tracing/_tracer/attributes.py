@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import fx, nn
 
-from fxlab.tracing._tracer import _compat
+from fxlab.tracing._tracer import saving
 
 _MODULE_NAMES = frozenset(dir(nn.Module()))
-_ROOT_NAMES = _MODULE_NAMES | {*dir(fx.GraphModule), *vars(_compat.blank_module()), "_wrapped_call"}
+_ROOT_NAMES = _MODULE_NAMES | {*dir(saving.TracedModule), *vars(saving.blank_module()), "_wrapped_call"}
 
 
 def join(path: str, name: str) -> str:
@@ -122,7 +122,7 @@ class Attributes:
 
     def build(self, graph: fx.Graph) -> fx.GraphModule:
         """A GraphModule that shares the original's tensors and has the same `state_dict` keys."""
-        traced = _compat.blank_module()
+        traced = saving.blank_module()
         copies: dict[int, nn.Module] = {id(self.root): traced}
         self._fill(traced, self.root, copies)
         used = {node.target.partition(".")[0] for node in graph.nodes if node.op in ("get_attr", "call_module")}
@@ -135,7 +135,7 @@ class Attributes:
                 traced.register_buffer(name, value, persistent=False)
             else:
                 setattr(traced, name, value)
-        traced.graph = graph
+        traced.adopt_graph(graph)
         return traced
 
     def _hollow(self, module: nn.Module, copies: dict[int, nn.Module]) -> nn.Module:

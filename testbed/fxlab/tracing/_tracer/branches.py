@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import fx, nn
+from torch import fx
 from torch.utils import _pytree as pytree
 
-from fxlab.tracing._tracer import runtime
+from fxlab.tracing._tracer import runtime, saving
 from fxlab.tracing._tracer.recorder import Recorder, Region, alias
 from fxlab.tracing._tracer.stand_ins import STAND_INS, plain, tensors
 
@@ -36,12 +36,11 @@ def record_cond(
                 other_region, _ = _record_branch(recorder, other, copies)
             except Exception as error:
                 recorder.warnings = dict.fromkeys(list(recorder.warnings)[:known])
-                recorder.guard(
-                    recorder.call(runtime.truth, predicate),
-                    outcome,
-                    f"a torch.cond predicate, as the other branch fails on the example ({type(error).__name__})",
-                    warn=True,
-                )
+                what = f"a torch.cond predicate, as the other branch fails on the example ({type(error).__name__})"
+                if isinstance(pred, torch.Tensor):
+                    recorder.guard(predicate, outcome, what, warn=True, check=runtime.guard_item)
+                else:
+                    recorder.guard(recorder.call(runtime.truth, predicate), outcome, what, warn=True)
                 other_region = taken_region
         regions = (taken_region, other_region) if outcome else (other_region, taken_region)
         captured = list({**regions[0].captured, **regions[1].captured})
@@ -79,4 +78,6 @@ def _finish(region: Region, captured: list[fx.Node]) -> fx.GraphModule:
         placeholder, first = region.capture(node), next(iter(region.graph.nodes))
         if placeholder is not first:
             first.prepend(placeholder)
-    return fx.GraphModule(nn.Module(), region.graph)
+    branch = saving.blank_module()
+    branch.adopt_graph(region.graph)
+    return branch

@@ -14,7 +14,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from fxlab.tracing._tracer import _compat, runtime
 from fxlab.tracing._tracer.recorder import LITERALS, Recorder
-from fxlab.tracing._tracer.stand_ins import from_native, leaves, plain, tensors
+from fxlab.tracing._tracer.stand_ins import leaves, plain, tensors
+from fxlab.tracing._tracer.targets import callable_in_graph, is_printable
 
 
 class Kind(enum.Enum):
@@ -47,7 +48,7 @@ _NAMES = {
     "is_floating_point is_complex is_signed is_cpu is_cuda is_meta is_mps is_xpu is_xla is_mtia is_mkldnn is_nested "
     "is_quantized is_sparse is_sparse_csr",
     Kind.FLAG: "requires_grad is_leaf retains_grad is_contiguous is_conj is_neg is_inference is_pinned is_shared",
-    Kind.BRANCH: "__bool__ __contains__",
+    Kind.BRANCH: "__bool__ __contains__ is_nonzero",
     Kind.CONVERSION: "__int__ __float__ __complex__ __index__ __len__",
     Kind.LIST: "tolist",
     Kind.EXPORT: "numpy __array__ __dlpack__ __reduce_ex__ storage untyped_storage",
@@ -55,6 +56,8 @@ _NAMES = {
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 _FUNCTIONS: dict[str, Callable[..., Any]] = {"__getitem__": operator.getitem, "__setitem__": operator.setitem}
+# Python methods of Tensor that bear the name of the one they wrap.
+_OPERATOR_METHODS = {getattr(torch.Tensor, name): name for name in ("__pow__", "__ipow__")}
 
 
 class Callee(NamedTuple):
@@ -63,25 +66,6 @@ class Callee(NamedTuple):
     name: str
     kind: Kind
     attribute: str | None = None  # the name that follows the tensor in a call to getattr or setattr
-
-
-def callable_in_graph(function: Callable[..., Any], name: str) -> Callable[..., Any]:
-    """FX refers to torch's functions by their printed name. This wraps one that the name doesn't lead back to."""
-
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return function(*args, **kwargs)
-
-    wrapper.__name__ = wrapper.__qualname__ = name
-    wrapper.__wrapped__ = function  # type: ignore[attr-defined]
-    return wrapper
-
-
-def _is_printable(function: Callable[..., Any]) -> bool:
-    try:
-        package, _, path = _compat.qualified_name(function).partition(".")
-        return package != "torch" or operator.attrgetter(path)(torch) is function
-    except (AttributeError, RuntimeError):
-        return False
 
 
 @functools.lru_cache(maxsize=4096)
@@ -99,10 +83,12 @@ def _callee(function: Any) -> Callee:
         return Callee("call_function", _FUNCTIONS[name], name.strip("_"), kind)
     if function is getattr(torch.Tensor, name, None):
         return Callee("call_method", name, name, kind)
+    if function in _OPERATOR_METHODS:
+        return Callee("call_method", _OPERATOR_METHODS[function], name, kind)
     if function is getattr(torch._C.TensorBase, name, None) and name in ("pow", "pow_", "unflatten"):
         return Callee("call_method", name, name, kind)
     return Callee(
-        "call_function", function if _is_printable(function) else callable_in_graph(function, name), name, kind
+        "call_function", function if is_printable(function) else callable_in_graph(function, name), name, kind
     )
 
 
@@ -118,6 +104,8 @@ def record(recorder: Recorder, function: Any, args: tuple, kwargs: dict[str, Any
         node = recorder.call(copy.deepcopy, recorder.node_of(args[0]))
         return recorder.wrap(function(*args), node)
 
+    if recorder.exposed.watched and callee.kind not in (Kind.SIZE, Kind.RANK, Kind.TYPE, Kind.FLAG):
+        recorder.exposed.review((args, kwargs))
     recorder.saw_stand_in = False
     argument = recorder.argument
     node_args = tuple([argument(value) for value in args])
@@ -163,12 +151,14 @@ def _hand_back(recorder: Recorder, callee: Callee, node: fx.Node, args: tuple, k
     elif (is_weight and (kind is Kind.SIZE or name == "__len__")) or (name == "type" and isinstance(result, str)):
         kind = Kind.TYPE
 
-    if kind in (Kind.RANK, Kind.TYPE, Kind.FLAG, Kind.CONVERSION):
+    if kind in (Kind.RANK, Kind.TYPE, Kind.FLAG):
         recorder.removable.add(node)
-        if kind is Kind.CONVERSION or recorder.is_new_guard(name, repr((node.args, node.kwargs))):
-            what = f"{name.strip('_')}() of a tensor" if kind is Kind.CONVERSION else f"a tensor's {name}"
+        if recorder.is_new_guard(name, repr((node.args, node.kwargs))):
             expected = tuple(result) if type(result) is torch.Size else result
-            recorder.guard(node, expected, what, warn=kind in (Kind.FLAG, Kind.CONVERSION))
+            recorder.guard(node, expected, f"a tensor's {name}", warn=kind is Kind.FLAG)
+        return result
+    if kind is Kind.CONVERSION:
+        recorder.guard(node, result, f"{name.strip('_')}() of a tensor", warn=True)
         return result
     if kind is Kind.BRANCH:
         recorder.guard_branch(node, result)
@@ -176,7 +166,12 @@ def _hand_back(recorder: Recorder, callee: Callee, node: fx.Node, args: tuple, k
     if kind is Kind.EXPORT:
         recorder.removable.add(node)
         recorder.guard(recorder.node_of(args[0]), args[0], f"the tensor read by {name.strip('_')}()", warn=True)
+        recorder.exposed.watch(args[0], recorder.locator.line())
         return result
+    if name == "data_ptr":
+        recorder.exposed.watch(args[0], recorder.locator.line())
+    if name == "grad_fn" and recorder.locator.names_any("register_hook", "register_prehook"):
+        return _grad_fn_to_hook(recorder, node, result)
     if callee.target is getattr and not isinstance(result, (int, float, tuple)):
         if name in ("grad", "grad_fn", "_base"):
             recorder.guard(
@@ -203,6 +198,14 @@ def _hand_back(recorder: Recorder, callee: Callee, node: fx.Node, args: tuple, k
     return recorder.wrap(result, node, in_place=bool(in_place))
 
 
+def _grad_fn_to_hook(recorder: Recorder, node: fx.Node, grad_fn: Any) -> Any:
+    """No mode sees a hook being put on an autograd node. A module's own are recorded by `backward_hooks`."""
+    recorder.removable.add(node)
+    if not recorder.locator.names_any("_get_backward_hooks"):
+        recorder.refuse("A hook on a grad_fn can't be recorded. Put it on the tensor or on the module")
+    return grad_fn
+
+
 def _has_fixed_parts(node: fx.Node) -> bool:
     """Whether the call lists its sections, or is a `tensor_split` into a given number of them."""
     sections = [*node.args[1:2], *(value for key, value in node.kwargs.items() if key != "dim")]
@@ -210,47 +213,11 @@ def _has_fixed_parts(node: fx.Node) -> bool:
     return any(isinstance(value, (list, tuple)) or (counted and isinstance(value, int)) for value in sections)
 
 
-class _NativeCalls(TorchDispatchMode):
-    """Catches the operators that TorchScript, C++ extensions and legacy constructors run behind Python's back."""
-
-    def __init__(self, recorder: Recorder) -> None:
-        super().__init__()
-        self.recorder = recorder
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # the default imports dynamo, which takes a second
-
-    def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        recorder, args, kwargs = self.recorder, tuple(map(from_native, args)), kwargs or {}
-        if not recorder.recording:
-            return function(*plain(args), **kwargs)
-        with recorder.suspended():
-            if function is torch.ops.aten.lift_fresh.default:
-                recorder.bind(args[0], recorder.fresh_constant(args[0]))
-                return args[0]
-            if function not in (torch.ops.aten.detach.default, torch.ops.aten.alias.default):
-                # Native code reads sizes without a trace, and passes on plain numbers.
-                for tensor in tensors((args, kwargs)):
-                    node = recorder.node_of(tensor)
-                    if recorder.is_new_guard(node, "size"):
-                        size = recorder.emit("call_method", "size", (node,))
-                        recorder.guard(
-                            size, tuple(tensor.shape), "the size of a tensor that native code read", warn=True
-                        )
-            result = record(recorder, function, args, kwargs)
-            recorder.pin(
-                [leaf for leaf in leaves(result) if not isinstance(leaf, torch.Tensor)],
-                "a number that native code read",
-            )
-            return plain(result)
-
-
 class Calls(TorchFunctionMode):
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, native: TorchDispatchMode) -> None:
         super().__init__()
         self.recorder = recorder
-        self.native = _NativeCalls(recorder)
+        self.native = native
         self._depth = _compat.dispatch_depth() + 1
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

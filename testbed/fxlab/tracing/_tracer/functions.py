@@ -11,9 +11,10 @@ from typing import Any
 import torch
 
 from fxlab.tracing._tracer import _compat
-from fxlab.tracing._tracer.calls import Callee, Kind, callable_in_graph, record
+from fxlab.tracing._tracer.calls import Callee, Kind, record
 from fxlab.tracing._tracer.recorder import Recorder, current
 from fxlab.tracing._tracer.stand_ins import leaves, plain, tensors
+from fxlab.tracing._tracer.targets import callable_in_graph
 
 
 def function_attribute(function: type, name: str) -> Any:

@@ -11,14 +11,16 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.utils.hooks import BackwardHook, RemovableHandle
 
-from fxlab.tracing._tracer import _compat, runtime
+from fxlab.tracing._tracer import _compat, backward_hooks, runtime
 from fxlab.tracing._tracer.attributes import join
 from fxlab.tracing._tracer.branches import record_cond
 from fxlab.tracing._tracer.calls import Callee, Kind, record
 from fxlab.tracing._tracer.errors import TraceError
 from fxlab.tracing._tracer.functions import function_attribute
 from fxlab.tracing._tracer.recorder import LITERALS, Recorder, current
+from fxlab.tracing._tracer.scripts import call_script
 from fxlab.tracing._tracer.stand_ins import STAND_INS, leaves, plain
 
 Original = Callable[..., Any]
@@ -41,7 +43,10 @@ def _call_module(recorder: Recorder, original: Original, module: nn.Module, /, *
             with recorder.suspended(), _compat.without_function_modes():
                 callee = Callee("call_module", recorder.attributes.keep_whole(module), "encoder", Kind.OPERATOR)
                 return record(recorder, functools.partial(original, module), args, kwargs, callee)
-        return original(module, *args, **kwargs)
+        result = original(module, *args, **kwargs)
+        if (module._backward_hooks or nn.modules.module._global_backward_hooks) and module._get_backward_hooks()[1]:
+            backward_hooks.hook_last_operator(recorder, module, result)
+        return result
     finally:
         recorder.scope, recorder.module_stack, recorder.running_modules = before
 
@@ -79,7 +84,7 @@ def _set_attribute(
                 f"{name!r} became a tensor in this run; the graph repeats this run, and a later one may differ"
             )
         else:
-            recorder.node_of(old)  # later reads of the old tensor must not see the new one
+            recorder.replaced.add(recorder.node_of(old))  # later reads of the old tensor must not see the new one
             if attributes.names_of(old) > 1:
                 recorder.warn(
                     f"{name!r} shared its tensor with another attribute; the graph reads both from one of them"
@@ -129,7 +134,6 @@ def _enter_mode(name: str, fields: tuple[str, ...]) -> Handler:
             region = recorder.region
             if region.modes is None:
                 region.modes = recorder.call(runtime.open_modes)
-                region.graph.on_generate_code(lambda _: runtime.unwind_modes_on_error)
             recorder.open_modes.setdefault(id(mode), []).append(
                 recorder.call(runtime.enter_mode, region.modes, name, *values)
             )
@@ -162,6 +166,10 @@ _HANDLERS: list[tuple[Any, Handler]] = [
     (nn.Module._call_impl, _call_module),
     (nn.Module.__setattr__, _set_attribute),
     (nn.Module.register_buffer, _set_attribute),
+    (nn.Module._maybe_warn_non_full_backward_hook, _unrecorded),
+    (BackwardHook.setup_input_hook, backward_hooks.hook_inputs),
+    (BackwardHook.setup_output_hook, backward_hooks.hook_outputs),
+    (RemovableHandle.remove, backward_hooks.remove_hook),
     (torch._check_with, _check),
     (torch.compile, _compile),
     (torch.cond, lambda recorder, original, *args, **kwargs: record_cond(recorder, *args, **kwargs)),
@@ -211,7 +219,11 @@ def _redirection(function: Any, handler: Handler) -> list[tuple[Any, str, Any]]:
     ]
 
 
-_REPLACEMENTS = [replacement for entry in _HANDLERS for replacement in _redirection(*entry)]
+_SCRIPT_TYPES = [getattr(torch._C, name) for name in ("ScriptFunction", "ScriptMethod") if hasattr(torch._C, name)]
+_REPLACEMENTS = [
+    *(replacement for entry in _HANDLERS for replacement in _redirection(*entry)),
+    *((kind, "__call__", _routed(kind.__call__, call_script)) for kind in _SCRIPT_TYPES),
+]
 _OVERRIDES = [
     (type(torch.autograd.Function), "__getattribute__", function_attribute),
     # These two make a tensor with every mode switched off; `nn.Parameter(x)` calls one.
@@ -225,9 +237,9 @@ def _install(undo: ExitStack) -> None:
     thresholds = gc.get_threshold()
     undo.callback(gc.set_threshold, *thresholds)
     gc.set_threshold(*thresholds[:2], 1_000_000)
-    for function, name, value in _REPLACEMENTS:
-        undo.callback(setattr, function, name, getattr(function, name))
-        setattr(function, name, value)
+    for owner, name, value in _REPLACEMENTS:
+        undo.callback(setattr, owner, name, vars(owner)[name] if isinstance(owner, type) else getattr(owner, name))
+        setattr(owner, name, value)
     for owner, name, value in _OVERRIDES:
         setattr(owner, name, staticmethod(value) if name == "_make_subclass" else value)
         undo.callback(delattr, owner, name)  # uncovers the base class's own

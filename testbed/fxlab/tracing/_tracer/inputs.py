@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from fxlab._signatures import signature_of
 from fxlab.tracing._tracer import runtime
 from fxlab.tracing._tracer.recorder import LITERALS, Recorder, alias
 
@@ -32,7 +33,7 @@ class _Slot:
 
 def _slots(function: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> list[_Slot]:
     try:
-        signature = inspect.signature(function)
+        signature = signature_of(function)
     except (TypeError, ValueError):  # torch's builtins have none
         signature = _ANY_CALL
     try:

@@ -13,7 +13,7 @@ _UNDECLARED_VIEWS = frozenset(
     {"type_as", "sum_to_size", "einsum", "broadcast_tensors", "meshgrid", "to_dense", "dequantize", "data", "pad"}
     | {"atleast_1d", "atleast_2d", "atleast_3d", "cartesian_prod", "conj_physical", "unsafe_split", "unsafe_chunk"}
 )
-_READERS = (runtime.guard, runtime.describe, runtime.truth, runtime.outplace)
+_READERS = (runtime.guard, runtime.guard_item, runtime.describe, runtime.truth, runtime.outplace)
 _METADATA = ("shape", "dtype", "device", "ndim")
 
 

@@ -15,12 +15,17 @@ from torch import fx, nn
 from fxlab.tracing._tracer import _compat, objects, runtime
 from fxlab.tracing._tracer.attributes import Attributes
 from fxlab.tracing._tracer.errors import TraceError
+from fxlab.tracing._tracer.exposed import Exposed
 from fxlab.tracing._tracer.source import Line, Locator
 from fxlab.tracing._tracer.stand_ins import NUMBER_TYPES, STAND_INS, Items, Number, Parts, leaves, plain
 
 LITERALS = frozenset(
     {int, bool, str, bytes, type(None), type(...), torch.dtype, torch.layout, torch.memory_format, torch.qscheme}
 )
+
+_CONVERSIONS = ("__bool__", "__int__", "__float__", "__complex__", "__index__", "is_nonzero")
+_PREDICATES = {"equal": runtime.equal, "allclose": runtime.allclose, "__contains__": runtime.contains}
+_FUNCTION_NAMES: dict[Any, str] = {getattr(torch, name): name for name in ("equal", "allclose", "is_nonzero")}
 
 
 class _Current(threading.local):
@@ -97,6 +102,9 @@ class Recorder:
         self.holders: list[tuple[nn.Module, str]] = []  # attributes that the program gave a stand-in
         self.outside_tensors: dict[Any, Line] = {}  # globals and the like: their targets, and where each was first read
         self.python_state: dict[tuple[int, str], tuple[nn.Module, Any]] = {}  # changed attributes' first values
+        self.replaced: set[fx.Node] = set()  # the tensors that attributes held before the program assigned to them
+        self.refusals: list[tuple[Line, str]] = []
+        self.exposed = Exposed()
         self.cleanup = ExitStack()
         self.saw_stand_in = False
         self._sources: dict[int, tuple[Callable[[], Any], Source]] = {}
@@ -165,6 +173,16 @@ class Recorder:
         for node in reversed(graph.nodes):
             if not node.users and node in self.removable:
                 graph.erase_node(node)
+
+    def mark_replaced(self) -> None:
+        for old in self.replaced:
+            if old.op == "get_attr" and old.users:
+                users = list(old.users)
+                with old.graph.inserting_after(old):
+                    kept = old.graph.call_function(runtime.replaced, (old,))
+                kept.meta.update(old.meta)
+                for user in users:
+                    user.replace_input_with(old, kept)
 
     # From results to nodes
 
@@ -317,22 +335,40 @@ class Recorder:
     def warn(self, message: str) -> None:
         self.warnings[self.locator.line(), message] = None
 
+    def refuse(self, message: str) -> None:
+        """Makes `trace` raise after the run, where the program can't catch the error."""
+        self.refusals.append((self.locator.line(), message))
+
     def is_new_guard(self, *key: Any) -> bool:
         if key in self.region.guarded:
             return False
         self.region.guarded.add(key)
         return True
 
-    def guard(self, node: fx.Node, expected: Any, what: str, *, warn: bool) -> None:
+    def guard(self, node: fx.Node, expected: Any, what: str, *, warn: bool, check: Any = runtime.guard) -> None:
         if warn:
             self.warn(f"Tracing froze {what}; the graph raises GuardError if it changes")
+        if type(expected) in NUMBER_TYPES and (tensor := self._tensor_behind(node)) is not None:
+            node, check = tensor, runtime.guard_item
         if isinstance(expected, torch.Tensor):
             expected = self.constant(expected.detach().clone(), "expected")
         elif type(expected) in (*LITERALS, float, tuple, torch.device):
             expected = self.argument(expected)
         else:
             expected = self.constant(expected, "expected")
-        self.call(runtime.guard, node, expected, f"{self.locator.line()}: {what}")
+        self.call(check, node, expected, f"{self.locator.line()}: {what}")
+
+    def _tensor_behind(self, node: fx.Node) -> fx.Node | None:
+        """The tensor of one element that `node` turns into a Python value. Only a tensor can be tested without data."""
+        name = node.target if node.op == "call_method" else _FUNCTION_NAMES.get(node.target)
+        if name in _CONVERSIONS and node.args:
+            self.removable.add(node)
+            return node.args[0]  # type: ignore[return-value]
+        if name in _PREDICATES:
+            self.removable.add(node)
+            with node.graph.inserting_after(node):  # the operands may have been written to since
+                return self._append(node.graph, "call_function", _PREDICATES[name], node.args, node.kwargs, None)
+        return None
 
     def pin(self, values: Any, what: str) -> None:
         """Freezes the traced values that reach code which the graph doesn't hold."""

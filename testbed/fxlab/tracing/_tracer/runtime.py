@@ -1,19 +1,33 @@
-"""The functions that traced graphs call."""
+"""The functions that traced graphs call.
 
-import builtins
-import functools
-import math
+Saved traces refer to them by their names in this module, so none may be removed or change its meaning.
+"""
+
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch.fx.node import has_side_effect
-from torch.overrides import handle_torch_function, has_torch_function
+from torch.utils.hooks import BackwardHook
 
-from fxlab.tracing._tracer.errors import GuardError
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from fxlab.tracing._tracer.errors import TraceError
+from fxlab.tracing._tracer.guards import (  # noqa: F401
+    allclose,
+    check,
+    contains,
+    describe,
+    describe_unordered,
+    equal,
+    guard,
+    guard_distinct,
+    guard_item,
+    guard_raises,
+    is_unknown,
+    length,
+    one_node,
+    truth,
+)
 
 MODES: dict[str, Any] = {
     "no_grad": torch.no_grad,
@@ -24,92 +38,16 @@ MODES: dict[str, Any] = {
 }
 
 
-def _one_node(function: Function) -> Function:
-    """Keeps a call whole when its graph is traced again, as unpickling a GraphModule does."""
-
-    @functools.wraps(function)
-    def overridable(*args: Any, **kwargs: Any) -> Any:
-        if has_torch_function(args):
-            return handle_torch_function(overridable, args, *args, **kwargs)
-        return function(*args, **kwargs)
-
-    return overridable  # type: ignore[return-value]
-
-
-def _same(value: Any, expected: Any) -> bool:
-    if value is expected:
-        return True
-    if isinstance(expected, torch.Tensor):
-        return (
-            isinstance(value, torch.Tensor)
-            and (value.shape, value.dtype) == (expected.shape, expected.dtype)
-            and bool(((value == expected) | (value.isnan() & expected.isnan())).all())
-        )
-    if isinstance(value, torch.Tensor) or isinstance(value, float) != isinstance(expected, float):
-        return False
-    if isinstance(expected, float) and (expected == 0 or math.isnan(expected)):
-        return repr(value) == repr(expected)  # NaN is NaN, and 0.0 is not -0.0
-    return bool(value == expected)
-
-
-@has_side_effect
-@_one_node
-def guard(value: Any, expected: Any, what: str) -> None:
-    """Raises unless `value` is what it was in the example run."""
-    if not _same(value, expected):
-        raise GuardError(f"{what} was {expected!r} when traced, and is now {value!r}")
-
-
-@has_side_effect
-def guard_raises(what: str, function: Callable[..., Any], args: Any, kwargs: Any) -> None:
-    """Raises unless the call fails, as it did in the example run."""
-    try:
-        function(*args, **kwargs)
-    except Exception:
-        return
-    raise GuardError(f"{what} raised when traced, and now doesn't")
-
-
-@has_side_effect
-@_one_node
-def check(condition: Any, message: str | None, error: Any = "RuntimeError") -> None:
-    """`torch._check`, with arguments that can be written in a graph."""
-    error_type = getattr(builtins, error) if isinstance(error, str) else error
-    torch._check_with(error_type, condition, None if message is None else lambda: message)  # type: ignore[arg-type]
-
-
-@_one_node
-def describe(value: Any) -> Any:
-    """What a program can learn about an argument without the tracer noticing."""
-    if isinstance(value, torch.Tensor):
-        return "a tensor"
-    if isinstance(value, dict):
-        return f"a dict with keys {list(value)}"
-    if isinstance(value, (tuple, list)):
-        return f"a sequence of {len(value)}"
-    return "left out" if value is ... else f"of type {value.__class__.__name__}"
-
-
-@_one_node
-def length(values: Any) -> int:
-    return len(values)
-
-
-@_one_node
-def truth(value: Any) -> bool:
-    return bool(value)
-
-
-@_one_node
+@one_node
 def power(base: Any, exponent: Any) -> Any:
     """FX prints `operator.pow(-2, n)` as `-2 ** n`, which is another number."""
     return base**exponent
 
 
-@_one_node
+@one_node
 def cond(predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], operands: Any) -> Any:
     """`torch.cond`, without its call to the compiler."""
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_compiling() or is_unknown(predicate):
         return torch.cond(predicate, if_true, if_false, operands)
     return (if_true if predicate else if_false)(*operands)
 
@@ -131,7 +69,7 @@ def rebuild(make: Callable[..., Any], args: Any, state: Any, items: Any, pairs: 
 
 
 @has_side_effect
-@_one_node
+@one_node
 def refill(container: Any, contents: Any) -> None:
     """Repeats the program's changes to a list or dict that it was given."""
     container.clear()
@@ -141,7 +79,58 @@ def refill(container: Any, contents: Any) -> None:
 @has_side_effect
 def store(attributes: dict[str, Any], name: str, value: torch.Tensor) -> None:
     """`module.name = value`. A graph can't name its own module, so it passes the module's buffer table."""
-    attributes[name] = value
+    if not torch.compiler.is_exporting():
+        attributes[name] = value
+        return
+    # An exported program can only write into a buffer. `replaced` keeps the old value for those who read it.
+    old = attributes.get(name)
+    if old is None or (old.shape, old.dtype) != (value.shape, value.dtype):
+        raise TraceError(f"The trace gives {name!r} another shape or dtype, which an exported program can't do")
+    old.copy_(value.detach())
+
+
+@one_node
+def replaced(tensor: torch.Tensor) -> torch.Tensor:
+    """An attribute's tensor that `store` is going to replace."""
+    return tensor.clone() if torch.compiler.is_exporting() else tensor
+
+
+@has_side_effect
+def call_script(script: Callable[..., Any], state: Any, args: Any, kwargs: Any) -> Any:
+    """`state` is there to tell graph passes which tensors the call may read and write."""
+    return script(*args, **kwargs)
+
+
+def outline(value: Any) -> Any:
+    """The containers, strings and Nones in a value, as text."""
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key!r}: {outline(item)}' for key, item in value.items())}}}"
+    if isinstance(value, (tuple, list)):
+        return f"[{', '.join(outline(item) for item in value)}]"
+    return repr(value) if value is None or isinstance(value, str) else describe(value)
+
+
+def open_backward_hooks(hooked: Any) -> BackwardHook:
+    module = hooked.module
+    return BackwardHook(module, module._get_backward_hooks()[0], module._get_backward_pre_hooks())
+
+
+@has_side_effect
+def set_backward_hooks(hook: BackwardHook, method: str, tensors: tuple) -> tuple:
+    """A module's inputs or outputs, such that their gradients pass through its full backward hooks."""
+    return getattr(hook, method)(tensors) if hook.user_hooks or hook.user_pre_hooks else tensors
+
+
+@has_side_effect
+def set_operator_hooks(hooked: Any, result: torch.Tensor) -> None:
+    if result.grad_fn is not None:
+        for hook in hooked.module._get_backward_hooks()[1]:
+            result.grad_fn.register_hook(torch.nn.modules.module._WrappedHook(hook, hooked.module))
+
+
+@has_side_effect
+def remove_hook(handle: Any) -> None:
+    handle.remove()
 
 
 def outplace(method: str, tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:

@@ -157,6 +157,10 @@ class Locator:
     def program_reads(self, attribute: str) -> bool:
         return any(code.reads(attribute) for code in self._codes.values() if code.code is not self._caller.f_code)
 
+    def names_any(self, *names: str) -> bool:
+        """Whether the running function mentions one of these attributes or globals."""
+        return not set(names).isdisjoint(self._innermost().f_code.co_names)
+
     def in_check(self) -> bool:
         """Whether the running test is an `assert` or an `if ...: raise`, so that its other outcome is an error."""
         frame = self._innermost()

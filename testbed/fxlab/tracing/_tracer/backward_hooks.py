@@ -1,0 +1,58 @@
+"""Records the hooks that a module call puts on the backward pass. Stored files name `HookedModule`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+from torch.utils.hooks import BackwardHook
+
+from fxlab.tracing._tracer import runtime
+from fxlab.tracing._tracer.recorder import Recorder
+
+
+class HookedModule:
+    """Holds a module without making it a child of the trace. Its hooks are looked up on each call, as in eager."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module = module
+
+
+def hook_inputs(recorder: Recorder, original: Callable[..., Any], hook: BackwardHook, values: tuple) -> tuple:
+    with recorder.suspended():
+        node = recorder.call(runtime.open_backward_hooks, recorder.constant(HookedModule(hook.module), "hooked"))
+        recorder.bind(hook, node)
+        return _record(recorder, original, hook, values, "setup_input_hook")
+
+
+def hook_outputs(recorder: Recorder, original: Callable[..., Any], hook: BackwardHook, values: Any) -> Any:
+    with recorder.suspended():
+        if not isinstance(values, tuple):
+            return _record(recorder, original, hook, (values,), "setup_output_hook")[0]
+        hooked = _record(recorder, original, hook, values, "setup_output_hook")
+        return getattr(values.__class__, "_make", values.__class__)(hooked)
+
+
+def _record(recorder: Recorder, original: Callable[..., Any], hook: BackwardHook, values: tuple, method: str) -> tuple:
+    given = tuple(value if isinstance(value, torch.Tensor) else None for value in values)
+    node = recorder.call(runtime.set_backward_hooks, recorder.argument(hook), method, recorder.argument(given))
+    hooked = recorder.wrap(original(hook, given), node)
+    return tuple(value if new is None else new for value, new in zip(values, hooked))
+
+
+def hook_last_operator(recorder: Recorder, module: nn.Module, result: Any) -> None:
+    """The deprecated `register_backward_hook` hooks the operator that made the module's first result."""
+    while not isinstance(result, torch.Tensor):
+        is_dict = isinstance(result, dict)
+        result = next(each for each in result.values() if isinstance(each, torch.Tensor)) if is_dict else result[0]
+    with recorder.suspended():
+        hooked = recorder.constant(HookedModule(module), "hooked")
+        recorder.call(runtime.set_operator_hooks, hooked, recorder.node_of(result))
+
+
+def remove_hook(recorder: Recorder, original: Callable[..., Any], handle: Any) -> None:
+    """`handle.remove()`, where the graph made the handle with `Tensor.register_hook`."""
+    with recorder.suspended():
+        if recorder.source_of(handle) is not None:
+            recorder.call(runtime.remove_hook, recorder.argument(handle))
+        original(handle)

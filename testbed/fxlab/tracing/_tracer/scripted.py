@@ -1,0 +1,59 @@
+"""A TorchScript function or method that a graph calls. Stored files name this class and `reopen`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from fxlab.tracing._tracer import guards
+from fxlab.tracing._tracer.errors import TraceError
+from fxlab.tracing._tracer.stand_ins import tensors
+
+
+class Scripted:
+    """Unlike the script itself, it can be pickled, and can run on tensors that have no data."""
+
+    def __init__(self, script: Any) -> None:
+        self.script = script
+        self.source = getattr(script, "_torchdynamo_inline", None)  # the Python function that was compiled
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not torch.compiler.is_compiling() and not any(map(guards.is_unknown, tensors((args, kwargs)))):
+            return self.script(*args, **kwargs)
+        if self.source is None:
+            # The interpreter would read and write the memory of tensors that have none.
+            raise TraceError("This TorchScript call needs real tensors. Trace the Python that it was compiled from")
+        return self.source(*args, **kwargs)
+
+    def state(self) -> dict[tuple[str, ...], torch.Tensor]:
+        """The parameters and buffers of a method's module, by path."""
+        return dict(_state(self.script.owner, ())) if isinstance(self.script, torch._C.ScriptMethod) else {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(self.script, torch._C.ScriptMethod):
+            return reopen, (self.script.owner.save_to_buffer(), self.script.name, self.state())
+        return reopen, (self.script.save_to_buffer(), "forward", {})
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Scripted":
+        if not isinstance(self.script, torch._C.ScriptMethod):
+            return self
+        make, (archive, method, state) = self.__reduce__()
+        return make(archive, method, {path: tensor.__deepcopy__(memo) for path, tensor in state.items()})
+
+
+def _state(module: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], torch.Tensor]]:
+    for name, tensor in (*torch._C.ParameterDict(module).items(), *torch._C.BufferDict(module).items()):
+        yield (*path, name), tensor
+    for name, child in torch._C.ModuleDict(module).items():
+        yield from _state(child, (*path, name))
+
+
+def reopen(archive: bytes, method: str, state: dict[tuple[str, ...], torch.Tensor]) -> Scripted:
+    """The tensors in `state` replace the archive's, so that the script shares them with the rest of the trace."""
+    root = torch._C.import_ir_module_from_buffer(torch._C.CompilationUnit(), archive, None, {}, False)
+    for (*path, name), tensor in state.items():
+        module = root
+        for step in path:
+            module = module.getattr(step)
+        module.setattr(name, tensor)
+    return Scripted(root._get_method(method))
