@@ -3,25 +3,27 @@
 import random
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
+from functools import partial
 from typing import Any
 
 import torch
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
+from fxgen.drawing import Programs
+from fxgen.drawn import made
 from fxgen.grow.chooser import NO_FOCUS, Focus
-from fxgen.grow.generation import generate
 from fxgen.grow.settings import Settings
 from fxgen.ops import TABLE
 from fxgen.ops.custom import Op, dtype_names
 from fxgen.program import dtypes as dt
 from fxgen.program.calls import Call, draw_call
+from fxgen.program.pasting import Recipe
 from fxgen.program.program import Program
 from fxgen.program.records import Inputs
 
 MOST_OPS = 1000
 _SEEDS = st.integers(0, 2**32 - 1)
-_GENES = st.characters(min_codepoint=0x4E00, max_codepoint=0x9FFF)
 
 
 def make_settings(
@@ -30,7 +32,8 @@ def make_settings(
     ops: Collection[str] | None = None,
     extra_ops: Sequence[Op] = (),
     dtypes: Sequence[torch.dtype] | None = None,
-    **features: bool,
+    device: str | torch.device = "cpu",
+    **features: Any,
 ) -> Settings:
     if not 1 <= min_ops <= max_ops <= MOST_OPS:
         raise InvalidArgument(f"need 1 <= min_ops <= max_ops <= {MOST_OPS}; got {min_ops} and {max_ops}")
@@ -49,23 +52,21 @@ def make_settings(
     }
     if not rules:
         raise InvalidArgument("no operator is left to generate")
-    return Settings(rules, min_ops, max_ops, dt.ALL if dtypes is None else dtype_names(dtypes), **features)
+    try:
+        device_type = torch.device(device).type
+    except RuntimeError as error:
+        raise InvalidArgument(f"unknown device {device!r}") from error
+    names = dt.ALL if dtypes is None else dtype_names(dtypes)
+    return Settings(rules, min_ops, max_ops, names, device=device_type, **features)
 
 
 def strategy_for(settings: Settings, focus: Focus = NO_FOCUS) -> st.SearchStrategy[Program]:
-    # Two characters for the seed, then one a move. Hypothesis shrinks a string by deleting characters, as it would a
-    # list of integers. But it fills a run with near copies of a list, and mixes constants from the user's modules into
-    # integers, so that a seed would give other programs after an edit.
-    least = max(1, settings.min_ops // 2)
-    genes = st.text(_GENES, min_size=2 + least, max_size=2 + max(least, settings.max_ops))
-    strategy = genes.map(lambda text: generate(settings, ord(text[0]) << 16 | ord(text[1]), map(ord, text[2:]), focus))
-    strategy._fxgen_settings = settings  # type: ignore[attr-defined]
-    return strategy
+    return Programs(settings, focus)
 
 
 def settings_of(strategy: Any) -> Settings | None:
     """The settings behind a `programs()` strategy; None once it has been mapped or filtered."""
-    return vars(strategy).get("_fxgen_settings")
+    return strategy.settings if isinstance(strategy, Programs) else None
 
 
 def operators() -> list[str]:
@@ -84,6 +85,7 @@ def programs(
     mutation: bool = True,
     randomness: bool = True,
     data_dependent: bool = True,
+    device: str = "cpu",
 ) -> st.SearchStrategy[Program]:
     """Programs that are valid by construction.
 
@@ -96,14 +98,15 @@ def programs(
         mutation: whether a program may write to tensors.
         randomness: whether it may draw random numbers.
         data_dependent: whether it may use `item`, `nonzero`, masks, `torch._check` and `torch.cond`.
+        device: where it must be able to run. CUDA has no integer matrix products.
     """
     features = {"symbolic": symbolic, "mutation": mutation, "randomness": randomness, "data_dependent": data_dependent}
-    return strategy_for(make_settings(min_ops, max_ops, ops, extra_ops, dtypes, **features))
+    return strategy_for(make_settings(min_ops, max_ops, ops, extra_ops, dtypes, device, **features))
 
 
 def modules(*, device: str = "cpu", **options: Any) -> st.SearchStrategy[tuple[torch.nn.Module, Inputs]]:
     """(module, example inputs) pairs. Takes the options of `programs`."""
-    return programs(**options).map(lambda program: (program.module(device), program.example(device)))
+    return programs(device=device, **options).map(partial(made, recipe=Recipe("module", str(device))))
 
 
 def graphs(
@@ -113,13 +116,8 @@ def graphs(
 
     With `symbolic`, nodes have `meta["val"]` with SymInt sizes, and `graph.shape_env` is their ShapeEnv.
     """
-
-    def build(program: Program) -> tuple[torch.fx.GraphModule, Inputs]:
-        from fxgen.program.annotation import annotated
-
-        return annotated(program, device) if symbolic else program.graph(device), program.example(device)
-
-    return programs(symbolic=symbolic, **options).map(build)
+    recipe = Recipe("symbolic graph" if symbolic else "graph", str(device))
+    return programs(symbolic=symbolic, device=device, **options).map(partial(made, recipe=recipe))
 
 
 def inputs(program: Program, *, valid: bool = True, device: str = "cpu") -> st.SearchStrategy[Inputs]:
@@ -133,4 +131,4 @@ def inputs(program: Program, *, valid: bool = True, device: str = "cpu") -> st.S
     fallback = next((found for seed in range(8) if (found := call(seed))), None)
     if fallback is None:
         return st.nothing()
-    return _SEEDS.map(lambda seed: (call(seed) or fallback).inputs(program, device))
+    return _SEEDS.map(lambda seed: made(program, Recipe("inputs", str(device), call(seed) or fallback)))

@@ -1,5 +1,7 @@
 """What a generated program contains, read from its data and its module."""
 
+from hypothesis import Phase, given, settings
+
 from fxgen.program.rendering import classes
 from fxgen.program.sizes import is_static
 
@@ -70,3 +72,15 @@ def live_share(program):
             live.update(step.reads)
             count += 1
     return count / len(program)
+
+
+def sample(strategy, count):
+    drawn = []
+
+    @settings(max_examples=count, derandomize=True, phases=[Phase.generate])
+    @given(strategy)
+    def collect(value):
+        drawn.append(value)
+
+    collect()
+    return drawn

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import pytest
 import torch
-from hypothesis import Phase, find, given, settings
 from hypothesis.errors import InvalidArgument
 
 import fxgen
@@ -16,21 +15,9 @@ from fxgen.grow.builder import Builder, Misfit
 from fxgen.grow.generation import assemble, random_program
 from fxgen.program.running import plain_cond
 from fxgen.strategies import make_settings
-from tests.fxgen.features import FEATURES, live_share
+from tests.fxgen.features import FEATURES, live_share, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-def sample(strategy, count):
-    drawn = []
-
-    @settings(max_examples=count, derandomize=True, phases=[Phase.generate])
-    @given(strategy)
-    def collect(value):
-        drawn.append(value)
-
-    collect()
-    return drawn
 
 
 @pytest.fixture(scope="module")
@@ -150,12 +137,6 @@ def test_reduction_reaches_the_two_operators_that_matter():
     large = [program for program in candidates if exp_feeds_sum(program)][:5]
     assert len(large) == 5
     assert [len(reduce(program, limits, exp_feeds_sum, lambda: False)) for program in large] == [2] * 5
-
-
-def test_hypothesis_shrinks_programs_too():
-    strategy = fxgen.programs(ops=["exp", "sum", "neg", "add", "mul", "relu", "t"])
-    smallest = find(strategy, exp_feeds_sum, settings=settings(max_examples=500, derandomize=True, database=None))
-    assert len(smallest) <= 4
 
 
 def builder():

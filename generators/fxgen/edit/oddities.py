@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from fxgen.edit.rebuilding import resized, with_leaves
 from fxgen.grow.settings import FREE_FILLS, Settings
@@ -11,10 +11,14 @@ from fxgen.program.program import Program
 from fxgen.program.records import Leaf, Type
 from fxgen.program.sizes import INPUT_SYMBOLS, is_static, substitute, with_dim
 
-Edit = Callable[[Program], Program]  # its result needs a rebuild
-
 _PLAIN_FIELDS = {"layout": "contiguous", "keyword": False, "name": ""}
 _PLAIN_IF_FREE = {"fill": "normal", "kind": "input"}  # indices, divisors and running statistics must keep these
+_FIELDS = ("dtype", *_PLAIN_FIELDS, *_PLAIN_IF_FREE)
+
+
+class Removal(NamedTuple):
+    kind: str
+    edit: Callable[[Program], Program]  # its result needs a rebuild
 
 
 def _plain_dtype(settings: Settings) -> str:
@@ -66,31 +70,41 @@ def _unscoped(program: Program) -> Program:
     return replace(program, steps=tuple(replace(step, scope="") for step in program.steps))
 
 
-def _leaf_removals(program: Program, settings: Settings) -> Iterator[Edit]:
+def _leaf_removals(program: Program, settings: Settings) -> Iterator[Removal]:
     """Each field for all leaves, for those that share an odd value, and for each: operands may have to match."""
     odd = {leaf.id: _odd_fields(leaf, settings) for leaf in program.leaves}
-    for field in ("dtype", *_PLAIN_FIELDS, *_PLAIN_IF_FREE):
+    for field in _FIELDS:
         leaves = [leaf for leaf in program.leaves if field in odd[leaf.id]]
         groups = [leaves]
         if field == "dtype":
-            groups += [[leaf for leaf in leaves if leaf.type.dtype == other.type.dtype] for other in leaves]
+            dtypes = dict.fromkeys(leaf.type.dtype for leaf in leaves)
+            groups += [[leaf for leaf in leaves if leaf.type.dtype == dtype] for dtype in dtypes]
         groups += [[leaf] for leaf in leaves]
         for ids in dict.fromkeys(tuple(leaf.id for leaf in group) for group in groups if group):
-            yield partial(_with_field, field, odd[ids[0]][field], list(ids))
+            yield Removal(field, partial(_with_field, field, odd[ids[0]][field], list(ids)))
 
 
-def removals(program: Program, settings: Settings) -> Iterator[Edit]:
-    """Edits that each take away one oddity, or one kind of them. Those that take away more come first."""
+def _without_output(output: int, program: Program) -> Program:
+    left = list(program.outputs)
+    if len(left) > 1 and output in left:
+        left.remove(output)
+    return replace(program, outputs=tuple(left))
+
+
+def removals(program: Program, settings: Settings) -> Iterator[Removal]:
+    """Edits that take away one oddity each, kind by kind. Within a kind, those that take away more come first."""
     if any(step.scope for step in program.steps):
-        yield _unscoped
+        yield Removal("scope", _unscoped)
     if program.container != "tuple":
-        yield partial(replace, container="tuple")
+        yield Removal("container", partial(replace, container="tuple"))
     if program.training:
-        yield partial(replace, training=False)
+        yield Removal("training", partial(replace, training=False))
     names = tuple(name for name, _ in program.bindings if name in INPUT_SYMBOLS)
     for group in dict.fromkeys([names, *zip(names)] if names else []):
-        yield partial(at_example_sizes, names=group)
+        yield Removal("symbol", partial(at_example_sizes, names=group))
     yield from _leaf_removals(program, settings)
     for leaf in program.leaves:
         symbolic = [dim for dim, size in enumerate(leaf.type.shape or ()) if not is_static(size)]
-        yield from (partial(_with_fixed_dim, leaf.id, dim) for dim in symbolic)
+        yield from (Removal("dimension", partial(_with_fixed_dim, leaf.id, dim)) for dim in symbolic)
+    for output in program.outputs if len(program.outputs) > 1 else ():
+        yield Removal("output", partial(_without_output, output))

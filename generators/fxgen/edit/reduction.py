@@ -51,14 +51,12 @@ def _fixed_sizes(program: Program) -> Iterator[Program]:
 
 
 def _plainer(program: Program, settings: Settings) -> Iterator[Program]:
-    removals = list(oddities.removals(program, settings))
+    removals = [removal.edit for removal in oddities.removals(program, settings)]
     plainest = program
     for remove in removals:
         plainest = remove(plainest)
     yield plainest
     yield from (remove(program) for remove in removals)
-    for position in range(len(program.outputs)):
-        yield replace(program, outputs=program.outputs[:position] + program.outputs[position + 1 :])
 
 
 def _simpler_choices(program: Program) -> Iterator[Program]:

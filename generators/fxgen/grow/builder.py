@@ -365,7 +365,7 @@ class Builder:
         self.pool = [value for value in self.pool if value not in values]
 
     def undo(self) -> None:
-        """Takes back the last step, which wrote to nothing."""
+        """Takes back the last step. If it wrote to a value, the builder stays as careful with that as if it had."""
         for value in self.steps.pop().ids:
             self.pool.remove(self.values.pop(value))
 

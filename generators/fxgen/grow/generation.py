@@ -9,14 +9,18 @@ from itertools import accumulate
 
 from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.grow.chooser import NO_FOCUS, Chooser, Focus
+from fxgen.grow.depth import deepen
 from fxgen.grow.dice import Dice, weighted
 from fxgen.grow.idioms import IDIOMS
 from fxgen.grow.settings import Settings
 from fxgen.program import dtypes as dt
 from fxgen.program.expressions import OMIT
 from fxgen.program.program import Program
+from fxgen.program.records import Leaf, Type
 from fxgen.program.sizes import INPUT_SYMBOLS, normal, symbol, symbols_in, symbols_named_in
 
+SMALL = 20  # steps. Longer programs are grown to a size, and some of them deep
+_DEEP_SHARE = 0.5
 _CONTAINERS = ("tuple",) * 7 + ("dict", "list", "nested", "dict")
 
 
@@ -126,8 +130,11 @@ def _outputs(b: Builder, rng: random.Random) -> list[int]:
     return outputs
 
 
-def generate(settings: Settings, seed: int, moves: Iterable[int], focus: Focus = NO_FOCUS) -> Program:
-    """The program for a seed and one integer a move. Dropping a move leaves the others much as they were."""
+def generate(settings: Settings, seed: int, moves: Iterable[int], focus: Focus = NO_FOCUS, size: int = 0) -> Program:
+    """The program for a seed and one integer a move. Dropping a move leaves the others much as they were.
+
+    The seed gives further moves until the program has `size` steps, and at least the settings' `min_ops`.
+    """
     rng = Dice(seed)
     b = _start(settings, rng, focus)
     generator = Generator(b, focus)
@@ -137,20 +144,32 @@ def generate(settings: Settings, seed: int, moves: Iterable[int], focus: Focus =
         rng.seed(move << 32 | seed)
         generator.move()
     rng.seed(seed + 1)
-    for _ in range(50 * settings.min_ops):
-        if len(b.steps) >= settings.min_ops:
+    size = max(size, settings.min_ops)
+    if size > SMALL and rng.random() < _DEEP_SHARE:
+        deepen(generator, size)
+    for _ in range(50 * size):
+        if len(b.steps) >= size:
             break
         generator.move()
     if len(b.steps) < settings.min_ops:
         raise ValueError(f"can't build a program from the operators {', '.join(settings.rules)}: none of them fits")
-    program = assemble(b, _outputs(b, rng), rng.choice(_CONTAINERS))
-    return program if any(program.input_leaves()) else _with_input(b, program)
+    return _with_input(b, assemble(b, _outputs(b, rng), rng.choice(_CONTAINERS)))
 
 
 def _with_input(b: Builder, program: Program) -> Program:
     """Most capture routes, and most passes, expect at least one input."""
+    if any(program.input_leaves()):
+        return program
     value = b.fresh((2,), b.dtype(b.settings.dtypes), 0, kind="input")
     return replace(program, leaves=(*program.leaves, b.leaves[value.id]))
+
+
+def with_input(program: Program, settings: Settings) -> Program:
+    """The program, with a plain unused input if an edit has left it none."""
+    if any(program.input_leaves()):
+        return program
+    leaf = Leaf(max(program.types()) + 1, "input", Type((2,), settings.dtypes[0]))
+    return replace(program, leaves=(*program.leaves, leaf))
 
 
 def random_program(settings: Settings, rng: random.Random, focus: Focus = NO_FOCUS, moves: int = 5) -> Program:

@@ -38,6 +38,7 @@ class Settings:
     randomness: bool = True
     data_dependent: bool = True
     max_elements: int = 4096
+    device: str = "cpu"  # the type of device that programs must be able to run on
 
     @cached_property
     def families(self) -> dict[str, list[str]]:

@@ -12,7 +12,10 @@ from fxgen.program.expressions import OMIT
 from fxgen.program.records import Type
 from fxgen.program.sizes import Shape
 
-_DTYPES = (*dt.FLOATS, "int64", "int32")
+
+def _dtypes(b: Builder) -> tuple[str, ...]:
+    """Only the CPU multiplies integer matrices."""
+    return (*dt.FLOATS, "int64", "int32") if b.settings.device == "cpu" else dt.FLOATS
 
 
 def _right_factor(b: Builder, x: Value, lead: Shape) -> Value:
@@ -27,7 +30,7 @@ def _right_factor(b: Builder, x: Value, lead: Shape) -> Value:
 
 @rules("matmul", "product", "mm bmm", weight=4)
 def _matmul(b: Builder, name: str) -> None:
-    x = b.tensor(_DTYPES, (1, 4))
+    x = b.tensor(_dtypes(b), (1, 4))
     right = b.choose("right", ["matrix"] * 4 + ["vector"] + ["batch"] * 3 * (x.rank > 2))
     if right == "vector":
         y, shape = b.shaped(x.shape[-1:], x.dtype), x.shape[:-1]
@@ -39,7 +42,7 @@ def _matmul(b: Builder, name: str) -> None:
 
 @rules("mm bmm", "product", weight=2)
 def _mm(b: Builder, name: str) -> None:
-    x = b.tensor(_DTYPES, 2 if name == "mm" else 3)
+    x = b.tensor(_dtypes(b), 2 if name == "mm" else 3)
     y = _right_factor(b, x, x.shape[:-2])
     b.emit(call(b, name, x, y), Type((*x.shape[:-1], y.shape[-1]), x.dtype), contiguous=True)
 

@@ -1,5 +1,8 @@
 """Symbolic `meta["val"]` for an emitted graph."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -32,6 +35,22 @@ class _Annotator(torch.fx.Interpreter):
         return value
 
 
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """A ShapeEnv logs every symbol and guard, and pytest would print thousands of those lines under a failure."""
+    # Torch hands records straight to this log's handlers, whatever the level.
+    trace_log = logging.getLogger("torch.__trace")
+    level, handlers = logging.root.manager.disable, trace_log.handlers
+    trace_log.handlers = []
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(level)
+        trace_log.handlers = handlers
+
+
+@_quiet()
 def annotated(program: Program, device: str) -> torch.fx.GraphModule:
     gm, example = program.graph(device), program.example(device)
     mode = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from fxgen.program import running
+from fxgen.program import pasting, running
 from fxgen.program.calls import Call
 from fxgen.program.records import Inputs, ProgramData
 from fxgen.program.rendering import classes, render
@@ -40,6 +40,9 @@ class Program(ProgramData):
 
     def __repr__(self) -> str:
         return f"Program('''\n{classes(self, 'cpu')}''')"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        pasting.show(printer, self, pasting.Recipe())
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_namespaces": {}}

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from fxgen.program import contents
 from fxgen.program.emission import graph_source
@@ -21,11 +22,30 @@ from fxgen.program.rendering import classes, imports
 
 _serial = count()
 _registered: deque[str] = deque()
+_TORCH_COND = torch.cond
+
+
+def quick_cond(pred: Any, true_fn: Any, false_fn: Any, operands: tuple[Any, ...]) -> Any:
+    """`torch.cond`, but a plain `if` when nothing is capturing or watching the call.
+
+    Torch's eager one compiles both branches, which takes from 30 ms to seconds: Hypothesis calls such a test flaky.
+    """
+    unwatched = (
+        not torch.compiler.is_compiling()
+        and torch.cond is _TORCH_COND
+        and type(pred) is torch.Tensor
+        and not (torch.overrides.has_torch_function((pred, *operands)) or is_in_torch_dispatch_mode())
+        and not (torch.jit.is_tracing() or torch._C._are_functorch_transforms_active())
+    )
+    if unwatched:
+        return (true_fn if pred else false_fn)(*operands)
+    return torch.cond(pred, true_fn, false_fn, operands)
 
 
 @lru_cache(maxsize=32)
 def base_namespace(import_lines: str) -> dict[str, Any]:
-    namespace = {"__name__": "fxgen_program", "tensor": contents.tensor, "layer": contents.layer, "operator": operator}
+    helpers = {"tensor": contents.tensor, "layer": contents.layer, "quick_cond": quick_cond}
+    namespace = {"__name__": "fxgen_program", "operator": operator, **helpers}
     exec(import_lines, namespace)
     # Dynamo finds the globals of a function that it inlines, such as a branch, by importing the function's module.
     vars(sys.modules.setdefault("fxgen_program", ModuleType("fxgen_program"))).update(namespace)
@@ -41,7 +61,7 @@ def execute(program: ProgramData, device: str) -> dict[str, Any]:
     if len(_registered) > 256:
         linecache.cache.pop(_registered.popleft(), None)
     namespace = dict(base_namespace(imports(program)))
-    exec(compile(source, filename, "exec"), namespace)
+    exec(compile(source.replace("torch.cond(", "quick_cond("), filename, "exec"), namespace)
     return namespace
 
 
