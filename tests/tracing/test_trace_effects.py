@@ -77,17 +77,15 @@ def test_python_state_that_the_program_reads_is_guarded():
         traced(torch.ones(2))
 
 
-def test_state_outside_a_module_is_written_in_place_or_warns():
+def test_a_tensor_outside_a_module_is_written_in_place():
     state = {"total": torch.zeros(1)}
-
-    def replacing(x):
-        state["total"] = state["total"] + x
-        return state["total"]
-
-    with pytest.warns(TraceWarning, match="replaced it"):
-        trace(replacing, torch.ones(1))
     traced = trace(lambda x: state["total"].add_(x) * 1, torch.ones(1))
-    assert traced(torch.ones(1)) == state["total"] == 3
+    assert traced(torch.ones(1)) == state["total"] == 2
+
+
+def test_a_tensor_made_out_of_sight_warns():
+    with pytest.warns(TraceWarning, match="out of the tracer's sight"):
+        trace(lambda x: x + torch.frombuffer(bytearray(4), dtype=torch.float32), torch.ones(1))
 
 
 @pytest.mark.parametrize("name", ["weight", "graph", "code", "meta", "class", "0", "a b", 'q"', "é", "_tensor0"])

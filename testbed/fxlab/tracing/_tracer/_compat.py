@@ -3,12 +3,14 @@
 import operator
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch import fx
 from torch._subclasses.fake_tensor import is_fake
+from torch.amp import autocast_mode
+from torch.autograd import grad_mode
 
 is_transformed = torch._C._functorch.is_functorch_wrapped_tensor
 shares_memory = torch._C._is_alias_of  # type: ignore[attr-defined]
@@ -77,8 +79,24 @@ def has_no_data(tensor: torch.Tensor) -> bool:
     """Whether the tensor is fake or on the meta device, or `make_fx` is recording what is done to it."""
     if tensor.is_meta or (type(tensor) is not torch.Tensor and is_fake(tensor)):
         return True
-    modes = torch._C._TorchDispatchModeKey
-    return bool(torch._C._get_dispatch_mode(modes.PROXY) or torch._C._get_dispatch_mode(modes.FAKE))
+    return in_fake_mode() or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
+
+
+def in_fake_mode() -> bool:
+    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+
+
+def enter_under_dynamo(block: ExitStack, name: str, args: tuple) -> None:
+    """Dynamo follows torch's modes in a `with` statement, or through these functions, but not through `__enter__`."""
+    if name == "autocast":
+        block.callback(autocast_mode._exit_autocast, autocast_mode._enter_autocast(*args))
+    elif name == "inference_mode":
+        block.callback(grad_mode._exit_inference_mode, grad_mode._enter_inference_mode(*args))
+    elif name == "saved_tensors_hooks":
+        raise NotImplementedError("torch.compile takes no hooks on saved tensors")
+    else:
+        block.callback(torch._C._set_grad_enabled, torch.is_grad_enabled())
+        torch._C._set_grad_enabled(args[0] if args else name == "enable_grad")
 
 
 def inside_apply() -> bool:

@@ -12,14 +12,17 @@ import torch
 from torch import fx, nn
 
 from fxlab.tracing._tracer import _compat, hooks, runtime
+from fxlab.tracing._tracer.arguments import Arguments
 from fxlab.tracing._tracer.calls import Calls
 from fxlab.tracing._tracer.errors import TraceError, TraceWarning
 from fxlab.tracing._tracer.inputs import Inputs
 from fxlab.tracing._tracer.native import NativeCalls
 from fxlab.tracing._tracer.outplace import make_outplace
 from fxlab.tracing._tracer.recorder import Recorder, Unrecorded, current
+from fxlab.tracing._tracer.snapshot import Snapshot
 from fxlab.tracing._tracer.source import Locator
 from fxlab.tracing._tracer.stand_ins import STAND_INS, plain, tensors
+from fxlab.tracing._tracer.state import RANDOM_NUMBERS, State
 
 Value = TypeVar("Value")
 
@@ -69,7 +72,7 @@ def trace(
         )
         recorder.views = set() if force_outplace else None
         try:
-            _run(recorder, fn_or_module, plain(tuple(args)), plain(dict(kwargs or {})))
+            _run(recorder, fn_or_module, tuple(args), dict(kwargs or {}))
         finally:
             current.recorder = outer
             recorder.close()
@@ -83,9 +86,33 @@ def trace(
 
 
 def _run(recorder: Recorder, program: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> None:
-    inputs = Inputs(recorder, program.forward if isinstance(program, nn.Module) else program, args, kwargs)
+    snapshot = Snapshot(program)
+    recorder.older = snapshot.seen
+    arguments = Arguments(recorder, snapshot)
+    try:
+        inputs = Inputs(
+            recorder, arguments, program.forward if isinstance(program, nn.Module) else program, args, kwargs
+        )
+        recorder.last_input = next(iter(reversed(recorder.top.graph.nodes)), recorder.last_input)
+        random_states = _random_states()
+        result = _call(recorder, program, inputs)
+        recorder.exposed.review_all()
+        recorder.refusals += [(line, _HIDDEN_WRITE) for line in recorder.exposed.written]
+        arguments.share()
+        state = State(recorder, snapshot)
+        state.record()
+        arguments.write_back()
+        output = recorder.argument(result)
+        _review_python_state(recorder, random_states)
+        recorder.emit("output", "output", (output,))
+        state.rewire()
+        arguments.guard_orders()
+    finally:
+        arguments.restore()
+
+
+def _call(recorder: Recorder, program: Callable[..., Any], inputs: Inputs) -> Any:
     calls = Calls(recorder, NativeCalls(recorder))
-    random_states = _random_states()
     with recorder.cleanup, calls, _compat.dispatch_mode(calls.native):
         recorder.cleanup.enter_context(_compat.without_compiler())
         recorder.recording = True
@@ -96,17 +123,13 @@ def _run(recorder: Recorder, program: Callable[..., Any], args: tuple, kwargs: d
     if result is None or (type(result) in (tuple, list, dict) and not result):
         name = getattr(program, "__qualname__", type(program).__name__)
         raise TraceError(f"{name} returned {result!r}, so the graph would have no output. Return what it computes")
-    recorder.exposed.review_all()
-    recorder.refusals += [(line, _HIDDEN_WRITE) for line in recorder.exposed.written]
-    _review_python_state(recorder, random_states)
-    inputs.write_back()
-    recorder.emit("output", "output", (recorder.argument(result),))
+    return result
 
 
 def _review_python_state(recorder: Recorder, random_states: list[Any]) -> None:
     """Looks for what the run changed outside the graph, which eager's next call would see."""
     if any(before != after for before, after in zip(random_states, _random_states())):
-        recorder.warn("The program drew from Python's or NumPy's random numbers, which are constants in the graph")
+        recorder.warn(RANDOM_NUMBERS)
     for target, line in recorder.outside_tensors.items():
         if recorder.attributes.is_abandoned(target):
             recorder.warnings[line, _ABANDONED] = None

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import nn
+from torch import fx, nn
 from torch.utils.hooks import BackwardHook
 
 from fxlab.tracing._tracer import runtime
@@ -14,13 +14,27 @@ from fxlab.tracing._tracer.recorder import Recorder
 class HookedModule:
     """Holds a module without making it a child of the trace. Its hooks are looked up on each call, as in eager."""
 
-    def __init__(self, module: nn.Module) -> None:
+    def __init__(self, module: nn.Module, is_root: bool) -> None:
         self.module = module
+        self.is_root = is_root
+
+    def hooks(self) -> list[list[Callable[..., Any]]]:
+        """The full hooks, the deprecated ones and the pre-hooks."""
+        module = self.module
+        if not self.is_root:
+            return [*module._get_backward_hooks(), module._get_backward_pre_hooks()]
+        # A trace is a module too, so torch runs the global hooks around it in the root's place.
+        own, pre_hooks = list(module._backward_hooks.values()), list(module._backward_pre_hooks.values())
+        return [own, [], pre_hooks] if module._is_full_backward_hook else [[], own, pre_hooks]
+
+
+def _hooked(recorder: Recorder, module: nn.Module) -> fx.Node:
+    return recorder.constant(HookedModule(module, module is recorder.attributes.root), "hooked")
 
 
 def hook_inputs(recorder: Recorder, original: Callable[..., Any], hook: BackwardHook, values: tuple) -> tuple:
     with recorder.suspended():
-        node = recorder.call(runtime.open_backward_hooks, recorder.constant(HookedModule(hook.module), "hooked"))
+        node = recorder.call(runtime.open_backward_hooks, _hooked(recorder, hook.module))
         recorder.bind(hook, node)
         return _record(recorder, original, hook, values, "setup_input_hook")
 
@@ -46,8 +60,7 @@ def hook_last_operator(recorder: Recorder, module: nn.Module, result: Any) -> No
         is_dict = isinstance(result, dict)
         result = next(each for each in result.values() if isinstance(each, torch.Tensor)) if is_dict else result[0]
     with recorder.suspended():
-        hooked = recorder.constant(HookedModule(module), "hooked")
-        recorder.call(runtime.set_operator_hooks, hooked, recorder.node_of(result))
+        recorder.call(runtime.set_operator_hooks, _hooked(recorder, module), recorder.node_of(result))
 
 
 def remove_hook(recorder: Recorder, original: Callable[..., Any], handle: Any) -> None:

@@ -54,6 +54,7 @@ _NAMES = {
     Kind.EXPORT: "numpy __array__ __dlpack__ __reduce_ex__ storage untyped_storage",
     Kind.DISPLAY: "__repr__ __format__ __dir__ __hash__",
 }
+_METADATA = (Kind.SIZE, Kind.RANK, Kind.TYPE, Kind.FLAG)
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 _FUNCTIONS: dict[str, Callable[..., Any]] = {"__getitem__": operator.getitem, "__setitem__": operator.setitem}
 # Python methods of Tensor that bear the name of the one they wrap.
@@ -79,6 +80,8 @@ def _callee(function: Any) -> Callee:
         return Callee("call_function", getattr, attribute, _KINDS.get(attribute, Kind.OPERATOR), attribute)
     name = name.partition(".")[0]  # an ATen overload's name
     kind = _KINDS.get(name, Kind.IN_PLACE if name.endswith("_") and not name.endswith("__") else Kind.OPERATOR)
+    if function is torch.Tensor.register_hook:
+        return Callee("call_function", runtime.register_hook, name, kind)
     if name in _FUNCTIONS:
         return Callee("call_function", _FUNCTIONS[name], name.strip("_"), kind)
     if function is getattr(torch.Tensor, name, None):
@@ -100,11 +103,13 @@ def record(recorder: Recorder, function: Any, args: tuple, kwargs: dict[str, Any
     if function is torch.device:
         recorder.pin((args, kwargs), "a device's index")
         return function(*plain(args), **plain(kwargs))
+    if callee.name == "_grouped_mm" and _routes_rows(*args, **kwargs):
+        callee = callee._replace(target=runtime.grouped_mm)
     if callee.name == "__deepcopy__":
         node = recorder.call(copy.deepcopy, recorder.node_of(args[0]))
         return recorder.wrap(function(*args), node)
 
-    if recorder.exposed.watched and callee.kind not in (Kind.SIZE, Kind.RANK, Kind.TYPE, Kind.FLAG):
+    if recorder.exposed.watched and callee.kind not in _METADATA and callee.name != "detach":
         recorder.exposed.review((args, kwargs))
     recorder.saw_stand_in = False
     argument = recorder.argument
@@ -132,6 +137,12 @@ def record(recorder: Recorder, function: Any, args: tuple, kwargs: dict[str, Any
     if isinstance(result, torch.Tensor) and callee.kind is Kind.OPERATOR and not kwargs and callee.attribute is None:
         return recorder.wrap(result, node)
     return _hand_back(recorder, callee, node, args, kwargs, result)
+
+
+def _routes_rows(*operands: Any, offs: Any = None, **options: Any) -> bool:
+    """Whether this is the `_grouped_mm` of a mixture of experts, in a dtype that fake tensors would refuse."""
+    is_plain = offs is not None and all(option is None for option in options.values())
+    return is_plain and [operand.dim() for operand in operands] == [2, 3] and operands[0].dtype != torch.bfloat16
 
 
 def _shares_memory(result: Any, arguments: Any) -> bool:

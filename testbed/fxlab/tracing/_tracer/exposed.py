@@ -31,7 +31,9 @@ class Exposed:
         self.watched[id(tensor)] = tensor, memory.clone(), line
 
     def forget(self, tensor: torch.Tensor) -> None:
-        self.watched.pop(id(tensor), None)
+        for key, (other, _, _) in list(self.watched.items()):
+            if _compat.shares_memory(tensor, other):
+                del self.watched[key]
 
     def review(self, values: Any) -> None:
         """Ends the watch on the memory of the tensors in `values`."""

@@ -14,7 +14,7 @@ import torch
 from torch.fx.node import has_side_effect
 from torch.overrides import handle_torch_function, has_torch_function
 
-from fxlab.tracing._tracer import _compat
+from fxlab.tracing._tracer import _compat, holders
 from fxlab.tracing._tracer.errors import GuardError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -39,8 +39,11 @@ def is_unknown(value: Any) -> bool:
     """Whether a tensor or number stands for values that will be known only when another graph runs."""
     if isinstance(value, torch.Tensor):
         return torch.compiler.is_compiling() or _compat.has_no_data(value)
-    # Dynamo gives its symbolic numbers the plain types.
-    return type(value) in _SYMBOLIC or (torch.compiler.is_dynamo_compiling() and isinstance(value, (int, float)))
+    if torch.compiler.is_dynamo_compiling() and isinstance(value, (int, float)):
+        from torch.fx.experimental.symbolic_shapes import has_static_value  # it loads sympy
+
+        return not has_static_value(value)  # dynamo gives its symbolic numbers the plain types
+    return type(value) in _SYMBOLIC
 
 
 def _changed(what: str, expected: Any) -> str:
@@ -147,6 +150,23 @@ def describe(value: Any) -> Any:
     if isinstance(value, (tuple, list)):
         return f"a sequence of {len(value)}"
     return "left out" if value is ... else f"of type {_SYMBOLIC.get(type(value), value.__class__).__name__}"
+
+
+@one_node
+def form(holder: Any) -> str:
+    """`describe`, which for an object also names its fields."""
+    if isinstance(holder, (dict, tuple, *holders.SEQUENCES)):
+        return form_with(holder, list(holder) if isinstance(holder, dict) else range(len(holder)))
+    return form_with(holder, list(holders.fields(holder)))
+
+
+def form_with(holder: Any, keys: Any) -> str:
+    """The `form` that a holder had when it had these keys."""
+    if isinstance(holder, dict):
+        return f"a dict with keys {keys}"
+    if isinstance(holder, (tuple, *holders.SEQUENCES)):
+        return f"a sequence of {len(keys)}"
+    return f"a {type(holder).__name__} with fields {sorted(keys)}"
 
 
 @one_node

@@ -73,7 +73,10 @@ def _set_attribute(
             recorder.holders.append((module, name))
         if new is old or not attributes.knows(module):
             return
+        recorder.assigned.add((id(module), name))
         if not isinstance(new, torch.Tensor):
+            if id(module) in recorder.older and not all(isinstance(value, (int, float, str)) for value in (old, new)):
+                return  # `State` deals with it after the run
             if not (type(new) is type(old) and type(new) in (*LITERALS, float) and new == old):
                 recorder.warn(f"The graph doesn't repeat the assignment to {name!r}, which isn't a tensor")
                 if isinstance(old, (int, float, str)):
@@ -142,6 +145,12 @@ def _enter_mode(name: str, fields: tuple[str, ...]) -> Handler:
     return handler
 
 
+def _enter_saved_tensors_hooks(recorder: Recorder, original: Original, mode: Any) -> Any:
+    if type(mode).__module__ == "torch.utils.checkpoint":  # the graph keeps what a checkpoint would compute again
+        return original(mode)
+    return _enter_mode("saved_tensors_hooks", ("pack_hook", "unpack_hook"))(recorder, original, mode)
+
+
 def _exit_mode(recorder: Recorder, original: Original, mode: Any, *error: Any) -> Any:
     with recorder.suspended():
         if blocks := recorder.open_modes.get(id(mode)):
@@ -178,6 +187,7 @@ _HANDLERS: list[tuple[Any, Handler]] = [
     (torch.inference_mode.__enter__, _enter_mode("inference_mode", ("mode",))),
     (torch.autocast.__enter__, _enter_mode("autocast", ("device", "fast_dtype", "_enabled", "_cache_enabled"))),
     (torch.set_grad_enabled.__init__, _enter_mode("set_grad_enabled", ())),  # it takes effect when made
+    (torch.autograd.graph.saved_tensors_hooks.__enter__, _enter_saved_tensors_hooks),
     (torch.set_grad_enabled.__enter__, _unrecorded),
     *((mode.__exit__, _exit_mode) for mode in runtime.MODES.values()),
     *((function, _as_one_node(function)) for function in _SETTINGS),

@@ -1,7 +1,6 @@
 """Matches example arguments to a signature, and gives each a placeholder."""
 
 import builtins
-import copy
 import dataclasses
 import inspect
 import keyword
@@ -15,7 +14,8 @@ from torch import fx
 
 from fxlab._signatures import signature_of
 from fxlab.tracing._tracer import runtime
-from fxlab.tracing._tracer.recorder import LITERALS, Recorder, alias
+from fxlab.tracing._tracer.arguments import Arguments
+from fxlab.tracing._tracer.recorder import LITERALS, Recorder
 
 _ANY_CALL = inspect.Signature([Parameter("args", Parameter.VAR_POSITIONAL), Parameter("kwargs", Parameter.VAR_KEYWORD)])
 _NEEDED_BY_GENERATED_CODE = {"self", "torch", "slice", "getattr", "setattr", "abs", "round", "Ellipsis"}
@@ -69,10 +69,10 @@ def _unused(name: str, taken: set[str]) -> str:
 class Inputs:
     """The arguments to run the program on: the examples' data, in objects that the recorder knows."""
 
-    def __init__(self, recorder: Recorder, function: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> None:
+    def __init__(
+        self, recorder: Recorder, arguments: Arguments, function: Callable[..., Any], args: tuple, kwargs: dict
+    ) -> None:
         self._recorder = recorder
-        self._containers: list[tuple[fx.Node, Any, Any]] = []
-        self._records: list[tuple[fx.Node, Any, dict[str, Any]]] = []
         examples: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
         slots = _slots(function, args, kwargs)
         nodes = self._placeholders(slots, examples)
@@ -83,8 +83,8 @@ class Inputs:
                 continue
             example = examples[slot.key]
             if isinstance(example, torch.Tensor) and (node.args or slot.default is not Parameter.empty):
-                self._guard_form(node, example, what)  # the program may have tested `is None`
-            examples[slot.key] = self._adopt(example, node, what, expected=example is slot.default)
+                arguments.guard_form(node, example, what)  # the program may have tested `is None`
+            examples[slot.key] = arguments.adopt(example, node, what, expected=example is slot.default)
         self.args = tuple(examples[index] for index in range(len(args)))
         self.kwargs = {key: examples[key] for key in kwargs}
 
@@ -112,68 +112,3 @@ class Inputs:
             recorder.guard(recorder.call(runtime.length, rest), len(awkward), "the number of keywords", warn=False)
             nodes |= {index: recorder.call(operator.getitem, rest, key) for index, key in awkward.items()}
         return [nodes[index] for index in range(len(slots))]
-
-    def _guard_form(self, node: fx.Node, example: Any, what: str) -> None:
-        self._recorder.guard(self._recorder.call(runtime.describe, node), runtime.describe(example), what, warn=False)
-
-    def _adopt(self, example: Any, node: fx.Node, what: str, *, expected: bool = False) -> Any:
-        recorder = self._recorder
-        if isinstance(example, torch.Tensor):
-            # A new object, because the example may also be another argument, a weight or a global.
-            tensor = example.detach().requires_grad_(example.requires_grad) if example.is_leaf else alias(example)
-            if isinstance(example, torch.nn.Parameter) and not isinstance(tensor, torch.nn.Parameter):
-                tensor = torch.nn.Parameter(tensor, example.requires_grad)
-            if example.is_leaf and example.grad is not None:
-                tensor.grad = example.grad
-            vars(tensor).update(vars(example))
-            recorder.bind(tensor, node)
-            return tensor
-        is_record = dataclasses.is_dataclass(example) and not isinstance(example, (type, dict))
-        if type(example) not in (int, float) and not isinstance(example, (tuple, list, dict)) and not is_record:
-            recorder.guard(node, example, what, warn=example is not None and not expected)
-            return example
-        self._guard_form(node, example, what)
-        if type(example) in (int, float):
-            return recorder.wrap(example, node)
-        if is_record:
-            result = copy.copy(example)
-            names = [field.name for field in dataclasses.fields(example)]
-            fields = {
-                name: self._adopt(getattr(example, name), recorder.query(getattr, node, name), f"{what}.{name}")
-                for name in names
-            }
-            for name, value in fields.items():
-                object.__setattr__(result, name, value)
-            self._records.append((node, result, fields))
-            return result
-        keys = list(example) if isinstance(example, dict) else range(len(example))
-        items = [
-            self._adopt(
-                example[key], recorder.query(operator.getitem, node, recorder.argument(key)), f"{what}[{key!r}]"
-            )
-            for key in keys
-        ]
-        if isinstance(example, tuple):
-            return getattr(type(example), "_make", type(example))(items)
-        result = copy.copy(example)
-        for key, item in zip(keys, items):
-            result[key] = item
-        self._containers.append((node, result, _contents(result)))
-        return result
-
-    def write_back(self) -> None:
-        """Records the program's changes to the lists, dicts and dataclasses that it was given."""
-        recorder = self._recorder
-        for node, container, before in self._containers:
-            after = _contents(container)
-            if [(key, id(value)) for key, value in before] != [(key, id(value)) for key, value in after]:
-                contents = after if isinstance(container, dict) else list(container)
-                recorder.call(runtime.refill, node, recorder.argument(contents))
-        for node, record, fields in self._records:
-            for name, value in fields.items():
-                if getattr(record, name) is not value:
-                    recorder.call(setattr, node, name, recorder.argument(getattr(record, name)))
-
-
-def _contents(container: Any) -> list[tuple[Any, Any]]:
-    return list(container.items() if isinstance(container, dict) else enumerate(container))

@@ -9,7 +9,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from fxlab.tracing._tracer.stand_ins import STAND_INS
+from fxlab.tracing._tracer import holders
+from fxlab.tracing._tracer.stand_ins import STAND_INS, plain
+
+DEEPEST = 12  # levels of nesting followed in state, which may contain itself
 
 _SHARED = (
     type,
@@ -43,6 +46,30 @@ def _data(value: Any, *, through_functions: bool) -> Iterator[Any]:
 def holds_data(value: Any) -> bool:
     """Whether a tensor or a stand-in is part of `value`."""
     return next(_data(value, through_functions=False), None) is not None
+
+
+def data_in(value: Any) -> list[Any]:
+    """The tensors and stand-ins that are part of `value`."""
+    return list(_data(value, through_functions=False))
+
+
+def settle(value: Any) -> None:
+    """Puts plain values in place of the stand-ins that the run left in the holders in `value`."""
+    pending, seen = [value], set()
+    while pending:
+        holder = pending.pop()
+        is_holder = isinstance(holder, (dict, tuple, *holders.SEQUENCES)) or holders.is_open(type(holder))
+        if not is_holder or id(holder) in seen or type(holder) in STAND_INS:
+            continue
+        seen.add(id(holder))
+        for key, item in holders.entries(holder).items():
+            if not isinstance(holder, tuple) and needs_settling(item):
+                holders.put(holder, key, item := plain(item))
+            pending.append(item)
+
+
+def needs_settling(value: Any) -> bool:
+    return type(value) in STAND_INS or (isinstance(value, tuple) and any(map(needs_settling, value)))
 
 
 def closed_over(value: Any) -> list[Any]:

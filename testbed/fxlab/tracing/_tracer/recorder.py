@@ -4,15 +4,15 @@ import math
 import operator
 import threading
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Container, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import fx, nn
 
-from fxlab.tracing._tracer import _compat, objects, runtime
+from fxlab.tracing._tracer import _compat, holders, objects, runtime
 from fxlab.tracing._tracer.attributes import Attributes
 from fxlab.tracing._tracer.errors import TraceError
 from fxlab.tracing._tracer.exposed import Exposed
@@ -103,6 +103,11 @@ class Recorder:
         self.outside_tensors: dict[Any, Line] = {}  # globals and the like: their targets, and where each was first read
         self.python_state: dict[tuple[int, str], tuple[nn.Module, Any]] = {}  # changed attributes' first values
         self.replaced: set[fx.Node] = set()  # the tensors that attributes held before the program assigned to them
+        self.assigned: set[tuple[int, str]] = set()  # the modules' attributes that the program assigned to
+        self.first_reads: dict[int, fx.Node] = {}  # of the tensors from outside, by id
+        self.held: dict[int, fx.Node] = {}  # holders that the graph reads from its arguments or its state, by id
+        self.older: Container[int] = ()  # the ids of objects from before the run
+        self.last_input: fx.Node = self.top.graph._root  # the last node that takes an argument apart
         self.refusals: list[tuple[Line, str]] = []
         self.exposed = Exposed()
         self.cleanup = ExitStack()
@@ -110,6 +115,8 @@ class Recorder:
         self._sources: dict[int, tuple[Callable[[], Any], Source]] = {}
         self._numbers: list[weakref.ref[Number]] = []
         self._rebuilding: set[int] = set()
+        self._start: fx.Node | None = None
+        self._rebuilds_all = False
 
     @contextmanager
     def suspended(self, observer: Callable[[list[Any], Any], None] | None = None) -> Iterator[None]:
@@ -145,6 +152,14 @@ class Recorder:
         if self.variable_rank and not self.variable_rank.isdisjoint(node.all_input_nodes):
             self.variable_rank.add(node)
         return node
+
+    def at_start(self) -> AbstractContextManager[None]:
+        """Nodes made in this block come after the arguments' and ahead of the program's."""
+        graph = self.top.graph
+        if self._start is None:
+            with graph.inserting_after(self.last_input):
+                self._start = self.query(tuple)  # only marks the place
+        return graph.inserting_before(self._start)
 
     def annotate(self, node: fx.Node) -> None:
         meta = node.meta
@@ -279,7 +294,7 @@ class Recorder:
         elif _compat.is_transformed(tensor):
             raise TraceError(f"{self.locator.line()}: torch.func transforms such as vmap and grad can't be traced")
         else:
-            node = self.constant(tensor, "tensor")
+            node = self.first_reads[id(tensor)] = self.constant(tensor, "tensor")
             if not self.attributes.names_of(tensor):
                 self.outside_tensors[node.target] = self.locator.line()
         self.bind(tensor, node)
@@ -299,6 +314,8 @@ class Recorder:
             return self.resolve(value.source) if value.recorder is self else self.argument(value.value)
         if isinstance(value, torch.Tensor):
             return self.node_of(value)
+        if self.held and id(value) in self.held:
+            return self.held[id(value)]
         if kind is tuple or kind is list:
             return kind([self.argument(item) for item in value])
         if kind is float:
@@ -311,6 +328,14 @@ class Recorder:
             return value
         return self._object(value)
 
+    def fresh_argument(self, value: Any) -> Any:
+        """`value` as something to store: an object that the run made is made on each call, even if it has no tensor."""
+        self._rebuilds_all = True
+        try:
+            return self.argument(value)
+        finally:
+            self._rebuilds_all = False
+
     def _object(self, value: Any) -> fx.Node:
         kind = type(value)
         if (source := self.source_of(value)) is not None:
@@ -319,14 +344,19 @@ class Recorder:
             return self.query(kind, self.argument(tuple(value)))
         if kind is torch.Generator:
             self.warn("The graph shares this torch.Generator, and won't make or seed it again")
-        if not objects.holds_data(value):
+        is_mutable = isinstance(value, (dict, set, *holders.SEQUENCES)) or holders.is_open(kind)
+        is_fresh = self._rebuilds_all and is_mutable and id(value) not in self.older
+        if not is_fresh and not objects.holds_data(value):
             self.pin(objects.closed_over(value), "a value that a callback closes over")
             return self.constant(value)
         if id(value) in self._rebuilding:
             raise TraceError(f"{self.locator.line()}: can't record a {kind.__name__} that contains itself")
         self._rebuilding.add(id(value))
         try:
-            return self.query(runtime.rebuild, *map(self.argument, objects.parts(value)))
+            node = self.query(runtime.rebuild, *map(self.argument, objects.parts(value)))
+            if self._rebuilds_all:
+                self.bind(value, node)  # the result may hold the same object
+            return node
         finally:
             self._rebuilding.remove(id(value))
 
@@ -345,7 +375,7 @@ class Recorder:
         self.region.guarded.add(key)
         return True
 
-    def guard(self, node: fx.Node, expected: Any, what: str, *, warn: bool, check: Any = runtime.guard) -> None:
+    def guard(self, node: fx.Node, expected: Any, what: str, *, warn: bool, check: Any = runtime.guard) -> fx.Node:
         if warn:
             self.warn(f"Tracing froze {what}; the graph raises GuardError if it changes")
         if type(expected) in NUMBER_TYPES and (tensor := self._tensor_behind(node)) is not None:
@@ -356,7 +386,7 @@ class Recorder:
             expected = self.argument(expected)
         else:
             expected = self.constant(expected, "expected")
-        self.call(check, node, expected, f"{self.locator.line()}: {what}")
+        return self.call(check, node, expected, f"{self.locator.line()}: {what}")
 
     def _tensor_behind(self, node: fx.Node) -> fx.Node | None:
         """The tensor of one element that `node` turns into a Python value. Only a tensor can be tested without data."""

@@ -9,8 +9,10 @@ from typing import Any
 
 import torch
 from torch.fx.node import has_side_effect
+from torch.utils import _pytree as pytree
 from torch.utils.hooks import BackwardHook
 
+from fxlab.tracing._tracer import _compat, holders
 from fxlab.tracing._tracer.errors import TraceError
 from fxlab.tracing._tracer.guards import (  # noqa: F401
     allclose,
@@ -19,6 +21,8 @@ from fxlab.tracing._tracer.guards import (  # noqa: F401
     describe,
     describe_unordered,
     equal,
+    form,
+    form_with,
     guard,
     guard_distinct,
     guard_item,
@@ -35,6 +39,7 @@ MODES: dict[str, Any] = {
     "set_grad_enabled": torch.set_grad_enabled,
     "inference_mode": torch.inference_mode,
     "autocast": torch.autocast,
+    "saved_tensors_hooks": torch.autograd.graph.saved_tensors_hooks,
 }
 
 
@@ -47,9 +52,45 @@ def power(base: Any, exponent: Any) -> Any:
 @one_node
 def cond(predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], operands: Any) -> Any:
     """`torch.cond`, without its call to the compiler."""
-    if torch.compiler.is_compiling() or is_unknown(predicate):
+    if torch.compiler.is_compiling():
         return torch.cond(predicate, if_true, if_false, operands)
+    if is_unknown(predicate):
+        return _cond_operator(predicate, if_true, if_false, operands)
     return (if_true if predicate else if_false)(*operands)
+
+
+def _cond_operator(predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], operands: Any) -> Any:
+    """torch's operator, which takes only tensors, and branches that return a flat tuple."""
+    structures = []
+
+    def flat(branch: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*tensors: torch.Tensor) -> tuple[Any, ...]:
+            given = iter(tensors)
+            results, structure = pytree.tree_flatten(
+                branch(*(next(given) if torch.is_tensor(operand) else operand for operand in operands))
+            )
+            structures.append(structure)
+            return tuple(results)
+
+        return run
+
+    results = torch.ops.higher_order.cond(
+        predicate, flat(if_true), flat(if_false), tuple(filter(torch.is_tensor, operands))
+    )
+    return pytree.tree_unflatten(results, structures[0])
+
+
+@one_node
+def grouped_mm(rows: torch.Tensor, weights: torch.Tensor, offs: torch.Tensor, **options: Any) -> torch.Tensor:
+    """Multiplies each group of rows by its own matrix. Without data, torch's operator takes only bfloat16."""
+    if not is_unknown(rows):
+        return torch._grouped_mm(rows, weights, offs=offs, **options)
+    groups = (torch.arange(rows.size(0), device=rows.device)[:, None] >= offs).sum(1, keepdim=True)
+    result = rows.new_zeros(rows.size(0), weights.size(2))
+    with torch.autocast(rows.device.type, enabled=False):
+        for group, weight in enumerate(weights.unbind()):
+            result = torch.where(groups == group, rows @ weight, result)
+    return result
 
 
 def rebuild(make: Callable[..., Any], args: Any, state: Any, items: Any, pairs: Any) -> Any:
@@ -71,9 +112,48 @@ def rebuild(make: Callable[..., Any], args: Any, state: Any, items: Any, pairs: 
 @has_side_effect
 @one_node
 def refill(container: Any, contents: Any) -> None:
-    """Repeats the program's changes to a list or dict that it was given."""
+    """Repeats the program's changes to a list or dict. Only traces saved without a version call it."""
     container.clear()
     (container.update if isinstance(container, dict) else container.extend)(contents)
+
+
+def entry(holder: Any, key: Any) -> Any:
+    """Reads state. A constant folder would take `getattr` or `getitem` of the graph's attribute for a constant."""
+    return holder[key] if isinstance(holder, (dict, tuple, *holders.SEQUENCES)) else getattr(holder, key)
+
+
+@has_side_effect
+def keeps_state(what: str) -> None:
+    if torch.compiler.is_exporting():
+        raise TraceError(f"The trace keeps state in {what}, and an exported program can't. Make it an argument")
+
+
+def _may_write(is_argument: bool) -> bool:
+    """A run on fake tensors mustn't leave them in real state. Export gives the graph copies of its arguments."""
+    if torch.compiler.is_dynamo_compiling():
+        return True
+    return is_argument if torch.compiler.is_exporting() else not _compat.in_fake_mode()
+
+
+@has_side_effect
+def update(holder: Any, changes: Any, is_argument: bool = False) -> None:
+    """Sets a holder's entries, given as pairs of key and value."""
+    if _may_write(is_argument):
+        for key, value in changes:
+            holders.put(holder, key, value)
+
+
+@has_side_effect
+def replace_items(sequence: Any, items: Any, is_argument: bool = False) -> None:
+    if _may_write(is_argument):
+        sequence.clear()
+        sequence.extend(items)
+
+
+@has_side_effect
+def extend(sequence: Any, items: Any) -> None:
+    if _may_write(is_argument=False):
+        sequence.extend(items)
 
 
 @has_side_effect
@@ -111,8 +191,8 @@ def outline(value: Any) -> Any:
 
 
 def open_backward_hooks(hooked: Any) -> BackwardHook:
-    module = hooked.module
-    return BackwardHook(module, module._get_backward_hooks()[0], module._get_backward_pre_hooks())
+    full_hooks, _, pre_hooks = hooked.hooks()
+    return BackwardHook(hooked.module, full_hooks, pre_hooks)
 
 
 @has_side_effect
@@ -124,8 +204,15 @@ def set_backward_hooks(hook: BackwardHook, method: str, tensors: tuple) -> tuple
 @has_side_effect
 def set_operator_hooks(hooked: Any, result: torch.Tensor) -> None:
     if result.grad_fn is not None:
-        for hook in hooked.module._get_backward_hooks()[1]:
+        for hook in hooked.hooks()[1]:
             result.grad_fn.register_hook(torch.nn.modules.module._WrappedHook(hook, hooked.module))
+
+
+@has_side_effect
+@one_node
+def register_hook(tensor: torch.Tensor, hook: Callable[..., Any]) -> Any:
+    """As a method call, it would count as dead code."""
+    return tensor.register_hook(hook)
 
 
 @has_side_effect
@@ -169,7 +256,10 @@ def open_modes() -> OpenModes:
 @has_side_effect
 def enter_mode(modes: OpenModes, name: str, *args: Any) -> ExitStack:
     block = ExitStack()
-    block.enter_context(MODES[name](*args))
+    if torch.compiler.is_dynamo_compiling():
+        _compat.enter_under_dynamo(block, name, args)
+    else:
+        block.enter_context(MODES[name](*args))
     modes.blocks.append(block)
     return block
 

@@ -1,5 +1,6 @@
 """A TorchScript function or method that a graph calls. Stored files name this class and `reopen`."""
 
+import pkgutil
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,9 +14,9 @@ from fxlab.tracing._tracer.stand_ins import tensors
 class Scripted:
     """Unlike the script itself, it can be pickled, and can run on tensors that have no data."""
 
-    def __init__(self, script: Any) -> None:
+    def __init__(self, script: Any, source: Any = None) -> None:
         self.script = script
-        self.source = getattr(script, "_torchdynamo_inline", None)  # the Python function that was compiled
+        self.source = source or _python_of(script)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not torch.compiler.is_compiling() and not any(map(guards.is_unknown, tensors((args, kwargs)))):
@@ -32,13 +33,27 @@ class Scripted:
     def __reduce__(self) -> tuple[Any, ...]:
         if isinstance(self.script, torch._C.ScriptMethod):
             return reopen, (self.script.owner.save_to_buffer(), self.script.name, self.state())
-        return reopen, (self.script.save_to_buffer(), "forward", {})
+        source = self.source and f"{self.source.__module__}:{self.source.__qualname__}"
+        return reopen, (self.script.save_to_buffer(), "forward", {}, source)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Scripted":
         if not isinstance(self.script, torch._C.ScriptMethod):
             return self
         make, (archive, method, state) = self.__reduce__()
         return make(archive, method, {path: tensor.__deepcopy__(memo) for path, tensor in state.items()})
+
+
+def _python_of(script: Any) -> Any:
+    """The function that a script was compiled from, if it is known."""
+    return getattr(script, "_torchdynamo_inline", None)
+
+
+def _find_source(name: str) -> Any:
+    try:
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError):  # the trace runs without it
+        return None
+    return _python_of(found) or found
 
 
 def _state(module: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], torch.Tensor]]:
@@ -48,7 +63,9 @@ def _state(module: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...]
         yield from _state(child, (*path, name))
 
 
-def reopen(archive: bytes, method: str, state: dict[tuple[str, ...], torch.Tensor]) -> Scripted:
+def reopen(
+    archive: bytes, method: str, state: dict[tuple[str, ...], torch.Tensor], source: str | None = None
+) -> Scripted:
     """The tensors in `state` replace the archive's, so that the script shares them with the rest of the trace."""
     root = torch._C.import_ir_module_from_buffer(torch._C.CompilationUnit(), archive, None, {}, False)
     for (*path, name), tensor in state.items():
@@ -56,4 +73,4 @@ def reopen(archive: bytes, method: str, state: dict[tuple[str, ...], torch.Tenso
         for step in path:
             module = module.getattr(step)
         module.setattr(name, tensor)
-    return Scripted(root._get_method(method))
+    return Scripted(root._get_method(method), source and _find_source(source))

@@ -154,6 +154,10 @@ class Locator:
             frame = frame.f_back
         return self._code(innermost).line(innermost.f_lasti)
 
+    def program_codes(self) -> set[CodeType]:
+        """The functions seen running, other than torch's and the tracer's."""
+        return {code.code for code in self._codes.values() if code.is_users and code.code is not self._caller.f_code}
+
     def program_reads(self, attribute: str) -> bool:
         return any(code.reads(attribute) for code in self._codes.values() if code.code is not self._caller.f_code)
 

@@ -1,0 +1,220 @@
+"""Notes, before the run, what is in each holder that the program can reach without an argument.
+
+It follows attributes, containers, closures and hooks everywhere, but globals and classes only in the user's own files:
+from an installed library's, it would reach the whole library.
+"""
+
+import functools
+import itertools
+import operator
+import os
+import random
+import sys
+import sysconfig
+import types
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import fx, nn
+
+from fxlab.tracing._tracer import holders, usage
+from fxlab.tracing._tracer.recorder import LITERALS
+
+_INSTALLED = (
+    *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")),
+    os.path.dirname(os.path.dirname(torch.__file__)) + os.sep,
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    "<frozen",
+)
+_ATOMS = LITERALS | {float, complex, torch.device, torch.Size}
+_MODULE_FIELDS = frozenset(vars(nn.Module()))
+_MOST_ENTRIES_FOLLOWED = 10_000  # a longer container is a data set or a vocabulary
+_LARGEST_ARRAY_COMPARED = 1 << 20  # bytes
+
+
+class _Globals:
+    """A function's globals, as attributes."""
+
+    def __init__(self, table: dict[str, Any]) -> None:
+        self.__dict__ = table
+
+
+@dataclass(slots=True)
+class Place:
+    """A holder, what it held, and where it was found."""
+
+    holder: Any
+    before: dict[Any, Any]
+    parent: "Place | None"  # None if only the holder itself leads to it
+    key: Any
+    names: list[str | None] = field(default_factory=list)  # of the variables and attributes that lead to it
+    variables: dict[str, str] | None = None  # for a scope, each variable's attribute in the holder
+
+    @property
+    def is_scope(self) -> bool:
+        """Whether the holder is one that a graph can't keep: a module, a class, a cell or a file's globals."""
+        return self.variables is not None or isinstance(self.holder, nn.Module)
+
+    def now(self) -> dict[Any, Any]:
+        if self.variables is not None:
+            return {name: _peek(self.holder, attribute) for name, attribute in self.variables.items()}
+        return _module_entries(self.holder) if isinstance(self.holder, nn.Module) else holders.entries(self.holder)
+
+    def name_of(self, key: Any) -> str | None:
+        """The name that the program's code has for an entry, or for the container that it is in."""
+        if isinstance(self.holder, (dict, tuple, *holders.SEQUENCES)):
+            return self.names[0]
+        return key
+
+
+def _peek(holder: Any, attribute: str) -> Any:
+    if not isinstance(holder, types.CellType):
+        return vars(holder).get(attribute, holders.MISSING)
+    try:
+        return holder.cell_contents
+    except ValueError:  # not assigned yet
+        return holders.MISSING
+
+
+def _module_entries(module: nn.Module) -> dict[str, Any]:
+    found = {name: value for name, value in vars(module).items() if name not in _MODULE_FIELDS}
+    found.update(module._buffers.items())
+    return found
+
+
+def _is_users(file: str | None) -> bool:
+    return not (file or "").startswith(_INSTALLED)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_users_class(kind: type) -> bool:
+    if kind.__module__.partition(".")[0] in sys.stdlib_module_names:
+        return False
+    return _is_users(getattr(sys.modules.get(kind.__module__), "__file__", None))
+
+
+def fingerprint(value: Any) -> Any:
+    """Something that changes when a value whose state has no entries does, or None."""
+    if isinstance(value, (set, bytearray)):
+        return type(value), value.copy()
+    if isinstance(value, types.GeneratorType):
+        frame = value.gi_frame
+        return frame and (frame.f_lasti, [id(local) for local in frame.f_locals.values()])
+    if isinstance(value, itertools.count):
+        return repr(value)
+    if isinstance(value, Iterator):
+        return operator.length_hint(value)
+    if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
+        return value.getstate()
+    if type(value).__module__.startswith("numpy"):
+        if hasattr(value, "bit_generator"):
+            return repr(value.bit_generator.state)
+        if hasattr(value, "tobytes") and value.nbytes <= _LARGEST_ARRAY_COMPARED:
+            return value.tobytes()
+    return None
+
+
+class Snapshot:
+    def __init__(self, program: Any) -> None:
+        self.places: dict[int, Place] = {}
+        self.fingerprints: dict[int, tuple[Any, Any, str | None]] = {}  # a value, its fingerprint and its name
+        self.tensor_paths: dict[int, int] = {}  # how many entries hold each tensor
+        self.functions: dict[int, types.FunctionType] = {}
+        self.seen: dict[int, Any] = {}
+        self._pending: list[tuple[Any, Place | None, Any]] = []
+        self._entry = getattr(program, "__func__", program)
+        self.add(program)
+
+    def add(self, root: Any) -> None:
+        self._pending.append((root, None, None))
+        while self._pending:
+            self._visit(*self._pending.pop())
+
+    def forget(self, holder: Any) -> None:
+        """Leaves a holder to the code that follows the arguments."""
+        self.places.pop(id(holder), None)
+        self.seen[id(holder)] = holder
+
+    def _visit(self, value: Any, parent: Place | None, key: Any) -> None:
+        name = parent and parent.name_of(key)
+        if isinstance(value, torch.Tensor):
+            self.tensor_paths[id(value)] = self.tensor_paths.get(id(value), 0) + 1
+            return
+        if id(value) in self.seen and type(value) is not tuple:
+            if id(value) in self.places:
+                self.places[id(value)].names.append(name)
+            return
+        self.seen[id(value)] = value
+        if isinstance(value, nn.Module):
+            self._visit_module(value)
+        elif isinstance(value, types.FunctionType):
+            self._visit_function(value)
+        elif isinstance(value, type):
+            self._visit_class(value)
+        elif isinstance(value, (dict, tuple, *holders.SEQUENCES)) or holders.is_open(type(value)):
+            if len(before := holders.entries(value)) <= _MOST_ENTRIES_FOLLOWED:
+                self._note(Place(value, before, parent, key, [name]))
+            self._follow(type(value))
+        elif (mark := fingerprint(value)) is not None:
+            self.fingerprints[id(value)] = value, mark, name
+        elif isinstance(value, functools.partial):
+            self._follow(value.func, *value.args, *value.keywords.values())
+        elif isinstance(value, property):
+            self._follow(value.fget, value.fset)
+        elif isinstance(value, (types.MethodType, types.BuiltinMethodType, staticmethod, classmethod)):
+            self._follow(getattr(value, "__self__", None), getattr(value, "__func__", None))
+
+    def _follow(self, *values: Any) -> None:
+        self._pending += [(value, None, None) for value in values if value is not None]
+
+    def _note(self, place: Place) -> None:
+        self.places[id(place.holder)] = place
+        self._pending += [(value, place, key) for key, value in place.before.items() if type(value) not in _ATOMS]
+
+    def _note_scope(self, holder: Any, variables: dict[str, str]) -> None:
+        place = Place(holder, {}, None, None, [None], variables)
+        place.before = place.now()
+        self._note(place)
+
+    def _visit_module(self, module: nn.Module) -> None:
+        if isinstance(module, (fx.GraphModule, torch.jit.ScriptModule)):
+            # Their fields are FX's and TorchScript's own. The state of a trace is in the holders that it names.
+            self._follow(*(value for value in vars(module).values() if isinstance(value, holders.Variable)))
+            return
+        self._note(Place(module, _module_entries(module), None, None, [None]))
+        self._follow(*module._modules.values(), *module._forward_hooks.values(), *module._forward_pre_hooks.values())
+        if id(type(module)) not in self.seen:
+            self._follow(type(module))
+
+    def _visit_class(self, kind: type) -> None:
+        if _is_users_class(kind):
+            names = [name for name in vars(kind) if name == "__call__" or not name.startswith(("__", "_abc_"))]
+            self._note_scope(kind, {name: name for name in names})
+            self._follow(*kind.__bases__)
+
+    def _visit_function(self, function: types.FunctionType) -> None:
+        code = function.__code__
+        for name, cell in zip(code.co_freevars, function.__closure__ or ()):
+            if id(cell) not in self.places:
+                self._note_scope(cell, {name: "cell_contents"})
+        if not _is_users(code.co_filename) and function is not self._entry:
+            return
+        self.functions[id(function)] = function
+        self._follow(*function.__defaults__ or (), *(function.__kwdefaults__ or {}).values())
+        self._note_scope(function, {name: name for name in vars(function)})
+        self._note_globals(function.__globals__, usage.global_names(code))
+        for name in usage.global_names(code):
+            imported = function.__globals__.get(name)
+            if isinstance(imported, types.ModuleType) and _is_users(vars(imported).get("__file__", "<frozen")):
+                self._note_globals(vars(imported), usage.all_names(code))
+
+    def _note_globals(self, table: dict[str, Any], names: frozenset[str]) -> None:
+        place = self.places.setdefault(id(table), Place(_Globals(table), {}, None, None, [None], {}))
+        assert place.variables is not None
+        for name in sorted(names - place.variables.keys()):
+            place.variables[name] = name
+            value = place.before[name] = table.get(name, holders.MISSING)
+            if type(value) not in _ATOMS:
+                self._pending.append((value, place, name))
