@@ -3,13 +3,13 @@
 import copy
 import io
 import warnings
+from dataclasses import replace
 
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
 from fxlab.tracing import GuardError, TraceError, TraceWarning, trace
-from tests.sweep.cases import Case
 from tests.sweep.graphs import seeded
 
 
@@ -27,19 +27,12 @@ def _torch_traces(case):
 
 def _variants(case):
     """The case, and those of its neighbours that eager takes."""
-    halved = [each / 2 if each.is_floating_point() else each for each in case.inputs()]
-    longer = [
-        torch.cat([each, each]) if each.dim() and each.layout is torch.strided else each for each in case.inputs()
-    ]
-    others = {"halved": halved, "longer": longer} if case.name.split()[0].partition(".")[0] not in UNCHECKED else {}
-    changed = [
-        Case(f"{case.name} {how}", case.module, tuple(tensors), case.has_values) for how, tensors in others.items()
-    ]
+    others = {"halved": [each / 2 if each.is_floating_point() else each for each in case.inputs()]}
+    # Many operators trust that their indices fit the other operands, and would read outside them.
+    if all(each.is_floating_point() and each.layout is torch.strided for each in case.tensors):
+        others["longer"] = [torch.cat([each, each]) if each.dim() else each for each in case.inputs()]
+    changed = [replace(case, name=f"{case.name} {how}", tensors=tuple(tensors)) for how, tensors in others.items()]
     return [case, *(variant for variant in (case.relaid(), *changed) if variant.runs())]
-
-
-# These trust their indices and sizes, and crash the process on others.
-UNCHECKED = {"lu_unpack", "lu_solve", "_segment_reduce", "linalg", "sparse", "_unsafe_masked_index_put_accumulate"}
 
 
 def _difference(case, module, traced):

@@ -109,6 +109,11 @@ def test_a_trace_loads_in_a_process_without_the_models_source(tmp_path):
     torch.testing.assert_close(torch.load(tmp_path / "results.pt"), expected)
 
 
+def test_a_memory_format_is_saved():
+    traced = reloaded(trace(lambda x: x.clone(memory_format=torch.channels_last), torch.ones(1, 2, 2, 2)))
+    assert traced(torch.ones(1, 3, 2, 2)).stride() == (12, 1, 6, 3)
+
+
 class Reverse(torch.autograd.Function):
     forward = staticmethod(lambda ctx, x: x * 1)
     backward = staticmethod(lambda ctx, gradient: -gradient)

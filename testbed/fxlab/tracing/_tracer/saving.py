@@ -123,6 +123,8 @@ def _encode(value: Any) -> tuple[str, Any]:
         return "dict", {key: _encode(item) for key, item in value.items()}
     if isinstance(value, slice):
         return "slice", [_encode(item) for item in (value.start, value.stop, value.step)]
+    if isinstance(value, (torch.memory_format, torch.layout, torch.qscheme)):  # `torch.save` can't pickle all of them
+        return "torch", str(value).removeprefix("torch.")
     return "value", value
 
 
@@ -130,6 +132,8 @@ def _decode(encoded: tuple[str, Any], nodes: dict[str, fx.Node]) -> Any:
     tag, content = encoded
     if tag == "value":
         return content
+    if tag == "torch":
+        return getattr(torch, content)
     if tag == "node":
         return nodes[content]
     if tag == "dict":
