@@ -21,7 +21,7 @@ import typer
 
 import fxlab
 from benchmarks.power.catalogue import MUTANTS
-from fxlab.engine.batch import versions
+from fxlab.findings.writing import versions
 
 FORMAT_VERSION = 1
 

@@ -6,8 +6,8 @@ from fxlab._lazy import lazy_exports
 
 if TYPE_CHECKING:
     from fxlab.api import assert_equivalent, check_pass
-    from fxlab.engine.results import Finding, Result
     from fxlab.errors import Counterexample, NeverFired, UsageError
+    from fxlab.findings.records import Finding, Result
     from fxlab.subjects.subject import Subject
 
 __all__ = [
@@ -25,7 +25,7 @@ __getattr__ = lazy_exports(
     __name__,
     {
         **dict.fromkeys(("assert_equivalent", "check_pass"), ".api"),
-        **dict.fromkeys(("Finding", "Result"), ".engine.results"),
+        **dict.fromkeys(("Finding", "Result"), ".findings.records"),
         **dict.fromkeys(("Counterexample", "NeverFired", "UsageError"), ".errors"),
         "Subject": ".subjects.subject",
     },

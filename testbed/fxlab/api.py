@@ -1,8 +1,8 @@
 """`check_pass` and `assert_equivalent`."""
 
-import copy
 import os
 import random
+import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -11,44 +11,68 @@ from typing import Any
 import hypothesis
 import torch
 
-from fxgen.program.running import plain_cond
 from fxlab import pytest_plugin
-from fxlab.engine import devices
-from fxlab.engine.campaign import Campaign
-from fxlab.engine.executors import executor
-from fxlab.engine.job import Job, seconds
-from fxlab.engine.plan import plans
-from fxlab.engine.results import Finding, Result
-from fxlab.engine.store import Store
 from fxlab.errors import Counterexample, NeverFired, UsageError
-from fxlab.oracles.equivalence import Comparison
-from fxlab.oracles.health import health, lint
-from fxlab.oracles.names import as_names, select
-from fxlab.oracles.observation import Probe, Runnable, flatten
-from fxlab.oracles.state import follow, slots
-from fxlab.reporting.text import describe, summary
-from fxlab.subjects.loading import as_subject
+from fxlab.findings import tally
+from fxlab.findings.baseline import accepted_findings
+from fxlab.findings.records import Result
+from fxlab.findings.store import Store
+from fxlab.judge.given import judge_given
+from fxlab.naming import name_of
+from fxlab.oracles.mismatch import Severity
+from fxlab.oracles.table import as_names, select
+from fxlab.reporting.text import describe, evidence, summary
+from fxlab.search.loop import Search, new_memory
+from fxlab.search.options import CheckOptions, seconds
+from fxlab.search.plan import Plan, make_plan
 
 # The effort for each of a Hypothesis profile's max_examples: its default of 100 gives a minute.
 _PROGRAMS_AN_EXAMPLE, _SECONDS_AN_EXAMPLE = 10, 0.6
 _PROGRAMS_AFTER_A_FINDING = 6
-_FX_FACTOR = 8  # those programs are as cheap as the sketches that the other IRs get besides
+_CHEAP_FACTOR = 8  # a cheap IR's programs cost as little as the sketches that the others get besides
+_WORTH_STOPPING_FOR = Severity.SILENT
+_UNLIMITED = float("inf")
 _ADVICE = (
     "Check the IR (ir=), show it an example that it rewrites (around=), add its operators "
     "(programs=fxgen.programs(extra_ops=[...])), or give it longer (budget=)."
 )
 
 
-def _effort(job: Job, budget: float | str | None) -> dict[str, Any]:
-    (plan,) = plans(job)
-    factor = _FX_FACTOR if set(plan.irs) == {"fx"} and not plan.subject._builtin else 1
-    effort = {"after_finding": _PROGRAMS_AFTER_A_FINDING * factor}
+def _effort(budget: float | str | None, factor: int) -> tuple[float, float]:
+    """How many programs, and how many seconds."""
     if budget is not None:
-        return effort | {"seconds": seconds(budget)}
+        return _UNLIMITED, seconds(budget)
     profile = hypothesis.settings()
     # A derandomized profile must give the same verdict on a slow machine, so the clock has no say.
-    clock = {} if profile.derandomize else {"seconds": _SECONDS_AN_EXAMPLE * profile.max_examples}
-    return effort | clock | {"programs": _PROGRAMS_AN_EXAMPLE * factor * profile.max_examples}
+    limit = _UNLIMITED if profile.derandomize else _SECONDS_AN_EXAMPLE * profile.max_examples
+    return _PROGRAMS_AN_EXAMPLE * factor * profile.max_examples, limit
+
+
+def _save_new_findings(result: Result, store: Store, saved: set[str]) -> None:
+    for finding in result.findings:
+        if finding.id not in saved:
+            saved.add(finding.id)
+            try:
+                store.save_finding(finding)
+            except OSError as error:
+                warnings.warn(f"can't save the reproducer in {store.folder}: {error.strerror}", stacklevel=4)
+
+
+def _search(plan: Plan, budget: float | str | None) -> Result:
+    """Ends soon after a silently wrong result. A milder finding may hide one, so after that it goes on."""
+    factor = _CHEAP_FACTOR if all(ir.is_cheap for ir in plan.irs) else 1
+    programs, limit = _effort(budget, factor)
+    store = Store(Path(os.environ.get("FXLAB_DIR", ".fxlab")).absolute())
+    earlier, unreadable = store.stored_findings()
+    search, deadline, saved = Search(plan, new_memory(plan, earlier)), time.monotonic() + limit, set[str]()
+    result = search.result
+    result.notices += unreadable
+    while not result.tried or (result.tried < programs and time.monotonic() < deadline):
+        search.step()
+        _save_new_findings(result, store, saved)
+        if result.findings and result.findings[0].cause.severity <= _WORTH_STOPPING_FOR:
+            programs = min(programs, result.tried + len(search.memory.stored) + _PROGRAMS_AFTER_A_FINDING * factor)
+    return search.finish()
 
 
 def _default_seed() -> int:
@@ -68,6 +92,7 @@ def check_pass(
     also: str | Iterable[str] = (),
     budget: float | str | None = None,
     seed: int | None = None,
+    min_fired: int = 1,
 ) -> Result:
     """Looks for a program on which the pass differs from eager.
 
@@ -78,40 +103,30 @@ def check_pass(
         around: `(module, args)`, an example to vary.
         allow: default oracles to waive. also: optional oracles to add.
         budget: seconds, or a time such as "5m". By default the active Hypothesis profile decides.
+        min_fired: on how many judged programs the rewrite must have run, for the check to pass.
 
     Raises:
         Counterexample: it differs, or raises. NeverFired: the check showed nothing.
     """
     __tracebackhide__ = True
-    subject = my_pass if isinstance(my_pass, str) else as_subject(my_pass)
     seed = _default_seed() if seed is None else seed
-    job = Job((subject,), ir, str(device), as_names(allow), as_names(also), around, programs, seed)
-    store = Store(Path(os.environ.get("FXLAB_DIR", ".fxlab")).absolute())
-    campaign = Campaign(job, earlier=store.stored_findings(), **_effort(job, budget))
-    (result,) = campaign.results
-    if result.unavailable:
-        raise UsageError(f"{result.subject} can't run here: {result.unavailable}")
-
-    def keep(finding: Finding) -> None:
-        try:
-            store.save_finding(finding)
-        except OSError as error:
-            warnings.warn(f"can't save the reproducer in {store.folder}: {error.strerror}", stacklevel=2)
-
-    with executor(job) as inline:
-        campaign.run(inline, keep, lambda: None)
-    pytest_plugin.record(summary(result))
+    options = CheckOptions(
+        ir, str(device), as_names(allow, "allow"), as_names(also, "also"), around, programs, seed, min_fired,
+        accepted=accepted_findings(),
+    )  # fmt: skip
+    plan = make_plan(my_pass, options)
+    if plan.skipped:
+        raise UsageError(f"{plan.subject.name} can't run here: {plan.skipped}")
+    result = _search(plan, budget)
+    for notice in result.notices:
+        warnings.warn(notice, stacklevel=2)
+    told = "\n    ".join([summary(result), *evidence(result)])
+    pytest_plugin.record(told)
     if result.findings:
         raise Counterexample("\n\n".join([*map(describe, result.findings), summary(result)]), result)
     if result.inconclusive:
-        raise NeverFired(f"{result.subject}: {result.inconclusive} (seed {seed}). {_ADVICE}", result)
+        raise NeverFired(f"{result.subject}: {result.inconclusive} (seed {seed}). {_ADVICE}\n\n{told}", result)
     return result
-
-
-def _copied(value: Any) -> Any:
-    """Inputs with their strides and shared storage, but no autograd history."""
-    memo = {id(x): x.detach() for _, x in flatten(value) if isinstance(x, torch.Tensor)}
-    return copy.deepcopy(value, dict(zip(memo, copy.deepcopy(list(memo.values())))))
 
 
 def assert_equivalent(
@@ -122,29 +137,19 @@ def assert_equivalent(
     *,
     allow: str | Iterable[str] = (),
     also: str | Iterable[str] = (),
-) -> None:
+) -> Result:
     """Raises `Counterexample` unless `transformed` does what `reference` does on these arguments.
 
-    Each is called three times on copies of the arguments. Their tensors and the random state are put back.
+    Each is called three times on copies of the arguments. Their tensors and the random state are put back. The
+    result's `judged_share` says how much of the outputs could be judged, and there is a warning if that is nothing.
     """
     __tracebackhide__ = True
     oracles = select(allow, also)
     inputs = ((args,) if isinstance(args, torch.Tensor) else tuple(args), dict(kwargs or {}))
-    device = next((str(x.device) for _, x in flatten(inputs) if isinstance(x, torch.Tensor) and x.is_cuda), "cpu")
-    state, own = slots(reference, "eager"), slots(transformed, "graph")
-    eager = Runnable(reference, state, context=plain_cond)
-    opaque = hasattr(transformed, "_orig_mod") or hasattr(transformed, "_torchdynamo_orig_callable")
-    graph = Runnable(transformed, follow(state, own), list(own.values()), compiled=opaque)
-    # "breaking", so that where the reference raises, the other must too.
-    probes = [Probe(lambda: _copied(inputs), seed, "breaking") for seed in (1, 2, 3)]
-    with devices.comparable(device):
-        found = list(Comparison(eager, graph, probes, oracles).mismatches())
-        if "gradients" in oracles and not found:
-            probes = [probes[0]._replace(role="example")]
-            found = list(Comparison(eager, graph, probes, oracles, gradients=True).mismatches())
-        if "health" in oracles and not found:
-            flat = [value for _, value in flatten(_copied(inputs))]
-            found = [broken] if (broken := lint(transformed)) else list(health(transformed, flat))
-            graph.reset()
-    if found:
-        raise Counterexample(f"{found[0].kind}: {found[0].message}\n{found[0].traceback}".rstrip())
+    verdict, result = judge_given(reference, transformed, inputs, oracles), Result(name_of(transformed), min_fired=0)
+    tally.count(result, verdict)
+    if found := verdict.mismatch:
+        raise Counterexample(f"{found.kind}: {found.message}\n{found.traceback}".rstrip(), result)
+    if not result.judged_share and "values" in oracles:
+        warnings.warn(f"assert_equivalent judged no values: {verdict.reason}", stacklevel=2)
+    return result

@@ -1,9 +1,13 @@
-"""Where a check's time goes: into capture, the pass, the runs, or the testbed itself."""
+"""Where a check's time goes: into capture, the pass, the runs, or the testbed itself.
+
+It also tracks when the subject is at work, since only then may a time or memory limit be held against it.
+"""
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 _spent: Counter[str] = Counter()
 _open: list[str] = []
@@ -35,3 +39,29 @@ def collect() -> dict[str, float]:
     spent = dict(_spent)
     _spent.clear()
     return spent  # type: ignore[return-value]
+
+
+# Each is told True when the subject starts work, and False when it stops.
+listeners: list[Callable[[bool], None]] = []
+_worker = [""]
+
+
+@contextmanager
+def _at_work(worker: str) -> Iterator[None]:
+    """The outermost claim holds: a float64 rerun of the graph is the testbed's work."""
+    if _worker[0]:
+        yield
+        return
+    _worker[0], told = worker, listeners if worker == "subject" else []
+    for listener in told:
+        listener(True)
+    try:
+        yield
+    finally:
+        _worker[0] = ""
+        for listener in told:
+            listener(False)
+
+
+subject_at_work = partial(_at_work, "subject")
+testbed_at_work = partial(_at_work, "testbed")

@@ -13,9 +13,9 @@ from fxlab.bench.cases import Point, Trial
 from fxlab.bench.comparisons import SYSTEMS
 from fxlab.bench.results import Measurement, Run, Timing
 from fxlab.errors import UsageError
+from fxlab.irs.table import IRS
 from fxlab.reporting.benchmarks import run_benchmarks
 from fxlab.subjects.loading import as_subject
-from fxlab.subjects.names import IRS
 from fxlab.subjects.subject import Subject
 
 

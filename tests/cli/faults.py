@@ -18,20 +18,21 @@ def _fail_every(owner, name, period):
 
 
 def errors_on_some_programs():
-    from fxlab.engine import sandbox, search
+    from fxlab.search.chooser import Chooser
+    from fxlab.subjects.subject import Subject
 
-    _fail_every(sandbox, "run_trial", 4)
-    _fail_every(search.Search, "next", 7)
+    _fail_every(Subject, "judge", 4)
+    _fail_every(Chooser, "next", 7)
 
 
-def error_in_writing_reproducers():
-    from fxlab.engine import batch
+def error_in_making_findings():
+    from fxlab.search import loop
 
-    _fail_every(batch, "reproducer", 1)
+    _fail_every(loop, "finding_of", 1)
 
 
 def error_in_the_main_process():
-    from fxlab.engine.campaign import Campaign
+    from fxlab.campaign.budget import Campaign
 
     _fail_every(Campaign, "_submit", 2)
 
@@ -52,7 +53,7 @@ def disk_fills_after_one_finding():
 def spawned_without_shrinking():
     """Each failure costs a new interpreter here, and shrinking would meet many."""
     from fxlab.cli import check
-    from fxlab.engine import shrinking
+    from fxlab.findings import shrinking
 
     shrinking.reduce = lambda program, *_: program
     check.isolation_for = lambda *_: "spawn"
@@ -80,6 +81,6 @@ def no_gpu():
 
 
 def impatience():
-    from fxlab.engine import cluster
+    from fxlab.campaign import cluster
 
     cluster._CONNECT_SECONDS = 1

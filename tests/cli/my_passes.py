@@ -49,6 +49,16 @@ def add_to_sub(gm):
     logging(gm)
 
 
+def sometimes(gm):
+    _log("tries.log", "")
+    if Path("tries.log").stat().st_size % 5 == 0:
+        add_to_sub(gm)
+
+
+def large_example():
+    return torch.nn.Sequential(torch.nn.ReLU()), (torch.ones(65536, 64),)
+
+
 def segfaults(gm):
     if _additions(gm):
         ctypes.string_at(0)
@@ -111,7 +121,7 @@ def returns_text(gm):
 
 def device_assert(gm):
     """As on a GPU, where after a device-side assert every call in the process fails."""
-    from fxlab.engine import devices
+    from fxlab.judge import devices
 
     def fail(*_):
         raise RuntimeError("CUDA error: device-side assert triggered")

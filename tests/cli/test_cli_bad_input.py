@@ -1,6 +1,6 @@
 import pytest
 
-from fxlab.engine.job import seconds
+from fxlab.search.options import seconds
 from tests.cli import faults
 from tests.cli.running import FX, fresh, mine
 

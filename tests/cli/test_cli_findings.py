@@ -105,6 +105,46 @@ def test_a_finding_is_replayed_and_tried_first_until_and_after_it_is_fixed(folde
     assert replay.status == 0 and "It passes now" in replay.out
 
 
+def test_an_accepted_finding_is_counted_until_it_no_longer_shows(folder, fxlab):
+    check = ("check", *mine("add_to_sub"), *ONE_JOB, "--budget")
+    finding = until_found(folder, fxlab(*check, "1h"), "add_to_sub")["add_to_sub"][0]
+    assert fxlab("accept", finding["path"]).status == 0
+    assert str(folder) not in (folder / "fxlab-baseline.json").read_text()
+    command = fxlab(*check, 0.001)
+    assert command.status == 0 and "accepted defects" in command.out
+    (folder / "fixed").touch()
+    command = fxlab(*check, 0.001)
+    assert command.status == 0 and f"{finding['id']} no longer shows" in command.out
+    assert "can't read absent.json" in fxlab(*check, 1, "--baseline", "absent.json").refusal()
+
+
+def test_a_failure_that_does_not_always_repeat_is_labelled_and_still_replays(folder, fxlab):
+    command = fxlab("check", *mine("sometimes"), *ONE_JOB, "--budget", "1h")
+    finding = until_found(folder, command, "sometimes")["sometimes"][0]
+    assert "the failure is nondeterministic; it showed in" in command.out and not finding["caveat"]
+    assert fxlab("replay", finding["path"]).status == fxlab(finding["path"]).status == 1
+
+
+def test_a_pass_in_a_package_with_relative_imports(folder, fxlab):
+    (package := folder / "package").mkdir()
+    (package / "__init__.py").touch()
+    (package / "helpers.py").write_text("def fail():\n    raise KeyError('mine')\n")
+    (package / "passes.py").write_text("from .helpers import fail\ndef broken(gm):\n    fail()\n")
+    assert fxlab("check", "package/passes.py:broken", *ONE_JOB, "--budget", 0.01).status == 1
+    (finding,) = findings(folder)["broken"]
+    assert not finding["caveat"] and fxlab("replay", finding["path"]).status == 1
+
+
+def test_the_memory_that_fxlab_takes_is_not_charged_to_the_pass(folder, fxlab):
+    around = ("--around", *mine("large_example"))
+    assert fxlab("check", *mine("correct"), *ONE_JOB, *around, "--memory", 200, "--budget", 0.01).status == 0
+
+
+def test_more_firings_can_be_demanded(fxlab):
+    command = fxlab("check", *mine("correct"), *ONE_JOB, "--budget", 0.01, "--min-fired", 5000)
+    assert command.status == 3 and "5000 are demanded" in command.out
+
+
 @pytest.mark.parametrize(("subject", "status", "verdict"), [("correct", 0, "ok"), ("idle", 3, "never fired")])
 def test_exit_status_without_a_finding(folder, fxlab, subject, status, verdict):
     command = fxlab("check", *mine(subject), *ONE_JOB, "--budget", 0.3)
@@ -138,11 +178,11 @@ def test_an_error_in_fxlab_costs_one_program(folder, fxlab):
     (result,) = stored_report(folder)["subjects"]
     assert result["judged"] > result["skipped"]["an error in fxlab"] >= 2
     assert "ZeroDivisionError: in next" in result["errors"]
-    assert "ZeroDivisionError: in run_trial" in Page(folder / "out/index.html").text
+    assert "ZeroDivisionError: in judge" in Page(folder / "out/index.html").text
 
 
 def test_a_failure_that_fxlab_could_not_write_up_is_not_a_success(fxlab):
-    command = fxlab("check", *mine("hostile"), *ONE_JOB, "--budget", 0.1, prepare=faults.error_in_writing_reproducers)
+    command = fxlab("check", *mine("hostile"), *ONE_JOB, "--budget", 0.1, prepare=faults.error_in_making_findings)
     assert command.status == 3 and "an error in fxlab lost the findings" in command.out
 
 

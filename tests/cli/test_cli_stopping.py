@@ -6,7 +6,7 @@ import sys
 import psutil
 import pytest
 
-from fxlab.engine.formats import read_finding
+from fxlab.findings.formats import read
 from tests.cli import faults
 from tests.cli.running import FX, PATIENCE, end_session, in_session, mine, stored_report, tried, wait_for
 
@@ -29,7 +29,7 @@ def resume(fxlab, *args):
 def announced(folder, command):
     paths = [line.removeprefix("Reproducer: ") for line in command.out.splitlines() if line.startswith("Reproducer: ")]
     for path in paths:
-        assert read_finding((folder / path).with_suffix(".json")).script == (folder / path).read_text()
+        assert read((folder / path).with_suffix(".json")).script == (folder / path).read_text()
     return paths
 
 

@@ -11,9 +11,9 @@ import pytest
 from rich.console import Console
 
 from fxlab import UsageError
-from fxlab.engine import formats
-from fxlab.engine.results import Result
-from fxlab.engine.store import Store
+from fxlab.findings import formats
+from fxlab.findings.records import Result
+from fxlab.findings.store import Store
 from fxlab.reporting import terminal
 from tests.cli.running import fresh, stored_report, tried
 
@@ -44,7 +44,7 @@ def test_a_finding_opens_and_replays(folder, fxlab):
     shown = fxlab("report", FINDING)
     assert shown.status == 0 and "add_to_sub: values" in shown.out and not (folder / "graphs.log").exists()
     replay = fxlab("replay", FINDING)
-    assert replay.status == 1 and formats.read_finding(FINDING).message in replay.out
+    assert replay.status == 1 and formats.read(FINDING).message in replay.out
     (folder / "fixed").touch()
     assert fxlab("replay", FINDING).status == 0
 
@@ -102,14 +102,14 @@ def test_a_file_saved_again_by_an_editor(tmp_path, encoding):
 
 
 def test_an_infinite_tolerance_can_be_stored(tmp_path):
-    Store(tmp_path).save_finding(finding := replace(formats.read_finding(FINDING), tolerance=float("inf")))
-    assert Store(tmp_path).stored_findings() == [replace(finding, tolerance=None)]
+    Store(tmp_path).save_finding(finding := replace(formats.read(FINDING), tolerance=float("inf")))
+    assert Store(tmp_path).stored_findings() == ([replace(finding, tolerance=None)], [])
 
 
 @pytest.mark.parametrize("suffix", [".py", ".json"])
 @pytest.mark.parametrize("make", [lambda p: p.write_text("mine"), Path.mkdir, lambda p: p.symlink_to("nowhere")])
 def test_a_finding_never_takes_the_place_of_a_file_of_the_user(tmp_path, suffix, make):
-    store, finding = Store(tmp_path), formats.read_finding(FINDING)
+    store, finding = Store(tmp_path), formats.read(FINDING)
     store.findings.mkdir()
     make(theirs := store.findings / f"{finding.id}{suffix}")
     before = os.lstat(theirs).st_ino
@@ -119,7 +119,7 @@ def test_a_finding_never_takes_the_place_of_a_file_of_the_user(tmp_path, suffix,
 
 
 def test_an_edited_reproducer_is_kept(tmp_path):
-    store, finding = Store(tmp_path), formats.read_finding(FINDING)
+    store, finding = Store(tmp_path), formats.read(FINDING)
     store.save_finding(finding)
     (script := Path(finding.path)).write_text(finding.script + "breakpoint()\n")
     store.save_finding(finding)
@@ -128,7 +128,7 @@ def test_an_edited_reproducer_is_kept(tmp_path):
 
 @pytest.mark.parametrize("width", [80, 120])
 def test_the_table_fits_the_terminal(width):
-    report = formats.read_report(REPORT)
+    report = formats.read(REPORT)
     report.subjects = [Result("torch-export-fold-constrained", tried=123456, judged=123450)]
     terminal.show(Console(file=(screen := io.StringIO()), width=width, force_terminal=True, color_system=None), report)
     heading, _, row = screen.getvalue().rstrip().splitlines()[-3:]

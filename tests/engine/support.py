@@ -1,25 +1,37 @@
 """Checks that are small enough for a test."""
 
 import runpy
+from unittest import mock
 
 import pytest
 
 import fxgen
 import fxlab
+from fxlab import api
+from fxlab.oracles.mismatch import Severity
+from fxlab.search.loop import Search, new_memory
+from fxlab.search.options import CheckOptions
+from fxlab.search.plan import make_plan
 
 
 def only(*ops, max_ops=4, **options):
     return fxgen.programs(max_ops=max_ops, ops=ops, **{"symbolic": False} | options)
 
 
-def as_role(role, fn, **contract):
-    subject = fxlab.Subject(fn, **contract)
-    subject._role = role
-    return subject
+def search_for(subject, programs=None, **options):
+    plan = make_plan(subject, CheckOptions(programs=programs, **options))
+    return Search(plan, new_memory(plan))
+
+
+def result_after(search, programs):
+    while search.result.tried < programs:
+        search.step()
+    return search.finish()
 
 
 def finding_of(subject, programs=None, **options):
-    with pytest.raises(fxlab.Counterexample) as caught:
+    """The worst finding of a check that stops soon after its first, however mild."""
+    with pytest.raises(fxlab.Counterexample) as caught, mock.patch.object(api, "_WORTH_STOPPING_FOR", Severity.UNTIDY):
         fxlab.check_pass(subject, programs, **{"seed": 0} | options)
     return caught.value.result.findings[0]
 

@@ -9,7 +9,10 @@ from torch.fx.passes.infra.pass_base import PassResult
 
 import fxlab
 from fxlab.subjects import ours
-from tests.engine.support import as_role, finding_of, only, reproduce
+from fxlab.subjects.propagator import Propagator
+from fxlab.subjects.tracer import Tracer
+from fxlab.subjects.tracker import Tracker
+from tests.engine.support import finding_of, only, reproduce
 
 aten = torch.ops.aten
 
@@ -190,7 +193,7 @@ def runs_for_real(gm, inputs):
     ],
 )
 def test_a_broken_propagator(broken, programs, reason):
-    finding = finding_of(as_role("propagator", broken), programs, ir="fx")
+    finding = finding_of(Propagator(broken), programs, ir="fx")
     assert reason in finding.message
     assert reason in str(reproduce(finding))
 
@@ -206,7 +209,7 @@ def freezing_tracer(net, args, kwargs):
 
 
 def test_a_tracer_that_freezes_sizes_in_silence():
-    finding = finding_of(as_role("tracer", freezing_tracer), only("size", "scale_by_size", symbolic=True, **FLOAT))
+    finding = finding_of(Tracer(freezing_tracer), only("size", "scale_by_size", symbolic=True, **FLOAT))
     assert finding.kind == "sizes"
     assert "not close" in str(reproduce(finding))
 
@@ -233,6 +236,6 @@ def forgetful_tracker():
 
 
 def test_a_tracker_that_miscounts_backward():
-    finding = finding_of(as_role("tracker", forgetful_tracker), only("Linear"))
+    finding = finding_of(Tracker(forgetful_tracker), only("Linear"))
     assert (finding.kind, finding.operators) == ("attribution", 1)
     assert "backward" in str(reproduce(finding))

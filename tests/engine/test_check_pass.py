@@ -14,10 +14,7 @@ from torch.fx.passes.shape_prop import ShapeProp
 
 import fxgen
 import fxlab
-from fxlab.engine.campaign import Campaign
-from fxlab.engine.executors import executor
-from fxlab.engine.job import Job
-from tests.engine.support import finding_of, only, reproduce
+from tests.engine.support import finding_of, only, reproduce, result_after, search_for
 
 aten = torch.ops.aten
 NEG = only("neg", dtypes=[torch.float32])
@@ -149,11 +146,8 @@ def merges_additions(gm):
 
 
 def test_two_conditions_that_one_rewrite_forgets_are_two_causes():
-    job = Job((fxlab.Subject(merges_additions),), "export", programs=only("add", dtypes=[torch.float32]))
-    campaign = Campaign(job, programs=25)
-    with executor(job) as inline:
-        campaign.run(inline, lambda finding: None, lambda: None)
-    needs = [finding.cause["needs"] for finding in campaign.results[0].findings]
+    result = result_after(search_for(merges_additions, only("add", dtypes=[torch.float32])), 25)
+    needs = [finding.cause.needs for finding in result.findings]
     assert sorted(needs) == [["a second user"], ["alpha"]]
 
 
@@ -302,6 +296,8 @@ def test_the_callers_random_state_and_threads_are_left_alone(effort):
         (harmless, {"device": "cuda:99"}, "needs a GPU"),
         (harmless, {"budget": "soon"}, "budget must be"),
         (harmless, {"also": "values"}, "also doesn't take"),
+        (harmless, {"allow": None}, "allow takes an oracle's name or a list of them; got None"),
+        (harmless, {"min_fired": -1}, "min_fired must be a whole number"),
         (harmless, {"around": nn.ReLU()}, r"around takes \(module, args\)"),
         (harmless, {"programs": [1]}, "programs takes a strategy"),
         (RIGHT["on_program"], {"ir": "fx"}, "must be export or core"),

@@ -8,7 +8,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from fxgen.grow.generation import random_program
 from fxgen.strategies import make_settings
-from fxlab.engine import devices
+from fxlab.judge import devices
 
 PLAIN = ["add", "mul", "zeros", "ones", "full", "rand", "arange", "eye", "cat", "sum", "relu", "t", "ones_like", "mm"]
 

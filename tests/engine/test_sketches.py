@@ -9,9 +9,9 @@ import fxgen
 import fxlab
 from fxgen.grow.generation import random_program
 from fxgen.strategies import make_settings
-from fxlab.capture.routes import capture, is_symbolic
-from fxlab.capture.sketch import sketcher
-from fxlab.engine.context import quiet
+from fxlab.irs.ir import is_symbolic
+from fxlab.irs.table import as_ir
+from fxlab.judge.trial import quiet
 from tests.engine.support import finding_of, only
 
 aten = torch.ops.aten
@@ -33,7 +33,7 @@ def test_a_sketch_mostly_has_the_operators_of_the_real_capture(ir, count, share)
     programs = static_programs(count)
     with quiet():
         same = [
-            operators(capture(program, ir, "cpu").gm) == operators(capture(program, sketcher(ir, False), "cpu").gm)
+            operators(as_ir(ir).capture(program, "cpu").gm) == operators(as_ir(ir).sketch.capture(program, "cpu").gm)
             for program in programs
             if all(step.writes is None for step in program.steps) or ir != "core"
         ]
@@ -43,14 +43,14 @@ def test_a_sketch_mostly_has_the_operators_of_the_real_capture(ir, count, share)
 @pytest.mark.parametrize("lifted", [False, True])
 def test_a_sketch_does_what_its_program_does(lifted):
     for program in static_programs(25):
-        sketch = capture(program, sketcher("export", lifted), "cpu")
+        sketch = as_ir("export").sketch.capture(program, "cpu", lifted)
         assert isinstance(sketch.graph, torch.export.ExportedProgram) == lifted
         if not (program.example().kwargs or any(step.writes is not None for step in program.steps)):
             fxlab.assert_equivalent(program.module(), sketch.gm, program.example().args, allow="aliasing")
 
 
 def test_views_share_fake_storage():
-    gm = sketcher("export", False)(torch.nn.Flatten(0), [torch.ones(2, 3)])
+    gm = as_ir("export").sketch.route(torch.nn.Flatten(0), [torch.ones(2, 3)], lifted=False)
     source, view = (node.meta["val"] for node in list(gm.graph.nodes)[:2])
     assert view.shape == (6,)
     assert view.untyped_storage()._cdata == source.untyped_storage()._cdata

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from fxlab.engine.signatures import Signature
-from tests.engine.support import as_role, finding_of, only, reproduce
+from fxlab.subjects.signatures import Signature
+from fxlab.subjects.tracer import Tracer
+from tests.engine.support import finding_of, only, reproduce
 
 
 def test_a_signature_is_that_of_its_function():
@@ -42,6 +43,6 @@ def test_a_tracer_that_mishandles_a_kind_of_parameter(tracer, parameters, error)
         leaves = (replace(leaf, kind="input", keyword="*" in parameters) for leaf in program.leaves)
         return replace(program, leaves=tuple(leaves))
 
-    finding = finding_of(as_role("tracer", tracer), only("add", "mul").map(with_inputs_only))
+    finding = finding_of(Tracer(tracer), only("add", "mul").map(with_inputs_only))
     assert parameters in finding.message
     assert isinstance(reproduce(finding), error)

@@ -10,9 +10,9 @@ from fxgen import Program
 from fxgen.program.calls import Call
 from fxgen.program.contents import LAYOUTS
 from fxgen.program.records import Leaf, Type
-from fxlab.capture.routes import flat
-from fxlab.engine.coverage import covering
-from fxlab.engine.schedule import input_maker
+from fxlab.irs.ir import flat
+from fxlab.judge.coverage import Coverage, covering
+from fxlab.judge.schedule import input_maker
 from fxlab.oracles.observation import Probe, Runnable, observe
 
 
@@ -53,9 +53,9 @@ def test_each_clause_that_runs_adds_coverage():
         return first and second and len("reached")
 
     def covered(*args):
-        with covering({matches.__code__.co_filename}, seen := set()):
+        with covering({matches.__code__.co_filename}, seen := Coverage()):
             matches(*args)
-        return seen
+        return seen.instructions
 
     assert covered(False, False) == covered(False, True) < covered(True, True)
     assert covered(False, False) < covered(True, False) < covered(True, True)

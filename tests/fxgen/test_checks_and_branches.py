@@ -10,7 +10,7 @@ from fxgen.grow.generation import random_program
 from fxgen.program.calls import Call, breaking_calls, draw_call
 from fxgen.program.running import plain_cond
 from fxgen.strategies import make_settings
-from fxlab.capture.routes import capture
+from fxlab.irs.table import as_ir
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -56,7 +56,7 @@ def test_a_check_raises_its_message_and_an_emitted_one_still_raises():
 def test_a_check_in_a_branch_binds_only_that_branch(ir):
     (program,) = having("torch._check(u[0].item() >= 2)", ops=["cond"], count=1, max_ops=1)
     flag, number = (f"u{value}" for value in program.steps[0].operands[1:])
-    captured = capture(program, ir, "cpu")
+    captured = as_ir(ir).capture(program, "cpu")
 
     def graph(*args, **kwargs):
         return captured.gm(*args, **kwargs) if captured.keywords else captured.gm(*args, *kwargs.values())

@@ -1,8 +1,9 @@
 """A signature takes the failures of its own cause, and leaves those of any other."""
 
+import copy
+import os
 import random
 from collections import Counter
-from dataclasses import replace
 from itertools import islice
 
 import pytest
@@ -11,26 +12,35 @@ from torch.utils.module_tracker import ModuleTracker
 
 from fxgen.grow.generation import random_program
 from fxgen.strategies import make_settings
-from fxlab.engine.context import Request
-from fxlab.engine.job import Job
-from fxlab.engine.outcome import FAILED, KNOWN, PASSED
-from fxlab.engine.plan import plans
-from fxlab.engine.search import Search
-from fxlab.engine.trial import run_trial
+from fxlab.judge.verdict import Status
 from fxlab.known import matching
+from fxlab.known.catalogue import CATALOGUE
+from fxlab.reporting.text import verdict
+from fxlab.search.chooser import Chooser
+from fxlab.search.triage import Triage
 from fxlab.subjects.builtin import builtin
+from fxlab.subjects.names import BUILTIN_SUBJECTS
+from fxlab.subjects.propagator import Propagator
 from fxlab.subjects.torch_passes import fake_shape_prop
+from fxlab.subjects.tracer import Tracer
+from fxlab.subjects.tracker import Tracker
+from tests.engine.support import result_after, search_for
+
+WITH_SIGNATURES = [name for name in BUILTIN_SUBJECTS if any(known.signature for known in builtin(name).known)]
 
 
-def outcomes(name, ir, count, impostor=None):
-    """Those of a built-in subject's first programs, with `impostor` run under its name."""
-    (plan,) = plans(Job((name,)))
-    if impostor is not None:
-        subject = object.__new__(type(plan.subject))
-        vars(subject).update(vars(builtin(name)), _passes=(impostor,))
-        plan = replace(plan, subject=subject)
-    search = Search(name)
-    return (run_trial(plan, Request(0, search.next(plan, ir), ir)) for _ in range(count))
+def excuses(name, impostor, count):
+    """What becomes of the first failures of `impostor`, run under a built-in subject's name and catalogue."""
+    subject = copy.copy(builtin(name))
+    subject.passes, subject.unavailable = (impostor,), None
+    quickest = next((ir for ir in ("fx", "aten", "export") if ir in subject.contract.irs), None)
+    plan, chooser, triage = search_for(subject, ir=quickest).plan, Chooser(name), Triage()
+    for number in range(20 * count):
+        case = plan.case(chooser.next(plan, plan.irs[0]), plan.irs[0], number)
+        if (found := plan.subject.judge(case)).failed:
+            yield triage.sort(plan, plan.subject.judge, case, found, triage.excuse(plan, case, found)).excuse
+            if not (count := count - 1):
+                return
 
 
 def doubles_results(gm):
@@ -51,8 +61,8 @@ def stale_strides(gm, inputs):
             node.meta["tensor_meta"] = meta._replace(stride=tuple(stride + 1 for stride in meta.stride))
 
 
-def inserts_nothing(gm):
-    return None
+def doubling_tracer(net, args, kwargs):
+    return lambda *args, **kwargs: torch.utils._pytree.tree_map(lambda x: x + x, net(*args, **kwargs))
 
 
 class ForwardOnly(ModuleTracker):
@@ -60,47 +70,39 @@ class ForwardOnly(ModuleTracker):
         return (lambda *_: None) if is_bw else super()._get_append_fn(name, is_bw)
 
 
-@pytest.mark.parametrize(
-    ("name", "ir", "impostor"),
-    [
-        *[(name, "fx", doubles_results) for name in ("torch-export-fold", "torch-inductor-fold", "torch-split-const")],
-        *[(name, "fx", doubles_results) for name in ("torch-dce", "torch-fuse", "torch-split-module")],
-        *[(name, "aten", doubles_results) for name in ("torch-cse", "torch-reinplace", "torch-uniform-fold")],
-        *[(name, "fx", raises) for name in ("torch-inductor-fold", "torch-split-module")],
-        ("torch-shapes-fake", "fx", stale_strides),
-        ("torch-asserts", "aten", inserts_nothing),
-    ],
-)
-def test_another_defect_in_the_same_pass_is_new(name, ir, impostor):
-    failures = (outcome.status for outcome in outcomes(name, ir, 80, impostor) if outcome.status in (FAILED, KNOWN))
-    statuses = Counter(islice(failures, 8))
-    # A program that has what a known cause needs can hide another defect, but most programs don't.
-    assert statuses[FAILED] >= 4
+IMPOSTORS = {Propagator: stale_strides, Tracer: doubling_tracer, Tracker: ForwardOnly}
 
 
-def test_a_tracker_that_ignores_backward_is_new():
-    # On several outputs PyTorch's own makes the same first mistake.
-    statuses = Counter(outcome.status for outcome in outcomes("torch-tracker", "eager", 40, ForwardOnly))
-    assert statuses[FAILED] >= 5
+@pytest.mark.parametrize("name", WITH_SIGNATURES)
+def test_no_failure_of_another_defect_is_filed_as_known(name):
+    subject = builtin(name)
+    count = int(os.environ.get("FXLAB_IMPOSTOR_FAILURES", 2 if "dynamo" in subject.contract.irs else 6))
+    assert list(excuses(name, IMPOSTORS.get(type(subject), doubles_results), count)) == [None] * count
+
+
+@pytest.mark.parametrize("name", ["torch-inductor-fold", "torch-split-module"])
+def test_another_exception_is_not_filed_as_known(name):
+    assert list(excuses(name, raises, 5)) == [None] * 5
 
 
 def test_a_finding_is_known_only_while_its_probe_fails(monkeypatch):
-    known = [outcome.status == KNOWN for outcome in outcomes("torch-inductor-fold", "fx", 12)]
-    assert any(known)
-    monkeypatch.setattr(matching, "run_reproducer", lambda known: None)
-    monkeypatch.setattr(matching, "reproduces", matching.reproduces.__wrapped__)
-    assert [outcome.status == FAILED for outcome in outcomes("torch-inductor-fold", "fx", 12)] == known
+    result = result_after(search_for("torch-inductor-fold", ir="fx"), 25)
+    assert result.known and not result.findings
+    assert verdict(result) == "known defects"
+    monkeypatch.setattr(matching, "reproduces", lambda known: False)
+    result = result_after(search_for("torch-inductor-fold", ir="fx"), 25)
+    assert result.findings and not result.known
 
 
 def test_a_probe_that_breaks_shows_nothing(monkeypatch):
     monkeypatch.setattr(matching, "run_reproducer", raises)
-    assert not matching.reproduces.__wrapped__(matching.CATALOGUE[0])
+    assert not matching.reproduces.__wrapped__(CATALOGUE[0])
 
 
 def test_a_real_propagation_draws_what_the_run_that_checks_it_draws():
-    (plan,) = plans(Job(("torch-shapes-real",), allow=("state",)))
+    plan = search_for("torch-shapes-real", ir="fx", allow=("state",)).plan
     settings = make_settings(ops=["bernoulli", "masked_select"], max_ops=2, symbolic=False)
     programs = (random_program(settings, random.Random(seed)) for seed in range(2000))
     drawn = (program for program in programs if "t0[t0 > 0]" in program.source() and "bernoulli" in program.source())
-    statuses = Counter(run_trial(plan, Request(0, plan.prepare(program), "fx")).status for program in islice(drawn, 10))
-    assert statuses == {PASSED: 10}
+    statuses = Counter(plan.subject.judge(plan.case(program, plan.irs[0])).status for program in islice(drawn, 10))
+    assert statuses == {Status.PASSED: 10}

@@ -1,6 +1,8 @@
 """Each oracle fails on the fault that it is for, and none on rounding."""
 
 import copy
+from dataclasses import dataclass
+from functools import partial
 
 import pytest
 import torch
@@ -29,7 +31,67 @@ def written(x):
     return x * 2
 
 
+def attend(x, fill=-1e9):
+    keep = torch.ones(len(x), len(x)).tril()
+    return (x @ x.T / 8 + (1 - keep) * fill).softmax(-1) @ x
+
+
+def leaves_float64(x):
+    torch.set_default_dtype(torch.float64)
+    return -x
+
+
+def upcast_norm(x):
+    wide = x.float()
+    return (wide * wide.pow(2).mean(-1, keepdim=True).rsqrt()).to(x.dtype)
+
+
+@dataclass
+class Output:
+    logits: torch.Tensor
+
+
 FAULTS = {
+    **{
+        f"a slight error under a mask of {fill:g}": (
+            "values",
+            partial(attend, fill=fill),
+            lambda x, fill=fill: attend(x, fill) * 1.001,
+            NOISE,
+        )
+        for fill in (-1e4, -1e9, torch.finfo(torch.float32).min)
+    },
+    "an integer beside an underflow": (
+        "values",
+        lambda x: (attend(x), x.argmax()),
+        lambda x: (attend(x), x.argmax() + 1),
+        NOISE,
+    ),
+    "an error beside an overflow": ("values", lambda x: (x * 40).exp(), lambda x: (x * 40).exp().clamp_min(1), X),
+    "the graph's own overflow": ("values", lambda x: x + 1, lambda x: x * 1e30 * 1e30, X),
+    "the graph's own underflow": ("values", lambda x: x + 1, lambda x: ((x - 2000).exp(), x + 9)[1], X),
+    "small results of the wrong sign": ("values", lambda x: x * 1e-9, lambda x: x * -1e-9, X),
+    "a field of a dataclass": ("values", lambda x: Output(x * 1), lambda x: Output(-x), X),
+    "a softmax without its maximum": (
+        "accuracy",
+        lambda x: x.softmax(1),
+        lambda x: x.exp() / x.exp().sum(1, keepdim=True),
+        X * 50,
+    ),
+    "a norm without its upcast": (
+        "accuracy",
+        upcast_norm,
+        lambda x: x * x.pow(2).mean(-1, keepdim=True).rsqrt(),
+        (X * 200).half(),
+    ),
+    "a sum that swallows its operand": ("accuracy", lambda x: x * 1, lambda x: (x + 1e9) - 1e9, X),
+    "a variance that cancels": (
+        "accuracy",
+        lambda x: x.var(correction=0),
+        lambda x: (x * x).mean() - x.mean() ** 2,
+        NOISE + 1e4,
+    ),
+    "a default dtype left behind": ("globals", torch.neg, leaves_float64, X),
     "a wrong constant": ("values", lambda x: x * 2, lambda x: x * 2.001, X),
     "an integer off by one": ("values", lambda x: x // 2, lambda x: (x / 2).long(), torch.tensor([-3, 2**40])),
     "a lost NaN": ("values", lambda x: x * 0, torch.zeros_like, torch.tensor([NAN, 1.0])),
@@ -77,6 +139,7 @@ HARMLESS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:assert_equivalent judged no values")
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_fault_is_named_and_can_be_waived(name):
     kind, reference, faulty, x = FAULTS[name]
@@ -93,10 +156,34 @@ def test_an_optional_oracle_is_off_until_asked_for(name):
         fxlab.assert_equivalent(*EXTRAS[name], (X,), also=name)
 
 
+@pytest.mark.filterwarnings("ignore:assert_equivalent judged no values")
 @pytest.mark.parametrize("name", HARMLESS)
 def test_rounding_is_no_alarm(name):
     reference, rewritten, x = HARMLESS[name]
     fxlab.assert_equivalent(reference, rewritten, (x,))
+
+
+@pytest.mark.parametrize("name", [name for name, (kind, *_) in FAULTS.items() if kind == "values"])
+def test_waiving_accuracy_excuses_no_other_function(name):
+    _, reference, faulty, x = FAULTS[name]
+    with pytest.raises(fxlab.Counterexample, match="^values:"):
+        fxlab.assert_equivalent(reference, faulty, (x,), allow="accuracy")
+
+
+def test_the_result_says_how_much_was_judged():
+    x = torch.tensor([1.0, 2.0, 3.0, 1e30])
+    assert fxlab.assert_equivalent(torch.neg, torch.neg, (x,)).judged_share == 1
+    assert fxlab.assert_equivalent(lambda x: x * 1e20 / 1e20, torch.clone, (x,)).judged_share == 0.75
+    assert fxlab.assert_equivalent(lambda x: x.neg_().numel(), lambda x: x.mul_(-1).numel(), (x,)).elements == 3 * 5
+
+
+@pytest.mark.parametrize(
+    ("reference", "why"), [(lambda x: x * 1e30 * 1e30 / 1e30 / 1e30, "rounding decides"), (checked, "reference raises")]
+)
+def test_there_is_a_warning_when_nothing_was_judged(reference, why):
+    transformed = checked if reference is checked else torch.zeros_like
+    with pytest.warns(UserWarning, match=f"judged no values: .*{why}"):
+        assert fxlab.assert_equivalent(reference, transformed, (torch.ones(3),)).judged_share == 0
 
 
 class Counter(nn.Module):

@@ -3,14 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor, fx, nn
-from torch.export import ExportedProgram
 
-from fxlab.bench.workloads import Workload, real_make_fx
-from fxlab.capture.routes import IR, step_arguments
-
-Graph = fx.GraphModule | ExportedProgram
+from fxlab.bench.workloads import Workload
+from fxlab.irs.ir import IR, Graph
+from fxlab.irs.table import as_ir
 
 
 class _Root(nn.Module):
@@ -24,40 +21,23 @@ class _Root(nn.Module):
         return self.module(x)
 
 
-def _dynamo(module: nn.Module, args: tuple[Any, ...]) -> tuple[Graph, Sequence[Any]]:
+def _hosted(ir: IR, module: nn.Module, args: tuple[Any, ...]) -> tuple[Graph, Sequence[Any]]:
     seen = []
 
     def keep(graph_module: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
         seen.append((graph_module, inputs))
         return graph_module.forward
 
-    torch._dynamo.reset()
-    torch.compile(module, backend=keep, fullgraph=True, dynamic=False)(*args)
+    ir.route(module, keep, None)(*args)
     return seen[0]
 
 
-def _custom(step: Callable[..., Any], module: nn.Module, args: tuple[Any, ...]) -> Graph:
-    names = step_arguments(step)
-    given: tuple[Any, ...]
-    given = (torch.export.export(module, args),) if names == ("exported",) else (module, args, {})[: len(names)]
-    result = step(*given)
-    result = result.exported_program() if hasattr(result, "exported_program") else result
-    if not isinstance(result, Graph):
-        raise TypeError(f"the capture step returned {type(result).__name__}, not a GraphModule or an ExportedProgram")
-    return result
-
-
-_ROUTES: dict[str, Callable[[nn.Module, tuple[Any, ...]], Graph]] = {
-    "fx": lambda module, args: fx.symbolic_trace(module),
-    "aten": real_make_fx,
-    "export": torch.export.export,
-    "core": lambda module, args: torch.export.export(module, args).run_decompositions(),
-}
-
-
-def capture(workload: Workload, ir: IR) -> tuple[Graph, Sequence[Any]]:
-    """The graph, and the values of its inputs."""
-    module, args = _Root(workload.module).eval(), workload.args
-    if ir == "dynamo":
-        return _dynamo(module, args)
-    return _ROUTES[ir](module, args) if isinstance(ir, str) else _custom(ir, module, args), args
+def capture(workload: Workload, given: Any) -> tuple[Graph, Sequence[Any]]:
+    """The graph, and the values of its inputs. `given` is an IR's name or a capture step."""
+    ir, module, args = as_ir(given), _Root(workload.module).eval(), workload.args
+    if ir.hosted:
+        return _hosted(ir, module, args)
+    graph = ir.route(module, args, {}, None)
+    if not isinstance(graph, Graph):
+        raise TypeError(f"the capture step returned {type(graph).__name__}, not a GraphModule or an ExportedProgram")
+    return graph, args

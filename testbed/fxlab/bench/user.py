@@ -12,15 +12,10 @@ from fxlab.bench import graphs, workloads
 from fxlab.bench.cases import REAL_MODELS, Comparison, Contender, Point, Prepare, Trial, built
 from fxlab.bench.comparisons import SYSTEMS
 from fxlab.bench.errors import BenchmarkError, Unavailable, one_line
-from fxlab.capture.routes import IR
-from fxlab.engine.variant import recompiled
 from fxlab.errors import UsageError
-from fxlab.subjects import forms
+from fxlab.judge import forms
 from fxlab.subjects.subject import Subject
 
-# A built-in subject that belongs to one of the five systems gets that system's comparisons.
-_SYSTEM_OF_ROLE = {"propagator": "shapes", "inserter": "asserts", "tracer": "tracer", "tracker": "tracker"}
-_FOLDERS = ("fxlab-fold", "torch-export-fold", "torch-inductor-fold")
 _REHEARSAL_NODES = 20
 
 
@@ -38,8 +33,7 @@ def _copy(value: Any) -> Any:
 
 
 def _runnable(graph: Any) -> Callable[..., Any]:
-    graph = recompiled(graph)
-    return graph.module() if isinstance(graph, ExportedProgram) else graph
+    return forms.unlifted(forms.recompiled(graph))
 
 
 def _effect(before: graphs.Graph, after: Any) -> str:
@@ -53,12 +47,12 @@ def _effect(before: graphs.Graph, after: Any) -> str:
 class _Bench:
     """One subject on one IR."""
 
-    def __init__(self, subject: Subject, ir: IR) -> None:
+    def __init__(self, subject: Subject, ir: Any) -> None:
         self.subject, self.ir = subject, ir
-        self.forms = [forms.form_of(fn) for fn in subject._passes]
+        self.forms = [forms.form_of(fn) for fn in subject.passes]
 
     def capture(self, point: Point) -> _Captured:
-        if reason := self.subject._unavailable and self.subject._unavailable():
+        if reason := self.subject.unavailable and self.subject.unavailable():
             raise Unavailable(reason)
         workload = built(workloads.blocks, point)
         try:
@@ -73,7 +67,7 @@ class _Bench:
         try:
             for form in self.forms:
                 graph, _ = forms.apply(form, graph, inputs)
-        except self.subject._refusals as refusal:
+        except self.subject.contract.refusals as refusal:
             raise Unavailable(f"the pass refused: {one_line(refusal)}") from refusal
         return graph
 
@@ -93,7 +87,7 @@ class _Bench:
             return  # it will happen again in a case, which reports it
 
     def check(self, captured: _Captured, output: Any) -> None:
-        if "values" not in self.subject._allow:
+        if "values" not in self.subject.contract.allow:
             captured.workload.check(output)
 
     def cost(self, captured: _Captured) -> Prepare:
@@ -118,12 +112,12 @@ class _Bench:
         return self._calling(_copy(captured.graph), captured)
 
 
-def comparisons(subject: Subject, ir: IR | None = None) -> tuple[Comparison, ...]:
+def comparisons(subject: Subject, ir: Any = None) -> tuple[Comparison, ...]:
     """What the subject costs, and what it does to the graph's run time."""
     name = subject.name
-    if subject._builtin and (system := "folding" if name in _FOLDERS else _SYSTEM_OF_ROLE.get(subject._role)):
-        return SYSTEMS[system]
-    bench = _Bench(subject, ir or next(iter(subject._irs), "export"))
+    if subject.system:
+        return SYSTEMS[subject.system]
+    bench = _Bench(subject, ir or next(iter(subject.contract.irs), "export"))
     bench.learn_forms()
     on = f" on the {bench.ir} IR" if isinstance(bench.ir, str) else ""
     after = Contender("after the pass", "subject", bench.run_after)

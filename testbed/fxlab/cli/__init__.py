@@ -9,14 +9,18 @@ from typing import Annotated, Any
 
 import typer
 
+from fxlab.campaign.job import DEFAULT_MEMORY, DEFAULT_TIMEOUT, MAX_JOBS, Job
 from fxlab.cli.check import DEFAULT_BUDGET, run_check
 from fxlab.cli.report import run_report
-from fxlab.engine.formats import read_finding
-from fxlab.engine.job import DEFAULT_MEMORY, DEFAULT_TIMEOUT, MAX_JOBS, Job, seconds
-from fxlab.engine.store import Store, unless_left_empty
 from fxlab.errors import UsageError
+from fxlab.findings import baseline as baselines
+from fxlab.findings.formats import read_as
+from fxlab.findings.records import Finding
+from fxlab.findings.store import Store, unless_left_empty
+from fxlab.irs.table import IRS
 from fxlab.reporting.text import printable
-from fxlab.subjects.names import BUILTIN_SUBJECTS, IRS
+from fxlab.search.options import CheckOptions, seconds
+from fxlab.subjects.names import BUILTIN_SUBJECTS
 
 app = typer.Typer(
     help="Finds programs on which a PyTorch graph pass differs from eager.\n\n"
@@ -35,6 +39,10 @@ Subjects = Annotated[
 ]
 Ir = Annotated[str | None, typer.Option(help=f"{', '.join(IRS)}, or FILE:NAME of a capture step. [default: export]")]
 Device = Annotated[str | None, typer.Option(help="cpu or cuda. [default: cpu]")]
+BaselineFile = Annotated[
+    Path | None,
+    typer.Option(help=f"The file of accepted findings. [default: {baselines.FILE_NAME}, here or in a folder above]"),
+]
 Out = Annotated[Path, typer.Option(help="The folder for the results.")]
 
 
@@ -45,6 +53,10 @@ def _default_jobs() -> int:
 
 def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value not in (None, [])}
+
+
+def _record_of(finding: Path) -> Path:
+    return finding.with_suffix(".json") if finding.suffix == ".py" else finding
 
 
 @app.command()
@@ -69,6 +81,10 @@ def check(
     memory: Annotated[
         int | None, typer.Option(help=f"Memory limit for one program, in MB. [default: {DEFAULT_MEMORY}]")
     ] = None,
+    min_fired: Annotated[
+        int | None, typer.Option(help="Programs on which each subject must fire, for it to pass. [default: 1]")
+    ] = None,
+    baseline: BaselineFile = None,
     list_subjects: Annotated[bool, typer.Option("--list", help="List the built-in subjects.")] = False,
 ) -> None:
     """Check subjects against eager.
@@ -88,6 +104,8 @@ def check(
         budget=None if budget is None else seconds(budget, "--budget"),
         timeout=None if timeout is None else seconds(timeout, "--timeout"),
         memory=memory,
+        min_fired=min_fired,
+        baseline=None if baseline is None else str(baseline),
     )
     raise typer.Exit(run_check(options, limits, Store(out), resume=resume, jobs=jobs, scheduler=scheduler))
 
@@ -101,11 +119,25 @@ def replay(
 
     A finding holds code, and this runs it: replay only what you trust.
     """
-    path = finding.parent / f"{finding.stem}.json" if finding.suffix == ".py" else finding
-    stored = read_finding(path)
+    stored = read_as(Finding, path := _record_of(finding))
     from fxlab.cli.replay import run_replay
 
     raise typer.Exit(run_replay(stored, path, subject))
+
+
+@app.command()
+def accept(
+    findings: Annotated[list[Path], typer.Argument(help="A finding's .json or .py file.", metavar="FINDING...")],
+    baseline: BaselineFile = None,
+) -> None:
+    """Keep findings in a baseline file that you can commit.
+
+    Later checks, under pytest too, count them, search past them, and say when one no longer shows.
+    """
+    stored, path = [read_as(Finding, _record_of(finding)) for finding in findings], baselines.location(baseline)
+    baselines.accept(stored, path)
+    for finding in stored:
+        print(printable(f"Accepted {finding.id} in {path}"))
 
 
 @app.command()
@@ -120,7 +152,7 @@ def bench(
 
     With none: fxlab's five systems against PyTorch's.
     """
-    job = Job(tuple(subjects or ()), ir, device or "cpu")
+    job = Job(tuple(subjects or ()), CheckOptions(ir, device or "cpu"))
     job.require_files()
     if size not in _SIZES:
         raise UsageError(f"unknown size {size!r}; choose from {', '.join(_SIZES)}")
@@ -129,7 +161,7 @@ def bench(
 
     route = load_object(ir) if ir and ":" in ir else ir
     with unless_left_empty(out):
-        run = run_benchmarks(job.subjects, out=out, ir=route, device=job.device, scale=size)  # type: ignore[arg-type]
+        run = run_benchmarks(job.subjects, out=out, ir=route, device=job.options.device, scale=size)  # type: ignore[arg-type]
     raise typer.Exit(1 if run.failed else 0)
 
 

@@ -10,18 +10,20 @@ from typing import TYPE_CHECKING, Any
 
 from rich.progress import BarColumn, Progress, TextColumn
 
+from fxlab.campaign.job import DEFAULT_MEMORY, DEFAULT_TIMEOUT, Job, isolation_for
 from fxlab.cli.stopping import Stop
-from fxlab.engine.formats import KnownFinding, Options, Report, Run, dumps, read_report
-from fxlab.engine.job import DEFAULT_MEMORY, DEFAULT_TIMEOUT, Job, isolation_for, seconds
-from fxlab.engine.results import Finding, Result
-from fxlab.engine.store import SCRIPT_HEADER, Store
 from fxlab.errors import UsageError
+from fxlab.findings.baseline import accepted_findings
+from fxlab.findings.formats import KnownFinding, Options, Report, Run, dumps, read_as
+from fxlab.findings.records import Finding, Result
+from fxlab.findings.store import SCRIPT_HEADER, Store
 from fxlab.reporting import page, terminal
-from fxlab.reporting.text import describe
+from fxlab.reporting.text import describe, printable
+from fxlab.search.options import CheckOptions, seconds
 from fxlab.subjects.names import DEFAULT_SUBJECTS
 
 if TYPE_CHECKING:
-    from fxlab.engine.campaign import Campaign
+    from fxlab.campaign.budget import Campaign
 
 DEFAULT_BUDGET = 60.0
 _SAVE_EVERY = 10.0  # seconds, and more often at first
@@ -39,7 +41,7 @@ def _new_report(given: dict[str, Any]) -> Report:
 def _resumed_report(given: dict[str, Any], store: Store) -> Report:
     if not (path := store.folder / "report.json").exists():
         raise UsageError(f"there is no run to resume in {store.folder}")
-    report = read_report(path)
+    report = read_as(Report, path)
     for name, value in given.items():
         if value != (stored := getattr(report.run.options, name)):
             raise UsageError(f"can't resume with {name} {value}: the stored run has {stored}")
@@ -47,9 +49,12 @@ def _resumed_report(given: dict[str, Any], store: Store) -> Report:
 
 
 def _job(run: Run, scheduler: str | None) -> Job:
-    options = {name: tuple(value) if isinstance(value, list) else value for name, value in vars(run.options).items()}
-    isolation = isolation_for(run.options.device, scheduler)
-    job = Job(**options, real_models=True, isolation=isolation, timeout=run.timeout, memory=run.memory)  # type: ignore[arg-type]
+    given = run.options
+    options = CheckOptions(
+        given.ir, given.device, tuple(given.allow), tuple(given.also), given.around, seed=given.seed,
+        min_fired=run.min_fired, real_models=True, accepted=accepted_findings(run.baseline),
+    )  # fmt: skip
+    job = Job(tuple(given.subjects), options, isolation_for(given.device, scheduler), run.timeout, run.memory)
     job.require_files()
     return job
 
@@ -122,14 +127,16 @@ class _Check:
                 stack.enter_context(self.bar)
             importlib.import_module("torch")
             with self.stop.at_once():
-                from fxlab.engine.batch import versions
-                from fxlab.engine.campaign import Campaign, rehearse
-                from fxlab.engine.executors import executor
+                from fxlab.campaign.budget import Campaign, rehearse
+                from fxlab.campaign.executors import executor
+                from fxlab.findings.writing import versions
 
                 run = self.report.run
                 run.versions = versions()
                 state: dict[str, Any] = {"elapsed": run.elapsed, "positions": run.positions}
-                earlier = self.store.stored_findings()
+                earlier, unreadable = self.store.stored_findings()
+                for problem in unreadable:
+                    self.console.print(printable(f"fxlab {problem}"), soft_wrap=True)
                 campaign = Campaign(job, run.budget, results=self.report.subjects, earlier=earlier, **state)
                 self.report.subjects = campaign.results
                 rehearse(job)

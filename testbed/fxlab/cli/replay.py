@@ -1,63 +1,74 @@
 """`fxlab replay`: one stored finding, against the subject as it is now."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from fxlab.engine.batch import stored_request
-from fxlab.engine.job import Job, isolation_for, source_file
-from fxlab.engine.outcome import KNOWN, PASSED
-from fxlab.engine.plan import plans
-from fxlab.engine.results import Finding
-from fxlab.engine.sandbox import Sandbox, warm_up
+from fxlab.campaign.job import DEFAULT_MEMORY, DEFAULT_TIMEOUT, Job, isolation_for, source_file
+from fxlab.campaign.plans import plans
+from fxlab.campaign.sandbox import Sandbox, warm_up
 from fxlab.errors import UsageError, first_line
+from fxlab.findings.records import Finding
+from fxlab.findings.replaying import replayed, restored
+from fxlab.irs.table import IRS
+from fxlab.judge.verdict import Status, Verdict
 from fxlab.reporting.text import describe, printable
+from fxlab.search.options import CheckOptions
+from fxlab.search.triage import Triage
 
 
 def _job(finding: Finding, subject: str | None) -> Job:
-    options = finding.replay
-    subject, ir = subject or options["subject"], options["ir"] or (None if finding.ir == "eager" else finding.ir)
+    stored = finding.replay
+    subject, ir = subject or stored["subject"], stored["ir"] or (None if finding.ir == "eager" else finding.ir)
     if not isinstance(subject, str):
         raise UsageError(f"{finding.subject} has no importable name; give one with --subject, or run {finding.path}")
     if ir == "custom":
         raise UsageError(f"the finding's capture step has no importable name; run {finding.path} instead")
-    return Job(
-        (subject,), ir, finding.device, tuple(options["allow"]), tuple(options["also"]), seed=finding.seed,
-        isolation=isolation_for(finding.device), timeout=options["timeout"], memory=options["memory"],
-    )  # fmt: skip
+    # An IR that isn't a built-in one is the subject's own.
+    ir = ir if stored["ir"] or ir in IRS else None
+    options = CheckOptions(ir, finding.device, tuple(stored["allow"]), tuple(stored["also"]), seed=finding.seed)
+    limits = stored.get("timeout", DEFAULT_TIMEOUT), stored.get("memory", DEFAULT_MEMORY)
+    return Job((subject,), options, isolation_for(finding.device), *limits)
+
+
+def _as_it_fails_now(finding: Finding, verdict: Verdict) -> Finding:
+    now = {name: getattr(verdict.explanation, name) for name in ("diff", "node", "guilty")}
+    now |= {name: getattr(verdict.mismatch, name) for name in ("kind", "message", "traceback", "error", "tolerance")}
+    return replace(finding, **now)
 
 
 def run_replay(finding: Finding, path: Path, subject: str | None) -> int:
     finding = replace(finding, path=str(path.with_suffix(".py")))
     try:
-        job, request = _job(finding, subject), stored_request(0, finding)
-    except UsageError:
-        raise
-    except (KeyError, TypeError, ValueError) as error:
+        job = _job(finding, subject)
+    except (KeyError, TypeError) as error:
         raise UsageError(f"{path} is damaged or from a newer fxlab ({first_line(error)})") from error
     if subject is None:
         # The run's folder is usually inside the one that it was started from.
         job = job.looking_in([Path(), *path.absolute().parents])
         if (file := source_file(job.subjects[0])) and not file.is_file():
             raise UsageError(f"there is no file {file}; say where the pass is now with --subject")
-    if reason := plans(job)[0].skipped:
-        raise UsageError(f"{job.subjects[0]} can't run here: {reason}")
+    (plan,) = plans(job)
+    if plan.skipped:
+        raise UsageError(f"{job.subjects[0]} can't run here: {plan.skipped}")
+    try:
+        case = restored(finding.replay, partial(plan.case, ir=plan.ir_named(finding.ir) or plan.irs[0]))
+    except ValueError as error:
+        raise UsageError(f"{path} is damaged or from a newer fxlab ({error})") from error
     if job.isolation == "fork":
         warm_up(job)
     sandbox = Sandbox(job)
     try:
-        outcome = sandbox.run(replace(request, explain=True))
+        verdict = replayed(partial(sandbox.run, 0), replace(case, explain=True), finding.intermittent)
     finally:
         sandbox.close()
-    if (mismatch := outcome.mismatch) is not None:
-        now: dict[str, Any] = {"diff": "", "node": None, "guilty": None}
-        now = {name: outcome.details.get(name, blank) for name, blank in now.items()}
-        now |= {name: getattr(mismatch, name) for name in ("kind", "message", "traceback", "error", "tolerance")}
-        known = f", as the known finding {outcome.reason}" if outcome.status == KNOWN else ""
-        print(f"It still fails{known}.\n\n{describe(replace(finding, **now))}")
+    if verdict.mismatch is not None:
+        excuse = Triage().excuse(plan, case, verdict, is_shrunk=True)
+        known = f", as the known finding {excuse.name}" if excuse else ""
+        print(f"It still fails{known}.\n\n{describe(_as_it_fails_now(finding, verdict))}")
         return 1
-    if outcome.status != PASSED:
-        print(printable(f"It couldn't be judged: {outcome.reason or outcome.status}."))
+    if verdict.status is not Status.PASSED:
+        print(printable(f"It couldn't be judged: {verdict.reason or verdict.status.value}."))
         return 3
-    print(f"It passes now{'' if outcome.fired else ', and the pass leaves the graph alone'}.")
+    print(f"It passes now{'' if verdict.fired or verdict.opaque else ', and the pass leaves the graph alone'}.")
     return 0

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from fxlab.engine import formats
-from fxlab.engine.results import Finding
-from fxlab.engine.store import Store
+from fxlab.findings import formats
+from fxlab.findings.records import Finding
+from fxlab.findings.store import Store
 from fxlab.reporting import page, terminal
-from fxlab.reporting.text import describe
+from fxlab.reporting.text import describe, printable
 
 
 def _show(stored: formats.Report | Finding, store: Store) -> None:
@@ -24,6 +24,9 @@ def _show(stored: formats.Report | Finding, store: Store) -> None:
 def run_report(source: Path, baseline: Path | None, out: Path | None) -> None:
     path = source / "report.json" if source.is_dir() else source
     stored = formats.read(path) if path.exists() or path == source else None
+    if isinstance(stored, formats.Baseline):
+        print(printable("\n".join(f"{entry.id}: {entry.message}" for entry in stored.findings)))
+        return
     if stored is not None:
         _show(stored, Store(out or path.parent))
         if path == source or not (baseline or (source / "benchmarks.json").exists()):

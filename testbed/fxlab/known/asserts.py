@@ -1,11 +1,10 @@
 """Known findings in `insert_deferred_runtime_asserts`, alone and inside export and dynamo."""
 
-import re
-
 from fxgen.program.calls import holds
 from fxgen.program.records import Step
 from fxgen.program.sizes import symbols_named_in
 from fxlab.known.records import Evidence, Known
+from fxlab.oracles.mismatch import Symptom
 
 _ALONE, _EXPORT, _DYNAMO = ("torch-asserts",), ("torch-export-asserts",), ("torch-dynamo-asserts",)
 _STRICT = ("torch-strict-export-asserts",)
@@ -14,16 +13,21 @@ _ALL = (*_ALONE, *_EXPORT, *_STRICT, *_DYNAMO)
 
 def _missed(e: Evidence) -> list[Step]:
     """The checks that the last call breaks, if the graph accepted it."""
-    checks = [step for step in e.program.steps if step.condition and e.shows("accepts")]
+    checks = [step for step in e.program.steps if step.condition and e.shows(Symptom.ACCEPTS)]
     return [step for step in checks if all(not holds(step.condition, dict(c.bindings)) for c, _ in e.calls[-1:])]
 
 
+def _bounds_a_float(step: Step, *comparisons: str) -> bool:
+    compares = any(f" {comparison} " in step.condition for comparison in comparisons)
+    return compares and any(type(literal) is float for literal in step.literals)
+
+
 def _float_bound(e: Evidence) -> bool:
-    return any(re.search(r"\$\d+ [<>]= -?\d\.\d[,)]", step.code) for step in _missed(e))
+    return any(_bounds_a_float(step, "<=", ">=") for step in _missed(e))
 
 
 def _float_bound_raises(e: Evidence) -> bool:
-    bounds = any(re.search(r"\$\d+ [<>]=? -?\d\.\d[,)]", step.code) for step in e.program.steps if step.condition)
+    bounds = any(_bounds_a_float(step, "<", "<=", ">", ">=") for step in e.program.steps)
     return bounds and e.raised(r"Unknown symbol zuf\d+ created by constraints solver")
 
 
@@ -51,7 +55,7 @@ KNOWN = (
     Known(
         "asserts_second_run_grows",
         _ALONE,
-        lambda e: e.mismatch.kind == "idempotence" and any("!=" in step.condition for step in e.program.steps),
+        lambda e: e.shows(Symptom.NOT_IDEMPOTENT) and any("!=" in step.condition for step in e.program.steps),
         in_contract=False,
     ),
     Known("asserts_hoisted_from_branch", _DYNAMO),

@@ -2,14 +2,15 @@
 
 from fxlab.known.facts import storage
 from fxlab.known.records import Evidence, Known
+from fxlab.oracles.mismatch import Symptom
 
 _AOT = ("aot_eager", "inductor")
 
 
 def _dropout_copies(e: Evidence) -> bool:
     idle = e.facts.idle_dropouts
-    if e.says("no longer shares memory"):
-        return any(storage(output) in idle for output in e.facts.outputs_named(e.mismatch.message))
+    if e.shows(Symptom.UNSHARES):
+        return any(storage(output) in idle for output in e.outputs)
     return e.wrong_result and bool(idle & e.facts.written_storages)
 
 

@@ -12,10 +12,6 @@ from fxgen.program.rendering import attribute_paths
 from fxgen.program.running import plain_cond
 from fxgen.program.sizes import is_static
 
-# A capture turns these into operators that no longer read the operand that lends its shape or dtype.
-_LENDS_LAST = ("view_as", "reshape_as", "expand_as", "type_as")
-_LENDS_ALL = ("new_zeros", "new_ones", "zeros_like", "ones_like", "full_like")
-
 
 class Ran(NamedTuple):
     step: Step
@@ -29,13 +25,8 @@ def storage(value: Any) -> int | None:
     return value.untyped_storage()._cdata if isinstance(value, torch.Tensor) else None
 
 
-def _values_read(step: Step) -> list[int]:
-    reads = [int(found) for found in REFERENCE.findall(re.sub(r"\$\d+\.shape\[", "", step.code))]
-    return [] if step.op in _LENDS_ALL else reads[:1] if step.op in _LENDS_LAST else reads
-
-
 def _draws_at_other_sizes(step: Step, results: list[Any]) -> bool:
-    return bool(re.match("rand|bernoulli|[dD]ropout", step.op)) and not results[0].numel()
+    return step.effects.draws and bool(results) and not results[0].numel()
 
 
 class Facts:
@@ -56,7 +47,7 @@ class Facts:
         before = torch.get_rng_state()
         exec(f"{targets} = {code}" if targets else code, scope)
         fixed_size = any(kind.shape is None and is_static(kind.expr) for _, kind in step.results)
-        constant = fixed_size or self.constants.issuperset(_values_read(step))
+        constant = fixed_size or self.constants.issuperset(step.value_reads)
         self.constants.update(step.ids if constant else ())
         operands, results = ([self.values[value] for value in ids] for ids in (step.reads, step.ids))
         random = not torch.equal(before, torch.get_rng_state()) or _draws_at_other_sizes(step, results)
@@ -88,7 +79,7 @@ class Facts:
         """Whether a draw that reaches no output comes before another draw."""
         needed = set(self.program.outputs)
         for step in reversed(self.program.steps):
-            needed.update(_values_read(step) if needed.intersection([*step.ids, step.writes]) else ())
+            needed.update(step.value_reads if needed.intersection([*step.ids, step.writes]) else ())
         return any(not needed.intersection([*ran.step.ids, ran.step.writes]) for ran in self.draws[:-1])
 
     @property
@@ -101,13 +92,7 @@ class Facts:
     def has_odd_layout(self) -> bool:
         return any(isinstance(value, torch.Tensor) and not value.is_contiguous() for value in self.values.values())
 
-    def outputs_named(self, message: str) -> list[Any]:
-        """The outputs that a message names, such as `output[1]['rest'][0]`."""
-        positions = [
-            int((re.findall(r"\d+", path) or ["0"])[-1]) + ("rest" in path)
-            for path in re.findall(r"output((?:\[[^\]]*\])*)", message)
-        ]
-        return [self.values[self.program.outputs[position]] for position in positions]
-
-    def returns_computed_constant(self, message: str) -> bool:
-        return any(storage(output) in self.computed_constants for output in self.outputs_named(message))
+    def output_at(self, path: str) -> Any:
+        """The output with such a path as `[1]['rest'][0]`."""
+        position = int((re.findall(r"\d+", path) or ["0"])[-1]) + ("rest" in path)
+        return self.values[self.program.outputs[position]]

@@ -4,7 +4,9 @@ import re
 
 import torch
 
+from fxlab.known.facts import storage
 from fxlab.known.records import Evidence, Known
+from fxlab.oracles.mismatch import Symptom
 
 _UNPATCHED = ("torch-export-fold-unpatched",)
 _EXPORT = ("torch-export-fold", "torch-export-fold-constrained", "torch-constant-graph", *_UNPATCHED)
@@ -16,27 +18,29 @@ _UNIFORM = ("torch-uniform-fold",)
 
 
 def shares_returned_constant(e: Evidence) -> bool:
-    return e.says("shares memory with the previous call") and e.facts.returns_computed_constant(e.mismatch.message)
+    return e.shares("earlier") and any(storage(output) in e.facts.computed_constants for output in e.outputs)
 
 
 def flattens_outputs(e: Evidence) -> bool:
     """An exported graph gives its results as one flat tuple."""
-    flat = str(("Tensor",) * len(e.program.outputs))
-    return e.ir in ("export", "core") and f"the graph returns {flat}, but" in e.mismatch.message
+    flat = ("Tensor",) * len(e.program.outputs)
+    return e.ir in ("export", "core") and e.shows(Symptom.CONTAINER) and e.mismatch.details == flat
 
 
 def _written_buffer(e: Evidence) -> bool:
-    return (e.wrong_result or e.shows("sharing")) and e.facts.writes_weight
+    return (e.wrong_result or e.changed_sharing) and e.facts.writes_weight and bool(e.rewritten)
 
 
 def _written_intermediate(e: Evidence) -> bool:
     # make_fx records a vector's matmul with an in-place squeeze.
-    squeezed = e.ir == "aten" and e.removed("squeeze_") and e.shows("type", "raises")
-    return squeezed or (e.wrong_result and bool(e.facts.written_storages & e.facts.computed_constants))
+    squeezed = e.ir == "aten" and e.removed("squeeze_") and (e.wrong_type or e.graph_raised())
+    return squeezed or (
+        e.wrong_result and bool(e.rewritten) and bool(e.facts.written_storages & e.facts.computed_constants)
+    )
 
 
 def _freezes_random(e: Evidence) -> bool:
-    return e.wrong_result and any(ran.constant for ran in e.facts.draws)
+    return e.wrong_result and bool(e.rewritten) and any(ran.constant for ran in e.facts.draws)
 
 
 def _deletes_live_attribute(e: Evidence) -> bool:
@@ -47,16 +51,16 @@ def _deletes_live_attribute(e: Evidence) -> bool:
 def _integer_becomes_tensor(e: Evidence) -> bool:
     """The size of a constant is a node in a torch-level graph, and in any graph if it depends on data."""
     if e.ir == "fx":
-        sized = (re.findall(r"\$(\d+)\.(?:shape|size|numel)", step.code) for step in e.program.steps)
-        has_size = any(int(value) in e.facts.constants for values in sized for value in values)
+        sizes = (op for step in e.program.steps for op in step.operations if op.target in ("shape", "size", "numel"))
+        has_size = any(value in e.facts.constants for size in sizes for value in size.reads)
     else:
         has_size = any(ran.constant and ran.step.op in ("nonzero", "masked_select") for ran in e.facts.steps)
-    return has_size and (e.shows("type", "value") or (e.shows("raises") and e.says("Parameter|Tensor|tensor")))
+    return has_size and (e.wrong_type or e.shows(Symptom.VALUE) or e.graph_raised("Parameter|Tensor|tensor"))
 
 
 def _drops_keywords(e: Evidence) -> bool:
     keywords = any(leaf.keyword for leaf in e.program.leaves)
-    return keywords and e.ir in ("export", "core") and e.shows("raises") and e.says("missing . required|keyword")
+    return keywords and e.ir in ("export", "core") and e.graph_raised("missing . required|keyword")
 
 
 def _times_zero(e: Evidence) -> bool:
@@ -67,7 +71,8 @@ def _times_zero(e: Evidence) -> bool:
 def _written_element(e: Evidence) -> bool:
     """A written buffer of one element. A batch norm layer's counter is one."""
     written = [e.facts.weights[ran.step.writes] for ran in e.facts.writes if ran.step.writes in e.facts.weights]
-    return e.wrong_result and any(not isinstance(weight, torch.Tensor) or weight.numel() == 1 for weight in written)
+    single = any(not isinstance(weight, torch.Tensor) or weight.numel() == 1 for weight in written)
+    return e.wrong_result and bool(e.rewritten) and single
 
 
 def _returns_operand(e: Evidence) -> bool:
@@ -76,7 +81,7 @@ def _returns_operand(e: Evidence) -> bool:
         for key, value in e.facts.values.items()
         if key in e.facts.constants
     )
-    return neutral and e.says(r"output\S* shares memory with") and e.removed("add", "sub", "mul", "div")
+    return neutral and e.shows(Symptom.SHARES) and e.removed("add", "sub", "mul", "div")
 
 
 KNOWN = (
@@ -94,19 +99,23 @@ KNOWN = (
         "fold_stores_autograd_history",
         _FOLDERS,
         lambda e: (
-            e.says("deep-copied.*graph leaves")
+            e.fails_with(Symptom.UNCOPYABLE, "graph leaves")
             and any(leaf.kind in ("parameter", "layer") for leaf in e.program.leaves)
         ),
     ),
     Known("inductor_fold_deletes_live_attribute", _INDUCTOR, _deletes_live_attribute),
     Known("split_const_flattens_outputs", _SPLIT, flattens_outputs),
     Known("split_const_drops_keywords", _SPLIT, _drops_keywords),
-    Known("split_const_non_tensor", _SPLIT, lambda e: e.shows("raises") and e.says("object has no attribute 'detach'")),
+    Known("split_const_non_tensor", _SPLIT, lambda e: e.graph_raised("object has no attribute 'detach'")),
     Known("split_const_shares_returned_constant", _SPLIT, shares_returned_constant, in_contract=False),
     Known("split_const_freezes_random", _SPLIT, _freezes_random),
     Known("split_const_written_buffer", _SPLIT, _written_buffer, in_contract=False),
     Known("split_const_written_intermediate", _SPLIT, _written_intermediate, in_contract=False),
-    Known("split_const_deepcopy", _SPLIT, lambda e: e.says("deep copy.*no attribute 'has_folding_been_run'")),
+    Known(
+        "split_const_deepcopy",
+        _SPLIT,
+        lambda e: e.fails_with(Symptom.UNCOPYABLE, "no attribute 'has_folding_been_run'"),
+    ),
     Known("split_const_integer_becomes_tensor", _SPLIT, _integer_becomes_tensor),
     Known("split_const_skip_ignores_children", _SPLIT, in_contract=False),
     Known("split_const_spurious_warning", _SPLIT),
@@ -117,6 +126,9 @@ KNOWN = (
     Known(
         "uniform_fold_size_used_early",
         _UNIFORM,
-        lambda e: e.says(r"'sym_size\w*' of Node 'full_default\w*' was used before"),
+        lambda e: (
+            e.mismatch.raised
+            and re.search(r"'sym_size\w*' of Node 'full_default\w*' was used before", e.mismatch.raised.text)
+        ),
     ),
 )

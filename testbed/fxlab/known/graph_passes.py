@@ -8,6 +8,7 @@ from fxgen.program.rendering import attribute_paths
 from fxlab.known.facts import Ran, storage
 from fxlab.known.folding import flattens_outputs
 from fxlab.known.records import Evidence, Known
+from fxlab.oracles.mismatch import Symptom
 
 _CSE, _FUSE, _REINPLACE, _SPLIT = ("torch-cse",), ("torch-fuse",), ("torch-reinplace",), ("torch-split-module",)
 # The folders end with dead-code elimination, and `split_const_subgraphs` is built on `split_module`.
@@ -23,22 +24,26 @@ _WRITERS = ("iadd", "isub", "imul", "itruediv", "setitem")
 
 def _merges_equal_scalars(e: Evidence) -> bool:
     """Two steps hold numbers that are equal, but of different types."""
-    numbers = [re.findall(r"(?<![$\w.])(?:-?\d+\.?\d*|True|False)", ran.step.code) for ran in e.facts.steps]
-    retyped = any(a != b and eval(a) == eval(b) for x, y in combinations(numbers, 2) for a in x for b in y)
+    numbers = [[x for x in step.literals if isinstance(x, int | float)] for step in e.program.steps]
+    retyped = any(a == b and repr(a) != repr(b) for x, y in combinations(numbers, 2) for a in x for b in y)
+    signed_zero = e.shows(Symptom.VALUE) and e.mismatch.error == float("inf")
     return (
         retyped
         and bool(e.rewritten)
-        and (e.says("has dtype|^meta") or e.shows("raises") or e.says(r"is -?inf, but eager's is -?inf"))
+        and (e.shows(Symptom.DTYPE, Symptom.STALE_META, Symptom.GRAPH_RAISES) or signed_zero)
     )
 
 
 def _merges_outputs(e: Evidence) -> bool:
-    named = e.facts.outputs_named(e.mismatch.message) if e.says(r"output\S* shares memory with output") else []
-    return bool(named and e.rewritten) and named[0].dtype == named[1].dtype
+    return e.shares("output") and bool(e.rewritten) and e.outputs[0].dtype == e.outputs[1].dtype
 
 
 def _drops_write(e: Evidence) -> bool:
-    names = {name for ran in e.facts.writes for name in (ran.step.op, *re.findall(r"\.(\w+)\(", ran.step.code))}
+    names = {
+        str(name).rpartition(".")[2]
+        for ran in e.facts.writes
+        for name in (ran.step.op, *(op.target for op in ran.step.operations))
+    }
     dropped = bool(names) and e.removed(*names.difference(_BATCH_NORMS), *_WRITERS)
     return e.ir == "fx" and dropped and e.wrong_result
 
@@ -76,12 +81,14 @@ def _drops_scatter(e: Evidence) -> bool:
 
 def _overlapping_operands(e: Evidence) -> bool:
     storages = ([storage(value) for value in ran.operands if storage(value)] for ran in e.facts.steps)
-    return any(len(set(some)) < len(some) for some in storages) and (e.says("single memory location") or e.wrong_result)
+    return any(len(set(some)) < len(some) for some in storages) and (
+        e.graph_raised("single memory location") or e.wrong_result
+    )
 
 
 def _overwrites_weight(e: Evidence) -> bool:
     scalars = any(getattr(weight, "ndim", None) == 0 for weight in e.facts.weights.values())
-    return scalars and (e.wrong_result or e.shows("sharing") or e.raised("Expected 1 storage, got 0"))
+    return scalars and (e.wrong_result or e.changed_sharing or e.raised("Expected 1 storage, got 0"))
 
 
 def _names_collide(e: Evidence) -> bool:
@@ -89,13 +96,14 @@ def _names_collide(e: Evidence) -> bool:
     return (
         e.ir == "fx"
         and len({path.replace(".", "_") for path in paths if "layer" in path}) < sum("layer" in path for path in paths)
-        and (e.wrong_result or e.shows("raises", "type"))
+        and (e.wrong_result or e.wrong_type or e.graph_raised())
     )
 
 
 def _shadows_input(e: Evidence) -> bool:
     inputs = {f"x{index}" for index in range(len(e.facts.inputs))}
-    return bool(inputs & set(attribute_paths(e.program).values())) and e.shows("value", "type", "raises", "sharing")
+    shows = e.wrong_result or e.wrong_type or e.changed_sharing or e.graph_raised()
+    return shows and bool(inputs & set(attribute_paths(e.program).values()))
 
 
 def _reorders_effects(e: Evidence) -> bool:
@@ -131,7 +139,7 @@ KNOWN = (
         lambda e: (
             e.removed("randn_like", "feature_dropout")
             and len(e.facts.draws) > 1
-            and (e.wrong_result or e.shows("sharing"))
+            and (e.wrong_result or e.changed_sharing)
         ),
     ),
     Known("cse_merges_outputs", _CSE, _merges_outputs, in_contract=False),
@@ -140,7 +148,7 @@ KNOWN = (
     Known(
         "dce_drops_torch_check",
         _DCE,
-        lambda e: e.ir == "fx" and e.shows("accepts") and e.removed("_check"),
+        lambda e: e.ir == "fx" and e.shows(Symptom.ACCEPTS) and e.removed("_check"),
         in_contract=False,
     ),
     Known("dce_drops_random_draw", _DCE, _drops_draw),
@@ -162,25 +170,21 @@ KNOWN = (
     Known(
         "reinplace_rejects_data_dependence",
         _REINPLACE,
-        lambda e: e.raised("DynamicOutputShapeException|DataDependentOutputException", "propagate"),
+        lambda e: e.raised("DynamicOutputShapeException|DataDependentOutputException", "reinplace.py"),
     ),
     Known(
         "reinplace_symbolic_size",
         _REINPLACE,
         lambda e: e.raised("'int' object has no attribute 'numel'", "reinplace.py"),
     ),
-    Known(
-        "reinplace_broadcast", _REINPLACE, lambda e: e.shows("raises") and e.says("doesn't match the broadcast shape")
-    ),
-    Known(
-        "reinplace_changes_strides", _REINPLACE, lambda e: e.shows("raises") and e.says("view size is not compatible")
-    ),
+    Known("reinplace_broadcast", _REINPLACE, lambda e: e.graph_raised("doesn't match the broadcast shape")),
+    Known("reinplace_changes_strides", _REINPLACE, lambda e: e.graph_raised("view size is not compatible")),
     Known("reinplace_drops_scatter", _REINPLACE, _drops_scatter),
     Known("reinplace_overlapping_operands", _REINPLACE, _overlapping_operands),
     Known(
         "reinplace_aliases_outputs",
         _REINPLACE,
-        lambda e: e.says("shares memory with output") and e.removed(*_SCATTERS),
+        lambda e: e.shares("output") and e.removed(*_SCATTERS),
         in_contract=False,
     ),
     Known("reinplace_overwrites_weight", _REINPLACE, _overwrites_weight),

@@ -2,11 +2,11 @@
 
 import importlib
 import warnings
+from collections.abc import Iterable
 from functools import cache
 
 import torch
 
-from fxlab.known.catalogue import CATALOGUE
 from fxlab.known.records import Evidence, Known
 
 
@@ -28,6 +28,5 @@ def reproduces(known: Known) -> bool:
     return False
 
 
-def match(evidence: Evidence) -> Known | None:
-    candidates = (known for known in CATALOGUE if evidence.subject in known.subjects)
+def match(candidates: Iterable[Known], evidence: Evidence) -> Known | None:
     return next((k for k in candidates if k.signature and k.signature(evidence) and reproduces(k)), None)

@@ -10,24 +10,13 @@ from typing import Any
 
 from fxgen import Program
 from fxlab.known.facts import Facts
-from fxlab.oracles.mismatch import Mismatch
-
-# What a mismatch's message says. Its kind tells less: at other sizes, every one of these is "sizes".
-_SYMPTOMS = {
-    "value": r"but eager's is",
-    "type": r"but eager's has|^meta\[\"val\"\]",
-    "container": r"the graph returns .* but eager returns",
-    "sharing": r"shares memory with",
-    "raises": r"eager runs, but the graph raises",
-    "accepts": r"the graph returns, but eager raises",
-}
+from fxlab.oracles.mismatch import Mismatch, Symptom
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """One failure, before shrinking."""
+    """One failure. A signature reads its typed fields, and no text but that of an exception of torch's."""
 
-    subject: str
     ir: str
     program: Program
     mismatch: Mismatch
@@ -38,20 +27,43 @@ class Evidence:
     def facts(self) -> Facts:
         return Facts(self.program)
 
-    def says(self, pattern: str) -> bool:
-        return re.search(pattern, self.mismatch.message) is not None
+    def shows(self, *symptoms: Symptom) -> bool:
+        return self.mismatch.symptom in symptoms
 
-    def shows(self, *symptoms: str) -> bool:
-        return any(self.says(_SYMPTOMS[symptom]) for symptom in symptoms)
+    @property
+    def wrong_type(self) -> bool:
+        return self.shows(Symptom.SHAPE, Symptom.DTYPE, Symptom.STALE_META)
 
     @property
     def wrong_result(self) -> bool:
         """A wrong value, which may surface as a wrong data-dependent shape."""
-        return self.shows("value") or (self.shows("type") and self.uses("nonzero", "masked_select"))
+        return self.shows(Symptom.VALUE) or (self.shows(Symptom.SHAPE) and self.uses("nonzero", "masked_select"))
+
+    @property
+    def changed_sharing(self) -> bool:
+        return self.shows(Symptom.SHARES, Symptom.UNSHARES)
+
+    def shares(self, *groups: str) -> bool:
+        """Whether an output has come to share memory with a tensor of one of these groups."""
+        return self.shows(Symptom.SHARES) and self.mismatch.places[1][0] in groups
+
+    @property
+    def outputs(self) -> list[Any]:
+        """Eager's values for the outputs that the mismatch is about."""
+        return [self.facts.output_at(path) for group, path in self.mismatch.places if group in ("output", "earlier")]
+
+    def fails_with(self, symptom: Symptom, pattern: str, within: str = "") -> bool:
+        """Whether an exception matches, and passed through a file or a function called `within`."""
+        raised = self.mismatch.raised
+        if raised is None or not self.shows(symptom) or not re.search(pattern, f"{raised.type}: {raised.text}", re.S):
+            return False
+        return not within or any(within in frame for frame in raised.frames)
 
     def raised(self, pattern: str, within: str = "") -> bool:
-        """Whether the subject itself raised, with a traceback that names `within`."""
-        return self.mismatch.kind == "exception" and self.says(pattern) and within in self.mismatch.traceback
+        return self.fails_with(Symptom.SUBJECT_RAISES, pattern, within)
+
+    def graph_raised(self, pattern: str = "") -> bool:
+        return self.fails_with(Symptom.GRAPH_RAISES, pattern)
 
     def uses(self, *ops: str) -> bool:
         return any(step.op in ops for step in self.program.steps)

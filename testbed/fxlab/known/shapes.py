@@ -3,24 +3,34 @@
 import re
 
 from fxlab.known.records import Evidence, Known
+from fxlab.oracles.mismatch import Symptom
 
 _FAKE = ("torch-shapes-fake", "torch-shapes-symbolic")
 
 
 def _side_effects(e: Evidence) -> bool:
-    if e.says("propagation changes the random state"):
-        return bool(e.facts.draws)
-    if e.says("propagation changes attribute"):
-        return e.facts.writes_weight
-    return e.says("propagation changes input") and any(ran.step.writes in e.facts.inputs for ran in e.facts.writes)
+    if not e.shows(Symptom.SIDE_EFFECT):
+        return False
+    writes_input = any(ran.step.writes in e.facts.inputs for ran in e.facts.writes)
+    return {"random": bool(e.facts.draws), "state": e.facts.writes_weight, "input": writes_input}[
+        e.mismatch.places[0][0]
+    ]
+
+
+def _lstm_workspace(e: Evidence) -> bool:
+    wrong = e.mismatch.details
+    named = e.shows(Symptom.METADATA) and wrong.operator.startswith("mkldnn_rnn_layer")
+    return named and (wrong.path, wrong.field, wrong.recorded) == ("[3]", "shape", "[0]")
 
 
 def _strides(name: str, operators: str) -> Known:
     """A fake kernel whose strides are wrong when an operand isn't contiguous."""
 
     def signature(e: Evidence) -> bool:
-        named = re.fullmatch(rf"(stride|memory_format) of ({operators})(\.\w+)?", e.mismatch.origin)
-        return named is not None and e.facts.has_odd_layout
+        wrong = e.mismatch.details
+        if not e.shows(Symptom.METADATA) or wrong.field not in ("stride", "memory_format"):
+            return False
+        return bool(re.fullmatch(rf"({operators})(\.\w+)?", wrong.operator)) and e.facts.has_odd_layout
 
     return Known(name, _FAKE, signature)
 
@@ -41,5 +51,5 @@ KNOWN = (
     _strides("fake_dropout_copies", "[dD]ropout"),
     Known("shape_prop_has_side_effects", ("torch-shapes-real",), _side_effects, in_contract=False),
     Known("fake_conv_backward_bias_shape", _FAKE, in_contract=False),
-    Known("fake_lstm_workspace_shape", _FAKE, lambda e: e.says(r"\[3\] \(mkldnn_rnn_layer\S* has shape \[0\] on")),
+    Known("fake_lstm_workspace_shape", _FAKE, _lstm_workspace),
 )

@@ -1,40 +1,54 @@
 """Known findings in `torch.jit.trace`."""
 
-import re
+from typing import Any
 
 import torch
 
 from fxlab.known.facts import Ran, storage
 from fxlab.known.folding import shares_returned_constant
 from fxlab.known.records import Evidence, Known
+from fxlab.oracles.mismatch import Symptom
 
 _OUTPLACE = ("torch-jit-trace-outplace",)
 _TRACE = ("torch-jit-trace", *_OUTPLACE)
 
 
 def _bool_fill(e: Evidence) -> bool:
-    passes_bool = any(re.search(r"\b(True|False)\b", step.code) for step in e.program.steps)
-    return (
-        passes_bool
-        and e.says("INTERNAL ASSERT FAILED")
-        and bool(re.search(r"Argument types: .*\bbool\b", e.mismatch.traceback))
-    )
+    passes_bool = any(type(literal) is bool for step in e.program.steps for literal in step.literals)
+    pattern = r"INTERNAL ASSERT FAILED.*Argument types: [^\n]*\bbool\b"
+    return passes_bool and (e.raised(pattern) or e.graph_raised(pattern))
+
+
+def _signature(e: Evidence) -> Any:
+    """Of the function that was traced, if it was one and its trace has been called."""
+    return e.mismatch.details.signature if e.shows(Symptom.GRAPH_RAISES) else None
+
+
+def _freezes_keyword_only(e: Evidence) -> bool:
+    missing = e.graph_raised(r"expected at most \d+ argument|missing value for argument 'option'")
+    return missing and bool(_signature(e) and _signature(e).keywords)
+
+
+def _shifts_positional_only_names(e: Evidence) -> bool:
+    missing = e.graph_raised("is missing value for argument") and e.mismatch.details.style == "by keyword"
+    return missing and bool(_signature(e) and _signature(e).leading)
 
 
 def _write_through_dropout(e: Evidence) -> bool:
-    if e.says(r"output\S* shares memory with output"):
-        return any(storage(output) in e.facts.idle_dropouts for output in e.facts.outputs_named(e.mismatch.message))
+    if e.shares("output"):
+        return any(storage(output) in e.facts.idle_dropouts for output in e.outputs)
     return e.wrong_result and bool(e.facts.idle_dropouts & e.facts.written_storages)
 
 
 def _write_after_type_as(e: Evidence) -> bool:
-    idle = [ran for ran in e.facts.steps if ".type_as(" in ran.step.code and ran.results[0] is ran.operands[0]]
+    casts = [ran for ran in e.facts.steps if ran.step.operation.target == "type_as"]
+    idle = [ran for ran in casts if ran.results[0] is ran.operands[0]]
     return e.wrong_result and any(storage(ran.results[0]) in e.facts.written_storages for ran in idle)
 
 
 def _assigned_shape(e: Evidence) -> bool:
     assigns = any(ran.step.op == "setitem" and len(ran.operands) == 2 for ran in e.facts.writes)
-    return assigns and e.mismatch.kind == "sizes" and "is invalid for input of size" in e.mismatch.traceback[-300:]
+    return assigns and e.mismatch.kind == "sizes" and e.graph_raised("is invalid for input of size")
 
 
 def _size_promotes(e: Evidence) -> bool:
@@ -45,16 +59,14 @@ def _size_promotes(e: Evidence) -> bool:
 
 def _promoting_identity(e: Evidence) -> bool:
     neutral, types = {"mul": "1", "div": "1", "add": "0", "sub": "0"}, e.program.types()
-    return e.says("has dtype") and any(
+    return e.shows(Symptom.DTYPE) and any(
         ("scalar", neutral.get(step.op)) in step.choices and types[step.reads[0]].dtype != step.results[0][1].dtype
         for step in e.program.steps
     )
 
 
 def _wrong_dtype(e: Evidence) -> bool:
-    return e.says("has dtype") or (
-        e.shows("raises") and bool(re.search("dtype|type|bool", e.mismatch.traceback[-300:]))
-    )
+    return e.shows(Symptom.DTYPE) or e.graph_raised(r"\nRuntimeError: [^\n]*(dtype|type|bool)")
 
 
 def _promotes_write(e: Evidence) -> bool:
@@ -66,19 +78,19 @@ def _promotes_write(e: Evidence) -> bool:
 def _copy_gives_source(e: Evidence) -> bool:
     copies = [ran.operands for ran in e.facts.writes if ran.step.op == "copy_"]
     converts = any(target.dtype != source.dtype for target, source in copies)
-    return (converts and (_wrong_dtype(e) or e.wrong_result)) or (bool(copies) and e.shows("sharing"))
+    return (converts and (_wrong_dtype(e) or e.wrong_result)) or (bool(copies) and e.changed_sharing)
 
 
 def _missing_overload(e: Evidence) -> bool:
     """Item assignment calls `fill_` with a tensor."""
-    return e.raised("an op for aten::normal ", "Argument types: Tensor, float") or e.raised(
-        "an op for aten::full_like ", "Argument types: Tensor, Tensor"
+    return e.raised(
+        "an op for aten::(normal .*Argument types: Tensor, float|full_like .*Argument types: Tensor, Tensor)"
     )
 
 
 def _loses_input_write(e: Evidence) -> bool:
     outside = {storage(value) for value in (e.facts.inputs | e.facts.weights).values()}
-    return (e.wrong_result or e.says("no longer shares memory")) and bool(outside & e.facts.written_storages - {None})
+    return (e.wrong_result or e.shows(Symptom.UNSHARES)) and bool(outside & e.facts.written_storages - {None})
 
 
 def _loses_view_write(e: Evidence) -> bool:
@@ -88,7 +100,7 @@ def _loses_view_write(e: Evidence) -> bool:
         target = e.facts.values[ran.step.writes or 0]
         return any(x is not target and storage(x) == storage(target) for x in e.facts.values.values())
 
-    shows = e.wrong_result or e.says("no longer shares memory")
+    shows = e.wrong_result or e.shows(Symptom.UNSHARES)
     return shows and any(ran.step.op == "setitem" or has_view(ran) for ran in e.facts.writes)
 
 
@@ -103,18 +115,8 @@ KNOWN = (
             e.raised(r"uses\(\).empty\(\) INTERNAL ASSERT") and bool(set(e.program.outputs) & set(e.facts.weights))
         ),
     ),
-    Known(
-        "trace_freezes_keyword_only",
-        _TRACE,
-        lambda e: e.says(
-            r"^as function\([^)]*\*, .*(expected at most \d+ argument|missing value for argument 'option')"
-        ),
-    ),
-    Known(
-        "trace_shifts_positional_only_names",
-        _TRACE,
-        lambda e: e.says(r"^as function\([^)]*/, [^)]*\), by keyword, .*is missing value for argument"),
-    ),
+    Known("trace_freezes_keyword_only", _TRACE, _freezes_keyword_only),
+    Known("trace_shifts_positional_only_names", _TRACE, _shifts_positional_only_names),
     Known("trace_rejects_variadic_keywords", _TRACE, in_contract=False),
     Known("trace_shared_module_scope", _TRACE, in_contract=False),
     Known("trace_outplace_promotes_dtype", _OUTPLACE, _promotes_write),

@@ -4,8 +4,6 @@ In backward it enters a module from a hook on the outputs, and leaves it from a 
 signature names the calls for which one of those hooks fires at the wrong time.
 """
 
-import ast
-import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,6 +16,7 @@ from torch.utils._pytree import tree_leaves
 from fxgen import Program
 from fxgen.program.running import plain_cond
 from fxlab.known.records import Evidence, Known
+from fxlab.oracles.mismatch import Symptom
 
 _TRACKER = ("torch-tracker",)
 
@@ -70,9 +69,17 @@ def _calls(program: Program) -> dict[str, list[_Call]]:
 
 def _wrong(e: Evidence, phase: str) -> tuple[set[str], set[str]]:
     """The modules that an operator of this phase shouldn't have been charged to, and those that it should."""
-    found = re.match(rf"{phase} \S+ is charged to (\[.*\]), but belongs to (\[.*\])", e.mismatch.message)
-    charged, truth = (set(ast.literal_eval(names)) for names in (found.groups() if found else ("[]", "[]")))
-    return charged - truth, truth - charged
+    if not e.shows(Symptom.ATTRIBUTION) or (mistake := e.mismatch.details).phase != phase:
+        return set(), set()
+    return set(mistake.charged) - set(mistake.owners), set(mistake.owners) - set(mistake.charged)
+
+
+def _left_early(e: Evidence) -> list[str]:
+    return e.mismatch.details.left_early if e.shows(Symptom.ATTRIBUTION) else []
+
+
+def _in_style(e: Evidence, style: str) -> bool:
+    return e.shows(Symptom.ATTRIBUTION) and e.mismatch.details.style == style
 
 
 def _mischarged(e: Evidence, *, extra: bool, because: Callable[[list[_Call]], bool]) -> bool:
@@ -88,18 +95,18 @@ def _too_much(because: Callable[[_Call], bool]) -> Callable[[Evidence], bool]:
 
 def _leaf_input(e: Evidence) -> bool:
     """A leaf's gradient is accumulated ahead of all other work."""
-    left = [_calls(e.program)[name][0] for name in re.findall(r"(\S+) was left too early", e.mismatch.message)]
+    left = [_calls(e.program)[name][0] for name in _left_early(e)]
     return any(x.is_leaf for call in left for x in call.inputs)
 
 
 def _several_outputs(e: Evidence) -> bool:
     several = _mischarged(e, extra=False, because=lambda calls: len(set(map(id, calls[0].outputs))) > 1)
-    return several and not e.says("left too early")
+    return several and not _left_early(e)
 
 
 def _in_place_write(e: Evidence) -> bool:
     writes_intermediate = any(ran.step.writes not in e.facts.inputs | e.facts.weights for ran in e.facts.writes)
-    return writes_intermediate and bool(_wrong(e, "backward")[1]) and not e.says("left too early")
+    return writes_intermediate and bool(_wrong(e, "backward")[1]) and not _left_early(e)
 
 
 def _caught_exception(e: Evidence) -> bool:
@@ -107,7 +114,7 @@ def _caught_exception(e: Evidence) -> bool:
     raiser = [name for name, _ in e.program.module().named_modules(prefix="Net")][-1]
     too_much, too_little = _wrong(e, "forward")
     stale = bool(too_much) and all(f"{raiser}.".startswith(f"{name}.") for name in too_much)
-    return e.says("after an exception") and stale and not too_little
+    return _in_style(e, "after an exception") and stale and not too_little
 
 
 def _stopped_recomputation(e: Evidence) -> bool:
@@ -115,7 +122,7 @@ def _stopped_recomputation(e: Evidence) -> bool:
     too_much, too_little = _wrong(e, "backward")
     innermost = max(too_much, key=len, default="")
     nested = bool(too_much) and all(f"{innermost}.".startswith(f"{name}.") for name in too_much)
-    return e.says(r"\(checkpoint\)") and nested and not too_little
+    return _in_style(e, "checkpoint") and nested and not too_little
 
 
 def _recomputation(e: Evidence) -> bool:
@@ -130,13 +137,13 @@ KNOWN = (
     Known("tracker_repeated_module", _TRACKER, partial(_mischarged, extra=False, because=lambda calls: len(calls) > 1)),
     Known("tracker_several_outputs", _TRACKER, _several_outputs),
     Known("tracker_leaf_input", _TRACKER, _leaf_input),
-    Known("tracker_autograd_grad", _TRACKER, lambda e: e.raised(r"\(autograd.grad\).*A leaf node was passed")),
+    Known("tracker_autograd_grad", _TRACKER, lambda e: e.raised("A leaf node was passed", "grad")),
     Known("tracker_checkpoint_recomputation", _TRACKER, _recomputation),
     Known("tracker_caught_exception", _TRACKER, lambda e: _caught_exception(e) or _stopped_recomputation(e)),
     Known(
         "tracker_view_without_grad_mode",
         _TRACKER,
-        lambda e: e.raised(r"\(no_grad\).*Expected gradient function to be set"),
+        lambda e: e.raised("Expected gradient function to be set", "module_tracker.py"),
     ),
     Known("tracker_recursion", _TRACKER, in_contract=False),
     Known("tracker_shared_module_name", _TRACKER, in_contract=False),

@@ -1,23 +1,27 @@
 """Which outputs share memory with inputs, written state, each other or an earlier call's outputs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterator
 
 import torch
 
-from fxlab.oracles.observation import Key, Observation
+from fxlab.oracles.mismatch import Check, Key, Mismatch, Symptom
+from fxlab.oracles.observation import Observation
+from fxlab.oracles.sides import Sides, describe
 
 Pair = tuple[Key, Key]
 
 
-def _bytes(x: torch.Tensor) -> torch.Tensor:
-    count = x.untyped_storage().nbytes() // x.element_size()
-    starts = torch.arange(count).as_strided(x.shape, x.stride(), x.storage_offset()).flatten() * x.element_size()
-    return (starts[:, None] + torch.arange(x.element_size())).flatten()
-
-
-def _overlap(first: torch.Tensor, second: torch.Tensor) -> bool:
+def overlap(first: torch.Tensor, second: torch.Tensor) -> bool:
     """Disjoint parts of one allocation don't count: no write to one shows in the other."""
-    return first.data_ptr() == second.data_ptr() or bool(torch.isin(_bytes(first), _bytes(second)).any())
+
+    def bytes_of(x: torch.Tensor) -> torch.Tensor:
+        count = x.untyped_storage().nbytes() // x.itemsize
+        starts = torch.arange(count).as_strided(x.shape, x.stride(), x.storage_offset()).flatten() * x.itemsize
+        return (starts[:, None] + torch.arange(x.itemsize)).flatten()
+
+    if first.untyped_storage().data_ptr() != second.untyped_storage().data_ptr():
+        return False
+    return first.data_ptr() == second.data_ptr() or bool(torch.isin(bytes_of(first), bytes_of(second)).any())
 
 
 def _pairs(tensors: dict[Key, torch.Tensor]) -> set[Pair]:
@@ -30,7 +34,7 @@ def _pairs(tensors: dict[Key, torch.Tensor]) -> set[Pair]:
         for keys in groups.values()
         for key in keys
         for other in keys
-        if key[0] == "output" and (other[0] != "output" or key < other) and _overlap(tensors[key], tensors[other])
+        if key[0] == "output" and (other[0] != "output" or key < other) and overlap(tensors[key], tensors[other])
     }
 
 
@@ -39,11 +43,9 @@ def _aliases(seen: Observation, earlier: Observation | None) -> set[Pair]:
     return _pairs(seen.live | before)
 
 
-def changed_alias(
-    expected: Sequence[Observation], actual: Sequence[Observation], call: int, written: Iterable[str]
-) -> tuple[Pair, bool] | None:
+def _changed_alias(sides: Sides, written: Collection[str]) -> tuple[Pair, bool] | None:
     """A pair that shares memory on one side only, and whether that side is the graph's."""
-    wanted, found = (_aliases(run[call], run[call - 1] if call else None) for run in (expected, actual))
+    wanted, found = _aliases(sides.expected, sides.earlier_expected), _aliases(sides.actual, sides.earlier_actual)
     if wanted == found:
         return None
     # A weight that is never written may be copied, folded or renamed.
@@ -54,3 +56,15 @@ def changed_alias(
     )
     lost = sorted(pair for pair in wanted - found - frozen if pair[0] not in weight_views and pair[1][0] != "earlier")
     return (added[0], True) if added else (lost[0], False) if lost else None
+
+
+def check(sides: Sides) -> Iterator[Mismatch]:
+    # A graph may keep a shared tensor under only one of its names.
+    followed = sides.written & sides.transformed.state.keys()
+    if sides.gradients or not (change := _changed_alias(sides, followed)):
+        return
+    (first, second), shares = change
+    message = f"{describe(first)} {'shares' if shares else 'no longer shares'} memory with {describe(second)}"
+    test = f"overlap({sides.sources(first)[0]}, {sides.sources(second)[0]})"
+    in_script = Check(f"assert {'not ' * shares}{test}, {message!r}", (overlap,))
+    yield Mismatch("aliasing", Symptom.SHARES if shares else Symptom.UNSHARES, message, in_script, (first, second))

@@ -5,7 +5,7 @@
 
 import contextlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -13,6 +13,20 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 STYLES = ("backward", "autograd.grad", "backward", "no_grad", "backward", "after an exception", "checkpoint")
+
+
+class Mistake(NamedTuple):
+    phase: str  # "forward", "recomputed" or "backward"
+    operator: str
+    charged: list[str]
+    owners: list[str]
+    left_early: list[str]  # owners that backward had been in before
+    style: str
+
+    def __str__(self) -> str:
+        left = "".join(f"; {name} was left too early" for name in self.left_early)
+        charge = f"is charged to {self.charged}, but belongs to {self.owners}"
+        return f"{self.phase} {self.operator} {charge}{left} ({self.style})"
 
 
 def take_step(net: torch.nn.Module, args: Any, kwargs: Any, style: str, in_forward: Any) -> None:
@@ -42,7 +56,7 @@ def take_step(net: torch.nn.Module, args: Any, kwargs: Any, style: str, in_forwa
 
 def misattributed(
     make_tracker: Callable[[], Any], net: torch.nn.Module, args: Any, kwargs: Any, style: str = "backward"
-) -> tuple[list[str], int]:
+) -> tuple[list[Mistake], int]:
     """Runs a training step under the tracker. Gives its mistakes, and how many operators ran inside a submodule.
 
     The truth comes from wrapping each `forward`, and from labelling each autograd node when it first appears.
@@ -52,7 +66,7 @@ def misattributed(
     aliases = {f"{root}.{path}".rstrip("."): canonical[id(m)] for path, m in net.named_modules(remove_duplicate=False)}
     stack: list[str] = []
     owners: dict[Any, set[str]] = {}
-    mistakes: list[str] = []
+    mistakes: list[Mistake] = []
     nested: list[bool] = []
     entered: set[str] = set()  # in backward
 
@@ -91,8 +105,8 @@ def misattributed(
             nested.append(len(truth) > 1)
             if truth and (charged != truth or tracker.is_bw != (node is not None) or "Global" not in tracker.parents):
                 phase = "forward" if node is None else "recomputed" if stack else "backward"
-                left = "".join(f"; {name} was left too early" for name in sorted(entered & truth - charged))
-                mistakes.append(f"{phase} {func} is charged to {sorted(charged)}, but belongs to {sorted(truth)}{left}")
+                left_early = sorted(entered & truth - charged)
+                mistakes.append(Mistake(phase, str(func), sorted(charged), sorted(truth), left_early, style))
             entered.update(charged if node is not None else ())
             return func(*args, **kwargs or {})
 

@@ -5,7 +5,7 @@ import traceback
 from pathlib import Path
 
 from fxlab.errors import first_line
-from fxlab.oracles.mismatch import Mismatch
+from fxlab.oracles.mismatch import Check, Mismatch, Raised, Symptom
 
 
 def gist(error: BaseException) -> str:
@@ -13,7 +13,9 @@ def gist(error: BaseException) -> str:
     return re.sub(r"\d+|'[^']*'|\[[^\]]*\]|%\w+", "_", first_line(error, 80))[:70]
 
 
-def from_exception(kind: str, what: str, error: BaseException, call: int = -1, check: str = "") -> Mismatch:
+def from_exception(
+    kind: str, symptom: Symptom, what: str, error: BaseException, check: Check | None = None
+) -> Mismatch:
     cause = error
     while cause.__cause__ is not None:
         cause = cause.__cause__
@@ -24,4 +26,9 @@ def from_exception(kind: str, what: str, error: BaseException, call: int = -1, c
     text = "".join(traceback.format_exception(error))
     message = first_line(error) + (f" (from {first_line(cause)})" if cause is not error else "")
     origin = f"{type(cause).__name__} at {place}" if telling else gist(cause)
-    return Mismatch(kind, f"{what} {message}", check, call, traceback=text[-6000:], origin=origin)
+    path = [*traceback.extract_tb(error.__traceback__), *(frames if cause is not error else ())]
+    said = str(error) if cause is error else f"{error}\n{cause}"
+    raised = Raised(type(cause).__name__, said[:6000], tuple((Path(f.filename).name, f.name) for f in path))
+    return Mismatch(
+        kind, symptom, f"{what} {message}", check or Check(), raised=raised, traceback=text[-6000:], origin=origin
+    )

@@ -1,17 +1,18 @@
 """Running a callable and recording everything that a caller could notice."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
 
+from fxlab.oracles.interpreting import generators, seed_generators
+from fxlab.oracles.mismatch import Key
+from fxlab.oracles.settings import put_back, settings_of_torch
 from fxlab.oracles.state import Slot, identical
-from fxlab.timing import timed
-
-Key = tuple[str, str]  # ("output" | "input" | "state" | "gradient", where)
+from fxlab.timing import subject_at_work, timed
 
 
 class Probe(NamedTuple):
@@ -19,7 +20,13 @@ class Probe(NamedTuple):
 
     inputs: Callable[[], tuple[Sequence[Any], Mapping[str, Any]]]  # fresh on each use
     seed: int
-    role: str = "example"  # or "values", "sizes", "breaking"
+    breaking: bool = False  # if eager raises on it, the graph must too
+    given: bool = False  # the user chose the inputs
+    extreme: bool = False  # they hold infinities or NaN
+
+
+def _as_it_is(mode: AbstractContextManager[Any]) -> AbstractContextManager[Any]:
+    return mode
 
 
 @dataclass
@@ -27,12 +34,20 @@ class Runnable:
     call: Callable[..., Any]
     state: dict[str, Slot]  # by the reference's names
     private: Sequence[Slot] = ()  # other tensors to put back between runs
-    context: Callable[[], AbstractContextManager[Any]] = nullcontext
-    compiled: bool = False  # its operators can't be watched
+    context: Callable[[], AbstractContextManager[Any]] = subject_at_work
+    # Makes a context in which a dispatch mode sees its operators. None if they are compiled out of sight.
+    watch: Callable[[Any], AbstractContextManager[Any]] | None = _as_it_is
 
     def reset(self) -> None:
         for slot in (*self.state.values(), *self.private):
             slot.restore()
+
+    @contextmanager
+    def restored(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self.reset()
 
 
 @dataclass
@@ -41,18 +56,27 @@ class Observation:
     structure: Any = None
     values: dict[Key, torch.Tensor] = field(default_factory=dict)  # copies
     live: dict[Key, torch.Tensor] = field(default_factory=dict)  # the tensors themselves, for aliasing and strides
-    written: set[str] = field(default_factory=set)
+    written: set[str] = field(default_factory=set)  # attributes
+    written_inputs: set[str] = field(default_factory=set)
     random_state: bytes | None = None  # None if the call drew nothing
+    left_changed: tuple[str, ...] = ()  # torch's global settings, which have since been put back
 
 
-def flatten(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Leaves with the subscripts that reach them."""
+def named_leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Leaves with the source that reaches them.
+
+    Torch's pytree doesn't serve here. It names a named tuple's items otherwise than those of the plain tuple that a
+    graph may give in its place, and takes a container that nobody has registered for a leaf.
+    """
     if isinstance(value, Mapping):
         for key, item in value.items():
-            yield from flatten(item, f"{path}[{key!r}]")
+            yield from named_leaves(item, f"{path}[{key!r}]")
     elif isinstance(value, tuple | list):
         for index, item in enumerate(value):
-            yield from flatten(item, f"{path}[{index}]")
+            yield from named_leaves(item, f"{path}[{index}]")
+    elif is_dataclass(value):
+        for part in fields(value):
+            yield from named_leaves(getattr(value, part.name, None), f"{path}.{part.name}")
     else:
         yield path, value
 
@@ -68,26 +92,19 @@ def outline(value: Any) -> Any:
     return "Tensor" if isinstance(value, torch.Tensor) else type(value).__name__
 
 
-def _generators() -> list[torch.Generator]:
-    # torch.manual_seed would also queue a seed for every other backend, at 100 times the cost.
-    return [torch.default_generator, *(torch.cuda.default_generators if torch.cuda.is_initialized() else ())]
-
-
 def _random_state() -> bytes:
-    return b"".join(generator.get_state().numpy().tobytes() for generator in _generators())
+    return b"".join(generator.get_state().numpy().tobytes() for generator in generators())
 
 
 @lru_cache(maxsize=1024)
-def _seeded_state(seed: int, generators: int) -> bytes:
+def _seeded_state(seed: int, devices: int) -> bytes:
     """The state just after seeding, which is when this is called. It depends on nothing but the arguments."""
     return _random_state()
 
 
 def _seed(seed: int) -> bytes:
-    generators = _generators()
-    for generator in generators:
-        generator.manual_seed(seed)
-    return _seeded_state(seed, len(generators))
+    seed_generators(seed)
+    return _seeded_state(seed, len(generators()))
 
 
 def _snapshot(x: torch.Tensor) -> torch.Tensor:
@@ -116,21 +133,28 @@ def observe_one(
     runnable: Runnable, probe: Probe, gradients: bool = False, mode: AbstractContextManager[Any] | None = None
 ) -> Observation:
     args, kwargs = probe.inputs()
-    inputs = {path: x for path, x in flatten([*args, *kwargs.values()]) if isinstance(x, torch.Tensor)}
+    inputs = {path: x for path, x in named_leaves([*args, *kwargs.values()]) if isinstance(x, torch.Tensor)}
     sources = {}
     if gradients:
         sources = {path: x.requires_grad_() for path, x in inputs.items() if x.is_floating_point()}
         sources |= {path: slot.read() for path, slot in runnable.state.items() if slot.original.requires_grad}
     seen, seeded = Observation(), _seed(probe.seed)
+    versions = {path: x._version for path, x in inputs.items() if not x.is_inference()}
+    watching = runnable.watch(mode) if mode and runnable.watch else nullcontext()
     try:
-        with timed("runs"), runnable.context(), torch.set_grad_enabled(gradients), mode or nullcontext():
-            result = runnable.call(*args, **kwargs)
-            outputs = dict(flatten(result))
+        with timed("runs"), runnable.context(), torch.set_grad_enabled(gradients), watching:
+            settings = settings_of_torch()
+            try:
+                result = runnable.call(*args, **kwargs)
+            finally:
+                seen.left_changed = put_back(settings)
+            outputs = dict(named_leaves(result))
             if gradients:
                 seen.values |= _gradients(list(outputs.values()), sources)
     except Exception as error:
         return Observation(error)
     seen.structure = outline(result)
+    seen.written_inputs = {path for path, version in versions.items() if inputs[path]._version != version}
     seen.random_state = None if (after := _random_state()) == seeded else after
     for path, value in outputs.items():
         if isinstance(value, torch.Tensor):
@@ -149,7 +173,5 @@ def observe_one(
 
 def observe(runnable: Runnable, probes: Sequence[Probe], gradients: bool = False) -> list[Observation]:
     """Makes the calls in order. The callable's state is left as it was."""
-    try:
+    with runnable.restored():
         return [observe_one(runnable, probe, gradients) for probe in probes]
-    finally:
-        runnable.reset()

@@ -12,10 +12,10 @@ from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedC
 from fxlab.bench import results
 from fxlab.bench.cases import Case, Scale
 from fxlab.bench.errors import BenchmarkError, NoBenchmarks
-from fxlab.engine.store import write_atomically
 from fxlab.errors import UsageError
+from fxlab.findings.store import write_atomically
+from fxlab.irs.table import check_ir
 from fxlab.reporting import benchmarks_page, benchmarks_tables
-from fxlab.subjects.names import check_ir
 
 __all__ = ["BenchmarkError", "NoBenchmarks", "report_benchmarks", "run_benchmarks"]
 
@@ -98,7 +98,7 @@ def _groups(subjects: Sequence[Any], ir: Any, scale: Scale, device: str) -> list
 def _check_device(device: str) -> None:
     if device not in ("cpu", "cuda"):
         raise BenchmarkError(f"unknown device {device!r}; choose from cpu, cuda")
-    from fxlab.engine import devices
+    from fxlab.judge import devices
 
     try:
         devices.require(device)

@@ -2,7 +2,7 @@
 
 import jinja2
 
-from fxlab.engine.formats import Report
+from fxlab.findings.formats import Report
 from fxlab.reporting import text
 from fxlab.reporting.terminal import clock
 
@@ -15,6 +15,6 @@ def render(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    findings = [finding for result in report.subjects for finding in result.findings]
+    findings = text.worst_first(report.subjects)
     template = environment.get_template("check.html.j2")
     return template.render(run=report.run, results=report.subjects, findings=findings, text=text, clock=clock)

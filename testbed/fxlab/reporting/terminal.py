@@ -10,11 +10,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fxlab.engine.formats import Report
-from fxlab.engine.results import Result
-from fxlab.reporting.text import COLUMNS, notes, printable, verdict
+from fxlab.findings.formats import Report
+from fxlab.findings.records import Result
+from fxlab.reporting.text import COLUMNS, MOST_LINES, evidence, notes, printable, verdict, worst_first
 
-_STYLES = {"ok": "green", "FAILED": "bold red", "inconclusive": "yellow", "skipped": "dim"}
+_STYLES = {"ok": "green", "FAILED": "bold red", "skipped": "dim"}
 # For a narrow terminal. Here "Skipped" counts every program that went unjudged, and the notes say why.
 _FEWER_COLUMNS = {name: COLUMNS[name] for name in ("Tried", "Fired", "Skipped", "Known", "New")} | {
     "Skipped": lambda result: result.tried - result.judged
@@ -59,7 +59,9 @@ def _table(results: Sequence[Result], columns: Mapping[str, Callable[[Result], i
     table.add_column("Verdict", no_wrap=True)
     for result in results:
         counts = (Text(str(count(result)), "" if count(result) else "dim") for count in columns.values())
-        table.add_row(Text(printable(result.subject)), *counts, Text(verdict(result), _STYLES[verdict(result)]))
+        table.add_row(
+            Text(printable(result.subject)), *counts, Text(verdict(result), _STYLES.get(verdict(result), "yellow"))
+        )
     return table
 
 
@@ -93,9 +95,15 @@ def show(console: Console, report: Report) -> None:
     ]
     _print_list(console, "Known findings", known)
     _print_list(console, "Not judged", [f"{r.subject}: {note}" for r in results for note in notes(r, 2)])
+    grounds = [(r.subject, lines) for r in results if (lines := evidence(r, 0 if r.findings else MOST_LINES))]
+    _print_list(
+        console,
+        "What the verdicts rest on",
+        ["\n  ".join([f"{name}: {first}", *rest]) for name, (first, *rest) in grounds],
+    )
     errors = [f"{result.subject}: {error}" for result in results for error in result.errors]
     _print_list(console, "Errors in fxlab itself (index.html has the tracebacks)", errors)
     if results:
         _print_table(console, results)
-    new = [f"{f.subject}: {f.kind}: {f.message}\n  {f.path}" for result in results for f in result.findings]
+    new = [f"{f.subject}: {f.kind}: {f.message}\n  {f.path}" for f in worst_first(results)]
     _print_list(console, "New findings", new)

@@ -1,9 +1,12 @@
 """Findings and results in words."""
 
+import math
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from fxlab.engine.results import Finding, Result
+from fxlab.findings.records import Finding, Result
+
+MOST_LINES = 12
 
 
 def printable(text: str) -> str:
@@ -19,44 +22,87 @@ def facts(finding: Finding) -> dict[str, str]:
     versions = ", ".join(f"{name} {version}" for name, version in finding.versions.items())
     error = "not finite, or in an integer" if finding.error is None else f"{finding.error:.3g}"
     rows = {
+        "Intermittent": finding.intermittent and f"the failure is nondeterministic; {finding.intermittent}",
         "Guilty pass": finding.guilty,
         "First diverging node": finding.node,
         "Error": None if finding.tolerance is None else f"{error} (tolerance {finding.tolerance:.3g})",
         "Sizes": f"traced at {_sizes(finding.traced_sizes)}; run at {_sizes(finding.run_sizes)}",
         "Found with": f"seed {finding.seed}, IR {finding.ir}, device {finding.device}; {versions}",
         "Reproducer": finding.path,
+        "About the reproducer": finding.caveat,
     }
     return {label: value for label, value in rows.items() if value}
 
 
 def describe(finding: Finding) -> str:
-    sections = {"Program": finding.source, "Graph diff": finding.diff, "Traceback": finding.traceback}
+    sections = {
+        "Program": finding.source,
+        "Inputs": "\n".join(finding.inputs),
+        "Graph diff": finding.diff,
+        "Traceback": finding.traceback,
+    }
     parts = [f"{finding.subject}: {finding.kind}: {finding.message}"]
     parts += [f"{title}:\n{textwrap.indent(text.rstrip(), '    ')}" for title, text in sections.items() if text]
     parts.append("\n".join(f"{label}: {value}" for label, value in facts(finding).items()))
     return printable("\n\n".join(parts))
 
 
+def worst_first(results: Iterable[Result]) -> list[Finding]:
+    return sorted((found for result in results for found in result.findings), key=lambda found: found.cause.severity)
+
+
 def verdict(result: Result) -> str:
     if result.unavailable:
         return "skipped"
-    return "FAILED" if result.findings else "inconclusive" if result.inconclusive else "ok"
+    if result.findings or result.inconclusive:
+        return "FAILED" if result.findings else "inconclusive"
+    return "known defects" if result.known else "accepted defects" if result.accepted else "ok"
 
 
 def notes(result: Result, most: int | None = None) -> list[str]:
     """Why programs, or the whole subject, went unjudged."""
-    lines = [text for text in (result.unavailable, result.inconclusive) if text]
+    lines = [text for text in (result.unavailable, result.inconclusive, *result.notices) if text]
     reasons = (result.skipped + result.blamed_on_capture).most_common(most)
     return [*map(printable, lines), *(printable(f"{count} of {result.tried}: {reason}") for reason, count in reasons)]
 
 
+def judged_percent(result: Result) -> str:
+    """Rounded down, so that 100% means all."""
+    return f"{math.floor(1000 * result.judged_share) / 10:g}%"
+
+
+def evidence(result: Result, most_lines: int | None = MOST_LINES) -> list[str]:
+    """What a verdict rests on, and what it leaves out."""
+    lines = []
+    if result.elements:
+        lines.append(f"{result.fired} firings were judged, and {judged_percent(result)} of the results' elements")
+    if result.opaque:
+        lines.append(f"on {result.opaque} programs it gave a callable, so fxlab can't see whether it rewrote anything")
+    if result.less_accurate:
+        lines.append(f"on {result.less_accurate} programs its graph was far less accurate, on extreme values only")
+    lines += [f"the accepted finding {name} showed on {count} programs" for name, count in result.accepted.items()]
+    lines += [
+        f"the accepted finding {name} no longer shows: take it out of the baseline" for name in result.no_longer_shown
+    ]
+    if result.unreached:
+        shown = result.unreached[:most_lines]
+        lines.append(f"no program reached {len(result.unreached)} of its {result.lines} lines:")
+        lines += [f"    {line}" for line in shown]
+        lines += [f"    and {len(result.unreached) - len(shown)} more"] * (len(shown) < len(result.unreached))
+    elif result.lines:
+        lines.append(f"all of its {result.lines} lines were reached")
+    return list(map(printable, lines))
+
+
 def summary(result: Result) -> str:
+    accepted = f"{result.accepted.total()} accepted, " if result.accepted else ""
     sketches = f" (and {result.sketched} sketches)" if result.sketched else ""
     return (
         f"{result.subject}: {result.tried} programs{sketches}, fired on {result.fired}, "
         f"{result.skipped.total()} skipped, {result.unstable} unstable, "
         f"{result.blamed_on_capture.total()} blamed on capture, "
-        f"{result.outside_contract} outside its contract, {result.known.total()} known, {len(result.findings)} new"
+        f"{result.outside_contract} outside its contract, {result.known.total()} known, "
+        f"{accepted}{len(result.findings)} new"
     )
 
 

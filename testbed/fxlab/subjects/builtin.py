@@ -11,11 +11,17 @@ import torch
 from fxgen.grow.generation import Focus
 from fxgen.ops import TABLE
 from fxlab.errors import first_line
+from fxlab.known.catalogue import CATALOGUE
 from fxlab.subjects import ours, torch_folding, torch_passes
+from fxlab.subjects.capture_as_subject import CaptureAsSubject
+from fxlab.subjects.propagator import Propagator
 from fxlab.subjects.subject import Subject
+from fxlab.subjects.tracer import Tracer
+from fxlab.subjects.tracker import Tracker
 
 _EVERY_IR = ("export", "fx", "aten", "core", "dynamo")
 _STATIC_IRS = ("fx", "aten", "export", "core")
+_ANYTHING = Focus(symbolic=0.3)
 _CONSTANTS = Focus(idioms={"weights_only": 14}, symbolic=0.2)
 _CHECKS = Focus(("check", "check", "item"), {"data": 8}, symbolic=0.4)
 _MODULES = Focus(
@@ -55,11 +61,19 @@ def _in_eval_mode(gm: torch.fx.GraphModule) -> bool:
 
 
 def _entry(
-    fn: Callable[..., Any], irs: Any, needs: Any = None, role: str = "pass", focus: Focus | None = None, **contract: Any
+    fn: Callable[..., Any],
+    irs: Any = (),
+    needs: Any = None,
+    *,
+    kind: type[Subject] = Subject,
+    focus: Focus = _ANYTHING,
+    system: str | None = None,
+    **contract: Any,
 ) -> Subject:
-    subject = Subject(fn, irs=irs, **contract)
-    subject._role, subject._focus, subject._builtin = role, focus, True
-    subject._unavailable = partial(_missing, needs) if isinstance(needs, str) else needs
+    """`needs` is the name of something in torch, or a function that says what is missing."""
+    subject = kind(fn, irs=irs, **contract)
+    subject.focus, subject.system = focus, system
+    subject.unavailable = partial(_missing, needs) if isinstance(needs, str) else needs
     return subject
 
 
@@ -69,19 +83,25 @@ def _table() -> dict[str, Subject]:
     shape_prop = "torch.fx.passes.shape_prop:ShapeProp"
     asserts = "torch.fx.passes.runtime_assert:insert_deferred_runtime_asserts"
     folder = partial(_entry, focus=_CONSTANTS)
-    propagator = partial(_entry, irs=_STATIC_IRS, role="propagator")
-    inserter = partial(_entry, role="inserter", focus=_CHECKS)
-    jit = partial(_entry, irs=(), needs="torch.jit._trace:trace", role="tracer", refusals=NotImplementedError)
+    propagator = partial(_entry, irs=_STATIC_IRS, kind=Propagator, system="shapes")
+    inserter = partial(_entry, inserts_asserts=True, focus=_CHECKS, system="asserts")
+    capture = partial(inserter, torch_passes.as_captured, needs=asserts, kind=CaptureAsSubject)
+    tracer = partial(_entry, kind=Tracer, system="tracer")
+    tracker = partial(_entry, kind=Tracker, focus=_MODULES, system="tracker")
+    jit = partial(tracer, needs="torch.jit._trace:trace", refusals=NotImplementedError)
     aten_irs = ("export", "aten", "core", "fx")
     return {
-        "fxlab-fold": folder(ours.fold, _EVERY_IR),
+        "fxlab-fold": folder(ours.fold, _EVERY_IR, system="folding"),
         "fxlab-split": folder(ours.split, _EVERY_IR),
-        "torch-export-fold": folder(torch_folding.export_constant_fold, aten_irs, export_fold),
+        "torch-export-fold": folder(torch_folding.export_constant_fold, aten_irs, export_fold, system="folding"),
         "torch-export-fold-constrained": folder(torch_folding.constrained_constant_fold, aten_irs, export_fold),
         "torch-export-fold-unpatched": folder(torch_folding.unpatched_constant_fold, aten_irs, export_fold),
         "torch-constant-graph": folder(torch_folding.constant_graph, aten_irs, export_fold),
         "torch-inductor-fold": folder(
-            torch_folding.inductor_constant_fold, aten_irs, "torch._inductor.constant_folding:constant_fold"
+            torch_folding.inductor_constant_fold,
+            aten_irs,
+            "torch._inductor.constant_folding:constant_fold",
+            system="folding",
         ),
         "torch-split-const": folder(
             torch_folding.split_constants, _STATIC_IRS, "torch.fx.experimental.const_fold:split_const_subgraphs"
@@ -100,17 +120,15 @@ def _table() -> dict[str, Subject]:
         "torch-shapes-symbolic": propagator(torch_passes.symbolic_shape_prop, needs=shape_prop, focus=_SYMBOLIC),
         "fxlab-asserts": inserter(ours.asserts, ("aten", "export", "core", "dynamo")),
         "torch-asserts": inserter(torch_passes.deferred_asserts, "aten", asserts),
-        "torch-export-asserts": inserter(torch_passes.as_captured, ("export", "core"), asserts),
-        "torch-strict-export-asserts": inserter(torch_passes.as_captured, torch_passes.strict_export, asserts),
-        "torch-dynamo-asserts": inserter(torch_passes.as_captured, "dynamo", asserts),
-        "fxlab-trace": _entry(ours.trace, (), role="tracer"),
-        "fxlab-trace-outplace": _entry(ours.outplace_trace, (), role="tracer", focus=_WRITES),
+        "torch-export-asserts": capture(("export", "core")),
+        "torch-strict-export-asserts": capture(torch_passes.strict_export),
+        "torch-dynamo-asserts": capture("dynamo"),
+        "fxlab-trace": tracer(ours.trace),
+        "fxlab-trace-outplace": tracer(ours.outplace_trace, focus=_WRITES),
         "torch-jit-trace": jit(torch_passes.jit_trace),
         "torch-jit-trace-outplace": jit(torch_passes.outplace_jit_trace, focus=_WRITES),
-        "fxlab-tracker": _entry(ours.tracker, (), role="tracker", focus=_MODULES),
-        "torch-tracker": _entry(
-            torch_passes.module_tracker, (), "torch.utils.module_tracker:ModuleTracker", "tracker", _MODULES
-        ),
+        "fxlab-tracker": tracker(ours.tracker),
+        "torch-tracker": tracker(torch_passes.module_tracker, needs="torch.utils.module_tracker:ModuleTracker"),
         "torch-cse": _entry(
             torch_passes.common_subexpressions,
             ("aten", "export", "core"),
@@ -143,5 +161,5 @@ def _table() -> dict[str, Subject]:
 
 def builtin(name: str) -> Subject:
     subject = _table()[name]
-    subject.name = name
+    subject.name, subject.known = name, tuple(known for known in CATALOGUE if name in known.subjects)
     return subject

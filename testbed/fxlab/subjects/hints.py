@@ -11,8 +11,11 @@ from typing import Any
 
 import torch
 
+from fxlab.scripts.spelling import scope_of
+
 _MAX_DEPTH = 4
 _NAMESPACES = {"torch": torch, "aten": torch.ops.aten, "F": torch.nn.functional, "nn": torch.nn, "ops": torch.ops}
+_MATCHERS = "torch._inductor.pattern_matcher"
 _LIBRARIES = {"torch", "sympy", "numpy", "fxgen", *sys.stdlib_module_names}
 
 
@@ -23,6 +26,8 @@ class Hints:
     numbers: dict[str, Any] = field(default_factory=dict)
     words: set[str] = field(default_factory=set)
     files: set[str] = field(default_factory=set)  # the pass's own source
+    functions: list[FunctionType] = field(default_factory=list)  # those in it that the pass can call
+    libraries: set[str] = field(default_factory=set)  # the modules of other callables that it holds
 
 
 def code_objects(code: CodeType) -> Iterator[CodeType]:
@@ -45,16 +50,6 @@ def _named_objects(code: CodeType, scope: Mapping[str, Any]) -> Iterator[Any]:
             current = scope.get(name, _NAMESPACES.get(name)) if loads else None
 
 
-def scope_of(fn: FunctionType) -> dict[str, Any]:
-    cells = {}
-    for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or ()):
-        try:
-            cells[name] = cell.cell_contents
-        except ValueError:
-            continue
-    return fn.__globals__ | cells
-
-
 class _Scan:
     def __init__(self) -> None:
         self.hints = Hints()
@@ -74,11 +69,17 @@ class _Scan:
         return home in self.homes or home.partition(".")[0] not in _LIBRARIES
 
     def function(self, fn: FunctionType, weight: float, depth: int) -> None:
-        self.hints.files.add(fn.__code__.co_filename)
+        if not str(fn.__module__).startswith("fxlab.subjects"):  # an adapter only calls the pass
+            self.hints.files.add(fn.__code__.co_filename)
+        self.hints.functions.append(fn)
         self.visit([*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).values()], weight, depth + 1)
         for code in code_objects(fn.__code__):
             self.hints.words.update(code.co_names)
-            for value in (*code.co_consts, *_named_objects(code, scope_of(fn))):
+            instructions = list(dis.get_instructions(code))
+            self.hints.libraries.update(step.argval for step in instructions if step.opname == "IMPORT_NAME")
+            # From Python 3.14, small integers are in the instructions and not among the constants.
+            small = [step.argval for step in instructions if step.opname == "LOAD_SMALL_INT"]
+            for value in (*code.co_consts, *small, *_named_objects(code, scope_of(fn))):
                 self.visit(
                     value, weight * (0.5 if isinstance(value, FunctionType) and self.is_own(value, 2) else 1), depth + 1
                 )
@@ -101,17 +102,21 @@ class _Scan:
             for item in items[:500]:
                 # A long list is a classification, not a pattern.
                 self.visit(item, weight * min(1, 6 / len(items)), depth)
-        elif isinstance(value, partial | MethodType):
-            parts = (
-                (value.func, *value.args, *value.keywords.values()) if isinstance(value, partial) else (value.__self__,)
-            )
-            for part in parts:
+        elif isinstance(value, partial):
+            for part in (value.func, *value.args, *value.keywords.values()):
                 self.visit(part, weight, depth)
+        elif isinstance(value, MethodType):
+            self.visit(value.__self__, weight, depth)
         elif isinstance(value, ModuleType):
             return
         elif not self.is_own(value, depth):
             home = getattr(value, "__module__", None) or "torch"
-            if callable(value) and home.startswith(("torch", "_operator")):
+            self.hints.libraries.add(home)
+            if home == _MATCHERS:
+                # A pattern matcher holds the operators that it looks for, and the user's handlers.
+                self.seen[id(value)] = value
+                self.visit(getattr(value, "__dict__", None) if not isinstance(value, type) else None, weight, depth)
+            elif callable(value) and home.startswith(("torch", "_operator")):
                 self.note(getattr(value, "__name__", ""), weight, python=home == "_operator")
         else:
             self.seen[id(value)] = value

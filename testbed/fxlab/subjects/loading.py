@@ -10,19 +10,36 @@ from types import ModuleType
 from typing import Any
 
 from fxlab.errors import UsageError, first_line
+from fxlab.scripts.spelling import is_installed
+from fxlab.subjects.builtin import builtin
 from fxlab.subjects.names import check_reference
 from fxlab.subjects.subject import Subject
 
 _SPELLINGS = "Write package.module:name or path/to/file.py:name."
 
 
+def _import_from_package(path: Path) -> ModuleType | None:
+    """By its dotted name, so that its relative imports work. None if another package has that name."""
+    root = next(folder for folder in path.parents if not (folder / "__init__.py").is_file())
+    parts = path.relative_to(root).with_suffix("").parts
+    if not all(part.isidentifier() for part in parts):
+        return None
+    loaded = sys.modules.get(parts[0])
+    if loaded and str(root / parts[0]) not in getattr(loaded, "__path__", ()):
+        return None
+    sys.path.insert(0, str(root))
+    return importlib.import_module(".".join(parts).removesuffix(".__init__"))
+
+
 def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise FileNotFoundError(f"there is no file {path}")
     path = path.resolve()
-    for module in list(sys.modules.values()):
-        if vars(module).get("__file__") == str(path) and module.__name__ != "__main__":
-            return module
+    for known in list(sys.modules.values()):
+        if getattr(known, "__dict__", {}).get("__file__") == str(path) and known.__name__ != "__main__":
+            return known
+    if (path.parent / "__init__.py").is_file() and (module := _import_from_package(path)):
+        return module
     taken = not path.stem.isidentifier() or path.stem in sys.modules
     name = f"fxlab_user_{hashlib.sha256(bytes(path)).hexdigest()[:8]}" if taken else path.stem
     spec = importlib.util.spec_from_file_location(name, path)
@@ -63,8 +80,16 @@ def as_subject(given: Any) -> Subject:
         return given if isinstance(given, Subject) else Subject(given)
     check_reference(given)
     if ":" not in given:
-        from fxlab.subjects.builtin import builtin
-
         return builtin(given)
     loaded = load_object(given)
     return loaded if isinstance(loaded, Subject) else Subject(loaded, name=given.rpartition(":")[2])
+
+
+def reference_to(target: Any) -> str | None:
+    """A name under which another process can load the object."""
+    module = sys.modules.get(getattr(getattr(target, "func", target), "__module__", ""))
+    names = [name for name, value in vars(module).items() if value is target] if module else []
+    if module is None or not names or module.__name__ == "__main__":
+        return None
+    path = getattr(module, "__file__", None)
+    return f"{module.__name__ if is_installed(path) else Path(str(path)).resolve()}:{names[0]}"

@@ -1,15 +1,8 @@
-"""The names of IRs and built-in subjects, so that a wrong one is refused without importing torch."""
+"""The names of the built-in subjects, so that a wrong one is refused without importing torch."""
 
 from difflib import get_close_matches
-from typing import Any
 
 from fxlab.errors import UsageError
-
-IRS = ("fx", "aten", "export", "core", "dynamo")
-FORMS = (
-    "A pass takes a GraphModule, Graph or ExportedProgram, and optionally example inputs; it returns the same kind, "
-    "None, a bool or a PassResult. A torch.compile backend returns a callable."
-)
 
 # What `fxlab check` runs when given no subject: the five systems, ours and PyTorch's.
 DEFAULT_SUBJECTS = (
@@ -26,12 +19,6 @@ BUILTIN_SUBJECTS = (
     "torch-export-fold-unpatched", "torch-strict-export-asserts", "fxlab-trace-outplace", "torch-jit-trace-outplace",
     "aot_eager", "inductor",
 )  # fmt: skip
-
-
-def check_ir(ir: Any) -> Any:
-    if not callable(ir) and ir not in IRS:
-        raise UsageError(f"unknown IR {ir!r}; choose from {', '.join(IRS)}, or give a capture function")
-    return ir
 
 
 def check_reference(text: str) -> None:

@@ -1,18 +1,45 @@
-"""A pass with its contract."""
+"""A pass with its contract. The other kinds of subject replace `examine` and `script`."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
+from fxgen import Program
+from fxgen.grow.generation import Focus
 from fxlab.errors import UsageError
-from fxlab.oracles.names import as_names, select
-from fxlab.subjects.names import FORMS, check_ir
+from fxlab.irs.ir import IR
+from fxlab.irs.table import check_ir
+from fxlab.judge import divergence
+from fxlab.judge.case import Case
+from fxlab.judge.forms import FORMS, Form, WrongForm, form_of
+from fxlab.judge.passes import ThreeRuns
+from fxlab.judge.trial import Trial
+from fxlab.judge.variant import Pipeline, Variant
+from fxlab.judge.verdict import Stop, Verdict
+from fxlab.known.records import Known
+from fxlab.naming import name_of
+from fxlab.oracles.table import as_names, select
+from fxlab.scripts.produced import produced_source
+from fxlab.scripts.script import Script
+from fxlab.subjects import hints, pass_script
+from fxlab.subjects.inserter import InserterRuns
+from fxlab.subjects.purpose import purpose_of
 
 
-def name_of(fn: Any) -> str:
-    while isinstance(fn, partial):
-        fn = fn.func
-    return fn if isinstance(fn, str) else getattr(fn, "__name__", type(fn).__name__)
+@dataclass(frozen=True)
+class Contract:
+    """What a subject takes, and what it answers for."""
+
+    irs: tuple[Any, ...]
+    functional: bool
+    inserts_asserts: bool
+    precondition: Callable[[Any], bool] | None
+    refusals: tuple[type[Exception], ...]
+    allow: tuple[str, ...]
+    also: tuple[str, ...]
 
 
 class Subject:
@@ -30,6 +57,14 @@ class Subject:
         also: optional oracles to add.
     """
 
+    # The table of built-in subjects sets these.
+    focus: Focus | None = None  # where to look, if its code doesn't say
+    known: tuple[Known, ...] = ()
+    unavailable: Callable[[], str | None] | None = None  # why it can't run here
+    system: str | None = None  # which of the five it is, for the benchmarks
+
+    takes_graphs = True  # otherwise it takes modules, and has no IR
+
     def __init__(
         self,
         passes: Callable[..., Any] | Sequence[Callable[..., Any]],
@@ -43,25 +78,96 @@ class Subject:
         allow: str | Iterable[str] = (),
         also: str | Iterable[str] = (),
     ) -> None:
-        self._passes = tuple(passes) if isinstance(passes, list | tuple) else (passes,)
-        if not self._passes:
+        self.passes = tuple(passes) if isinstance(passes, list | tuple) else (passes,)
+        if not self.passes:
             raise UsageError("the list of passes is empty")
-        for fn in self._passes:
+        for fn in self.passes:
             if not callable(fn):
                 raise UsageError(f"the subject is {type(fn).__name__}, which isn't callable. {FORMS}")
-        self.name = name or "+".join(map(name_of, self._passes))
-        self._irs = tuple(map(check_ir, (irs,) if isinstance(irs, str) or callable(irs) else irs))
-        self._functional, self._precondition = functional, precondition
-        self._refusals = (refusals,) if isinstance(refusals, type) else tuple(refusals)
-        if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in self._refusals):
+        self.name = name or "+".join(map(name_of, self.passes))
+        errors = tuple(refusals) if isinstance(refusals, Iterable) else (refusals,)
+        if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in errors):
             raise UsageError(f"refusals takes exception types; got {refusals!r}")
-        self._allow, self._also = as_names(allow), as_names(also)
-        select(self._allow, self._also)
-        self._role = "inserter" if inserts_asserts else "pass"  # which procedure judges it
-        # Only built-in subjects change these.
-        self._focus: Any = None
-        self._builtin = False
-        self._unavailable: Callable[[], str | None] | None = None
+        self.contract = Contract(
+            tuple(map(check_ir, irs if isinstance(irs, Iterable) and not isinstance(irs, str) else (irs,))),
+            functional, inserts_asserts, precondition, errors, as_names(allow, "allow"), as_names(also, "also"),
+        )  # fmt: skip
 
     def __repr__(self) -> str:
         return f"Subject({self.name})"
+
+    def for_one_check(self) -> Self:
+        """What a check works out about the passes is kept on this copy, since they may change before the next."""
+        return copy.copy(self)
+
+    @cached_property
+    def forms(self) -> list[Form]:
+        return [form_of(fn) for fn in self.passes]
+
+    @cached_property
+    def hints(self) -> hints.Hints:
+        return hints.scan([form.fn for form in self.forms])
+
+    @cached_property
+    def _pipeline(self) -> Pipeline:
+        files, purpose = frozenset(self.hints.files), purpose_of(self.hints)
+        return Pipeline(self.forms, False, files, purpose, self.contract.precondition)
+
+    @property
+    def takes_sketches(self) -> bool:
+        return not self.contract.inserts_asserts
+
+    def oracles_on(self, ir: IR, allow: tuple[str, ...] = (), also: tuple[str, ...] = ()) -> frozenset[str]:
+        by_default = set(ir.allow) - {"checks"} if self.contract.inserts_asserts else ir.allow
+        return select((*allow, *self.contract.allow, *by_default), (*also, *self.contract.also))
+
+    def prepare(self, program: Program) -> Program:
+        """A pass that is given example inputs gets them as a flat list, so its graph must take them by position."""
+        return by_position_only(program) if any(form.inputs for form in self.forms) else program
+
+    def judge(self, case: Case) -> Verdict:
+        verdict = Trial(case, self.contract.refusals).run(self.examine)
+        if case.explain and verdict.failed and len(self.passes) > 1:
+            verdict.explanation.guilty = self._guilty(case)
+        return verdict
+
+    def _guilty(self, case: Case) -> str:
+        """The last pass of the shortest prefix that fails."""
+        total = len(self.passes)
+        fails = (count for count in range(1, total) if self.judge(replace(case, passes=count, explain=False)).failed)
+        count = next(fails, total)
+        return f"{name_of(self.forms[count - 1].fn)} (pass {count} of {total})"
+
+    def examine(self, trial: Trial) -> None:
+        """Fills in the trial's verdict, or raises `Stop`."""
+        lifted = any(form.takes == "exported" for form in self.forms)
+        variant = Variant(trial, replace(self._pipeline, forms=self.forms[: trial.case.passes], lifted=lifted))
+        try:
+            self.run(variant.build())
+        except Stop as stop:
+            if isinstance(stop.__cause__, WrongForm):
+                return self.examine(trial)
+            self._record(variant, failed=stop.mismatch is not None)
+            raise
+        return self._record(variant)
+
+    def run(self, variant: Variant) -> None:
+        (InserterRuns if self.contract.inserts_asserts else ThreeRuns)(variant.trial, variant).run()
+
+    def _record(self, variant: Variant, failed: bool = False) -> None:
+        verdict = variant.trial.verdict
+        if variant.case.explain and (failed or verdict.mismatch):
+            verdict.explanation = divergence.explain(variant)
+            with suppress(Exception):  # it gave no graph, or one that holds what has no source
+                verdict.explanation.produced = produced_source(variant.module)
+        verdict.fired, verdict.opaque = variant.fired, variant.opaque and not variant.fired
+        verdict.rewritten, verdict.takes = tuple(sorted(variant.rewritten)), tuple(form.takes for form in self.forms)
+        verdict.coverage, verdict.lines = frozenset(variant.coverage.instructions), frozenset(variant.coverage.lines)
+
+    def script(self, script: Script) -> list[str]:
+        """The lines of a reproducer's test."""
+        return pass_script.applying(script, self.passes, self.forms)
+
+
+def by_position_only(program: Program) -> Program:
+    return replace(program, leaves=tuple(replace(leaf, keyword=False) for leaf in program.leaves))

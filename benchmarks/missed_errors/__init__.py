@@ -1,0 +1,1 @@
+"""How often the value oracle calls a wrong graph equal."""

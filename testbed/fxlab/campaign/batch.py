@@ -1,0 +1,93 @@
+"""A few seconds of one subject's search: the unit of work that executors run."""
+
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+
+from fxlab.campaign.job import Job
+from fxlab.campaign.plans import plans
+from fxlab.campaign.sandbox import Sandbox
+from fxlab.errors import UsageError
+from fxlab.findings import tally
+from fxlab.findings.causes import Cause
+from fxlab.findings.records import Result
+from fxlab.judge.case import Case
+from fxlab.judge.verdict import Status, Verdict
+from fxlab.oracles.mismatch import Symptom
+from fxlab.scripts import clean_room
+from fxlab.search.loop import Memory, Search
+
+
+@dataclass
+class Lane:
+    """One sequence of programs for one subject, carried from batch to batch."""
+
+    subject: int
+    memory: Memory
+
+
+def _is_fatal(verdict: Verdict) -> bool:
+    return verdict.mismatch is not None and verdict.mismatch.symptom is Symptom.FATAL
+
+
+def _judged(job: Job, lane: Lane, case: Case) -> Verdict:
+    """In the sandbox, with a second look at a failure that ends the process."""
+    run = partial(sandbox_for(job).run, lane.subject)
+    verdict = run(case)
+    if not _is_fatal(verdict) or case.shrinking or lane.memory.triage.is_repeat(case, verdict):
+        return verdict
+    assert verdict.mismatch is not None
+    if verdict.mismatch.kind != "crash":
+        # A limit that is passed only once says more about the machine than about the pass.
+        verdict = run(case)
+    if _is_fatal(verdict) and plans(job)[lane.subject].subject.forms:
+        untouched = run(replace(case, passes=0))
+        if untouched.mismatch and _is_fatal(untouched):
+            return Verdict(Status.CAPTURE, f"without the pass too, {untouched.mismatch.message}")
+    return verdict
+
+
+def _guarded_step(search: Search) -> None:
+    """An error in fxlab costs one program."""
+    result, tried = search.result, search.result.tried
+    try:
+        search.step()
+    except UsageError:
+        raise
+    except Exception as error:
+        tally.note_error(result, error)
+        if result.tried == tried:
+            tally.count(result, Verdict(Status.SKIPPED, "an error in fxlab"))
+        else:
+            result.unreported += 1
+
+
+_sandboxes: dict[str, Sandbox] = {}
+
+
+def sandbox_for(job: Job) -> Sandbox:
+    """This process's sandbox. It outlives a batch, since a spawned one takes seconds to start."""
+    if job.token not in _sandboxes:
+        close_sandboxes()
+        _sandboxes[job.token] = Sandbox(job)
+    return _sandboxes[job.token]
+
+
+def close_sandboxes() -> None:
+    clean_room.close()
+    while _sandboxes:
+        _sandboxes.popitem()[1].close()
+
+
+def run_batch(job: Job, lane: Lane, reported: list[Cause], seconds: float) -> tuple[Lane, Result]:
+    """Checks programs until the time is used up, or there is a finding to announce."""
+    lane.memory.triage.reported = reported
+    search = Search(plans(job)[lane.subject], lane.memory, partial(_judged, job, lane))
+    deadline = time.monotonic() + seconds
+    while True:
+        _guarded_step(search)
+        if search.result.findings or time.monotonic() >= deadline:
+            break
+    for finding in search.result.findings:
+        finding.replay |= {"timeout": job.timeout, "memory": job.memory}
+    return lane, search.finish()

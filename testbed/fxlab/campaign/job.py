@@ -1,0 +1,69 @@
+"""What the command line was asked to check, and under what limits. Importing this costs no torch."""
+
+import os
+import sys
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from fxlab.errors import UsageError
+from fxlab.search.options import MAX_BUDGET, CheckOptions
+from fxlab.subjects.names import check_reference
+
+MAX_JOBS = 256
+DEFAULT_TIMEOUT = 60.0
+DEFAULT_MEMORY = 4096
+
+
+def isolation_for(device: str, scheduler: str | None = None) -> str:
+    # Neither CUDA nor a Dask worker's threads survive a fork, and macOS's libraries don't either.
+    return "fork" if device == "cpu" and not scheduler and sys.platform == "linux" else "spawn"
+
+
+def source_file(reference: Any) -> Path | None:
+    """The file that path/to/file.py:name names."""
+    where = reference.rpartition(":")[0] if isinstance(reference, str) else ""
+    return Path(where) if where.endswith(".py") else None
+
+
+def _located(reference: Any, folders: Sequence[Path]) -> Any:
+    file = source_file(reference)
+    found = [folder / file for folder in folders if os.path.isfile(folder / file)] if file else []
+    return f"{found[0]}:{reference.rpartition(':')[2]}" if found else reference
+
+
+@dataclass(frozen=True)
+class Job:
+    """Everything in it is given by name, so it can be sent to another process or machine."""
+
+    subjects: tuple[str, ...]
+    options: CheckOptions
+    isolation: str = "fork"  # or "spawn": how the process that runs each program is started
+    timeout: float = DEFAULT_TIMEOUT  # seconds that the subject may spend on a program
+    memory: int = DEFAULT_MEMORY  # MB that it may add to its process
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)  # tells jobs apart in a worker's caches
+
+    def __post_init__(self) -> None:
+        for subject in self.subjects:
+            check_reference(subject)
+        if not 64 <= self.memory <= 2**22:
+            raise UsageError(f"the memory limit must be from 64 to {2**22} MB; got {self.memory}")
+        if not 0 < self.timeout <= MAX_BUDGET:
+            raise UsageError(f"the time limit must be positive and at most 30d; got {self.timeout}")
+
+    @property
+    def references(self) -> list[str]:
+        return [given for given in (*self.subjects, self.options.ir, self.options.around) if isinstance(given, str)]
+
+    def require_files(self) -> None:
+        for file in map(source_file, self.references):
+            if file and not os.path.isfile(file):
+                raise UsageError(f"there is no file {file}. Write package.module:name or path/to/file.py:name.")
+
+    def looking_in(self, folders: Sequence[Path]) -> "Job":
+        """The same job, with each relative path taken from the first folder that has such a file."""
+        ir, around = (_located(given, folders) for given in (self.options.ir, self.options.around))
+        subjects = tuple(_located(subject, folders) for subject in self.subjects)
+        return replace(self, subjects=subjects, options=replace(self.options, ir=ir, around=around))

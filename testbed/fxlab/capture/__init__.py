@@ -1,1 +1,0 @@
-"""Module to graph, one route per IR."""

@@ -1,0 +1,147 @@
+"""Reports, findings and baselines as JSON. What one release writes, every later one must read."""
+
+import json
+import math
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import StrictBool, StrictInt, TypeAdapter, ValidationError
+
+from fxlab.errors import UsageError
+from fxlab.findings.causes import Cause
+from fxlab.findings.records import Amount, Count, Finding, Result
+
+FORMAT_VERSION = 1
+_MAX_BYTES = 256 << 20
+# These have defaults for those who build a record, but every file has them.
+_NEVER_ABSENT = {Result: ("tried", "fired", "judged", "findings"), Finding: ("cause", "replay")}
+
+
+@dataclass
+class Options:
+    """What decides the programs and their verdicts, so a resumed run must keep it."""
+
+    subjects: list[str]
+    ir: str | None
+    device: str
+    allow: list[str]
+    also: list[str]
+    around: str | None
+    seed: StrictInt
+
+
+@dataclass
+class KnownFinding:
+    cause: str
+    in_contract: StrictBool
+    script: str
+
+
+@dataclass
+class Run:
+    options: Options
+    budget: Amount
+    timeout: Amount
+    memory: Count
+    versions: dict[str, str]
+    elapsed: Amount = 0.0
+    finished: StrictBool = False
+    positions: dict[str, Count] = field(default_factory=dict)  # how far each sequence of programs has got
+    known: dict[str, KnownFinding] = field(default_factory=dict)
+    min_fired: Count = 1
+    baseline: str | None = None  # the file, if the command named one
+
+
+@dataclass
+class Report:
+    run: Run
+    subjects: list[Result]
+
+
+@dataclass
+class Accepted:
+    """A finding that a project lives with. It holds nothing that is particular to one machine."""
+
+    id: str
+    names: list[str]  # that the subject goes by
+    message: str
+    source: str
+    ir: str
+    intermittent: str
+    cause: Cause
+    replay: dict[str, Any]
+
+
+@dataclass
+class Baseline:
+    findings: list[Accepted]
+
+
+FORMATS: dict[Any, str] = {Report: "fxlab-report", Finding: "fxlab-finding", Baseline: "fxlab-baseline"}
+Record = TypeVar("Record", Report, Finding, Baseline)
+
+
+def _plain(record: Any) -> dict[str, Any]:
+    """JSON has no infinity, which an error or a tolerance can be."""
+    return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in vars(record).items()}
+
+
+def dumps(record: Report | Finding | Baseline) -> str:
+    header = {"format": FORMATS[type(record)], "format_version": FORMAT_VERSION}
+    return json.dumps(header | _plain(record), default=_plain, indent=1, allow_nan=False) + "\n"
+
+
+_adapter = cache(TypeAdapter)
+
+
+def _require_fields(kind: Any, data: dict[str, Any], where: str = "") -> None:
+    for name in _NEVER_ABSENT.get(kind, ()):
+        if name not in data:
+            raise ValueError(f"{where}{name} is missing")
+    name, inner = {Report: ("subjects", Result), Result: ("findings", Finding)}.get(kind, ("", None))
+    for index, item in enumerate(data[name] if inner else ()):
+        _require_fields(inner, item, f"{where}{name}[{index}].")
+
+
+def _problem(error: ValidationError) -> str:
+    first = error.errors()[0]
+    where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
+    return f"{where} is missing" if first["type"] == "missing" else f"{where} can't be {first['input']!r:.40}"
+
+
+def _parse(path: Path) -> Any:
+    if path.stat().st_size > _MAX_BYTES:
+        raise UsageError(f"{path} is over the limit of {_MAX_BYTES >> 20} MB")
+    data = json.loads(path.read_bytes())
+    kind = next((kind for kind, name in FORMATS.items() if isinstance(data, dict) and data.get("format") == name), None)
+    if kind is None:
+        return None
+    if type(version := data.get("format_version")) is not int or version < 1:
+        raise ValueError(f"format_version can't be {version!r:.40}")
+    if version > FORMAT_VERSION:
+        raise UsageError(f"{path} has format version {version}, from a newer fxlab; upgrade to read it")
+    record = _adapter(kind).validate_python(data)
+    _require_fields(kind, data)
+    return record
+
+
+def read(path: Path) -> Report | Finding | Baseline | None:
+    """None for JSON that is none of them. Reading runs no code."""
+    try:
+        return _parse(path)
+    except UsageError:
+        raise
+    except OSError as error:
+        raise UsageError(f"can't read {path}: {error.strerror}") from error
+    except (ValueError, OverflowError, RecursionError) as error:
+        cause = _problem(error) if isinstance(error, ValidationError) else error
+        raise UsageError(f"{path} is damaged: {cause}") from error
+
+
+def read_as(kind: type[Record], path: Path) -> Record:
+    if not isinstance(record := read(path), kind):
+        advice = "; those are in the findings folder of a run's --out" if kind is Finding else ""
+        raise UsageError(f"{path} isn't an {FORMATS[kind].replace('-', ' ')}{advice}")
+    return record

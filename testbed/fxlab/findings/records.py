@@ -1,0 +1,111 @@
+"""Findings and results: plain data, stored as JSON. Importing this costs no torch.
+
+A field that was added after the format's first release has a default, so that an older file still opens.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, StrictInt
+
+from fxlab.findings.causes import Cause
+
+Count = Annotated[StrictInt, Field(ge=0)]
+Amount = Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)]
+Seconds = Annotated[dict[str, Amount], AfterValidator(Counter)]
+
+
+def _no_seconds() -> Any:
+    return Counter()
+
+
+@dataclass
+class Finding:
+    """One distinct cause of failure, with the smallest program found for it."""
+
+    id: str
+    subject: str
+    kind: str
+    message: str
+    source: str  # the program's classes
+    script: str  # a reproducer that needs only torch and the pass
+    operators: Count
+    ir: str
+    device: str
+    seed: StrictInt
+    versions: dict[str, str]
+    traced_sizes: list[list[StrictInt]]
+    run_sizes: list[list[StrictInt]]
+    error: Amount | None = None
+    tolerance: Amount | None = None
+    diff: str = ""
+    node: str | None = None  # the first node whose result differs from the untouched graph's
+    guilty: str | None = None  # which of a list of passes
+    traceback: str = ""
+    path: str = ""  # where the script was written
+    cause: Cause = field(default_factory=lambda: Cause("", "", [], []))  # private: tells findings apart
+    replay: dict[str, Any] = field(default_factory=dict)  # private: the program, its calls and the options
+    inputs: list[str] = field(default_factory=list)  # a line about each, on the call that fails
+    intermittent: str = ""  # how often it repeated, if not always
+    caveat: str = ""  # why the script is no full reproducer, if it isn't
+
+
+@dataclass
+class Result:
+    """What a check of one subject came to."""
+
+    subject: str
+    tried: Count = 0
+    fired: Count = 0  # among the judged programs
+    judged: Count = 0
+    unstable: Count = 0
+    outside_contract: Count = 0  # failures that are no defect
+    skipped: Counter[str] = field(default_factory=Counter)  # by reason
+    blamed_on_capture: Counter[str] = field(default_factory=Counter)  # by reason
+    known: Counter[str] = field(default_factory=Counter)  # by known finding
+    findings: list[Finding] = field(default_factory=list)  # worst first
+    models: list[str] = field(default_factory=list)  # the real models among the programs
+    seconds: Seconds = field(default_factory=_no_seconds)  # CPU, by stage
+    unavailable: str | None = None  # why the subject couldn't be run at all
+    errors: dict[str, str] = field(default_factory=dict)  # in fxlab itself: a traceback for each
+    unreported: Count = 0  # failures that such an error kept from becoming findings
+    sketched: Count = 0  # programs screened on a sketch of the IR; they count in nothing else
+    opaque: Count = 0  # judged programs on which there is no telling whether it fired
+    elements: Count = 0  # in eager's results
+    elements_judged: Count = 0
+    less_accurate: Count = 0  # programs on which the graph lost accuracy, on extreme values only
+    lines: Count = 0  # of the pass; 0 if they couldn't be watched
+    unreached: list[str] = field(default_factory=list)  # "file:line: source"
+    accepted: Counter[str] = field(default_factory=Counter)  # by finding in the baseline
+    no_longer_shown: list[str] = field(default_factory=list)  # findings in the baseline
+    notices: list[str] = field(default_factory=list)  # about stored findings that were passed over
+    min_fired: Count = 1
+
+    @property
+    def judged_share(self) -> float:
+        """Of the elements in eager's results, those that the graph's were held against."""
+        return self.elements_judged / self.elements if self.elements else float(self.judged > 0)
+
+    @property
+    def inconclusive(self) -> str | None:
+        """Why the lack of a finding shows nothing, if so."""
+        if self.findings or self.unavailable:
+            return None
+        if self.unreported:
+            return f"it failed on {self.unreported} programs, and an error in fxlab lost the findings"
+        if 2 * self.judged < self.tried:
+            reasons = (self.skipped + self.blamed_on_capture).most_common(1)
+            return f"only {self.judged} of {self.tried} programs could be judged" + "".join(
+                f" ({count}: {reason})" for reason, count in reasons
+            )
+        # A backend that fxlab can't see into is given the benefit of the doubt, once.
+        if max(self.fired, min(self.opaque, 1)) >= self.min_fired:
+            return None
+        if self.opaque:
+            return (
+                f"it was seen to fire on {self.fired} programs, not {self.min_fired}: fxlab can't see into a callable"
+            )
+        if self.fired:
+            return f"it fired on only {self.fired} of {self.tried} programs, and {self.min_fired} are demanded"
+        return f"it never fired on {self.tried} programs"

@@ -1,0 +1,51 @@
+"""Shrinking a failure, by the cheapest route that leads to one that the real capture confirms."""
+
+import time
+from dataclasses import replace
+from functools import partial
+
+from fxgen import Program
+from fxgen.edit.reduction import reduce
+from fxgen.grow.settings import Settings
+from fxlab.findings.causes import cause_of
+from fxlab.findings.replaying import Judge
+from fxlab.irs.ir import IR, is_symbolic
+from fxlab.judge.case import Case
+from fxlab.judge.verdict import Verdict
+from fxlab.oracles.mismatch import Severity, Symptom
+
+_SHRINK_SECONDS = 25.0
+
+
+def shows_again(case: Case, first: Verdict, second: Verdict) -> bool:
+    if not (second.failed and first.mismatch and second.mismatch):
+        return False
+    # A graph often raises only because a wrong result goes on to an operator that can't take it.
+    if first.mismatch.symptom is Symptom.GRAPH_RAISES and second.mismatch.severity is Severity.SILENT:
+        return True
+    return cause_of(case.program, second).by_appearance().explains(cause_of(case.program, first))
+
+
+def shrunk(judge: Judge, case: Case, verdict: Verdict, settings: Settings, sketch: IR | None) -> tuple[Case, Verdict]:
+    assert verdict.mismatch is not None
+    kind = verdict.mismatch.kind
+
+    def fails(route: str, program: Program) -> bool:
+        ir = sketch if sketch and route == "sketch" and not is_symbolic(program) else case.ir
+        trusting = ir is case.ir and route != "blaming"
+        candidate = replace(case, program=program, ir=ir, calls=(), shrinking=kind, trusts_capture=trusting)
+        return shows_again(case, verdict, judge(candidate))
+
+    # Skipping the untouched graph halves the cost, and a sketch is cheaper still. Either can lead astray.
+    sketched = bool(sketch) and kind != "hang" and (is_symbolic(case.program) or fails("sketch", case.program))
+    for route in ("sketch", "trusting", "blaming")[not sketched :]:
+        deadline = time.monotonic() + _SHRINK_SECONDS
+        program = reduce(case.program, settings, partial(fails, route), lambda: time.monotonic() > deadline)
+        if program is case.program:
+            if route == "sketch":
+                continue
+            break
+        smaller = replace(case, program=program, calls=())
+        if shows_again(case, verdict, confirmed := judge(smaller)):
+            return smaller, confirmed
+    return case, verdict

@@ -1,0 +1,69 @@
+"""Adding verdicts, findings and other results to a result."""
+
+import traceback
+
+from fxlab.errors import first_line
+from fxlab.findings.records import Finding, Result
+from fxlab.judge.verdict import Status, Verdict
+
+_MAX_REASONS = 50
+_MAX_ERRORS = 10
+_SUMMED = (
+    "tried", "fired", "judged", "unstable", "outside_contract", "known", "seconds", "models", "unreported", "sketched",
+    "opaque", "elements", "elements_judged", "less_accurate", "accepted",
+)  # fmt: skip
+
+
+def add_seconds(result: Result, seconds: dict[str, float]) -> None:
+    for stage, spent in seconds.items():
+        result.seconds[stage] += spent
+
+
+def count(result: Result, verdict: Verdict) -> None:
+    result.tried += 1
+    add_seconds(result, verdict.seconds)
+    if verdict.status in (Status.SKIPPED, Status.CAPTURE):
+        reasons = result.skipped if verdict.status is Status.SKIPPED else result.blamed_on_capture
+        reasons[verdict.reason] += 1
+        return
+    if verdict.mismatch is None:  # a failure ends the comparison early
+        result.elements += verdict.elements
+        result.elements_judged += verdict.elements_judged
+        result.less_accurate += verdict.less_accurate
+    if verdict.status is Status.UNSTABLE:
+        result.unstable += 1
+        return
+    result.judged += 1
+    result.fired += verdict.fired
+    result.opaque += verdict.opaque and not verdict.fired
+    result.outside_contract += verdict.status is Status.OUTSIDE
+
+
+def add_finding(result: Result, finding: Finding) -> None:
+    result.findings.append(finding)
+    result.findings.sort(key=lambda found: found.cause.severity)
+
+
+def is_reported(result: Result, finding: Finding) -> bool:
+    return any(known.id == finding.id or known.cause.is_same_as(finding.cause) for known in result.findings)
+
+
+def note_error(result: Result, error: BaseException) -> None:
+    """Records an error in fxlab itself."""
+    result.errors.setdefault(first_line(error), "".join(traceback.format_exception(error))[-8000:])
+
+
+def merge(result: Result, part: Result) -> None:
+    """Adds all but the findings."""
+    for name in _SUMMED:
+        setattr(result, name, getattr(result, name) + getattr(part, name))
+    for name in ("no_longer_shown", "notices"):
+        setattr(result, name, list(dict.fromkeys(getattr(result, name) + getattr(part, name))))
+    result.errors = dict(list((part.errors | result.errors).items())[-_MAX_ERRORS:])
+    for mine, theirs in ((result.skipped, part.skipped), (result.blamed_on_capture, part.blamed_on_capture)):
+        for reason, number in theirs.items():
+            mine[reason if reason in mine or len(mine) < _MAX_REASONS else "other reasons"] += number
+    if part.lines:
+        # A pass that has been edited since has other lines.
+        still = set(result.unreached if result.lines == part.lines else part.unreached)
+        result.lines, result.unreached = part.lines, [line for line in part.unreached if line in still]

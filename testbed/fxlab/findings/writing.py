@@ -1,0 +1,90 @@
+"""Makes a finding of a shrunk failure."""
+
+import hashlib
+import platform
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+import torch
+
+from fxgen import Program
+from fxgen.program.calls import Call
+from fxgen.program.rendering import classes
+from fxgen.program.sizes import is_static
+from fxlab.findings.causes import cause_of
+from fxlab.findings.records import Finding
+from fxlab.findings.replaying import TRIES, Judge, stored
+from fxlab.findings.reproducer import reproducer
+from fxlab.findings.shrinking import shows_again
+from fxlab.irs.ir import flat
+from fxlab.judge.case import Case
+from fxlab.judge.verdict import Verdict
+from fxlab.oracles.mismatch import Symptom
+from fxlab.subjects.subject import Subject
+
+_REPEATS, _REPEATS_ON_A_SLOW_IR, _REPEATS_IF_INTERMITTENT = 6, 2, 20
+_VALUES = {
+    "normal": "ordinary values", "ties": "values with ties and zeros", "tiny": "tiny values", "large": "large values",
+    "nan": "values with NaN", "inf": "values with infinities", "control": "a value that decides a size or a check",
+    "positive": "positive values", "nonzero": "values other than 0",
+}  # fmt: skip
+
+
+def versions() -> dict[str, str]:
+    return {"fxlab": version("fxlab"), "torch": str(torch.__version__), "python": platform.python_version()}
+
+
+def describe_inputs(program: Program, call: Call) -> list[str]:
+    """After shrinking, whatever is unusual in these lines is needed for the failure."""
+    lines = []
+    for index, (leaf, x) in enumerate(zip(program.input_leaves(), flat(call.inputs(program, "cpu")))):
+        sizes = [f"{n}" if is_static(size) else f"{size}={n}" for size, n in zip(leaf.type.shape or (), x.shape)]
+        parts = [f"{leaf.type.dtype}[{', '.join(sizes)}]"]
+        parts += [f"symbolic in dimension {dim}" for dim, size in enumerate(sizes) if "=" in size]
+        parts.append(f"strides {x.stride()}{'' if x.is_contiguous() else ' (not contiguous)'}")
+        parts += [f"storage offset {x.storage_offset()}"] * bool(x.storage_offset())
+        fill = call.regime if leaf.fill == "normal" else leaf.fill
+        special = fill in ("nan", "inf") and not (x.is_floating_point() and not x.isfinite().all())
+        kind = f"indices below {fill}" if isinstance(fill, int) else _VALUES.get("normal" if special else fill, fill)
+        lines.append(f"x{index}: {', '.join([*parts, kind])}")
+    return lines
+
+
+def _repeated(judge: Judge, case: Case, verdict: Verdict) -> tuple[Verdict, str]:
+    """The verdict with its explanation, and how often the failure repeats if it doesn't always."""
+    assert verdict.mismatch is not None
+    if verdict.mismatch.kind == "hang":  # it has been seen twice, and each time costs the whole limit
+        return verdict, ""
+    slow = case.ir.is_slow or verdict.mismatch.symptom is Symptom.FATAL
+    wanted, runs, explained = _REPEATS_ON_A_SLOW_IR if slow else _REPEATS, 0, list[Verdict]()
+    while runs < wanted:
+        runs += 1
+        if shows_again(case, verdict, again := judge(replace(case, explain=not explained))):
+            explained.append(again)
+        elif not slow:
+            wanted = _REPEATS_IF_INTERMITTENT
+    rate = f"it showed in {len(explained)} of {runs} more runs of the same program" if len(explained) < runs else ""
+    return next(iter(explained), verdict), rate
+
+
+def finding_of(subject: Subject, judge: Judge, case: Case, verdict: Verdict, seed: int, options: Any) -> Finding:
+    """`options` is what `fxlab replay` needs besides the case."""
+    verdict, intermittent = _repeated(judge, case, verdict)
+    program, mismatch, explanation = case.program, verdict.mismatch, verdict.explanation
+    assert mismatch is not None
+    source = classes(program, case.device)
+    digest = hashlib.sha256(f"{subject.name}{case.ir.name}{case.device}{source}{program.leaves}".encode()).hexdigest()
+    name = "".join(char if char.isascii() and char.isalnum() else "_" for char in subject.name)[:40]
+    script, caveat = reproducer(subject, case, verdict, TRIES if intermittent else 1)
+    calls = [scheduled.call for scheduled in (case.example, *verdict.calls)]
+    traced_sizes, run_sizes = ([list(x.shape) for x in flat(calls[at].inputs(program, "cpu"))] for at in (0, -1))
+    finite = mismatch.error is not None and mismatch.error < float("inf")
+    return Finding(
+        f"{name}_{mismatch.kind}_{digest[:8]}", subject.name, mismatch.kind, mismatch.message, source, script,
+        len(program), case.ir.name, case.device, seed, versions(), traced_sizes, run_sizes,
+        error=mismatch.error if finite else None, tolerance=mismatch.tolerance, diff=explanation.diff,
+        node=explanation.node, guilty=explanation.guilty, traceback=mismatch.traceback,
+        cause=cause_of(program, verdict), replay=options | stored(case, verdict),
+        inputs=describe_inputs(program, calls[-1]), intermittent=intermittent, caveat=caveat,
+    )  # fmt: skip

@@ -1,0 +1,24 @@
+"""`dynamo`: what a `torch.compile` backend gets."""
+
+from typing import Any
+
+import torch
+
+from fxlab.irs.ir import IR
+
+
+def compiled(net: torch.nn.Module, backend: Any, dims: Any) -> Any:
+    torch._dynamo.reset()
+    function = torch.compile(net, backend=backend, fullgraph=True)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        for value, some in zip([*args, *kwargs.values()], dims or ()):
+            for dim in some:
+                torch._dynamo.maybe_mark_dynamic(value, dim)
+        with torch._dynamo.config.patch(capture_scalar_outputs=True, capture_dynamic_output_shape_ops=True):
+            return function(*args, **kwargs)
+
+    return call
+
+
+DYNAMO = IR("dynamo", compiled, cost=300, hosted=True)

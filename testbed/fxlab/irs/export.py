@@ -1,0 +1,40 @@
+"""`export` and `core`: what `torch.export` gives, before and after its decompositions."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+from unittest import mock
+
+import torch
+from torch._export import utils
+
+from fxlab.irs.ir import IR
+from fxlab.irs.sketch import Sketch
+
+
+def exported(net: torch.nn.Module, args: Any, kwargs: Any, dims: Any) -> torch.export.ExportedProgram:
+    shapes = {f"x{index}": dict.fromkeys(some, torch.export.Dim.AUTO) for index, some in enumerate(dims or ())}
+    return torch.export.export(net, args, kwargs, dynamic_shapes=shapes if any(shapes.values()) else None)
+
+
+def decomposed(net: torch.nn.Module, args: Any, kwargs: Any, dims: Any) -> torch.export.ExportedProgram:
+    return exported(net, args, kwargs, dims).run_decompositions()
+
+
+@contextmanager
+def _cheaper_decompositions() -> Iterator[None]:
+    """`run_decompositions` loads every composite operator again for each operator namespace: a third of its time."""
+    name = "_materialize_cpp_cia_ops"
+    if not hasattr(utils, name):
+        yield
+        return
+    with mock.patch.object(utils, name, cache(getattr(utils, name))):
+        yield
+
+
+EXPORT = IR("export", exported, cost=40, exported=True, sketch=Sketch.of("export"), sketches_a_capture=16)
+CORE = IR(
+    "core", decomposed, cost=400, exported=True, sketch=Sketch.of("core"), sketches_a_capture=60,
+    context=_cheaper_decompositions,
+)  # fmt: skip

@@ -1,0 +1,97 @@
+"""What an IR is, and what capturing a program in one gives."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import fx
+from torch.export import ExportedProgram
+
+from fxgen import Inputs, Program
+from fxgen.program.calls import dynamic_dims
+
+Graph = fx.GraphModule | ExportedProgram
+# For each input, its dimensions of symbolic size. None if no size in the program is symbolic or depends on data.
+Dims = Sequence[Sequence[int]] | None
+
+
+def flat(inputs: Inputs) -> list[Any]:
+    return [*inputs.args, *inputs.kwargs.values()]
+
+
+def is_symbolic(program: Program) -> bool:
+    return any(dynamic_dims(program)) or any(step.effects.data_dependent for step in program.steps)
+
+
+def dims_of(program: Program) -> Dims:
+    return dynamic_dims(program) if is_symbolic(program) else None
+
+
+def fake_inputs(graph: torch.fx.GraphModule | torch.export.ExportedProgram) -> list[Any]:
+    """What a capture knew of the inputs; nothing if the graph holds for any size."""
+    placeholders = list(graph.graph.find_nodes(op="placeholder"))
+    if isinstance(graph, torch.export.ExportedProgram):
+        placeholders = [node for node in placeholders if node.name in graph.graph_signature.user_inputs]
+    return [node.meta.get("val") for node in placeholders]
+
+
+@dataclass
+class Captured:
+    net: torch.nn.Module  # the module it came from, with which it may share state
+    graph: Graph
+    inputs: Sequence[Any]  # example values of the placeholders
+
+    @cached_property
+    def gm(self) -> fx.GraphModule:
+        return self.graph.module() if isinstance(self.graph, ExportedProgram) else self.graph  # type: ignore[return-value]
+
+
+@dataclass(frozen=True)
+class IR:
+    """A kind of graph.
+
+    `route(net, args, kwargs, dims)` makes one. Reproducers embed that function, so it may use only torch. A `hosted`
+    IR has graphs only while its host compiles: `route(net, backend, dims)` gives the compiled module.
+    """
+
+    name: str
+    route: Callable[..., Any]
+    cost: float  # rough milliseconds a capture
+    hosted: bool = False
+    exported: bool = False  # its route may give an ExportedProgram
+    keywords: bool = True  # its graphs take keyword inputs by keyword
+    symbolic: bool = True  # it can hold sizes that are symbolic or depend on data
+    allow: tuple[str, ...] = ()  # the oracles that no pass on it answers to
+    sketch: "IR | None" = None  # a cheap likeness, for screening
+    sketches_a_capture: int = 0  # for about half of the time. A count, so that a seed gives the same run anywhere
+    context: Callable[[], AbstractContextManager[Any]] = nullcontext
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether capture costs no more than choosing a program does."""
+        return self.cost < 5
+
+    @property
+    def is_slow(self) -> bool:
+        return self.cost > 100
+
+    def capture(self, program: Program, device: str, lifted: bool = False) -> Captured:
+        """`lifted` says that an ExportedProgram is wanted."""
+        net = program.module(device)
+        with self.context():
+            graph = self.route(net, *program.example(device), dims_of(program))
+        return Captured(net, graph, flat(program.example(device)))
+
+    def source(self, program: Program, device: str, spell: Callable[[Any], str]) -> list[str]:
+        """Lines that capture a reproducer's `net` as `gm`."""
+        return [f"gm = {spell(self.route)}(net, *example(), dims={dims_of(program)})"]
+
+
+def _module_itself(net: torch.nn.Module, args: Any, kwargs: Any, dims: Dims) -> torch.nn.Module:
+    return net
+
+
+EAGER = IR("eager", _module_itself, cost=20)  # for the subjects that take no graph

@@ -1,0 +1,1 @@
+"""Judging one program: capture it, apply the subject, and ask the oracles."""

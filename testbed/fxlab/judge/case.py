@@ -1,0 +1,44 @@
+"""One thing to judge."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from fxgen import Program
+from fxgen.program.calls import Call
+from fxlab.irs.ir import IR
+from fxlab.oracles.table import select
+
+
+class Role(StrEnum):
+    """Why a call is made. Findings store these names."""
+
+    EXAMPLE = "example"
+    VALUES = "values"
+    SIZES = "sizes"
+    BREAKING = "breaking"  # it breaks a `torch._check`
+
+
+class Scheduled(NamedTuple):
+    call: Call
+    role: Role
+
+
+@dataclass(frozen=True)
+class Case:
+    """A program, an IR and its calls."""
+
+    program: Program
+    ir: IR
+    device: str = "cpu"
+    oracles: frozenset[str] = select()
+    seed: int = 0  # it decides the calls
+    calls: tuple[Scheduled, ...] = ()  # a stored finding's, made before the usual ones
+    explain: bool = False  # also work out what a reader of the finding needs
+    shrinking: str = ""  # the kind of failure that this is a smaller try at
+    trusts_capture: bool = False  # don't check a failure against the untouched graph
+    passes: int | None = None  # run only so many of the passes
+
+    @property
+    def example(self) -> Scheduled:
+        return Scheduled(Call(self.program.bindings), Role.EXAMPLE)

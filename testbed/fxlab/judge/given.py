@@ -1,0 +1,61 @@
+"""Judges two callables on arguments that the user gives. There is no untouched graph to put blame on."""
+
+import copy
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+
+from fxlab.errors import first_line
+from fxlab.judge import devices
+from fxlab.judge.trial import reference
+from fxlab.judge.verdict import Status, Verdict
+from fxlab.oracles import health
+from fxlab.oracles.comparison import Comparison
+from fxlab.oracles.observation import Probe, Runnable, named_leaves
+from fxlab.oracles.state import follow, slots
+
+
+def _copied(value: Any) -> Any:
+    """Inputs with their strides and shared storage, but no autograd history."""
+    memo = {id(x): x.detach() for _, x in named_leaves(value) if isinstance(x, torch.Tensor)}
+    return copy.deepcopy(value, dict(zip(memo, copy.deepcopy(list(memo.values())))))
+
+
+def _runnable(transformed: Callable[..., Any], eager: Runnable) -> Runnable:
+    own = slots(transformed, "graph")
+    graph = Runnable(transformed, follow(eager.state, own), list(own.values()))
+    if hasattr(transformed, "_orig_mod") or hasattr(transformed, "_torchdynamo_orig_callable"):
+        graph.watch = None
+    return graph
+
+
+def _verdict(comparison: Comparison) -> Verdict:
+    """For a comparison that has found nothing."""
+    if all(seen.error for seen in comparison.expected):
+        return Verdict(Status.SKIPPED, f"the reference raises {first_line(comparison.expected[0].error)}")  # type: ignore[arg-type]
+    verdict = Verdict(elements=comparison.elements, elements_judged=comparison.judged)
+    if comparison.elements and not comparison.judged:
+        verdict.status, verdict.reason = Status.UNSTABLE, "rounding decides every one, or its oracle is waived"
+    return verdict
+
+
+def judge_given(eager_call: Callable[..., Any], transformed: Callable[..., Any], inputs: Any, oracles: Any) -> Verdict:
+    gpus = (str(x.device) for _, x in named_leaves(inputs) if isinstance(x, torch.Tensor) and x.is_cuda)
+    eager = reference(eager_call)
+    graph = _runnable(transformed, eager)
+    probes = [Probe(partial(_copied, inputs), seed, breaking=True, given=True) for seed in (1, 2, 3)]
+    with devices.comparable(next(gpus, "cpu")):
+        comparison = Comparison(eager, graph, probes, oracles)
+        found = list(comparison.mismatches())
+        if "gradients" in oracles and not found:
+            first = [probes[0]._replace(breaking=False)]
+            found = list(Comparison(eager, graph, first, oracles, gradients=True).mismatches())
+        if "health" in oracles and not found:
+            with graph.restored():
+                faults = health.faults(transformed, lambda: [value for _, value in named_leaves(_copied(inputs))])
+                found = [broken] if (broken := health.lint(transformed)) else list(faults)
+    if found:
+        return Verdict(Status.FAILED, mismatch=min(found, key=lambda mismatch: mismatch.severity))
+    return _verdict(comparison)

@@ -1,0 +1,97 @@
+"""Judges a pass on one program with three runs: eager, the graph untouched, and the graph after the pass."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from fxgen.program.calls import Call
+from fxlab.judge.case import Role, Scheduled
+from fxlab.judge.schedule import schedule
+from fxlab.judge.trial import Trial
+from fxlab.judge.variant import Variant
+from fxlab.judge.verdict import Status, Stop
+from fxlab.oracles.comparison import Comparison
+from fxlab.oracles.mismatch import Mismatch, Severity
+from fxlab.oracles.table import graph_checks
+
+# Where the untouched graph is wrong in one of these ways, nothing about that call can be held against the pass.
+_DISQUALIFYING = ("error", "checks", "structure", "values", "state", "randomness", "gradients")
+
+
+def _explains(fault: Mismatch, mismatch: Mismatch) -> bool:
+    """Whether a fault of the untouched graph accounts for a mismatch on that call or a later one."""
+    if fault.call < mismatch.call:
+        return fault.kind in ("state", "error")
+    return fault.kind in (mismatch.kind, *_DISQUALIFYING)
+
+
+class ThreeRuns:
+    def __init__(self, trial: Trial, variant: Variant) -> None:
+        self.trial, self.case, self.variant = trial, trial.case, variant
+        self.capture_fault = ""
+
+    def answers_alone_for(self, mismatch: Mismatch, call: Call) -> bool:
+        """Whether the pass is at fault even if the untouched graph has the same mismatch."""
+        return False
+
+    def needs_every_call(self) -> bool:
+        return self.variant.changed
+
+    def _faults_of_capture(self, comparison: Comparison) -> Callable[[int], list[Mismatch]]:
+        """By call. The untouched graph is captured only if this is asked."""
+
+        @cache
+        def baseline() -> Comparison:
+            untouched = self.variant.untouched.runnable
+            return Comparison(
+                self.trial.eager, untouched, comparison.probes, self.case.oracles, comparison.expected,
+                comparison.gradients,
+            )  # fmt: skip
+
+        return cache(lambda call: list(baseline().at(call)))
+
+    def _blamed(self, mismatch: Mismatch, faults: Sequence[Mismatch]) -> bool:
+        fault = next((fault for fault in faults if _explains(fault, mismatch)), None)
+        if fault and fault.call == 0 and fault.kind in _DISQUALIFYING:
+            self.capture_fault = f"the untouched graph differs in {fault.origin or fault.kind}"
+        return fault is not None
+
+    def _compare(self, calls: list[Scheduled], gradients: bool = False) -> None:
+        trial, case = self.trial, self.case
+        expected = [trial.example] if calls == [case.example] and not gradients else None
+        comparison = Comparison(
+            trial.eager, self.variant.runnable, trial.probes(calls), case.oracles, expected, gradients
+        )
+        self.variant.check_stopped()
+        faults_on = self._faults_of_capture(comparison)
+        for mismatch in comparison.mismatches():
+            if (worst := trial.verdict.mismatch) and worst.severity <= mismatch.severity:
+                continue
+            if not (case.trusts_capture or self.answers_alone_for(mismatch, calls[mismatch.call].call)):
+                bearing = range(0 if comparison.written else mismatch.call, mismatch.call + 1)
+                if self._blamed(mismatch, [fault for call in bearing for fault in faults_on(call)]):
+                    continue
+            trial.note_on_call(mismatch, comparison, calls)
+            if mismatch.severity is Severity.SILENT:
+                break
+        trial.count(comparison)
+
+    def _admits(self, call: Call) -> bool:
+        admission = self.variant.admission
+        return admission.assumes_nothing or admission.admits(self.trial.inputs(call))
+
+    def run(self) -> None:
+        case, verdict = self.case, self.trial.verdict
+        calls = schedule(case, self._admits) if self.needs_every_call() else [*case.calls, case.example][:1]
+        self._compare(calls)
+        if "gradients" in case.oracles and self.variant.changed:
+            # At a tie or an infinity, two right graphs may pick different subgradients.
+            self._compare([c for c in calls if c.call.regime == "normal" and c.role != Role.BREAKING], gradients=True)
+        for check in graph_checks(case.oracles):
+            if verdict.mismatch and verdict.mismatch.severity < Severity.UNTIDY:
+                break
+            for mismatch in check(self.variant):
+                self.trial.note(mismatch)
+        if self.capture_fault:
+            raise Stop(Status.CAPTURE, self.capture_fault)
+        if verdict.elements and not verdict.elements_judged and {"values", "randomness"} <= case.oracles:
+            raise Stop(Status.UNSTABLE)

@@ -1,0 +1,159 @@
+"""The work on one case: what every kind of subject starts from, and the surroundings that it is judged in."""
+
+import io
+import logging
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+from torch._dynamo.exc import RestartAnalysis
+
+from fxgen import Inputs
+from fxgen.program.calls import Call
+from fxgen.program.running import plain_cond
+from fxlab import timing
+from fxlab.errors import UsageError
+from fxlab.irs.ir import flat
+from fxlab.judge import devices
+from fxlab.judge.case import Case, Role, Scheduled
+from fxlab.judge.schedule import input_maker
+from fxlab.judge.verdict import Status, Stop, Verdict, failure
+from fxlab.oracles.comparison import Comparison
+from fxlab.oracles.exceptions import from_exception, gist
+from fxlab.oracles.global_state import left_behind
+from fxlab.oracles.mismatch import Mismatch, Symptom
+from fxlab.oracles.observation import Observation, Probe, Runnable, observe
+from fxlab.oracles.settings import put_back, settings_of_torch
+from fxlab.oracles.state import slots
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Torch logs and prints at length about graphs that it can't handle. The report says so instead."""
+    before = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    # Any handler here, such as pytest's, makes torch prepare a structured trace of every capture.
+    tracing = logging.getLogger("torch.__trace")
+    handlers, tracing.handlers = tracing.handlers, []
+    try:
+        with redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(before)
+        tracing.handlers = handlers
+
+
+@contextmanager
+def _as_reference() -> Iterator[None]:
+    with plain_cond(), timing.testbed_at_work():
+        yield
+
+
+def reference(net: Any) -> Runnable:
+    return Runnable(net, slots(net, "eager"), context=_as_reference)
+
+
+@dataclass
+class Trial:
+    case: Case
+    refusals: tuple[type[Exception], ...] = ()
+    verdict: Verdict = field(default_factory=Verdict)
+    inside_contract: bool = True
+
+    @cached_property
+    def eager(self) -> Runnable:
+        return reference(self.case.program.module(self.case.device))
+
+    @cached_property
+    def example(self) -> Observation:
+        (seen,) = observe(self.eager, self.probes([self.case.example]))
+        if seen.error is not None:
+            raise Stop(Status.SKIPPED, f"eager raises {gist(seen.error)}")
+        return seen
+
+    @cached_property
+    def _fresh_inputs(self) -> Callable[[Call], Inputs]:
+        return input_maker(self.case.program, self.case.device)
+
+    def inputs(self, call: Call | None = None) -> list[Any]:
+        return flat(self._fresh_inputs(call or self.case.example.call))
+
+    def probes(self, calls: Sequence[Scheduled]) -> list[Probe]:
+        return [
+            Probe(
+                partial(self._fresh_inputs, call), call.seed + 1, breaking=role == Role.BREAKING,
+                extreme=call.regime in ("nan", "inf"),
+            )
+            for call, role in calls
+        ]  # fmt: skip
+
+    def note(self, mismatch: Mismatch, calls: Sequence[Scheduled] = ()) -> None:
+        """Keeps the worst mismatch. The trial goes on, so that a mild one hides nothing."""
+        if self.verdict.mismatch is None or mismatch.severity < self.verdict.mismatch.severity:
+            self.verdict.mismatch, self.verdict.calls = mismatch, list(calls)
+
+    def note_on_call(self, mismatch: Mismatch, comparison: Comparison, calls: Sequence[Scheduled]) -> None:
+        """Notes it with the calls that a reproducer must make."""
+        last = mismatch.call
+        first = 0 if comparison.written else last - any(group == "earlier" for group, _ in mismatch.places)
+        raised = [bool(wanted.error or found.error) for wanted, found in zip(comparison.expected, comparison.actual)]
+        if calls[last].role == Role.SIZES:
+            mismatch = replace(mismatch, kind="sizes", message=f"at other sizes, {mismatch.message}")
+        self.note(mismatch, [*(calls[index] for index in range(first, last) if not raised[index]), calls[last]])
+
+    def count(self, comparison: Comparison) -> None:
+        self.verdict.elements += comparison.elements
+        self.verdict.elements_judged += comparison.judged
+        self.verdict.less_accurate |= comparison.less_accurate
+
+    @contextmanager
+    def capturing(self) -> Iterator[None]:
+        try:
+            with timing.timed("capture"):
+                yield
+        except (Stop, UsageError):
+            raise
+        except Exception as error:
+            raise Stop(Status.CAPTURE, f"capture raises {gist(error)}") from error
+
+    @contextmanager
+    def applying(self, name: str = "the pass") -> Iterator[None]:
+        """What is raised inside, or left changed, is the subject's doing."""
+        settings = settings_of_torch()
+        try:
+            with timing.timed("pass"), timing.subject_at_work():
+                yield
+        except (Stop, UsageError, RestartAnalysis):  # the last is how a backend asks dynamo to trace again
+            raise
+        except self.refusals as error:
+            raise Stop(Status.SKIPPED, f"refused with {gist(error)}") from error
+        except (Exception, SystemExit) as error:
+            kind = "memory" if isinstance(error, MemoryError) else "exception"
+            raise failure(from_exception(kind, Symptom.SUBJECT_RAISES, f"{name} raises", error)) from error
+        finally:
+            if (changed := put_back(settings)) and "globals" in self.case.oracles:
+                self.note(left_behind(name, changed))
+
+    def run(self, procedure: Callable[["Trial"], None]) -> Verdict:
+        verdict = self.verdict
+        with (
+            timing.timed("testbed"),
+            devices.comparable(self.case.device),
+            quiet(),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            try:
+                assert self.example
+                procedure(self)
+            except Stop as stop:
+                verdict.status, verdict.reason = stop.status, stop.reason
+                if stop.mismatch:
+                    self.note(stop.mismatch)
+            verdict.poisoned = devices.is_poisoned(self.case.device)
+        if verdict.mismatch:
+            verdict.status, verdict.fired = Status.FAILED if self.inside_contract else Status.OUTSIDE, True
+        verdict.seconds = timing.collect()
+        return verdict

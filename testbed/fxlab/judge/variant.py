@@ -1,0 +1,198 @@
+"""A program captured and put through some passes, ready to run."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import fx
+
+from fxgen.program.rendering import call_source
+from fxlab.errors import UsageError
+from fxlab.irs.admission import Admission
+from fxlab.irs.ir import Captured, dims_of, fake_inputs
+from fxlab.judge.coverage import Coverage, covering
+from fxlab.judge.fingerprint import Fingerprint, differ, rewritten
+from fxlab.judge.firing import Purpose, fired
+from fxlab.judge.forms import Form, apply, graph_module, recompiled, unlifted
+from fxlab.judge.schedule import other_sizes
+from fxlab.judge.trial import Trial
+from fxlab.judge.verdict import Stop, failure
+from fxlab.naming import name_of
+from fxlab.oracles.health import lint
+from fxlab.oracles.interpreting import generators, seed_generators
+from fxlab.oracles.mismatch import Mismatch, Symptom
+from fxlab.oracles.observation import Runnable
+from fxlab.oracles.state import Slot, follow, slots
+from fxlab.timing import timed
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """Passes to run in order, and what is known of them."""
+
+    forms: Sequence[Form]
+    lifted: bool  # one of them takes an ExportedProgram
+    files: frozenset[str] = frozenset()  # their own source
+    purpose: Purpose = field(default_factory=Purpose)
+    precondition: Callable[[Any], bool] | None = None
+
+
+@contextmanager
+def _seeded() -> Iterator[None]:
+    """A pass that draws must do the same in its reproducer. A host may call it in the middle of a run."""
+    states = [(generator, generator.get_state()) for generator in generators()]
+    seed_generators(0)
+    try:
+        yield
+    finally:
+        for generator, state in states:
+            generator.set_state(state)
+
+
+class Variant:
+    """With no passes, it is the untouched graph that failures are checked against."""
+
+    def __init__(self, trial: Trial, pipeline: Pipeline) -> None:
+        self.trial, self.case, self.pipeline = trial, trial.case, pipeline
+        self.changed = self.touched = self.fired = self.opaque = False
+        self.rewritten: set[str] = set()
+        self.coverage = Coverage()
+        self.code_before = ""
+        self.target: Any = None  # what the last pass gave
+        self.module: Any = None
+        self.fakes: list[Any] = []
+        self.admission = Admission([])
+        self._stop: BaseException | None = None
+        self._mode: Any = nullcontext()
+
+    def build(self) -> "Variant":
+        self.runnable = self._hosted() if self.case.ir.hosted else self._captured()
+        return self
+
+    @cached_property
+    def untouched(self) -> "Variant":
+        return Variant(self.trial, Pipeline((), self.pipeline.lifted)).build()
+
+    def example_inputs(self) -> list[Any] | None:
+        # A host drops, adds and reorders placeholders.
+        return None if self.case.ir.hosted else self.trial.inputs()
+
+    def other_sizes(self) -> Iterator[tuple[list[Any], str]]:
+        program, rng = self.case.program, random.Random(self.case.seed)
+        for call in other_sizes(program, rng, 2) + other_sizes(program, rng, 2):
+            yield self.trial.inputs(call), f"flat_inputs({call_source(program, call, self.case.device)})"
+
+    def run_again(self) -> Any:
+        return Variant(self.trial, self.pipeline).transform(self.target, self.trial.inputs())
+
+    def _apply(self, form: Form, target: Any, inputs: Sequence[Any]) -> Any:
+        trial, pipeline = self.trial, self.pipeline
+        name = name_of(form.fn) if len(pipeline.forms) > 1 else "the pass"
+        if (given := graph_module(target)) is None:
+            raise UsageError(f"{name} follows a pass that returns a callable; only the last of a list may")
+        before = Fingerprint(given, target)
+        with trial.applying(name), covering(pipeline.files, self.coverage):
+            target, claim = apply(form, target, inputs)
+        result = graph_module(target)
+        # A backend may edit the graph that it is given, and then hide it in a function.
+        after = Fingerprint(result or given, target)
+        changed = differ(before, after)
+        self.rewritten.update(rewritten(before, after) if changed else ())
+        self.fired |= fired(before, after, changed, pipeline.purpose if result else Purpose(), self.coverage)
+        self.opaque |= result is None
+        self.changed |= changed or result is not given
+        self.touched |= self.changed or before.meta != after.meta
+        if changed and "health" in self.case.oracles and (broken := lint(result)):
+            raise failure(broken)
+        if changed and claim is False:
+            message = f"{name} changed the graph, but reports that it didn't"
+            trial.note(Mismatch("modified", Symptom.DENIES_CHANGE, message))
+        with trial.applying(f"after {name}, recompiling"):
+            return recompiled(target) if changed else target
+
+    def transform(self, target: Any, inputs: Sequence[Any]) -> Any:
+        with _seeded():
+            for form in self.pipeline.forms:
+                target = self._apply(form, target, inputs)
+        return target
+
+    def _visit(self, captured: Captured, state: dict[str, Slot]) -> Any:
+        """Runs the passes on a captured graph, and gives a module or callable."""
+        trial, pipeline = self.trial, self.pipeline
+        with trial.capturing():
+            target = captured.graph if pipeline.lifted else captured.gm
+        if pipeline.precondition:
+            trial.inside_contract = bool(pipeline.precondition(captured.gm))
+        if self.case.explain:
+            self.code_before = str(graph_module(target).code)  # type: ignore[union-attr]
+        # Running the graph on its example inputs, as ShapeProp does, is what they are for. Its writes are undone.
+        written = trial.example.written & state.keys() if any(form.inputs for form in pipeline.forms) else ()
+        before = [state[path]._replace(initial=state[path].read().detach().clone()) for path in written]
+        self.target = self.transform(target, captured.inputs)
+        for slot in before:
+            slot.restore()
+        with trial.applying("unlifting the exported program") if pipeline.forms else trial.capturing():
+            return unlifted(self.target)
+
+    def _captured(self) -> Runnable:
+        case = self.case
+        with self.trial.capturing():
+            captured = case.ir.capture(case.program, case.device, self.pipeline.lifted)
+            holder = None if self.pipeline.lifted else captured.gm
+        self.fakes = fake_inputs(captured.graph)
+        self.admission = Admission(self.fakes)
+        state = slots(captured.net, "net")
+        state = follow(state, slots(holder, "captured")) if holder else state
+        self.module = module = self._visit(captured, state)
+        own = slots(module, "graph")
+        call = module if case.ir.keywords else lambda *args, **kwargs: module(*args, *kwargs.values())
+        runnable = Runnable(call, follow(state, own), list(own.values()))
+        return runnable if isinstance(module, torch.nn.Module) or not self.opaque else replace(runnable, watch=None)
+
+    @contextmanager
+    def _watching(self, mode: Any) -> Iterator[None]:
+        """A host stops compiling under a dispatch mode, so the mode is entered inside, around the graph."""
+        self._mode = mode
+        try:
+            yield
+        finally:
+            self._mode = nullcontext()
+
+    def _hosted(self) -> Runnable:
+        case = self.case
+        net = case.program.module(case.device)
+        state = slots(net, "net")
+
+        def backend(gm: fx.GraphModule, inputs: Sequence[Any]) -> Any:
+            # The host would wrap an exception in its own, so it is kept and raised again outside.
+            try:
+                with timed("testbed"):
+                    self.module = module = self._visit(Captured(net, gm, inputs), state)
+            except (Stop, UsageError) as stop:
+                self._stop = self._stop or stop
+                raise
+
+            def watched(*args: Any) -> Any:
+                with self._mode:
+                    return module(*args)
+
+            return module if self.opaque else watched
+
+        runnable = Runnable(case.ir.route(net, backend, dims_of(case.program)), state, watch=self._watching)
+        example = case.program.example(case.device)
+        with self.trial.capturing(), torch.no_grad(), runnable.restored(), runnable.context():
+            try:
+                runnable.call(*example.args, **example.kwargs)
+            except Exception:
+                self.check_stopped()
+                if self.module is None:
+                    raise
+        return replace(runnable, watch=None) if self.opaque else runnable
+
+    def check_stopped(self) -> None:
+        if self._stop is not None:
+            raise self._stop

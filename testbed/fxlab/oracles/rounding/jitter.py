@@ -1,0 +1,68 @@
+"""A run in which everything that arithmetic leaves open is decided at random."""
+
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from fxlab.oracles.rounding.operators import CASTS, EXACT, RELATIVE, ArithmeticMode, floats, is_random, written_by
+
+_ROUNDINGS = 2
+# On small whole numbers these are exact in any order and any dtype, as in the `1 - mask` of an attention mask.
+_RING = frozenset(("add", "sub", "rsub", "mul", "sum", "cumsum"))
+_SMALL = 16
+
+
+def _small_and_whole(value: Any) -> bool:
+    if isinstance(value, torch.Tensor):
+        return not value.is_complex() and bool(((value.double() % 1 == 0) & (value.double().abs() <= _SMALL)).all())
+    return not isinstance(value, float) or (value.is_integer() and abs(value) <= _SMALL)
+
+
+def _undefined(name: str, args: Any, result: Any) -> torch.Tensor | None:
+    """Where a float was made an integer that can't hold it."""
+    converts = name in CASTS or name.startswith("quantize")
+    source = args[name == "copy"] if converts and isinstance(result, torch.Tensor) else None
+    if not floats(source) or result.is_floating_point() or result.is_complex() or result.is_quantized:
+        return None
+    assert source is not None
+    if name not in CASTS:
+        return source.isnan() if source.shape == result.shape else None
+    if result.dtype == torch.bool:
+        return None
+    limits = torch.iinfo(result.dtype)
+    return ~((source.double() > limits.min - 1.0) & (source.double() < limits.max + 1.0))
+
+
+class Jitter(ArithmeticMode):
+    """Moves the operands and results of arithmetic by a few roundings, and gives zeros either sign."""
+
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self.rng = torch.Generator().manual_seed(seed)
+
+    def _noise(self, x: torch.Tensor) -> torch.Tensor:
+        return (torch.rand(x.shape, generator=self.rng, dtype=torch.float64, device="cpu") * 2 - 1).to(x.device)
+
+    def _moved(self, x: torch.Tensor, floor: float = 0.0) -> torch.Tensor:
+        """Below the smallest normal number, a rounding is as large as it is there."""
+        limits, wide = torch.finfo(x.dtype), x.double()
+        size = torch.where(wide == 0, 0.0, wide.abs().clamp_min(limits.tiny)) + floor
+        moved = (wide + _ROUNDINGS * limits.eps * self._noise(x) * size).clamp(limits.min, limits.max)
+        return torch.empty_like(x).copy_(torch.where(wide.isfinite(), moved, wide))
+
+    def run(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        exact = name in EXACT or is_random(func, args, kwargs)
+        exact = exact or (name in _RING and all(map(_small_and_whole, tree_leaves((args, kwargs)))))
+        if not exact:
+            read = set(map(id, floats((args, kwargs)))) - set(map(id, written_by(func, args, kwargs)))
+            args, kwargs = tree_map_only(torch.Tensor, lambda x: self._moved(x) if id(x) in read else x, (args, kwargs))
+        result = func(*args, **kwargs)
+        if (undefined := _undefined(name, args, result)) is not None and undefined.any():
+            anything = (self._noise(result) * torch.iinfo(result.dtype).max).long().to(result.dtype)
+            result.copy_(torch.where(undefined, anything, result))
+        for out in floats(result):
+            moved = out if exact else self._moved(out, floor=float(name not in RELATIVE))
+            if 0 not in out.stride():
+                out.data.copy_(torch.where(moved == 0, self._noise(out) * 0, moved.double()))
+        return result

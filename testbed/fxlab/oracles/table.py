@@ -1,0 +1,77 @@
+"""The oracles by name. Importing this costs no torch."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from functools import cache
+from pkgutil import resolve_name
+from typing import Any
+
+from fxlab.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Oracle:
+    """One way in which a graph must be like eager.
+
+    `on_call` names a function that is given the `Sides` of each call, and `on_graph` one that is given the `Rewrite`
+    once. Each yields a `Mismatch` for what is wrong. The first may also yield `Judged`, to vouch for some elements.
+    """
+
+    name: str
+    default: bool
+    on_call: str = ""
+    on_graph: str = ""
+
+
+ORACLES = (
+    Oracle("structure", True, on_call="structure:check"),
+    Oracle("values", True, on_call="values:check"),
+    Oracle("accuracy", True, on_call="values:check"),
+    Oracle("state", True, on_call="values:check"),
+    Oracle("aliasing", True, on_call="aliasing:check"),
+    Oracle("randomness", True),  # `values` compares random results only if this is in force
+    Oracle("checks", True),  # the schedule has calls that break a check only if this is in force
+    Oracle("sizes", True, on_graph="guards:check"),
+    Oracle("health", True, on_graph="health:check"),
+    Oracle("globals", True, on_call="global_state:check"),
+    Oracle("gradients", False, on_call="values:check"),
+    Oracle("strides", False, on_call="exactness:check_strides"),
+    Oracle("bitwise", False, on_call="exactness:check_bits"),
+    Oracle("idempotence", False, on_graph="idempotence:check"),
+    Oracle("untraced-sizes", False),  # it adds calls to the schedule
+)
+DEFAULT = tuple(oracle.name for oracle in ORACLES if oracle.default)
+OPTIONAL = tuple(oracle.name for oracle in ORACLES if not oracle.default)
+
+
+@cache
+def _functions(references: tuple[str, ...]) -> list[Callable[[Any], Iterable[Any]]]:
+    return [resolve_name(f"fxlab.oracles.{reference}") for reference in dict.fromkeys(references) if reference]
+
+
+def call_checks(names: Collection[str]) -> list[Callable[[Any], Iterable[Any]]]:
+    return _functions(tuple(oracle.on_call for oracle in ORACLES if oracle.name in names))
+
+
+def graph_checks(names: Collection[str]) -> list[Callable[[Any], Iterable[Any]]]:
+    return _functions(tuple(oracle.on_graph for oracle in ORACLES if oracle.name in names))
+
+
+def as_names(names: Any, option: str) -> tuple[str, ...]:
+    """The value of `allow` or `also`, checked."""
+    valid = DEFAULT if option == "allow" else OPTIONAL
+    if not isinstance(names, Iterable):
+        raise UsageError(f"{option} takes an oracle's name or a list of them; got {names!r}. Leave it out for none")
+    names = (names,) if isinstance(names, str) else tuple(names)
+    for name in names:
+        if name not in valid:
+            raise UsageError(f"{option} doesn't take {name!r}; choose from {', '.join(valid)}")
+    return names
+
+
+def select(allow: str | Iterable[str] = (), also: str | Iterable[str] = ()) -> frozenset[str]:
+    """The oracles in force."""
+    waived = set(as_names(allow, "allow"))
+    # Whoever doesn't mind wrong values doesn't mind inaccurate ones.
+    waived |= {"accuracy"} if "values" in waived else set()
+    return frozenset({*DEFAULT, *as_names(also, "also")} - waived)

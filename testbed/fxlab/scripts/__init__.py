@@ -1,0 +1,1 @@
+"""Writing a failure as a script that needs only torch and the pass."""

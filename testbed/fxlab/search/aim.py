@@ -1,0 +1,72 @@
+"""Where to look for a subject's bugs."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from fxgen.grow.generation import Focus
+from fxgen.grow.settings import Rule
+from fxlab.subjects.subject import Subject
+
+_SYMBOLIC_WORDS = {"SymInt", "sym_size", "statically_known_true", "shape_env", "hint", "free_symbols", "sym_numel"}
+_STRUCTURAL_IDIOMS = {"repeat": 4.0, "draws": 2.5, "weights_only": 2.0, "dead_code": 2.0}
+_UNRELATED_IDIOMS = dict.fromkeys(("shared_layer", "shared_weight", "draws", "sizes"), 0.35)  # they ignore the focus
+# In a graph of ATen operators, Python's own act only on scalars.
+_SCALAR_RULES = dict.fromkeys(("lt", "le", "gt", "ge", "eq", "ne", "and_", "or_"), "check")
+_SCALAR_RULES |= dict.fromkeys(("add", "sub", "mul", "floordiv", "truediv", "mod", "neg", "pow"), "size_arithmetic")
+_CHECK_WORDS = {"_assert_scalar", "_check", "_assert", "item", "_local_scalar_dense", "sym_constrain_range_for_size"}
+
+
+def rules_named(operators: Mapping[str, float], rules: Mapping[str, Rule]) -> tuple[str, ...]:
+    """The rules that make these operators, each repeated by how much it matters."""
+    weights: dict[str, float] = {}
+    for operator, weight in operators.items():
+        folded = operator.lower().lstrip("_")
+        exact = [name for name in rules if name.partition("#")[0].lower() == folded]
+        related = [name for name, rule in rules.items() if name not in exact and {operator, folded} & set(rule.aka)]
+        shares = [(name, 1.0) for name in exact] + [
+            (name, (0.5 if exact else 1) / len(related) ** 0.5) for name in related
+        ]
+        for name, share in shares:
+            weights[name] = max(weights.get(name, 0), weight * share)
+    top = max(weights.values(), default=1)
+    return tuple(name for name in sorted(weights) for _ in range(round(20 * (weights[name] / top) ** 1.5)))
+
+
+@dataclass(frozen=True)
+class Aim:
+    focus: Focus
+    fresh: float  # the share of programs that are no variation of an earlier one, once the subject has fired
+    minds_checks: bool
+    structural: bool = False  # it names no operator, so it probably goes by a graph's structure and effects
+    named: Mapping[str, float] = field(default_factory=dict)  # operators, by how much they seem to matter
+
+    @property
+    def watched(self) -> frozenset[str]:
+        """The rules whose every situation the search tries to cover. Empty stands for all."""
+        return self.focus.main_ops if self.named and not self.structural else frozenset()
+
+
+def _named(subject: Subject, rules: Mapping[str, Rule], of_aten_operators: bool) -> dict[str, float]:
+    """The operators in the pass's code and in the user's example."""
+    named = Counter(subject.hints.operators)
+    for name, weight in subject.hints.python_operators.items():
+        named |= Counter({_SCALAR_RULES.get(name, name) if of_aten_operators else name: weight})
+    return dict(named) | {name.partition("#")[0]: 1.0 for name in rules if "#" in name}
+
+
+def aim_at(subject: Subject, rules: Mapping[str, Rule], of_aten_operators: bool) -> Aim:
+    hints = subject.hints
+    minds_checks = subject.contract.inserts_asserts or bool(hints.words & _CHECK_WORDS)
+    if subject.focus:
+        # It has no one pattern, and fires on most programs, so breadth finds more than variation does.
+        return Aim(subject.focus, 0.8, minds_checks)
+    named = _named(subject, rules, of_aten_operators)
+    structural = not any(weight > 0.9 and rules_named({name: 1}, rules) for name, weight in named.items())
+    numbers = [number for number in hints.numbers.values() if abs(number) <= 1000][:8]
+    # Data-dependent programs capture slowly, so a pass that shows no interest in them gets fewer.
+    idioms = {"data": 2 if minds_checks else 0.7} | (_STRUCTURAL_IDIOMS if structural else _UNRELATED_IDIOMS)
+    focus = Focus(rules_named(named, rules), idioms, tuple(numbers), 0.3 if hints.words & _SYMBOLIC_WORDS else 0.15)
+    if structural:
+        return Aim(replace(focus, strength=0.45, swaps=0.2), 0.35, minds_checks, structural, named)
+    return Aim(focus, 0.22, minds_checks, structural, named)

@@ -1,0 +1,196 @@
+"""Choosing the next program: fresh ones at first, then mostly variations of those that got furthest into the pass."""
+
+import random
+import zlib
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import hypothesis
+
+from fxgen import Program
+from fxgen.edit.rebuilding import side_by_side
+from fxgen.edit.variation import made_dynamic, variations, vary
+from fxgen.grow.dice import Dice
+from fxgen.grow.generation import Focus, random_program
+from fxgen.grow.settings import Settings
+from fxlab.errors import UsageError
+from fxlab.irs.ir import IR
+from fxlab.judge.verdict import Status, Verdict
+from fxlab.oracles.mismatch import Severity
+from fxlab.search.aim import rules_named
+from fxlab.search.corpus import Corpus, Entry
+from fxlab.search.plan import Plan
+from fxlab.search.traits import SETTING, traits
+
+_MAX_SEEN = 20_000
+_CANDIDATES = 3
+# How many programs may share a capture. Some go alone, for passes that give up on a whole graph at one operator.
+_PARTS, _PARTS_ON_A_SLOW_IR = (1, 1, 2), (1, 2, 3)
+# How often to steer clear of what is known to fail. After a mild failure, a worse one may lie in the same operators.
+_AVOIDANCE, _AVOIDANCE_OF_MILD = 0.7, 0.25
+_MAX_UNNAMED = 4  # a pass that rewrites more operators than this without naming them takes any
+_EFFECTFUL_FAMILIES = ("random", "write", "copy", "constructor")
+
+
+def _key(program: Program) -> int:
+    leaves = [(leaf.kind, leaf.type, leaf.fill, leaf.layout, leaf.name, leaf.code) for leaf in program.leaves]
+    steps = [(step.code, step.scope) for step in program.steps]
+    return zlib.crc32(f"{steps}{leaves}{program.outputs}{program.bindings}{program.training}".encode())
+
+
+def _drawn(strategy: Any, seed: int) -> list[Program]:
+    drawn: list[Program] = []
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=50,
+        database=None,
+        deadline=None,
+        phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    @hypothesis.given(strategy)
+    def collect(program: Program) -> None:
+        drawn.append(program)
+
+    collect()
+    if not all(isinstance(program, Program) for program in drawn):
+        raise UsageError(f"programs must be a strategy of fxgen.Program; it gave {type(drawn[0]).__name__}")
+    return drawn
+
+
+def _dynamic(entry: Entry, settings: Settings, rng: random.Random, focus: Focus) -> Program:
+    """A program that did well as a sketch, with what a sketch can't have."""
+    focus = replace(focus, sites=entry.sites)
+    program = made_dynamic(entry.program, settings, rng, focus)
+    return vary(program, settings, rng, focus) if rng.random() < 0.4 else program
+
+
+@dataclass
+class Chooser:
+    """Its sequence of programs depends only on its seed and on the verdicts that it is told."""
+
+    seed: str
+    count: int = 0
+    corpus: Corpus = field(default_factory=Corpus)
+    rewritten: Counter[str] = field(default_factory=Counter)
+    learned: tuple[str, ...] = ()  # rules to favour, going by `rewritten`
+    seen: set[int] = field(default_factory=set)
+    traits: defaultdict[Any, float] = field(default_factory=lambda: defaultdict(float))
+    failing: deque[tuple[frozenset[str], float]] = field(default_factory=lambda: deque(maxlen=20))
+    queue: list[Program] = field(default_factory=list)
+    parts: list[Program] = field(default_factory=list)  # of the latest program
+
+    def avoid(self, shrunk: Program, severity: int) -> None:
+        """Otherwise one failure would hide every other cause."""
+        odds = _AVOIDANCE if severity == Severity.SILENT else _AVOIDANCE_OF_MILD
+        self.failing.append((frozenset(step.op for step in shrunk.steps), odds))
+
+    def _candidates(self, plan: Plan, ir: IR, rng: random.Random, scouted: Corpus) -> Iterable[Program]:
+        """A few programs from one source: what sketches found, the user's example, an earlier program, or nothing."""
+        focus, settings = replace(plan.aim.focus, ops=plan.aim.focus.ops + self.learned), plan.settings_for(ir)
+        fired = bool(self.corpus.recent)
+        if scouted.recent and not fired and rng.random() < 0.8:
+            # Only a real capture shows that the pass fires.
+            return [rng.choice(scouted.recent).program]
+        if scouted.recent and rng.random() < 0.5:
+            return [_dynamic(scouted.parent(rng), settings, rng, focus)]
+        if scouted.smallest:
+            # Sketches see to the plain programs.
+            focus = replace(focus, symbolic=focus.symbolic + 0.2, idioms={**focus.idioms, "data": 2.5, "sizes": 2.5})
+        if plan.example and (not fired or rng.random() < 0.5):
+            return variations(plan.example, settings, rng, focus, _CANDIDATES)
+        fresh = plan.aim.fresh if fired else max(plan.aim.fresh, 0.6)
+        if self.corpus.smallest and (plan.example or rng.random() >= fresh):
+            parent = self.corpus.parent(rng)
+            return variations(parent.program, settings, rng, replace(focus, sites=parent.sites), _CANDIDATES)
+        if ir.is_cheap:
+            return [random_program(settings, rng, focus, rng.randint(2, 5))]
+        moves = rng.randint(1, 4)
+        return (random_program(settings, rng, focus, moves) for _ in range(_CANDIDATES))
+
+    def _novelty(self, plan: Plan, program: Program) -> float:
+        if _key(program) in self.seen:
+            return -1
+        rarest = sorted(self.traits.get(trait, 0) for trait in traits(program, plan.aim.watched))[:4]
+        return sum(1 / (1 + count) for count in rarest) / max(len(program), 2) ** 0.5
+
+    def _part(self, plan: Plan, ir: IR, rng: random.Random, scouted: Corpus) -> Program:
+        """Building a program costs far less than judging it, so it pays to take the most novel of a few."""
+        roll = rng.random()
+        avoided = [operators for operators, odds in self.failing if roll < odds]
+        for _ in range(10):
+            program, *others = self._candidates(plan, ir, rng, scouted)
+            program = max(program, *others, key=partial(self._novelty, plan)) if others else program
+            ops = {step.op for step in program.steps}
+            if _key(program) not in self.seen and not any(known <= ops for known in avoided):
+                break
+        return program
+
+    def next(self, plan: Plan, ir: IR, scouted: Corpus | None = None) -> Program:
+        """`scouted` is what a search on sketches has found."""
+        rng = Dice(f"{self.seed}/{self.count}")
+        self.count += 1
+        self.parts = []
+        if len(self.seen) + len(self.traits) > _MAX_SEEN:
+            self.seen.clear()
+            self.traits.clear()
+        if not plan.steered:
+            self.queue = self.queue or _drawn(plan.options.programs, rng.getrandbits(32))
+            return self.queue.pop()
+        trimmed = (program for program in self.corpus.trimmed(plan.settings_for(ir), rng) if self._is_new(program))
+        if ir.is_cheap and (program := next(trimmed, None)):
+            return program
+        for _ in range(1 if ir.is_cheap else rng.choice(_PARTS_ON_A_SLOW_IR if ir.is_slow else _PARTS)):
+            self.parts.append(self._part(plan, ir, rng, scouted or Corpus()))
+            self.seen.add(_key(self.parts[-1]))
+        return side_by_side(self.parts, plan.settings, rng)
+
+    def _is_new(self, program: Program) -> bool:
+        known = len(self.seen)
+        self.seen.add(_key(program))
+        return len(self.seen) > known
+
+    def _learn_operators(self, plan: Plan) -> None:
+        named = {name: count for name, count in self.rewritten.items() if name in plan.aim.named}
+        takes_any = len(self.rewritten) - len(named) > _MAX_UNNAMED
+        often = Counter(named if takes_any else self.rewritten).most_common(12)
+        self.learned = rules_named({name: count**0.5 for name, count in often}, plan.settings.rules)
+        if takes_any and plan.aim.structural:
+            # What such a pass gets wrong is the operator that isn't like the others.
+            families = [plan.settings.families.get(family, []) for family in _EFFECTFUL_FAMILIES]
+            self.learned = tuple(name for names in families for name in names * (1 + 40 // (1 + len(names))))
+
+    def learn(self, plan: Plan, ir: IR, program: Program, verdict: Verdict) -> None:
+        parts, self.parts = self.parts or [program], []
+        sites = frozenset(name for operator in verdict.rewritten for name in plan.rules_behind(operator))
+        fired = (verdict.fired or verdict.opaque) and not _on_asserts_of_capture(program, verdict)
+        shown = traits(program, plan.aim.watched)
+        novel = any(self.traits[trait] < 1 for trait in shown if trait[0] == SETTING)
+        for trait in shown:
+            self.traits[trait] += 1 if fired else 0.2 * (self.traits[trait] < 0.7)
+        # Variations of a failure mostly find it again, and those of a skipped program are mostly skipped.
+        if verdict.status is not Status.PASSED:
+            return
+        # Which part earned the verdict isn't known. One that has none of the rewritten operators didn't.
+        parts = [part for part in parts if any(step.op in sites for step in part.steps)] or parts
+        entries = [Entry(part, fired, sites) for part in parts]
+        self.corpus.add(entries, [*sorted(verdict.coverage), *[verdict.rewritten] * fired])
+        if fired and novel:
+            self.corpus.note_novel(entries)
+        # Trimming pays only where most programs are variations.
+        if fired and ir.is_cheap and plan.aim.fresh < 0.5:
+            self.corpus.note_for_trimming(entries[0], verdict.coverage or frozenset(verdict.rewritten))
+        known, removed = len(self.rewritten), verdict.rewritten if verdict.fired else ()
+        # Where the pass removes a check, its comparison goes too: that is no comparison of tensors.
+        self.rewritten.update(("_assert_scalar",) if "_assert_scalar" in removed else removed)
+        if len(self.rewritten) > known or self.count % 16 == 0:
+            self._learn_operators(plan)
+
+
+def _on_asserts_of_capture(program: Program, verdict: Verdict) -> bool:
+    """Capture adds asserts of its own. No input can break those, so their removal says nothing."""
+    return "_assert_scalar" in verdict.rewritten and not any(step.condition for step in program.steps)

@@ -1,0 +1,116 @@
+"""The programs that are worth varying: those that got furthest into the pass, cut down to what it needs."""
+
+import random
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from fxgen import Program
+from fxgen.edit.rebuilding import without_step
+from fxgen.grow.settings import Settings
+
+_MAX_FEATURES = 5000
+_MAX_CORES = 40
+
+
+def _size(program: Program) -> int:
+    """A dead step counts for more: a pass fires on it readily, and nothing that it does there can show."""
+    read = program.uses().keys()
+    return sum(3 if step.ids and step.writes is None and read.isdisjoint(step.ids) else 1 for step in program.steps)
+
+
+@dataclass(eq=False)
+class Entry:
+    program: Program
+    fired: bool
+    sites: frozenset[str]  # the operators that the pass rewrote in it
+    picks: int = 0
+
+    @cached_property
+    def size(self) -> int:
+        return _size(self.program)
+
+
+@dataclass
+class _Trimming:
+    """Takes from a program, step by step, what the pass doesn't need to fire. Later edits then land on the pattern."""
+
+    entry: Entry
+    features: frozenset[Any]  # what it was the first to show, and must keep
+    tries: int  # two are left for each step
+
+
+@dataclass
+class Corpus:
+    """A feature is an instruction of the pass that ran, or a set of operators that it rewrote."""
+
+    smallest: dict[Any, Sequence[Entry]] = field(default_factory=dict)  # by feature, the least that has shown it
+    hits: Counter[Any] = field(default_factory=Counter)
+    recent: deque[Entry] = field(default_factory=lambda: deque(maxlen=24))  # that fired
+    cores: deque[Entry] = field(default_factory=lambda: deque(maxlen=_MAX_CORES))  # trimmed
+    novel: deque[Entry] = field(default_factory=lambda: deque(maxlen=120))  # the first to fire in some setting
+    trimming: deque[_Trimming] = field(default_factory=deque)
+    fired_with: set[Any] = field(default_factory=set)
+
+    def parent(self, rng: random.Random) -> Entry:
+        if (roll := rng.random()) < 0.3 and self.cores:
+            weights = {entry: 1 / (max(entry.size, 2) ** 3 * (16 + entry.picks)) for entry in self.cores}
+        elif roll < 0.58 and self.novel:
+            weights = {entry: 1 / (max(entry.size, 2) ** 3 * (2 + entry.picks)) for entry in self.novel}
+        elif roll < 0.8 and self.recent:
+            weights = {entry: 1 / max(entry.size, 2) ** 3 for entry in self.recent}
+        else:
+            rarest: dict[Entry, int] = {}
+            for feature, shown_by in self.smallest.items():
+                for entry in shown_by:
+                    rarest[entry] = min(rarest.get(entry, self.hits[feature]), self.hits[feature])
+            weights = {entry: (1 + entry.fired) / (hits * (1 + entry.picks / 8)) for entry, hits in rarest.items()}
+        (entry,) = rng.choices(list(weights), list(weights.values()))
+        entry.picks += 1
+        return entry
+
+    def add(self, entries: Sequence[Entry], features: Sequence[Any]) -> None:
+        """The entries showed the features between them."""
+        cost = _cost(entries)
+        costs: dict[int, tuple[int, bool]] = {}  # most features share a few lists of entries
+        for feature in features:
+            known = self.smallest.get(feature)
+            if known is None and len(self.smallest) >= _MAX_FEATURES:
+                continue
+            self.hits[feature] += 1
+            if known is None or cost <= (costs.get(id(known)) or costs.setdefault(id(known), _cost(known))):
+                self.smallest[feature] = entries
+        self.recent += [entry for entry in entries if entry.fired]
+
+    def note_novel(self, entries: Sequence[Entry]) -> None:
+        """Only those that are about as short as the pattern: edits to the rest would mostly miss it."""
+        longest = min((core.size for core in self.cores), default=3) + 1
+        self.novel += [entry for entry in entries if entry.size <= longest]
+
+    def note_for_trimming(self, entry: Entry, path: frozenset[Any]) -> None:
+        task = self.trimming[0] if self.trimming else None
+        if task and entry.size < task.entry.size and task.features <= path:
+            task.entry, task.tries = entry, task.tries // 2 * 2
+        elif new := path - self.fired_with:
+            # The first path holds all that any graph makes the pass do, so that program has only to fire.
+            self.trimming.append(_Trimming(entry, new if self.fired_with else frozenset(), 2 * len(entry.program)))
+        self.fired_with |= path
+
+    def trimmed(self, settings: Settings, rng: random.Random) -> Iterator[Program]:
+        """Programs to try next. One that still fires comes back through `note_for_trimming`."""
+        while self.trimming:
+            task = self.trimming[0]
+            program = task.entry.program
+            task.tries = min(task.tries, 2 * len(program)) - 1
+            if task.tries < 0 or len(program) <= settings.min_ops:
+                self.cores.append(self.trimming.popleft().entry)
+                continue
+            shorter = without_step(program, task.tries // 2, not task.tries % 2, settings, rng)
+            if len(shorter) >= settings.min_ops and _size(shorter) < task.entry.size and any(shorter.input_leaves()):
+                yield shorter
+
+
+def _cost(entries: Sequence[Entry]) -> tuple[int, bool]:
+    return sum(entry.size for entry in entries), not entries[0].fired

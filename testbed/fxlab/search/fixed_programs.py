@@ -1,0 +1,41 @@
+"""Models made of torch's own layers, as programs, so that they are judged and reproduced like any other."""
+
+from functools import cache
+
+from fxgen import Program
+from fxgen.edit.importing import apply_code, empty_builder
+from fxgen.grow.generation import assemble
+from fxgen.program.records import Leaf, Type
+from fxgen.strategies import make_settings
+
+_ENCODER = (
+    "nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 2, enable_nested_tensor=False)"
+)
+_CONV_BN = ["nn.Conv2d(3, 4, 3)", "nn.BatchNorm2d(4)", "nn.ReLU()", "nn.Conv2d(4, 2, 1)", "nn.BatchNorm2d(2)"]
+_CAUSAL = "<v0>(<v1>, <v1>, <v1>, attn_mask=<v1>.new_full((5, 5), -1e9).triu(1))[0]"
+# name: input shape, layers, and how each layer is called
+_MODELS = {
+    "nn.TransformerEncoder": ((2, 5, 8), [_ENCODER], "<v0>(<v1>)"),
+    "nn.LSTM": ((2, 3, 4), ["nn.LSTM(4, 6, batch_first=True)"], "<v0>(<v1>)[0]"),
+    "convolution and batch norm": ((2, 3, 6, 6), _CONV_BN, "<v0>(<v1>)"),
+    "masked attention": ((2, 5, 8), ["nn.MultiheadAttention(8, 2, batch_first=True)"], _CAUSAL),
+}
+
+
+def _stack(shape: tuple[int, ...], layers: list[str], call: str) -> Program:
+    b = empty_builder(make_settings())
+    value = b.add_leaf(Leaf(b.new_id(), "input", Type(shape, "float32")))
+    for code in layers:
+        (value,) = apply_code(b, code[3:].partition("(")[0], call, [b.layer(code, "float32"), value])
+    return assemble(b, [value.id], "tuple")
+
+
+@cache
+def real_models() -> dict[str, Program]:
+    return {name: _stack(*row) for name, row in _MODELS.items()}
+
+
+@cache
+def plain_program() -> Program:
+    """It has nothing that any known defect needs: no write, draw, constant, check, view or shared layer."""
+    return _stack((2, 3), ["nn.Linear(3, 4)", "nn.Tanh()", "nn.Linear(4, 2)"], "<v0>(<v1>)")

@@ -1,0 +1,193 @@
+"""The search: draw a program, judge it, learn from the verdict, and shrink it if it failed."""
+
+import linecache
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from fxlab import timing
+from fxlab.findings import tally
+from fxlab.findings.causes import Cause, cause_of
+from fxlab.findings.records import Finding, Result
+from fxlab.findings.replaying import Judge, replayed, restored
+from fxlab.findings.writing import finding_of
+from fxlab.irs.ir import IR, is_symbolic
+from fxlab.judge.case import Case
+from fxlab.judge.verdict import Status, Verdict
+from fxlab.search.chooser import Chooser
+from fxlab.search.plan import Plan
+from fxlab.search.scouting import Scout
+from fxlab.search.triage import Excuse, Triage
+from fxlab.subjects.purpose import lines_of
+
+
+@dataclass
+class Memory:
+    """What a search has learnt. It holds nothing of the subject's, so it can be sent to another process."""
+
+    real: Chooser
+    sketched: Chooser
+    stored: list[Finding]  # from earlier runs, to try before anything else
+    given: int  # how many of the real models, or of the user's examples, have been dealt with
+    scout: Scout = field(default_factory=Scout)
+    triage: Triage = field(default_factory=Triage)
+    baseline_replayed: int = 0
+
+
+def new_memory(plan: Plan, earlier: Sequence[Finding] = (), number: int = 0, position: int = 0) -> Memory:
+    """For a subject's `number`th sequence of programs, from `position` on."""
+    seed = sequence_name(plan, number)
+    stored = [found for found in earlier if found.subject == plan.subject.name and plan.ir_named(found.ir)]
+    given = len(plan.given_programs) if number or position else 0
+    return Memory(Chooser(seed, position), Chooser(f"{seed}/sketches from {position}"), stored, given)
+
+
+def sequence_name(plan: Plan, number: int) -> str:
+    return f"{plan.options.seed}/{plan.subject.name}/{number}"
+
+
+class Search:
+    def __init__(self, plan: Plan, memory: Memory, judge: Judge | None = None) -> None:
+        """`judge` stands in for the subject's own, to run each case in another process."""
+        self.plan, self.memory, self._judge = plan, memory, judge or plan.subject.judge
+        self.result = Result(plan.subject.name, min_fired=plan.options.min_fired)
+        self._reached: set[tuple[str, int]] = set()
+
+    def step(self) -> None:
+        memory = self.memory
+        if memory.baseline_replayed < len(self.plan.accepted):
+            self._replay_accepted()
+        elif memory.stored:
+            self._replay_stored(memory.stored.pop(0))
+        elif memory.scout.due > 0 and (sketch := self.plan.sketch_of(self._next_ir())):
+            self._screen(sketch)
+        else:
+            self._check(self._next_case())
+            memory.scout.after_real(self._sketches_wanted())
+
+    def finish(self) -> Result:
+        """Adds the lines of the pass that no program reached."""
+        if self._reached and (lines := lines_of(self.plan.subject.hints)):
+            self.result.lines = len(lines)
+            self.result.unreached = [_spelled(*line) for line in sorted(lines - self._reached)]
+        return self.result
+
+    def judge(self, case: Case) -> Verdict:
+        verdict = self._judge(case)
+        self._reached |= verdict.lines
+        return verdict
+
+    def _next_ir(self) -> IR:
+        return self.plan.irs[self.memory.real.count % len(self.plan.irs)]
+
+    def _draw(self, chooser: Chooser, ir: IR, *scouted: Any) -> Case:
+        with timing.timed("testbed"):
+            program = chooser.next(self.plan, ir, *scouted)
+        tally.add_seconds(self.result, timing.collect())
+        return self.plan.case(program, ir, chooser.count)
+
+    def _next_case(self) -> Case:
+        plan, memory = self.plan, self.memory
+        # Real models are slow to capture, so they are spread among the first generated programs.
+        if memory.given < len(plan.given_programs) and memory.real.count >= 2 * memory.given:
+            name, program = plan.given_programs[memory.given]
+            memory.given += 1
+            self.result.models += [name] * bool(name)
+            return plan.case(program, plan.irs[0])
+        return self._draw(memory.real, self._next_ir(), memory.sketched.corpus)
+
+    def _sketches_wanted(self) -> int:
+        plan, memory, ir = self.plan, self.memory, self._next_ir()
+        if not (plan.steered and plan.sketch_of(ir)):
+            return 0
+        # A sketch has fixed sizes and no checks, which may be all that the pass looks at.
+        idle = not memory.sketched.corpus.recent and (plan.aim.minds_checks or bool(memory.real.corpus.recent))
+        return ir.sketches_a_capture // (8 if idle else 1)
+
+    def _screen(self, sketch: IR) -> None:
+        """Tries one program on a sketch, and on the real capture if that fails."""
+        memory, triage = self.memory, self.memory.triage
+        memory.scout.due -= 1
+        if is_symbolic((case := self._draw(memory.sketched, sketch)).program):
+            return
+        verdict, real = self.judge(case), replace(case, ir=self._next_ir())
+        self.result.sketched += 1
+        tally.add_seconds(self.result, verdict.seconds)
+        memory.sketched.learn(self.plan, sketch, case.program, verdict)
+        if verdict.status is Status.PASSED and verdict.fired:
+            memory.scout.vindicated()
+        if not verdict.failed or triage.is_repeat(real, verdict):
+            return
+        if triage.is_due(real, verdict, triage.excuse(self.plan, real, verdict), peeking=True):
+            memory.scout.due = 0
+            if not self._check(real).failed:
+                memory.scout.misled()
+
+    def _check(self, case: Case, intermittent: str = "") -> Verdict:
+        verdict = replayed(self.judge, case, intermittent)
+        tally.count(self.result, verdict)
+        self.memory.real.learn(self.plan, case.ir, case.program, verdict)
+        if verdict.failed and not self.memory.triage.is_repeat(case, verdict):
+            self._investigate(case, verdict)
+        return verdict
+
+    def _investigate(self, case: Case, verdict: Verdict) -> None:
+        plan, memory, triage = self.plan, self.memory, self.memory.triage
+        excuse = triage.excuse(plan, case, verdict)
+        if triage.is_due(case, verdict, excuse):
+            case, verdict, excuse = triage.sort(plan, self.judge, case, verdict, excuse)
+            cause = cause_of(case.program, verdict)
+            for chooser in (memory.real, memory.sketched):
+                chooser.avoid(case.program, cause.severity)
+            is_new = not any(reported.is_same_as(cause) for reported in triage.reported)
+            if is_new and not excuse:
+                finding = finding_of(plan.subject, self.judge, case, verdict, plan.options.seed, plan.replay_options)
+                triage.reported.append(finding.cause)
+                tally.add_finding(self.result, finding)
+        if excuse:
+            self._count_excused(excuse)
+
+    def _count_excused(self, excuse: Excuse) -> None:
+        (self.result.accepted if excuse.accepted else self.result.known)[excuse.name] += 1
+
+    def _restored(self, name: str, ir: str, replay: dict[str, Any]) -> Case | None:
+        try:
+            return restored(replay, partial(self.plan.case, ir=self.plan.ir_named(ir) or self.plan.irs[0]))
+        except ValueError as error:
+            self.result.notices.append(f"passed over {name}: {error}")
+            return None
+
+    def _replay_stored(self, finding: Finding) -> None:
+        case = self._restored(f"the stored finding {finding.path.removesuffix('.py')}.json", finding.ir, finding.replay)
+        # The user may have answered a finding by ruling its kind of program out.
+        if case and self.plan.settings.allows(case.program):
+            self._check(case, finding.intermittent)
+
+    def _replay_accepted(self) -> None:
+        """The path that an accepted finding takes through the pass changes with every edit, so it is taken afresh."""
+        entry = self.plan.accepted[self.memory.baseline_replayed]
+        self.memory.baseline_replayed += 1
+        if not (case := self._restored(f"the accepted finding {entry.id}", entry.ir, entry.replay)):
+            return
+        tally.count(self.result, verdict := replayed(self.judge, case, entry.intermittent))
+        cause = cause_of(case.program, verdict) if verdict.failed else None
+        if cause and _looks_as_accepted(entry.cause, cause):
+            self.memory.triage.accepted[entry.id] = cause
+            self._count_excused(Excuse(entry.id, accepted=True))
+        elif cause or verdict.status is Status.PASSED:
+            self.result.no_longer_shown.append(entry.id)
+            if cause:
+                self._investigate(case, verdict)
+
+
+def _looks_as_accepted(accepted: Cause, now: Cause) -> bool:
+    """An exception's line moves when the pass is edited."""
+    before, after = (replace(cause, origin=cause.origin.rstrip("0123456789")) for cause in (accepted, now))
+    return before.explains(after)
+
+
+def _spelled(file: str, line: int) -> str:
+    near = file.removeprefix(os.getcwd() + os.sep)
+    return f"{near}:{line}: {linecache.getline(file, line).strip()}"

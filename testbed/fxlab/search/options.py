@@ -1,0 +1,48 @@
+"""What a user can ask of a check, whatever the subject. Importing this costs no torch."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from fxlab.errors import UsageError
+from fxlab.findings.formats import Accepted
+from fxlab.irs.table import check_ir
+from fxlab.oracles.table import select
+
+MAX_BUDGET = 30 * 86400.0
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def seconds(duration: float | str, what: str = "budget") -> float:
+    """Seconds from a number, or from text such as 90, 5m or 8h."""
+    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([smhd]?)\s*", str(duration).lower())
+    if match is None or float(match[1]) == 0:
+        raise UsageError(f"{what} must be a positive time such as 60, 5m or 8h; got {duration!r}")
+    if (value := float(match[1]) * _UNITS[match[2]]) > MAX_BUDGET:
+        raise UsageError(f"{what} {duration} is over the limit of 30d")
+    return value
+
+
+@dataclass(frozen=True)
+class CheckOptions:
+    ir: Any = None
+    device: str = "cpu"
+    allow: tuple[str, ...] = ()
+    also: tuple[str, ...] = ()
+    around: Any = None
+    programs: Any = None
+    seed: int = 0
+    min_fired: int = 1
+    real_models: bool = False  # whether they are among the first programs
+    accepted: tuple[Accepted, ...] = ()  # the baseline, for all subjects
+
+    def __post_init__(self) -> None:
+        if self.ir is not None and not (isinstance(self.ir, str) and ":" in self.ir):
+            check_ir(self.ir)
+        if not re.fullmatch(r"cpu|cuda(:\d+)?", self.device):
+            raise UsageError(f"unknown device {self.device!r}; choose cpu, cuda or cuda:N")
+        if type(self.seed) is not int:
+            raise UsageError(f"seed must be an integer; got {self.seed!r}")
+        if type(self.min_fired) is not int or self.min_fired < 0:
+            raise UsageError(f"min_fired must be a whole number, 0 or more; got {self.min_fired!r}")
+        select(self.allow, self.also)

@@ -1,0 +1,152 @@
+"""A check's options, resolved for one subject."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any
+
+import torch
+from hypothesis.strategies import SearchStrategy
+
+from fxgen import Program
+from fxgen.edit.importing import import_module
+from fxgen.grow.generation import generate
+from fxgen.grow.settings import Settings
+from fxgen.strategies import make_settings, settings_of
+from fxlab.errors import UsageError
+from fxlab.findings.formats import Accepted
+from fxlab.irs.ir import EAGER, IR
+from fxlab.irs.table import as_ir
+from fxlab.judge import devices
+from fxlab.judge.case import Case
+from fxlab.naming import name_of
+from fxlab.search.aim import Aim, aim_at, rules_named
+from fxlab.search.fixed_programs import real_models
+from fxlab.search.options import CheckOptions
+from fxlab.subjects.loading import as_subject, load_object, reference_to
+from fxlab.subjects.subject import Subject
+
+
+@dataclass
+class Plan:
+    options: CheckOptions
+    subject: Subject
+    reference: str | None  # a name under which another process can load it
+    irs: tuple[IR, ...]  # programs take these in turn
+    settings: Settings
+    example: Program | None  # the user's
+    skipped: str | None  # why it can't run here
+
+    @cached_property
+    def aim(self) -> Aim:
+        return aim_at(self.subject, self.settings.rules, all(ir.sketch for ir in self.irs))
+
+    @cached_property
+    def rules_behind(self) -> Callable[[str], tuple[str, ...]]:
+        return cache(lambda operator: rules_named({operator: 1}, self.settings.rules))
+
+    @property
+    def steered(self) -> bool:
+        """Variations could break whatever a strategy's own map or filter ensures."""
+        return self.options.programs is None or settings_of(self.options.programs) is not None
+
+    @property
+    def given_programs(self) -> list[tuple[str, Program]]:
+        """Those to try early on, each with its name if it is a real model."""
+        if self.example:
+            return [("", self.example)]
+        return list(real_models().items()) if self.options.real_models else []
+
+    @cached_property
+    def accepted(self) -> list[Accepted]:
+        names = {self.subject.name, str(self.reference).rpartition(":")[2]}
+        return [entry for entry in self.options.accepted if names & set(entry.names) and self.ir_named(entry.ir)]
+
+    @property
+    def replay_options(self) -> dict[str, Any]:
+        """What `fxlab replay` needs to make this plan again."""
+        options, contract = self.options, self.subject.contract
+        ir = options.ir if options.ir is None or isinstance(options.ir, str) else reference_to(options.ir) or "custom"
+        allow, also = options.allow + contract.allow, options.also + contract.also
+        return {"subject": self.reference, "ir": ir, "allow": allow, "also": also}
+
+    @cached_property
+    def _static_settings(self) -> Settings:
+        rules = {name: rule for name, rule in self.settings.rules.items() if "data_dependent" not in rule.needs}
+        return replace(self.settings, rules=rules, symbolic=False, data_dependent=False)
+
+    @cached_property
+    def _has_static_programs(self) -> bool:
+        """The user may have left only operators that need data-dependent ones before them."""
+        try:
+            return bool(self._static_settings.draws and generate(self._static_settings, 0, ()))
+        except ValueError:
+            return False
+
+    def settings_for(self, ir: IR) -> Settings:
+        return self.settings if ir.symbolic else self._static_settings
+
+    def sketch_of(self, ir: IR) -> IR | None:
+        """The IR's sketch, if the subject can be shown one."""
+        return ir.sketch if ir.sketch and self.subject.takes_sketches and self._has_static_programs else None
+
+    def ir_named(self, name: str) -> IR | None:
+        return next((each for ir in self.irs for each in (ir, ir.sketch) if each and each.name == name), None)
+
+    def case(self, program: Program, ir: IR, seed: int = 0) -> Case:
+        """A sketch is held to the contract of the IR that it stands for."""
+        real = next((real for real in self.irs if real.sketch is ir), ir)
+        oracles = self.subject.oracles_on(real, self.options.allow, self.options.also)
+        return Case(self.subject.prepare(program), ir, self.options.device, oracles, seed)
+
+
+def _irs(subject: Subject, asked: Any) -> tuple[IR, ...]:
+    if not subject.takes_graphs:
+        return (EAGER,)
+    if asked is not None:
+        return (as_ir(asked),)
+    own = [as_ir(ir) for ir in subject.contract.irs or ("export",)]
+    return (*own, *[ir for ir in own if not ir.is_slow] * 2)
+
+
+def _settings(subject: Subject, options: CheckOptions) -> Settings:
+    programs = options.programs
+    if programs is not None and not isinstance(programs, SearchStrategy):
+        raise UsageError(f"programs takes a strategy such as fxgen.programs(); got {type(programs).__name__}")
+    settings = (programs is not None and settings_of(programs)) or make_settings(max_ops=20)
+    if subject.contract.functional:
+        rules = {name: rule for name, rule in settings.rules.items() if "mutation" not in rule.needs}
+        settings = replace(settings, rules=rules, mutation=False)
+    return settings
+
+
+def _around(given: Any, settings: Settings) -> tuple[Program, Settings]:
+    given = load_object(given) if isinstance(given, str) else given
+    given = given() if callable(given) and not isinstance(given, torch.nn.Module) else given
+    if not (isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[0], torch.nn.Module)):
+        raise UsageError(f"around takes (module, args), or a function that returns them; got {type(given).__name__}")
+    module, args = given
+    try:
+        return import_module(module, tuple(args) if isinstance(args, tuple | list) else (args,), settings)
+    except ValueError as error:
+        raise UsageError(f"around: {error}") from error
+
+
+def make_plan(given: Any, options: CheckOptions) -> Plan:
+    """`given` is a pass, a list of passes, a Subject or a name. Raises UsageError before any work is done."""
+    devices.require(options.device)
+    subject = as_subject(given).for_one_check()
+    own = subject.contract.irs
+    asked = load_object(options.ir) if isinstance(options.ir, str) and ":" in options.ir else options.ir
+    irs, settings, example = _irs(subject, asked), _settings(subject, options), None
+    skipped = subject.unavailable() if subject.unavailable else None
+    if own and asked is not None and asked not in own:
+        skipped = f"it takes {', '.join(map(name_of, own))} graphs, not {name_of(asked)}"
+    if options.around is not None:
+        example, settings = _around(options.around, settings)
+    if any(form.declared and form.takes == "exported" for form in subject.forms) and not all(ir.exported for ir in irs):
+        raise UsageError(f"{subject.name} takes an ExportedProgram, so its IR must be export or core")
+    reference = (
+        given if isinstance(given, str) else reference_to(subject.passes[0] if len(subject.passes) == 1 else given)
+    )
+    return Plan(options, subject, reference, irs, settings, example, skipped)

@@ -1,0 +1,93 @@
+"""What to make of a failure: a repeat, a known PyTorch defect, an accepted finding, or a new one."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from fxlab.findings.causes import Cause, cause_of
+from fxlab.findings.replaying import Judge
+from fxlab.findings.shrinking import shows_again, shrunk
+from fxlab.judge.case import Case
+from fxlab.judge.verdict import Verdict
+from fxlab.known.matching import match
+from fxlab.known.records import Evidence
+from fxlab.search.fixed_programs import plain_program
+from fxlab.search.plan import Plan
+
+# Shrinking is slow, so a failure that keeps shrinking to what is already known gets it less and less often.
+_MOST_SKIPS, _MOST_SKIPS_OF_EXCUSED = 64, 16
+
+
+class Excuse(NamedTuple):
+    """Why a failure doesn't fail the check."""
+
+    name: str
+    accepted: bool  # by the baseline; otherwise it is in the catalogue
+
+
+class Sorted(NamedTuple):
+    """A failure, shrunk."""
+
+    case: Case
+    verdict: Verdict
+    excuse: Excuse | None
+
+
+@dataclass
+class Triage:
+    reported: list[Cause] = field(default_factory=list)
+    accepted: dict[str, Cause] = field(default_factory=dict)  # as they show with the pass as it is now
+    shrinkings: Counter[object] = field(default_factory=Counter)  # by excuse, or else by appearance
+    skips: Counter[object] = field(default_factory=Counter)
+    on_plain: dict[str, Verdict] = field(default_factory=dict)  # by IR
+
+    def excuse(self, plan: Plan, case: Case, verdict: Verdict, is_shrunk: bool = False) -> Excuse | None:
+        """Before shrinking, this is only a guess: a long program has what many causes need."""
+        assert verdict.mismatch is not None
+        cause = cause_of(case.program, verdict)
+        for name, accepted in self.accepted.items():
+            alike = accepted.is_same_as(cause) if is_shrunk else accepted.explains(cause)
+            # To merge two causes here would turn a check green, so they must concern the same named operators too.
+            named = [set(side.rewritten) & plan.aim.named.keys() for side in (accepted, cause)]
+            if alike and accepted.appearance == cause.appearance and (named[0] == named[1] or not is_shrunk):
+                return Excuse(name, accepted=True)
+        evidence = Evidence(case.ir.name, case.program, verdict.mismatch, verdict.rewritten, tuple(verdict.calls))
+        known = match(plan.subject.known, evidence)
+        return Excuse(known.name, accepted=False) if known else None
+
+    def is_repeat(self, case: Case, verdict: Verdict) -> bool:
+        cause = cause_of(case.program, verdict)
+        return any(reported.explains(cause) for reported in self.reported)
+
+    def is_due(self, case: Case, verdict: Verdict, guess: Excuse | None, peeking: bool = False) -> bool:
+        """Whether it is this failure's turn to be shrunk. `peeking` leaves the turn, if it is, for the next to ask."""
+        key = guess or cause_of(case.program, verdict).appearance
+        due = self.skips[key] <= 1
+        self.skips[key] -= not (due and peeking)
+        return due
+
+    def sort(self, plan: Plan, judge: Judge, case: Case, verdict: Verdict, guess: Excuse | None) -> Sorted:
+        case, verdict = shrunk(judge, case, verdict, plan.settings, plan.sketch_of(case.ir))
+        excuse = self.excuse(plan, case, verdict, is_shrunk=True)
+        if excuse and not excuse.accepted and (plainer := self._on_a_plain_program(plan, judge, case, verdict)):
+            return plainer
+        # A guess that shrinking has overturned is not trusted again until it has been borne out.
+        key = guess or cause_of(case.program, verdict).appearance
+        self.shrinkings[key] = self.shrinkings[key] + 1 if excuse or not guess else 0
+        most = _MOST_SKIPS_OF_EXCUSED if excuse else _MOST_SKIPS
+        self.skips[key] = min(2 ** self.shrinkings[key] // 2, most) if guess or not excuse else 0
+        return Sorted(case, verdict, excuse)
+
+    def _on_a_plain_program(self, plan: Plan, judge: Judge, case: Case, verdict: Verdict) -> Sorted | None:
+        """A shrunk program may have what a known defect needs only since some operator had to stay.
+
+        If the subject fails in the same way on a program that has none of it, that defect is not the cause.
+        """
+        plain = replace(plan.case(plain_program(), case.ir), seed=case.seed)
+        key = f"{case.ir.name} {case.seed if not plan.subject.takes_graphs else ''}"
+        if key not in self.on_plain:
+            self.on_plain = {key: judge(plain)} | dict(list(self.on_plain.items())[:8])
+        found = self.on_plain[key]
+        if shows_again(case, verdict, found) and not self.excuse(plan, plain, found, is_shrunk=True):
+            return Sorted(plain, found, None)
+        return None

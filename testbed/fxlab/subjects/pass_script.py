@@ -1,0 +1,71 @@
+"""The test in a pass's reproducer."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from fxlab.irs.ir import dims_of
+from fxlab.judge.forms import Form, adopt, recompiled, unlifted
+from fxlab.oracles.idempotence import structure_of
+from fxlab.oracles.mismatch import Symptom
+from fxlab.scripts.script import Script, function
+
+_OF_THE_GRAPH_ALONE = (Symptom.STALE_META, Symptom.UNCOPYABLE, Symptom.NOT_IDEMPOTENT)
+
+
+def _one_pass(script: Script, given: Any, form: Form, lifted: bool) -> list[str]:
+    holder, spell = "gm.graph_module" if lifted else "gm", script.spell
+    argument = {"gm": holder, "graph": f"{holder}.graph", "exported": "gm"}[form.takes]
+    call = f"{spell(given)}{'()' * isinstance(given, type)}({', '.join(filter(None, [argument, form.inputs]))})"
+    if script.mismatch.symptom is Symptom.DENIES_CHANGE:
+        return [
+            f"before = {spell(structure_of)}(gm)",
+            f"result = {call}",
+            f"gm = {spell(adopt)}(gm, result)",
+            "modified = result[1] if isinstance(result, tuple) else result",
+            f"assert modified is not False or structure_of(gm) == before, {script.mismatch.message!r}",
+        ]
+    if script.mismatch.symptom is Symptom.LINT:
+        return [f"gm = {spell(adopt)}(gm, {call})", "gm.graph.lint()"]
+    return [f"gm = {spell(recompiled)}({spell(adopt)}(gm, {call}))"]
+
+
+def _comparison(script: Script) -> list[str]:
+    """What follows once there is a `graph`."""
+    case = script.case
+    by_keyword = case.ir.keywords or not any(leaf.keyword for leaf in case.program.leaves)
+    graph = "graph" if by_keyword else "by_position(graph)"
+    if script.verdict.calls:
+        return script.calls(graph)
+    return [f"run({graph}, example, seed=1)"] * (case.ir.hosted or script.mismatch.symptom is Symptom.FATAL)
+
+
+def applying(script: Script, passes: Sequence[Any], forms: Sequence[Form]) -> list[str]:
+    """Captures the program, and applies the passes as the check did."""
+    case, check = script.case, script.mismatch.check
+    forms = [replace(form, takes=takes) for form, takes in zip(forms, script.verdict.takes)] or forms
+    lifted = any(form.takes == "exported" for form in forms)
+    steps = [line for given, form in zip(passes, forms) for line in _one_pass(script, given, form, lifted)]
+    lines = ["", function("transform(gm, inputs)", ["torch.manual_seed(0)", *steps, "return gm"])]
+    if case.ir.hosted:
+        # What is wrong with the graph alone is checked while the host has it.
+        inside = script.mismatch.symptom in _OF_THE_GRAPH_ALONE or (check.before and not script.verdict.calls)
+        inside = inside and script.mismatch.symptom is not Symptom.FATAL
+        if inside:
+            body = [check.before, "graph = gm = transform(gm, inputs)", check.source, "return gm"]
+            lines.append(function("checked(gm, inputs)", body))
+        backend = "checked" if inside else "transform"
+        lines.append(f"graph = {script.spell(case.ir.route)}(net, {backend}, dims={dims_of(case.program)})")
+        return [*lines, *_comparison(script)] if inside else [*lines, check.before, *_comparison(script), check.source]
+    lines += script.capture()
+    lines += [f"gm = {script.spell(unlifted)}(gm)"] * (case.ir.exported and not lifted)
+    lines += [*filter(None, [check.before]), "gm = transform(gm, inputs)"]
+    lines += script.restore() * any(form.inputs for form in forms)
+    lines.append(f"graph = {script.spell(unlifted)}(gm)" if lifted else "graph = gm")
+    return [*lines, *_comparison(script), check.source]
+
+
+def with_produced_graph(script: Script) -> list[str]:
+    """Compares eager with the graph that the pass gave. State is under the names that it has there."""
+    lines = ["", script.verdict.explanation.produced, "graph = net = produced()"]
+    return [*lines, *_comparison(script), script.mismatch.check.source]

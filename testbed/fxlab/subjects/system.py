@@ -1,0 +1,28 @@
+"""What the subjects that are no passes have in common."""
+
+from functools import cached_property
+from typing import Any
+
+from fxlab.judge.forms import Form
+from fxlab.subjects import hints
+from fxlab.subjects.subject import Subject
+
+
+class System(Subject):
+    """One function, which each kind calls in a way of its own."""
+
+    @property
+    def function(self) -> Any:
+        return self.passes[0]
+
+    @cached_property
+    def forms(self) -> list[Form]:
+        return []
+
+    @cached_property
+    def hints(self) -> hints.Hints:
+        return hints.Hints()
+
+    @property
+    def takes_sketches(self) -> bool:
+        return False
