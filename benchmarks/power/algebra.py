@@ -1,5 +1,6 @@
 """Algebraic simplifications."""
 
+from math import inf
 from typing import Any
 
 import torch
@@ -114,3 +115,48 @@ def merge_scalar_shifts(graph: Graph, *, buggy: bool) -> Graph:
             first = signs[node.target if buggy else inner.target] * inner.args[1]
             replace(node, call(node, aten.add.Tensor, inner.args[0], first + signs[node.target] * node.args[1]))
     return graph
+
+
+def merge_clamps(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """Two clamps in a row become one, counting relu, relu6 and hardtanh as clamps."""
+    limits: dict[Any, Any] = {
+        aten.relu.default: (0, None),
+        aten.relu6.default: (0, 6),
+        aten.hardtanh.default: ("min_val", "max_val"),
+        aten.clamp.default: ("min", "max"),
+        aten.clamp_min.default: ("min", None),
+        aten.clamp_max.default: (None, "max"),
+    }
+
+    def interval(node: Node) -> Any:
+        low, high = (arg(node, limit) if isinstance(limit, str) else limit for limit in limits[node.target])
+        if not all(bound is None or (is_number(bound) and abs(bound) < 1e4) for bound in (low, high)):
+            return None
+        low, high = -inf if low is None else low, inf if high is None else high
+        return (low, high) if low <= high else None
+
+    for node in calls(gm.graph, *limits):
+        inner = producer(node.args[0], node, *limits)
+        if inner and interval(inner) and interval(node) and same_dtype(node, inner.args[0], among=FLOATS):
+            first, (floor, ceiling) = interval(inner), interval(node)
+            if buggy:
+                merged = [max(first[0], floor), min(first[1], ceiling)]
+            else:
+                merged = [min(max(bound, floor), ceiling) for bound in first]
+            bounds = [None if abs(bound) == inf else bound for bound in merged]
+            replace(node, call(node, aten.clamp.default, inner.args[0], *bounds))
+    return recompiled(gm)
+
+
+def merge_powers(graph: Graph, *, buggy: bool) -> None:
+    """(x ** a) ** b -> x ** (a * b), for whole exponents."""
+    fixed: dict[Any, float] = {aten.square.default: 2, aten.sqrt.default: 0.5}
+    for node in calls(graph, aten.pow.Tensor_Scalar, *fixed):
+        inner = producer(node.args[0], node, aten.pow.Tensor_Scalar, *fixed)
+        if not (inner and same_dtype(node, inner.args[0], among=WIDE_FLOATS)):
+            continue
+        a, b = (fixed.get(each.target) or each.args[1] for each in (inner, node))
+        if all(is_moderate(exponent) and 0 < exponent <= 4 for exponent in (a, b)):
+            whole = (a * b) % 1 == 0 if buggy else a % 1 == b % 1 == 0
+            if whole:
+                replace(node, call(node, aten.pow.Tensor_Scalar, inner.args[0], a * b))

@@ -1,6 +1,9 @@
 """Passes that must respect shared storage and writes."""
 
+from typing import Any
+
 import torch
+from torch._ops import HigherOrderOperator
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_arg
 from torch.fx.passes.infra.pass_base import PassResult
@@ -16,9 +19,15 @@ from benchmarks.power.effects import (
     layout_allows,
     sharing_is_visible,
     writes_between,
+    written_by,
 )
 from benchmarks.power.rewriting import calls, constant, erase, forward, is_ordinary, producer, recompiled
-from benchmarks.power.values import attribute, is_tensor, same_dtype, same_shape
+from benchmarks.power.values import (
+    attribute,
+    is_tensor,
+    same_dtype,
+    same_shape,
+)
 
 aten = torch.ops.aten
 
@@ -103,3 +112,43 @@ def drop_noop_copies(gm: GraphModule, *, buggy: bool) -> bool:
             changed = True
     gm.recompile()
     return changed
+
+
+def drop_self_copies(gm: GraphModule, *, buggy: bool) -> bool:
+    """Remove the copy of a view onto itself, which `x[i] += y` leaves behind."""
+    views = (aten.select.int, aten.slice.Tensor, aten.narrow.default, aten.transpose.int, aten.unsqueeze.default)
+
+    def may_rebind(node: Node) -> bool:
+        tags = getattr(node.target, "tags", ())
+        return isinstance(node.target, HigherOrderOperator) or torch.Tag.inplace_view in tags
+
+    def location(node: Node) -> list[Any]:
+        if node.target in views:
+            how = node.args[1:2] if buggy else node.args[1:]
+            return [*location(node.args[0]), (node.target, how, node.kwargs)]
+        in_place = getattr(node.target, "_opname", "").endswith("_") and written_by(node) == [node.args[0]]
+        return location(node.args[0]) if in_place else [node]
+
+    if any(may_rebind(node) for node in gm.graph.nodes):
+        return False
+    changed = False
+    for node in calls(gm.graph, aten.copy_.default):
+        destination, source = node.args[:2]
+        if same_dtype(destination, source) and same_shape(node, source) and location(destination) == location(source):
+            forward(node, destination)
+            changed = True
+    gm.recompile()
+    return changed
+
+
+def accumulate_in_place(graph: Graph, *, buggy: bool) -> None:
+    """a + b -> a.add_(b), and the like, where a is an intermediate that nothing reads afterwards."""
+    in_place = {aten.add.Tensor: aten.add_.Tensor, aten.sub.Tensor: aten.sub_.Tensor, aten.mul.Tensor: aten.mul_.Tensor}
+    allocating = (*in_place, aten.div.Tensor, aten.neg.default, aten.linear.default, aten.matmul.default)
+    for node in calls(graph, *in_place):
+        x, other = producer(node.args[0], node, *allocating), node.args[1]
+        if not (x and same_dtype(node, x) and same_shape(node, x) and layout_allows(node, x)):
+            continue
+        group = aliases(x)
+        if last_read_at(node, group) and (buggy or other is x or other not in group):
+            node.target = in_place[node.target]

@@ -8,9 +8,25 @@ from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.fx.passes.infra.pass_base import PassResult
 
-from benchmarks.power.effects import ancestors, between, is_check, is_random, written_by
-from benchmarks.power.rewriting import recompiled
-from benchmarks.power.values import arg, is_static, val
+from benchmarks.power.effects import (
+    ancestors,
+    between,
+    can_forward,
+    is_check,
+    is_random,
+    layout_allows,
+    writes_between,
+    written_by,
+)
+from benchmarks.power.rewriting import calls, forward, recompiled
+from benchmarks.power.values import (
+    FLOATS,
+    WIDE_FLOATS,
+    arg,
+    is_static,
+    same_dtype,
+    val,
+)
 
 aten = torch.ops.aten
 
@@ -102,3 +118,45 @@ def bounds_to_range_constraints(graph: Graph, *, buggy: bool) -> None:
             node.kwargs = {side: (bound or None) if buggy else bound}
             if not condition.users:
                 graph.erase_node(condition)
+
+
+def drop_nonnegative_size_asserts(graph: Graph, *, buggy: bool) -> Graph:
+    """Export asserts that each data-dependent size is at least 0, which no size can fail."""
+    for node in graph.find_nodes(op="call_function", target=aten._assert_scalar.default):
+        condition = node.args[0]
+        if not (isinstance(condition, Node) and condition.target is operator.ge and condition.args[1] == 0):
+            continue
+        value = condition.args[0]
+        if isinstance(val(value), torch.SymInt) and (buggy or value.target is aten.sym_size.int):
+            graph.erase_node(node)
+            if not condition.users:
+                graph.erase_node(condition)
+    return graph
+
+
+def drop_unneeded_widening(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """Remove a cast to a wider float whose readers give the same answer on the narrow one."""
+    indifferent = (aten.argmax.default, aten.argmin.default, aten.isnan.default, aten.isinf.default)
+    signs = (aten.gt.Scalar, aten.ge.Scalar, aten.lt.Scalar, aten.le.Scalar, aten.eq.Scalar, aten.ne.Scalar)
+
+    def can_read(user: Node, wide: Node, x: Node) -> bool:
+        if writes_between(wide, user):
+            return False
+        if user.target is aten.to.dtype:  # a cast to the dtype that a tensor already has returns that tensor
+            copies = not same_dtype(user, x) and not same_dtype(user, wide)
+            return same_dtype(user, among=(*FLOATS, torch.bool)) and (copies or can_forward(user, x))
+        if user.target is aten._assert_tensor_metadata.default:
+            return arg(user, "stride") is None and "dtype" in user.kwargs
+        return user.target in indifferent or (user.target in signs and user.args[1] == 0)
+
+    for node in calls(gm.graph, aten.to.dtype):
+        x = node.args[0]
+        narrow, wide = val(x).dtype, val(node).dtype
+        if not (narrow in FLOATS and wide in WIDE_FLOATS and narrow.itemsize < wide.itemsize):
+            continue
+        if all(can_read(user, node, x) for user in node.users) and layout_allows(node, x):
+            for user in list(node.users):
+                if user.target is aten._assert_tensor_metadata.default and not buggy:
+                    user.update_kwarg("dtype", narrow)
+            forward(node, x)
+    return recompiled(gm)

@@ -3,10 +3,21 @@
 import torch
 from torch.export import ExportedProgram
 from torch.fx import Graph, GraphModule
+from torch.fx.passes.infra.pass_base import PassResult
 
 from benchmarks.power.effects import can_forward
 from benchmarks.power.rewriting import call, calls, forward, producer, recompiled, replace
-from benchmarks.power.values import FLOATS, INTEGERS, WIDE_FLOATS, arg, is_number, rank, same_dtype, val
+from benchmarks.power.values import (
+    FLOATS,
+    INTEGERS,
+    WIDE_FLOATS,
+    arg,
+    is_number,
+    is_tensor,
+    rank,
+    same_dtype,
+    val,
+)
 
 aten = torch.ops.aten
 
@@ -92,3 +103,32 @@ def activations_in_float32(gm: GraphModule, *, buggy: bool) -> None:
             result = call(node, node.target, call(node, aten._to_copy.default, x, dtype=torch.float32))
             replace(node, call(node, aten._to_copy.default, result, dtype=dtype))
     gm.recompile()
+
+
+def match_comparison_dtypes(gm: GraphModule, *, buggy: bool) -> PassResult:
+    """Give both sides of a comparison one dtype, for a backend without type promotion."""
+    comparisons = (aten.lt.Tensor, aten.le.Tensor, aten.gt.Tensor, aten.ge.Tensor, aten.eq.Tensor, aten.ne.Tensor)
+    changed = False
+    for node in calls(gm.graph, *comparisons):
+        left, right = node.args
+        if is_tensor(right) and not same_dtype(left, right):
+            dtype = val(left).dtype if buggy else torch.result_type(val(left), val(right))
+            operands = [
+                side if val(side).dtype == dtype else call(node, aten._to_copy.default, side, dtype=dtype)
+                for side in node.args
+            ]
+            changed |= replace(node, call(node, node.target, *operands))
+    return PassResult(recompiled(gm), changed)
+
+
+def drop_rounding_before_cast(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """A cast to an integer type drops the fraction by itself."""
+    non_negative = (aten.abs.default, aten.relu.default, aten.sigmoid.default, aten.exp.default, aten.sqrt.default)
+    for node in calls(gm.graph, aten.to.dtype):
+        rounding = producer(node.args[0], node, aten.trunc.default, aten.fix.default, aten.floor.default)
+        if not (rounding and same_dtype(rounding, among=FLOATS) and same_dtype(node, among=INTEGERS)):
+            continue
+        x = rounding.args[0]
+        if buggy or rounding.target is not aten.floor.default or producer(x, node, *non_negative):
+            replace(node, call(node, aten._to_copy.default, x, dtype=val(node).dtype))
+    return recompiled(gm)

@@ -1,4 +1,4 @@
-"""Every faulty pass with its twin: eight a category, every fourth one held out."""
+"""Every faulty pass with its twin: eight a category."""
 
 from benchmarks.power import (
     algebra,
@@ -12,69 +12,87 @@ from benchmarks.power import (
     randomness,
     reductions,
 )
-from benchmarks.power.held_out.catalogue import HELD_OUT
 from benchmarks.power.mutant import Mutant, pair
 
-_OPEN = (
+MUTANTS: tuple[Mutant, ...] = (
     pair("algebra", algebra.fold_negated_operand, "export", "Drops the alpha argument."),
     pair("algebra", algebra.divide_by_reciprocal, "export", "Ignores rounding_mode.", rounds=True),
     pair("algebra", algebra.fold_to_zeros, "export", "Folds floats too, losing NaN and infinity."),
+    pair("algebra", algebra.merge_clamps, "export", "Intersects two ranges that don't overlap."),
     pair("algebra", algebra.collapse_idempotent_activations, "fx", "Takes leaky_relu to be idempotent."),
     pair("algebra", algebra.invert_comparisons, "aten", "Inverts float comparisons, which are all false on NaN."),
     pair("algebra", algebra.merge_scalar_shifts, "export", "Gives the inner constant the outer sign.", rounds=True),
+    pair("algebra", algebra.merge_powers, "export", "Checks only that the product is whole.", rounds=True),
     pair("layout", layout.compose_permutes, "core", "Composes the permutations in the wrong order."),
     pair("layout", layout.drop_contiguous, "export", "Drops a copy whose strides a later view needs."),
     pair("layout", layout.flatten_nested_cats, "aten", "Doesn't check that both cats use the same dim."),
+    pair("layout", layout.cancel_split_and_cat, "export", "Doesn't check the order of the pieces."),
     pair("layout", layout.sink_transpose_below_softmax, "export", "Doesn't normalise a negative dim.", rounds=True),
     pair("layout", layout.merge_slices, "export", "Doesn't scale the second start by the first step."),
     pair("layout", layout.drop_expand_before_broadcast, "export", "Drops an expand that sets the result's shape."),
+    pair("layout", layout.unit_permutes_to_views, "core", "Lets one wide dim jump over another."),
     pair("casts", casts.collapse_cast_chains, "export", "Takes any cast to a type as wide to be lossless."),
     pair("casts", casts.drop_multiply_by_one, "export", "Forgets that x * 1.0 and x / 1 promote integers."),
     pair("casts", casts.drop_promoting_casts, "export", "Forgets that a 0-d tensor doesn't widen the other operand."),
+    pair("casts", casts.match_comparison_dtypes, "aten", "Casts to the left dtype, not the common one."),
     pair("casts", casts.scalars_to_tensors, "core", "Gives the scalar the operand's dtype, not the result's."),
     pair("casts", casts.fold_cast_into_sum, "export", "Forgets that small integers sum to int64.", rounds=True),
     pair("casts", casts.activations_in_float32, "export", "Narrows float64 to float32 as well.", rounds=True),
+    pair("casts", casts.drop_rounding_before_cast, "export", "Takes the cast to round down, not toward zero."),
     pair("reductions", reductions.merge_sums, "export", "Doesn't renumber the second sum's dims.", rounds=True),
     pair("reductions", reductions.mean_to_sum, "core", "Divides by the first reduced size only.", rounds=True),
     pair("reductions", reductions.decompose_softmax, "export", "Takes the maximum over the last dim.", rounds=True),
+    pair("reductions", reductions.lower_adaptive_pooling, "export", "Takes uneven windows as even.", rounds=True),
     pair("reductions", reductions.max_values_to_amax, "export", "Drops keepdim."),
     pair("reductions", reductions.decompose_variance, "export", "Takes a correction of 0 as missing.", rounds=True),
     pair("reductions", reductions.scale_after_extremum, "core", "Moves a negative factor past a maximum."),
+    pair("reductions", reductions.mean_before_cat, "core", "Weighs parts of unequal size equally.", rounds=True),
     pair("fusion", fusion.fuse_addmm, "aten", "Fuses a bias that broadcasts the product.", rounds=True),
     pair("fusion", fusion.fold_batch_norm_into_conv, "export", "Leaves the convolution's bias unscaled.", rounds=True),
     pair("fusion", fusion.fuse_silu, "export", "Doesn't check that the gate reads the same tensor.", rounds=True),
+    pair("fusion", fusion.fuse_sibling_linears, "export", "Drops every bias if one is missing.", rounds=True),
     pair("fusion", fusion.fuse_layer_and_relu, "fx", "Fuses a layer whose result has a second user."),
     pair("fusion", fusion.fold_pad_into_conv, "export", "Ignores the padding's fill value.", rounds=True),
     pair("fusion", fusion.fuse_addcmul, "export", "Treats b * c - a as a - b * c.", rounds=True),
+    pair("fusion", fusion.fold_add_into_conv_bias, "export", "Knows the channel dim by its size.", rounds=True),
     pair("aliasing", aliasing.drop_clones, "export", "Lets an output alias an input or another output."),
     pair("aliasing", aliasing.eliminate_common_subexpressions, "export", "Reuses a result across a write."),
     pair("aliasing", aliasing.drop_dead_writes, "export", "Takes a write through an unused view to be dead."),
+    pair("aliasing", aliasing.drop_self_copies, "export", "Compares two views' dims but not their offsets."),
     pair("aliasing", aliasing.fold_weight_expressions, "export", "Folds a buffer that the program writes."),
     pair("aliasing", aliasing.activate_in_place, "export", "Overwrites a tensor whose view is read later."),
     pair("aliasing", aliasing.drop_noop_copies, "export", "Looks for writes to the copy but not to its source."),
+    pair("aliasing", aliasing.accumulate_in_place, "export", "Overwrites a tensor that the other operand views."),
     pair("randomness", randomness.drop_inactive_dropout, "fx", "Reads the root's training flag, not the call's."),
     pair("randomness", randomness.eliminate_dead_code, "export", "Removes unused draws, shifting later ones."),
     pair("randomness", randomness.fold_constructors, "export", "Freezes random constructors."),
+    pair("randomness", randomness.decompose_dropout, "export", "Draws a mask at p = 0, where eager draws none."),
     pair("randomness", randomness.sink_to_first_use, "export", "Reorders random operators."),
     pair("randomness", randomness.share_repeated_calls, "export", "Knows random operators by name, missing dropout."),
     pair("randomness", randomness.lower_rand_like, "export", "Ignores strides, which decide where each draw lands."),
+    pair("randomness", randomness.fold_scale_into_draw, "export", "Draws twice for two users.", rounds=True),
     pair("dynamic_shapes", dynamic_shapes.resolve_inferred_sizes, "export", "Writes in the traced size."),
     pair("dynamic_shapes", dynamic_shapes.drop_noop_reshapes, "aten", "Compares sizes with ==, adding a guard."),
     pair("dynamic_shapes", dynamic_shapes.reuse_size_arithmetic, "aten", "Merges sizes equal only in the example."),
+    pair("dynamic_shapes", dynamic_shapes.strided_slices_to_gathers, "export", "Rounds a dynamic length down."),
     pair("dynamic_shapes", dynamic_shapes.drop_empty_cat_inputs, "export", "Takes a data-dependent size to be 0."),
     pair(
         "dynamic_shapes", dynamic_shapes.flatten_to_reshape, "export", "Uses -1 beside a size of 0, which is ambiguous."
     ),
     pair("dynamic_shapes", dynamic_shapes.normalise_negative_indices, "export", "Counts back from the traced size."),
+    pair("dynamic_shapes", dynamic_shapes.make_broadcasts_explicit, "export", "Takes a size such as 2 * n for n."),
     pair("asserts", asserts.drop_proven_asserts, "export", "Proves an assert from the range that it set itself."),
     pair("asserts", asserts.deduplicate_asserts, "export", "Takes all checks of one value to be the same check."),
     pair("asserts", asserts.make_bounds_strict, "export", "Moves an upper bound the wrong way."),
+    pair("asserts", asserts.drop_nonnegative_size_asserts, "export", "Takes every run-time integer for a size."),
     pair("asserts", asserts.prune_unreachable, "export", "Doesn't count a check as a side effect."),
     pair("asserts", asserts.merge_adjacent_asserts, "export", "Keeps only the last two conditions of a run."),
     pair("asserts", asserts.bounds_to_range_constraints, "export", "Takes a bound of 0 as no bound."),
+    pair("asserts", asserts.drop_unneeded_widening, "export", "Leaves a check that expects the old dtype."),
     pair("metadata", metadata.decompose_linear, "export", "The transpose keeps the weight's shape.", rounds=True),
     pair("metadata", metadata.decompose_leaky_relu, "export", "The mask is recorded as a float.", rounds=True),
     pair("metadata", metadata.square_by_multiplying, "export", "`modified` reflects only the last candidate."),
+    pair("metadata", metadata.store_permuted_weights, "core", "Stores two layers' weights under one name."),
     pair("metadata", metadata.reassociate_additions, "export", "Inserts a node ahead of its operand.", rounds=True),
     pair("metadata", metadata.activate_before_reshaping, "export", "The moved activation keeps its old shape."),
     pair(
@@ -84,8 +102,5 @@ _OPEN = (
         "Stores a non-leaf tensor, breaking deepcopy.",
         rounds=True,
     ),
-)
-
-MUTANTS: tuple[Mutant, ...] = tuple(
-    mutant for row in zip(_OPEN[::3], _OPEN[1::3], _OPEN[2::3], HELD_OUT, strict=True) for mutant in row
+    pair("metadata", metadata.inline_layer_activations, "fx", "Deletes a module that another node still calls."),
 )

@@ -1,6 +1,7 @@
 """Passes that must hold at every size, not only the traced one."""
 
 import operator
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,9 +10,9 @@ from torch.export import ExportedProgram
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from benchmarks.power.effects import either_is_written, layout_allows
-from benchmarks.power.rewriting import call, calls, forward, is_ordinary, recompiled
-from benchmarks.power.values import arg, hint, is_static, rank, same_dtype, same_shape, val
+from benchmarks.power.effects import either_is_written, is_private, is_written, layout_allows
+from benchmarks.power.rewriting import call, calls, forward, is_ordinary, recompiled, replace
+from benchmarks.power.values import arg, hint, is_static, is_tensor, rank, same_dtype, same_shape, val
 
 aten = torch.ops.aten
 
@@ -97,4 +98,54 @@ def normalise_negative_indices(gm: GraphModule, example_inputs: Sequence[Any], *
         size = val(x).shape[dim]
         if is_static(index) and index < 0 and (buggy or is_static(size)):
             node.update_arg(2, hint(size) + index)
+    return recompiled(gm)
+
+
+def strided_slices_to_gathers(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """x[a::k] -> index_select, for a backend that slices with a step of 1 only."""
+    for node in calls(gm.graph, aten.slice.Tensor):
+        x, dim, start, end, step = (arg(node, name) for name in ("self", "dim", "start", "end", "step"))
+        start, size, count = start or 0, val(x).shape[dim], val(node).shape[dim]
+        if not (is_static(start, step) and start >= 0 and step > 1 and is_private(node)):
+            continue
+        if not is_static(count):
+            if end not in (None, sys.maxsize) or not statically_known_true(size >= start):
+                continue
+            span = call(node, operator.sub, call(node, aten.sym_size.int, x, dim), start)
+            count = call(node, operator.floordiv, span if buggy else call(node, operator.add, span, step - 1), step)
+        positions = call(node, aten.arange.default, count, dtype=torch.int64, device=val(x).device)
+        index = call(node, aten.add.Tensor, call(node, aten.mul.Tensor, positions, step), start)
+        replace(node, call(node, aten.index_select.default, x, dim, index))
+    return recompiled(gm)
+
+
+def make_broadcasts_explicit(gm: GraphModule, example_inputs: Sequence[Any], *, buggy: bool) -> GraphModule:
+    """Expand the operands of arithmetic to the result's shape, reading dynamic sizes from the graph's inputs."""
+
+    def key(size: torch.SymInt) -> Any:
+        return frozenset(size.node.expr.free_symbols) if buggy else size.node.expr
+
+    sources = {
+        key(size): (node, dim)
+        for node in gm.graph.find_nodes(op="placeholder")
+        if is_tensor(node) and not is_written(node)
+        for dim, size in enumerate(val(node).shape)
+        if not is_static(size)
+    }
+    for node in calls(gm.graph, aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.div.Tensor):
+        if not (same_dtype(node, *node.args[:2]) and layout_allows(node, node)):
+            continue
+        for side, operand in enumerate(node.args[:2]):
+            missing = rank(node) - rank(operand)
+            own = [1] * missing + list(val(operand).shape)
+            grown = {
+                dim: size
+                for dim, size in enumerate(val(node).shape)
+                if dim < missing or (statically_known_true(own[dim] == 1) and not statically_known_true(size == 1))
+            }
+            if grown and all(is_static(size) or key(size) in sources for size in grown.values()):
+                sizes: list[Any] = [-1] * rank(node)
+                for dim, size in grown.items():
+                    sizes[dim] = size if is_static(size) else call(node, aten.sym_size.int, *sources[key(size)])
+                node.update_arg(side, call(node, aten.expand.default, operand, sizes))
     return recompiled(gm)

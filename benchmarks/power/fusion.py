@@ -1,5 +1,7 @@
 """Fusing neighbouring operators."""
 
+from collections import defaultdict
+from math import prod
 from typing import Any
 
 import torch
@@ -9,7 +11,7 @@ from torch.export import ExportedProgram
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.passes.infra.pass_base import PassResult
 
-from benchmarks.power.effects import is_written
+from benchmarks.power.effects import is_written, writes_between
 from benchmarks.power.rewriting import call, calls, producer, recompiled, replace, unused_name
 from benchmarks.power.values import (
     FLOATS,
@@ -18,9 +20,11 @@ from benchmarks.power.values import (
     attribute,
     is_nonempty,
     is_static,
+    known_equal,
     rank,
     same_dtype,
     same_shape,
+    val,
 )
 
 aten = torch.ops.aten
@@ -128,3 +132,60 @@ def fuse_addcmul(program: ExportedProgram, *, buggy: bool) -> ExportedProgram:
                 break
     program.graph_module.recompile()
     return program
+
+
+def _zero_bias(before: Node, weight: Node) -> Node:
+    like = val(weight)
+    return call(before, aten.zeros.default, [like.shape[0]], dtype=like.dtype, device=like.device)
+
+
+def fuse_sibling_linears(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """Linear layers that read one tensor, like attention's three projections, become one wider layer."""
+    siblings: dict[Node, list[Node]] = defaultdict(list)
+    for node in calls(gm.graph, aten.linear.default):
+        x, weight, bias = node.args[0], arg(node, "weight"), arg(node, "bias")
+        first = siblings[x][0] if siblings[x] else node
+        if not (rank(weight) == 2 and is_static(*val(weight).shape) and is_nonempty(weight)):
+            continue
+        ready = all(operand < first for operand in node.all_input_nodes) and not writes_between(first, node)
+        plain = not bias or known_equal(val(bias).shape, val(weight).shape[:1])
+        if ready and plain and same_dtype(node, *node.all_input_nodes, among=WIDE_FLOATS):
+            siblings[x].append(node)
+    for layers in (group for group in siblings.values() if len(group) > 1):
+        first = layers[0]
+        weights, biases = ([arg(layer, name) for layer in layers] for name in ("weight", "bias"))
+        bias = None
+        if all(biases) if buggy else any(biases):
+            bias = call(first, aten.cat.default, [b or _zero_bias(first, w) for w, b in zip(weights, biases)])
+        fused = call(first, aten.linear.default, first.args[0], call(first, aten.cat.default, weights), bias)
+        results, start = [], 0
+        for weight in weights:
+            end = start + val(weight).shape[0]
+            columns = call(first, aten.slice.Tensor, fused, -1, start, end)
+            results.append(call(first, aten.clone.default, columns, memory_format=torch.contiguous_format))
+            start = end
+        for layer, result in zip(layers, results):
+            replace(layer, result)
+    return recompiled(gm)
+
+
+def fold_add_into_conv_bias(graph: Graph, *, buggy: bool) -> Graph:
+    """conv(x) + c -> conv(x) with another bias, where c holds one number a channel or one in all."""
+    for node in calls(graph, aten.add.Tensor):
+        for side in (0, 1):
+            conv, shift = producer(node.args[side], node, aten.conv1d.default, aten.conv2d.default), node.args[1 - side]
+            if not (conv and len(conv.users) == 1 and shift is not conv and arg(node, "alpha") == 1):
+                continue
+            if not (same_dtype(conv, shift, among=WIDE_FLOATS) and same_shape(node, conv)):
+                continue
+            x, weight, shape = conv.args[0], arg(conv, "weight"), val(shift).shape
+            if not (is_static(*shape, *val(weight).shape) and is_nonempty(x) and is_nonempty(weight)):
+                continue
+            channel_dim = 1 - rank(weight)
+            along_channels = len(shape) >= -channel_dim and shape[channel_dim] == prod(shape)
+            if prod(shape) == 1 or (prod(shape) == val(weight).shape[0] and (buggy or along_channels)):
+                flat = call(node, aten.reshape.default, shift, [-1])
+                bias = call(node, aten.add.Tensor, arg(conv, "bias") or _zero_bias(node, weight), flat)
+                replace(node, call(node, conv.target, x, weight, bias, *conv.args[3:]))
+                break
+    return graph

@@ -1,5 +1,6 @@
 """Rewrites of views, copies and concatenations."""
 
+import operator
 from typing import Any
 
 import torch
@@ -93,3 +94,35 @@ def drop_expand_before_broadcast(gm: GraphModule, *, buggy: bool) -> GraphModule
                 replace(node, call(node, node.target, *operands, **node.kwargs))
                 break
     return recompiled(gm)
+
+
+def cancel_split_and_cat(gm: GraphModule, *, buggy: bool) -> PassResult:
+    """Concatenating all the pieces of a split gives a copy of the tensor that was split."""
+    splits = (aten.split.Tensor, aten.split_with_sizes.default, aten.chunk.default)
+    changed = False
+    for node in calls(gm.graph, aten.cat.default):
+        pieces = [producer(part, node, operator.getitem) for part in node.args[0]]
+        if not all(pieces) or len({piece.args[0] for piece in pieces}) > 1:
+            continue
+        split = producer(pieces[0].args[0], node, *splits)
+        if split and arg(split, "dim") % rank(node) == arg(node, "dim") % rank(node):
+            indices = [piece.args[1] for piece in pieces]
+            if (sorted(indices) if buggy else indices) == list(range(len(val(split)))):
+                copy = call(node, aten.clone.default, split.args[0], memory_format=torch.contiguous_format)
+                changed |= replace(node, copy)
+    return PassResult(recompiled(gm), changed)
+
+
+def unit_permutes_to_views(graph: Graph, *, buggy: bool) -> Graph:
+    """A permute that only shuffles dims of size 1 moves no data, so it is a view."""
+    for node in calls(graph, aten.permute.default):
+        x = node.args[0]
+        shape = val(x).shape
+        if not (is_static(*shape) and 1 in shape):
+            continue
+        order = [dim % rank(x) for dim in node.args[1]]
+        wide = [dim for dim in order if shape[dim] != 1]
+        in_order = wide == sorted(wide)
+        if in_order or (buggy and sum(order[dim] != dim for dim in wide) == 1):
+            replace(node, call(node, aten.view.default, x, list(val(node).shape)))
+    return graph

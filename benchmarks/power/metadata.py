@@ -1,12 +1,15 @@
 """Passes whose arithmetic is right either way: the bug is in the graph's bookkeeping."""
 
+from typing import Any
+
 import torch
+from torch import nn
 from torch.export import ExportedProgram
-from torch.fx import Graph, GraphModule
+from torch.fx import Graph, GraphModule, Node
 from torch.fx.passes.infra.pass_base import PassResult
 
-from benchmarks.power.effects import is_written
-from benchmarks.power.rewriting import call, calls, constant, producer, recompiled, replace
+from benchmarks.power.effects import is_private, is_written
+from benchmarks.power.rewriting import call, calls, constant, producer, recompiled, replace, unused_name
 from benchmarks.power.values import WIDE_FLOATS, arg, attribute, is_number, rank, same_dtype, val
 
 aten = torch.ops.aten
@@ -84,3 +87,44 @@ def prepack_linear_weights(gm: GraphModule, *, buggy: bool) -> None:
             packed = (tensor if buggy else tensor.detach()).t().contiguous()
             node.update_arg(1, call(node, aten.t.default, constant(gm, node, packed)))
     gm.recompile()
+
+
+def store_permuted_weights(gm: GraphModule, *, buggy: bool) -> None:
+    """Permute a weight once, and keep the result under a name that says where it came from."""
+    for node in calls(gm.graph, aten.permute.default):
+        weight, order = node.args
+        if weight.op == "get_attr" and is_private(node):
+            stem = f"_permuted_{weight.target.rpartition('.')[2]}"
+            name = stem if buggy else unused_name(gm, stem)
+            tensor = attribute(gm, weight).detach().permute(order).clone(memory_format=torch.contiguous_format)
+            gm.register_buffer(name, tensor, persistent=False)
+            with gm.graph.inserting_before(node):
+                stored = gm.graph.get_attr(name)
+            stored.meta["val"] = val(node).fake_mode.from_tensor(tensor, static_shapes=True)
+            replace(node, stored)
+    gm.recompile()
+
+
+def inline_layer_activations(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """An activation module after a layer becomes a function that overwrites the layer's result. Torch-level."""
+    functions: dict[type, Any] = {nn.ReLU: torch.relu_, nn.Tanh: torch.tanh_, nn.Sigmoid: torch.sigmoid_}
+
+    def module(node: Any, *types: type) -> Any:
+        found = attribute(gm, node) if isinstance(node, Node) and node.op == "call_module" else None
+        return found if type(found) in types and not (found._forward_hooks or found._forward_pre_hooks) else None
+
+    inlined = set()
+    for node in list(gm.graph.nodes):
+        activation = module(node, *functions)
+        layer = activation and node.args and module(node.args[0], nn.Linear, nn.Conv1d, nn.Conv2d)
+        if layer and layer.weight.is_floating_point() and len(node.args[0].users) == 1:
+            with gm.graph.inserting_before(node):
+                node.replace_all_uses_with(gm.graph.call_function(functions[type(activation)], node.args))
+            inlined.add(node.target)
+            gm.graph.erase_node(node)
+    if buggy:
+        for target in inlined:
+            gm.delete_submodule(target)
+    elif inlined:
+        gm.delete_all_unused_submodules()
+    return recompiled(gm)

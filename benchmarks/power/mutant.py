@@ -20,12 +20,9 @@ class Mutant:
     faulty: Callable[..., Any]
     twin: Callable[..., Any]
     changes_rounding: bool
-    held_out: bool
 
 
-def pair(
-    category: str, function: Callable[..., Any], ir: str, bug: str, *, rounds: bool = False, held_out: bool = False
-) -> Mutant:
+def pair(category: str, function: Callable[..., Any], ir: str, bug: str, *, rounds: bool = False) -> Mutant:
     """Bind the `buggy` flag of `function` both ways."""
     faulty, twin = partial(function, buggy=True), partial(function, buggy=False)
-    return Mutant(function.__name__, category, ir, bug, faulty, twin, rounds, held_out)
+    return Mutant(function.__name__, category, ir, bug, faulty, twin, rounds)

@@ -9,9 +9,29 @@ from torch import nn
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.passes.infra.pass_base import PassResult
 
-from benchmarks.power.effects import can_forward, has_effect, is_private, is_random, surely_contiguous, writes_between
-from benchmarks.power.rewriting import call, calls, constant, forward, is_ordinary, recompiled, replace
-from benchmarks.power.values import attribute, is_static, is_tensor, val
+from benchmarks.power.effects import (
+    can_forward,
+    has_effect,
+    is_private,
+    is_random,
+    layout_allows,
+    surely_contiguous,
+    writes_between,
+)
+from benchmarks.power.rewriting import call, calls, constant, erase, forward, is_ordinary, producer, recompiled, replace
+from benchmarks.power.values import (
+    FLOATS,
+    WIDE_FLOATS,
+    arg,
+    attribute,
+    is_moderate,
+    is_nonempty,
+    is_number,
+    is_static,
+    is_tensor,
+    same_dtype,
+    val,
+)
 
 aten = torch.ops.aten
 
@@ -86,4 +106,38 @@ def lower_rand_like(gm: GraphModule, *, buggy: bool) -> PassResult:
         if is_static(*like.shape) and (buggy or surely_contiguous(node)):
             draw = call(node, constructors[node.target], list(like.shape), dtype=like.dtype, device=like.device)
             changed |= replace(node, draw)
+    return PassResult(recompiled(gm), changed)
+
+
+def decompose_dropout(gm: GraphModule, *, buggy: bool) -> GraphModule:
+    """Dropout in training -> x * (bernoulli(1 - p) / (1 - p)), which draws what the CPU kernel draws."""
+    for node in calls(gm.graph, aten.dropout.default):
+        x, p = node.args[0], arg(node, "p")
+        if not (arg(node, "train") is True and is_number(p) and p < 1 and (buggy or p > 0)):
+            continue
+        if same_dtype(x, among=FLOATS) and val(x).device.type == "cpu" and is_nonempty(x) and surely_contiguous(node):
+            mask = call(node, aten.div.Tensor, call(node, aten.bernoulli.p, x, 1.0 - p), 1.0 - p)
+            forward(node, call(node, aten.mul.Tensor, x, mask))
+    return recompiled(gm)
+
+
+def fold_scale_into_draw(gm: GraphModule, *, buggy: bool) -> PassResult:
+    """rand() * c -> uniform(0, c), and randn() * c -> normal(0, c)."""
+    forms = {
+        aten.rand.default: (aten.zeros.default, aten.uniform.default),
+        aten.rand_like.default: (aten.zeros_like.default, aten.uniform.default),
+        aten.randn.default: (aten.zeros.default, aten.normal_functional.default),
+        aten.randn_like.default: (aten.zeros_like.default, aten.normal_functional.default),
+    }
+    changed = False
+    for node in calls(gm.graph, aten.mul.Tensor):
+        draw, scale = producer(node.args[0], node, *forms), node.args[1]
+        if not (draw and is_moderate(scale) and scale > 0 and same_dtype(node, draw, among=WIDE_FLOATS)):
+            continue
+        if (buggy or len(draw.users) == 1) and layout_allows(node, draw):
+            allocate, fill = forms[draw.target]
+            forward(node, call(draw, fill, call(draw, allocate, *draw.args, **draw.kwargs), 0.0, float(scale)))
+            if not draw.users:
+                erase(draw)
+            changed = True
     return PassResult(recompiled(gm), changed)

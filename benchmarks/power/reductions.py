@@ -103,3 +103,44 @@ def scale_after_extremum(gm: GraphModule, *, buggy: bool) -> PassResult:
             extremum = call(node, node.target, x, *node.args[1:], **node.kwargs)
             changed |= replace(node, call(node, scaled.target, extremum, factor))
     return PassResult(recompiled(gm), changed)
+
+
+def lower_adaptive_pooling(gm: GraphModule, *, buggy: bool) -> bool:
+    """Adaptive average pooling of a known size becomes pooling with a fixed window."""
+    lowerings = {
+        aten.adaptive_avg_pool1d.default: (aten.avg_pool1d.default, 1),
+        aten.adaptive_avg_pool2d.default: (aten.avg_pool2d.default, 2),
+    }
+    changed = False
+    for node in calls(gm.graph, *lowerings):
+        x, (pool, ndim) = node.args[0], lowerings[node.target]
+        before, after = val(x).shape[-ndim:], val(node).shape[-ndim:]
+        if not (is_static(*before, *after) and is_nonempty(node) and is_nonempty(x) and same_dtype(x, among=FLOATS)):
+            continue
+        if all(size >= count and (buggy or size % count == 0) for size, count in zip(before, after)):
+            strides = [size // count for size, count in zip(before, after)]
+            windows = [size - (count - 1) * stride for size, count, stride in zip(before, after, strides)]
+            changed |= replace(node, call(node, pool, x, windows, strides))
+    gm.recompile()
+    return changed
+
+
+def mean_before_cat(program: ExportedProgram, *, buggy: bool) -> ExportedProgram:
+    """Average the parts of a concatenation one by one, so that it is never built."""
+    for node in calls(program.graph, aten.mean.dim):
+        cat = producer(node.args[0], node, aten.cat.default)
+        if not cat:
+            continue
+        parts, dim, dims = cat.args[0], arg(cat, "dim") % rank(cat), reduced_dims(node)
+        if not (dim in dims and same_dtype(node, *parts, among=WIDE_FLOATS)):
+            continue
+        sizes = [val(part).shape[dim] if rank(part) == rank(cat) else 0 for part in parts]
+        if is_static(*sizes) and all(sizes):
+            total = None
+            for part, size in zip(parts, sizes):
+                mean = call(node, aten.mean.dim, part, dims, arg(node, "keepdim"))
+                share = call(node, aten.mul.Tensor, mean, 1 / len(parts) if buggy else size / sum(sizes))
+                total = call(node, aten.add.Tensor, total, share) if total else share
+            replace(node, total)
+    program.graph_module.recompile()
+    return program

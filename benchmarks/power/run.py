@@ -39,7 +39,6 @@ def measure(task):
     return {
         "name": mutant.name,
         "category": mutant.category,
-        "held_out": mutant.held_out,
         "side": side,
         "seconds": round(time.process_time() - start, 1),
         "tried": result.tried,
@@ -54,13 +53,12 @@ def measure(task):
 
 
 def summarise(rows):
-    for label, held_out in (("all", (False, True)), ("held out", (True,))):
-        faulty = [row for row in rows if row["side"] == "faulty" and row["held_out"] in held_out]
-        caught = [row for row in faulty if row["findings"] and row["seconds"] <= 60]
-        if caught:
-            median = statistics.median(row["seconds"] if row in caught else float("inf") for row in faulty)
-            operators = statistics.median(row["operators"] for row in caught)
-            print(f"{label}: {len(caught)} of {len(faulty)} caught, median {median:.1f} s, {operators:g} operators")
+    faulty = [row for row in rows if row["side"] == "faulty"]
+    caught = [row for row in faulty if row["findings"] and row["seconds"] <= 60]
+    if caught:
+        median = statistics.median(row["seconds"] if row in caught else float("inf") for row in faulty)
+        operators = statistics.median(row["operators"] for row in caught)
+        print(f"faulty: {len(caught)} of {len(faulty)} caught, median {median:.1f} s, {operators:g} operators")
     twins = [row for row in rows if row["side"] == "twin"]
     if twins:
         alarms, fired = sum(bool(row["findings"]) for row in twins), sum(row["fired"] for row in twins)
@@ -69,18 +67,14 @@ def summarise(rows):
 
 
 def main(
-    names: Annotated[list[str] | None, typer.Argument(help="Passes or categories, or `open` or `held-out`.")] = None,
+    names: Annotated[list[str] | None, typer.Argument(help="Passes or categories.")] = None,
     sides: str = "faulty,twin",
     seed: int = 0,
     budget: float = 60,
     jobs: int = 1,
     out: Path | None = None,
 ):
-    chosen = [
-        index
-        for index, mutant in enumerate(MUTANTS)
-        if not names or {mutant.name, mutant.category, "held-out" if mutant.held_out else "open"} & set(names)
-    ]
+    chosen = [index for index, mutant in enumerate(MUTANTS) if not names or {mutant.name, mutant.category} & set(names)]
     tasks = [(index, side, seed, budget) for side in sides.split(",") for index in chosen]
     # Loaded before forking, as a test suite would have done by the time that it calls check_pass.
     assert fxlab.check_pass and __import__("torch._dynamo")

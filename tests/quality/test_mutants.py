@@ -126,12 +126,12 @@ WITNESSES = {
     "square_by_multiplying": Witness("modified", lambda x: x**2 + x**3, (X,)),
     "reassociate_additions": Witness("health", lambda x, y: x + y + x.sin(), (X, Y)),
 }
-OPEN = {mutant.name: mutant for mutant in MUTANTS if not mutant.held_out}
+BY_NAME = {mutant.name: mutant for mutant in MUTANTS}
 
 
 @pytest.mark.parametrize("name", WITNESSES)
 def test_only_the_faulty_pass_is_wrong(name):
-    assert_only_the_faulty_pass_is_wrong(OPEN[name], WITNESSES[name])
+    assert_only_the_faulty_pass_is_wrong(BY_NAME[name], WITNESSES[name])
 
 
 def write_between_matched_nodes(x, y):
@@ -167,16 +167,15 @@ HAZARDS = [
 
 @pytest.mark.parametrize(("name", "program"), HAZARDS)
 def test_twins_leave_hazards_alone(name, program):
-    assert judge(OPEN[name].twin, program, OPEN[name].ir) == (False, set())
+    assert judge(BY_NAME[name].twin, program, BY_NAME[name].ir) == (False, set())
 
 
-def test_every_open_pass_has_a_witness():
-    assert set(OPEN) == {*WITNESSES, *MORE_WITNESSES}
+def test_every_pass_has_a_witness():
+    assert set(BY_NAME) == {*WITNESSES, *MORE_WITNESSES}
 
 
 def test_the_catalogue_is_balanced():
     assert len({mutant.name for mutant in MUTANTS}) == len(MUTANTS) == 80
     assert set(Counter(mutant.category for mutant in MUTANTS).values()) == {8}
-    assert [mutant.held_out for mutant in MUTANTS] == [False, False, False, True] * 20
     assert {mutant.ir for mutant in MUTANTS} == {"export", "core", "aten", "fx"}
     assert sum(mutant.changes_rounding for mutant in MUTANTS) >= 10
