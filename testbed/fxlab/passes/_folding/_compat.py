@@ -1,28 +1,12 @@
 """The private torch APIs that folding needs."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch._ops import OpOverload
 from torch.fx import Graph, GraphModule, Node
-from torch.utils._python_dispatch import _disable_current_modes
 
 _set = object.__setattr__  # Node.__setattr__ files the node in the graph's lookup table again on every assignment
-
-
-@contextmanager
-def plain_eager() -> Iterator[None]:
-    """Runs operators for real and with no history, whatever modes the caller has entered."""
-    with (
-        _disable_current_modes(),
-        torch._C.DisableTorchFunction(),
-        torch.inference_mode(False),
-        torch._C._DisableAutocast(),
-        torch.no_grad(),
-    ):
-        yield
 
 
 def has_kernel(op: OpOverload) -> bool:

@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
+from fxlab.passes._eager import plain_eager
 from fxlab.passes._folding._analysis import Analysis
 from fxlab.passes._folding._attributes import fetch
-from fxlab.passes._folding._compat import plain_eager
 from fxlab.passes._folding._effects import NO_EFFECTS, Effects, Kind
 from fxlab.passes._folding._memory import PLAIN_TENSORS, Memory, bytes_held
 from fxlab.passes._folding._operators import is_cast

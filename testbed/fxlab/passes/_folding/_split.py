@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.export import ExportedProgram
 from torch.fx import Graph, GraphModule, Node
 
+from fxlab.passes._eager import plain_eager
 from fxlab.passes._folding._analysis import Analysis
 from fxlab.passes._folding._attributes import attribute_targets, fresh_attribute_names, remove, shallow_state
-from fxlab.passes._folding._compat import plain_eager
 from fxlab.passes._folding._fold import not_a_graph
 from fxlab.passes._folding._plan import Options, Plan, make_plan
 from fxlab.passes._folding._rewrite import Edits

@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from fxlab.passes._shapes.effects import name_of
 from fxlab.passes._shapes.layouts import Layout, symbolic_strides
-from fxlab.passes._shapes.slots import expression_of
+from fxlab.passes._shapes.metadata import expression_of
 from fxlab.passes._shapes.stride_rules import COMPOSITE_RULES, Call, Rule, kernel_rule
 
 aten = torch.ops.aten

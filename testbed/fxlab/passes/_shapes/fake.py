@@ -2,8 +2,8 @@
 
 import contextlib
 import operator
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
 
 import torch
 from torch import fx, nn
@@ -12,12 +12,13 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, unset_fake
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._python_dispatch import _disable_current_modes
 
+from fxlab.passes._shapes import direct
 from fxlab.passes._shapes.corrections import CompositeLayouts, KernelLayouts
 from fxlab.passes._shapes.effects import is_library_call, module_may_write, name_of, written_arguments
 from fxlab.passes._shapes.memo import Keys, Recipe, Unrepeatable
 from fxlab.passes._shapes.quantized import emulate, integer_standin, involves_quantization, quantization_of
 from fxlab.passes._shapes.slots import Slot, Slots
-from fxlab.passes._shapes.standins import is_plain, module_standin
+from fxlab.passes._shapes.standins import is_plain, module_standin, owns_its_memory
 from fxlab.passes._shapes.symbols import bind_new_symbols, known_scalars, link_size_inputs
 from fxlab.passes._shapes.trees import ATOMS, SYM_TYPES, instances, map_instances
 from fxlab.passes._shapes.walker import Walker, invoke
@@ -71,7 +72,8 @@ class _FakeWalker(Walker):
         self._slots = Slots(mode, keeps_snapshots=symbolic)
         self._outside: dict[int, tuple[torch.Tensor, Slot]] = {}
         self._modules: dict[int, nn.Module] = {}
-        self._recipes: dict[Hashable, Recipe] = {}
+        self._recipes: dict[Hashable, Recipe | None] = {}
+        self._written: set[Slot] = set()  # what the calls that recipes answered may have written to
         self._ambient = _ambient_state()
         self._bindings: dict[fx.Node, Any] = {}
         self._has_read_data = False
@@ -89,8 +91,10 @@ class _FakeWalker(Walker):
 
     def _import(self, tensor: torch.Tensor, is_dynamic: bool) -> Slot:
         kind = type(tensor)
-        if kind is nn.Parameter and is_plain(tensor) and not tensor.storage_offset():
-            return Slot(self._slots.spec_of(tensor), self._slots.epoch)
+        if not is_dynamic and self._stands_alone(tensor):
+            spec = self._slots.specs.of(tensor)
+            if spec.is_reusable and not spec.is_symbolic and not spec.offset:
+                return Slot(spec, self._slots.epoch)
         if tensor.is_quantized:
             with _disable_current_modes():
                 quantization = quantization_of(tensor)
@@ -113,6 +117,15 @@ class _FakeWalker(Walker):
         )
         return self._slots.holding(own, kind)
 
+    def _stands_alone(self, tensor: torch.Tensor) -> bool:
+        """Whether a tensor with its metadata, made when it is needed, will do in its place."""
+        kind = type(tensor)
+        if kind is FakeTensor:
+            return isinstance(tensor, nn.Parameter)
+        if kind is nn.Parameter:
+            return True
+        return kind is torch.Tensor and not self._is_adopted and is_plain(tensor) and owns_its_memory(tensor)
+
     def shapes_of(self, values: list[Any]) -> list[Any]:
         return [value.spec.meta.shape if type(value) is Slot else () for value in values]
 
@@ -130,14 +143,17 @@ class _FakeWalker(Walker):
         keys = Keys(self._slots, self._outside_slot)
         key = self._key(keys, node, module, args, kwargs)
         recipe = self._recipes.get(key)
+        if recipe is None and key is not None and module is None and not self._ambient.is_unusual:
+            recipe = self._recipes[key] = direct.recipe(node, args, kwargs, keys.operands, self._slots.specs)
         # A write must really happen once data has been read, or the next item() would get the old symbol.
-        if recipe is not None and not (self._has_read_data and _may_write(node, module)):
+        if recipe is not None and not (recipe.writes and self._has_read_data):
+            if recipe.writes:
+                self._written.update(_owners(keys.operands))
             return recipe.rebuild(keys.operands, self._slots.epoch)
-        epoch = self._slots.epoch
-        result = self._execute(node, module, args, kwargs)
-        is_repeatable = key is not None and epoch == self._slots.epoch and node not in self._bindings
-        if is_repeatable and (recipe := Recipe.record(result, keys.operands)) is not None:
-            self._recipes[key] = recipe
+        epoch, writes = self._slots.epoch, _may_write(node, module)
+        result = self._execute(node, module, args, kwargs, writes=writes)
+        if key is not None and epoch == self._slots.epoch and node not in self._bindings:
+            self._recipes[key] = Recipe.record(result, keys.operands, writes=writes)
         return result
 
     def _key(self, keys: Keys, node: fx.Node, module: nn.Module | None, args: Any, kwargs: Any) -> Hashable:
@@ -149,9 +165,10 @@ class _FakeWalker(Walker):
         except Unrepeatable:
             return None
         # With no tensor going in, a call may be there for its effect, as set_grad_enabled is.
-        return key if keys.operands or getattr(callee, "__module__", None) == "_operator" else None
+        is_pure = keys.operands or getattr(callee, "__module__", None) == "_operator" or direct.is_factory(callee)
+        return key if is_pure else None
 
-    def _execute(self, node: fx.Node, module: nn.Module | None, args: Any, kwargs: Any) -> Any:
+    def _execute(self, node: fx.Node, module: nn.Module | None, args: Any, kwargs: Any, *, writes: bool) -> Any:
         operands: dict[int, Slot] = {}
 
         def realize(value: Slot | nn.Module) -> Any:
@@ -173,9 +190,9 @@ class _FakeWalker(Walker):
 
         result = self._invoke(node, *map_instances((Slot, nn.Module), realize, (module, args, kwargs)))
         self._ambient = _ambient_state()
-        if operands and _may_write(node, module):
+        if operands and writes:
             specs = [
-                (slot.spec, self._slots.spec_of(self._slots.tensor(slot), slot.spec.pytype))
+                (slot.spec, self._slots.specs.of(self._slots.tensor(slot), slot.spec.pytype))
                 for slot in operands.values()
             ]
             if any(before is not after for before, after in specs):
@@ -200,7 +217,8 @@ class _FakeWalker(Walker):
         if not isinstance(argument, torch.Tensor):
             return argument
         for real, slot in self._outside.values():
-            if slot.tensor is argument and not isinstance(real, FakeTensor) and not argument._version:
+            is_unwritten = not argument._version and slot not in self._written
+            if slot.tensor is argument and not isinstance(real, FakeTensor) and is_unwritten:
                 with _disable_current_modes():
                     return real.tolist()
         raise NotImplementedError("quantization parameters that the graph computes are known only with mode='real'")
@@ -242,6 +260,13 @@ def _may_write(node: fx.Node, module: nn.Module | None) -> bool:
     return bool(written_arguments(node)) if module is None else module_may_write(module)
 
 
+def _owners(slots: list[Slot]) -> Iterator[Slot]:
+    for slot in slots:
+        while slot.base is not None:
+            slot = slot.base
+        yield slot
+
+
 def _has_fast_path(module: nn.Module | None) -> bool:
     """Attention modules leave eager's route, and its strides, when they see a function mode."""
     return module is not None and any(isinstance(each, nn.MultiheadAttention) for each in module.modules())
@@ -251,9 +276,21 @@ def _depends_on_data(condition: Any) -> bool:
     return isinstance(condition, torch.SymBool) and condition.node.hint is None
 
 
-def _ambient_state() -> Hashable:
+class _Ambient(NamedTuple):
     """The settings that a graph can change as it runs and that results depend on."""
+
+    grad_enabled: bool
+    default_dtype: torch.dtype
+    inference_mode: bool
+    autocast: Any
+
+    @property
+    def is_unusual(self) -> bool:
+        return bool(self.autocast) or self.inference_mode
+
+
+def _ambient_state() -> _Ambient:
     autocast = torch._C._is_any_autocast_enabled() and tuple(
         (torch.is_autocast_enabled(kind), torch.get_autocast_dtype(kind)) for kind in ("cpu", "cuda", "xpu", "mps")
     )
-    return torch.is_grad_enabled(), torch.get_default_dtype(), autocast
+    return _Ambient(torch.is_grad_enabled(), torch.get_default_dtype(), torch.is_inference_mode_enabled(), autocast)

@@ -1,5 +1,6 @@
 """How eager kernels choose strides, worked out on plain integers so that no guard is added."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -93,6 +94,10 @@ class Layout(NamedTuple):
         return self if self.is_dense() else Layout.dense(self.sizes, sorted_order(self.sizes, [self]))
 
 
+NUMBER = Layout((), ())  # a Python number that a kernel takes as one more operand
+
+
+@functools.cache
 def row_major(rank: int) -> Order:
     return tuple(range(rank - 1, -1, -1))
 
@@ -151,6 +156,22 @@ def elementwise_layout(sizes: tuple[int, ...], operands: Sequence[Layout]) -> La
         if operands[0].is_dense() and all(operand.strides == operands[0].strides for operand in operands):
             return operands[0]
     return Layout.dense(sizes, sorted_order(sizes, operands))
+
+
+def indexed_layout(sizes: tuple[int, ...], source: Layout, indices: Sequence[Layout | None]) -> Layout:
+    """An elementwise walk over the indices and over the source, which has no say in the indexed dimensions."""
+    indexed = [dim for dim, index in enumerate(indices) if index is not None]
+    kept = [stride for dim, stride in enumerate(source.strides) if dim not in indexed]
+    before = dimensions_before_index(indexed)
+    after = len(kept) - before
+    walked = Layout(sizes, (*kept[:before], *[0] * (len(sizes) - len(kept)), *kept[before:]))
+    padded = [index.padded(len(sizes) - after - len(index.sizes), after) for index in indices if index is not None]
+    return elementwise_layout(sizes, [walked, *padded, NUMBER])
+
+
+def dimensions_before_index(indexed: Sequence[int]) -> int:
+    """The new dimensions replace adjacent indexed ones, and otherwise go first."""
+    return indexed[0] if indexed[-1] - indexed[0] + 1 == len(indexed) else 0
 
 
 def symbolic_strides(sizes: Sequence[Any], layout: Layout) -> tuple[Any, ...]:

@@ -7,7 +7,8 @@ import torch
 from torch import nn
 
 from fxlab.passes._shapes.effects import is_library_module
-from fxlab.passes._shapes.slots import Slot, Slots, Spec
+from fxlab.passes._shapes.slots import Slot, Slots
+from fxlab.passes._shapes.specs import Spec
 from fxlab.passes._shapes.standins import storage_id
 from fxlab.passes._shapes.trees import ATOMS, SYM_TYPES, map_instances
 
@@ -21,10 +22,21 @@ class Unrepeatable(Exception):
     """The call depends on something that a key can't hold."""
 
 
-class _Output(NamedTuple):
+class Output(NamedTuple):
     spec: Spec | None  # None: the operand itself
     operand: int | None = None  # the operand that it aliases
     is_view: bool = False
+
+    def slot(self, operands: list[Slot], epoch: int) -> Slot:
+        spec, operand, is_view = self
+        if operand is None:
+            return Slot(spec, epoch)  # type: ignore[arg-type]
+        base = operands[operand]
+        if spec is None:
+            return base
+        if is_view and base.is_view and base.base is not None:
+            base = base.base  # so that the views in between need never be built
+        return Slot(spec, epoch, base, is_view)
 
 
 class Keys:
@@ -48,7 +60,7 @@ class Keys:
         if kind in ATOMS:
             return kind, value  # 1, 1.0 and True are equal, and promote differently
         if isinstance(value, (tuple, list)):
-            return kind, *[self.of(item) for item in value]
+            return kind, *[item if type(item) is int else self.of(item) for item in value]
         if kind is dict:
             return kind, *[(name, self.of(item)) for name, item in value.items()]
         if kind is slice:
@@ -79,12 +91,13 @@ class Keys:
 
 
 class Recipe(NamedTuple):
-    """A result with `_Output`s in place of its tensors."""
+    """A result with `Output`s in place of its tensors."""
 
     template: Any
+    writes: bool = False  # whether the call may write to an operand
 
     @staticmethod
-    def record(result: Any, operands: list[Slot]) -> "Recipe | None":
+    def record(result: Any, operands: list[Slot], *, writes: bool) -> "Recipe | None":
         """None if the result can't be rebuilt from metadata."""
         owners: dict[int, list[int]] = {}
         for index, operand in enumerate(operands):
@@ -92,7 +105,7 @@ class Recipe(NamedTuple):
                 owners.setdefault(storage_id(operand.tensor), []).append(index)
         fresh: set[int] = set()
 
-        def describe(slot: Slot) -> _Output:
+        def describe(slot: Slot) -> Output:
             assert slot.tensor is not None
             storage = storage_id(slot.tensor)
             sharing = owners.get(storage, [])
@@ -102,31 +115,26 @@ class Recipe(NamedTuple):
                 if type(slot.spec.offset) is not int or slot.spec.offset:
                     raise Unrepeatable
                 fresh.add(storage)
-                return _Output(slot.spec)
+                return Output(slot.spec)
             operand = operands[sharing[0]]
             if operand is slot:
-                return _Output(None, sharing[0])
+                return Output(None, sharing[0])
             if operand.spec.meta.dtype != slot.spec.meta.dtype:
                 raise Unrepeatable
-            return _Output(slot.spec, sharing[0], slot.tensor._is_view())
+            return Output(slot.spec, sharing[0], slot.tensor._is_view())
 
         try:
             _require_data(result)
             if any(getattr(each.tensor, name, None) is not None for each in operands for name in _DATA_MEMOS):
                 raise Unrepeatable
-            return Recipe(map_instances(Slot, describe, result))
+            return Recipe(map_instances(Slot, describe, result), writes)
         except Unrepeatable:
             return None
 
     def rebuild(self, operands: list[Slot], epoch: int) -> Any:
-        def build(output: _Output) -> Slot:
-            base = None if output.operand is None else operands[output.operand]
-            if output.spec is None:
-                assert base is not None
-                return base
-            return Slot(output.spec, epoch, base, output.is_view)
-
-        return map_instances(_Output, build, self.template)
+        if type(self.template) is Output:
+            return self.template.slot(operands, epoch)
+        return map_instances(Output, lambda output: output.slot(operands, epoch), self.template)
 
 
 def _require_data(value: Any) -> None:

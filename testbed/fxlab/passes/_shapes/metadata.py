@@ -1,5 +1,6 @@
 """Describing a tensor as PyTorch's `TensorMetadata`."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -32,19 +33,33 @@ def describe(tensor: torch.Tensor) -> TensorMetadata:
 def _memory_format(tensor: torch.Tensor) -> torch.memory_format | None:
     if not tensor._has_symbolic_sizes_strides:
         return next((each for each in _FORMATS if tensor.is_contiguous(memory_format=each)), None)
-    layout = Layout.of(tensor)
-    # Any order fits a dimension of size 0 or 1, so where that is an accident of the example, it shows nothing.
-    if any(type(size) is not int and example < 2 for size, example in zip(tensor.shape, layout.sizes)):
-        return None
-    sizes, strides = (tuple(map(_expression, each)) for each in (tensor.shape, tensor.stride()))
+    return memory_format(tensor.shape, tensor.stride(), Layout.of(tensor))
+
+
+def memory_format(sizes: Sequence[Any], strides: Sequence[Any], layout: Layout) -> torch.memory_format | None:
+    """The format that a tensor has at every size. `layout` is the tensor's at the example sizes."""
+    rank = len(sizes)
+    order: Order | None
     if layout.is_contiguous():
-        return torch.contiguous_format if 0 in sizes or _packed(sizes, strides, row_major(tensor.dim())) else None
-    is_last = layout.is_channels_last() and _packed(sizes, strides, channels_last(tensor.dim()))
-    return _FORMATS[tensor.dim() - 3] if is_last else None
+        found, order = torch.contiguous_format, row_major(rank)
+    elif layout.is_channels_last():
+        found, order = _FORMATS[rank - 3], channels_last(rank)
+    else:
+        return None
+    if torch.SymInt not in map(type, (*sizes, *strides)):
+        return found
+    # Any order fits a dimension of size 0 or 1, so where that is an accident of the example, it shows nothing.
+    if any(type(size) is not int and example < 2 for size, example in zip(sizes, layout.sizes)):
+        return None
+    sizes, strides = (tuple(map(expression_of, each)) for each in (sizes, strides))
+    return found if 0 in sizes or _packed(sizes, strides, order) else None
 
 
-def _expression(size: Any) -> Any:
-    return size if type(size) is int else size.node.expr
+def expression_of(size: Any) -> Any:
+    if type(size) is int:
+        return size
+    expr = size.node.expr
+    return int(expr) if expr.is_Integer else expr
 
 
 @lru_cache(maxsize=4096)

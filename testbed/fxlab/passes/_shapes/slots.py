@@ -1,30 +1,16 @@
 """Fake tensors that are built only when an operator has to run on them."""
 
 import contextlib
+import math
 from typing import Any
 
 import torch
 from torch import nn
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, in_kernel_invocation_manager
-from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
-from fxlab.passes._shapes.layouts import Layout
-from fxlab.passes._shapes.metadata import describe
-from fxlab.passes._shapes.standins import is_plain, with_autograd_state
-
-
-class Spec:
-    """All that an operator's result can depend on. Equal specs are one object, so they hash by identity."""
-
-    __slots__ = ("device", "is_leaf", "is_reusable", "meta", "offset", "pytype")
-
-    def __init__(self, tensor: torch.Tensor, pytype: type, *, is_reusable: bool) -> None:
-        self.meta = describe(tensor)
-        self.offset = tensor.storage_offset() if is_reusable else 0
-        self.device = _device_of(tensor)
-        self.is_leaf = tensor.is_leaf
-        self.pytype = pytype  # what a real run would hold
-        self.is_reusable = is_reusable
+from fxlab.passes._shapes.sizes import as_torch
+from fxlab.passes._shapes.specs import Spec, Specs
+from fxlab.passes._shapes.standins import with_autograd_state
 
 
 class Slot:
@@ -41,58 +27,27 @@ class Slot:
         self.snapshot: torch.Tensor | None = None
 
 
-def _device_of(tensor: torch.Tensor) -> torch.device:
-    return tensor.fake_device if isinstance(tensor, FakeTensor) else tensor.device
-
-
-def expression_of(size: Any) -> Any:
-    if type(size) is int:
-        return size
-    expr = size.node.expr
-    return int(expr) if expr.is_Integer else expr
-
-
 class Slots:
     """Makes slots and their tensors. Its methods run under the fake mode."""
 
     def __init__(self, fake_mode: FakeTensorMode, *, keeps_snapshots: bool) -> None:
         self._mode = fake_mode
         self._keeps_snapshots = keeps_snapshots
-        self._specs: dict[Any, Spec] = {}
-        # Working out a storage's length from symbolic strides is slow, so it is done once for each spec.
-        self._lengths: dict[Spec, Any] = {}
+        self.specs = Specs(fake_mode.shape_env)
         self._anchor: torch.Tensor | None = None
         # Advanced when a write changes metadata, which may change that of any alias too.
         self.epoch = 0
 
     def holding(self, tensor: torch.Tensor, pytype: type | None = None) -> Slot:
-        slot = Slot(self.spec_of(tensor, pytype), self.epoch)
+        slot = Slot(self.specs.of(tensor, pytype), self.epoch)
         slot.tensor = tensor
         return slot
 
-    def spec_of(self, tensor: torch.Tensor, pytype: type | None = None) -> Spec:
-        kind = type(tensor)
-        is_fake = kind is FakeTensor
-        pytype = pytype or (
-            (nn.Parameter if getattr(tensor, "_is_param", False) else torch.Tensor) if is_fake else kind
-        )
-        if not is_fake and kind is not torch.Tensor and kind is not nn.Parameter:
-            return Spec(tensor, pytype, is_reusable=False)
-        if not is_plain(tensor) or (is_fake and (tensor.constant is not None or hasattr(tensor, "_quantization"))):  # type: ignore[attr-defined]
-            return Spec(tensor, pytype, is_reusable=False)
-        layout: tuple[Any, ...] = (*tensor.shape, *tensor.stride(), tensor.storage_offset())
-        is_symbolic = tensor._has_symbolic_sizes_strides
-        if is_symbolic:
-            layout = tuple(map(expression_of, layout))
-        key = (layout, tensor.dtype, _device_of(tensor), tensor.requires_grad, tensor.is_leaf, pytype)
-        if key not in self._specs:
-            # What is known about a data-dependent size grows during the run, and results change with it.
-            self._specs[key] = Spec(tensor, pytype, is_reusable=not (is_symbolic and has_free_unbacked_symbols(tensor)))
-        return self._specs[key]
-
     def current(self, slot: Slot) -> Spec:
         if slot.epoch != self.epoch and (slot.tensor is not None or slot.base is not None):
-            slot.spec, slot.epoch = self.spec_of(self.tensor(slot), slot.spec.pytype), self.epoch
+            slot.spec, slot.epoch = self.specs.of(self.tensor(slot), slot.spec.pytype), self.epoch
+        if slot.spec.is_symbolic:
+            slot.spec = self.specs.simplified(slot.spec)
         return slot.spec
 
     def tensor(self, slot: Slot) -> torch.Tensor:
@@ -114,8 +69,9 @@ class Slots:
 
     def _alias(self, slot: Slot, base: Any) -> torch.Tensor:
         meta = slot.spec.meta
-        with torch.enable_grad(), self._adding_no_guards():
-            view = base.as_strided(meta.shape, meta.stride, slot.spec.offset)
+        # A view that needs gradients and yet is a leaf was taken with gradients off.
+        with torch.set_grad_enabled(not (meta.requires_grad and slot.spec.is_leaf)), self._adding_no_guards():
+            view = base.as_strided(meta.shape, meta.stride, as_torch(slot.spec.offset))
         if slot.is_view:
             return view
         return self.with_history(self.detached(view), requires_grad=meta.requires_grad, is_leaf=slot.spec.is_leaf)
@@ -152,17 +108,13 @@ class Slots:
 
     def _allocate(self, spec: Spec, base: torch.Tensor | None = None) -> torch.Tensor:
         meta = spec.meta
-        with (
-            in_kernel_invocation_manager(self._mode),
-            torch._C._DisablePythonDispatcher(),
-            self._adding_no_guards(),
-        ):
-            if base is None and spec in self._lengths:
-                base = torch.empty(self._lengths[spec], dtype=meta.dtype, device="meta")
+        guardless = self._adding_no_guards() if spec.is_symbolic or base is not None else contextlib.nullcontext()
+        with in_kernel_invocation_manager(self._mode), torch._C._DisablePythonDispatcher(), guardless:
+            # Torch is slow to work out a storage's length from symbolic strides.
+            if base is None and spec.is_symbolic and spec.layout.is_dense():
+                base = torch.empty(as_torch(math.prod(spec.sizes)), dtype=meta.dtype, device="meta")
             if base is not None:
-                empty = base.as_strided(meta.shape, meta.stride, spec.offset)
+                empty = base.as_strided(meta.shape, meta.stride, as_torch(spec.offset))
             else:
                 empty = torch.empty_strided(meta.shape, meta.stride, dtype=meta.dtype, device="meta")
-                if empty._has_symbolic_sizes_strides and Layout.of(empty).is_dense():
-                    self._lengths[spec] = empty.numel()
         return FakeTensor(self._mode, empty, spec.device)

@@ -43,6 +43,11 @@ def storage_id(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage()._cdata if torch._C._has_storage(tensor) else id(tensor)
 
 
+def owns_its_memory(tensor: torch.Tensor) -> bool:
+    """Whether no other tensor has the same storage. The storage object that is asked counts as a second user."""
+    return torch._C._has_storage(tensor) and torch._C._storage_Use_Count(tensor.untyped_storage()._cdata) <= 2
+
+
 class TensorCopier:
     """Copies real tensors, keeping their strides and which of them share memory."""
 

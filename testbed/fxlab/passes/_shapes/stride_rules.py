@@ -6,7 +6,15 @@ from typing import Any, NamedTuple
 
 import torch
 
-from fxlab.passes._shapes.layouts import Layout, channels_last, elementwise_layout, example_size, row_major
+from fxlab.passes._shapes.layouts import (
+    NUMBER,
+    Layout,
+    channels_last,
+    elementwise_layout,
+    example_size,
+    indexed_layout,
+    row_major,
+)
 
 
 class Call(NamedTuple):
@@ -25,7 +33,6 @@ class Call(NamedTuple):
 
 
 Rule = Callable[[Call], Layout | None]  # None keeps the fake strides
-_NUMBER = Layout((), ())
 
 
 def _contiguous(call: Call) -> Layout:
@@ -66,7 +73,7 @@ def _elementwise(call: Call) -> Layout | None:
 
     def layout(position: int, operand: Any) -> Layout:
         if not isinstance(operand, torch.Tensor):
-            return _NUMBER
+            return NUMBER
         # On the CPU an operand of another dtype is first cast into a packed copy.
         is_cast = operand.dtype != common and (call.name, position) != ("where", 0) and _is_on_cpu(call)
         return Layout.of(operand).copied() if is_cast else Layout.of(operand)
@@ -96,23 +103,12 @@ def _roll(call: Call) -> Layout | None:
 
 
 def _index(call: Call) -> Layout:
-    """An elementwise walk over the indices and over the input, which has no say in the indexed dimensions."""
-    source, sizes = Layout.of(call.input), call.sizes
-    is_indexed: list[bool] = []
-    indices = []
+    indices: list[Layout | None] = []
     for index in call.args[1]:
         is_mask = index is not None and index.dtype in (torch.bool, torch.uint8)
-        is_indexed += [index is not None] * (index.dim() if is_mask else 1)
-        if index is not None and not is_mask:
-            indices.append(Layout.of(index))
-    indexed = [dim for dim, flag in enumerate(is_indexed) if flag]
-    kept = [stride for dim, stride in enumerate(source.strides) if dim not in indexed]
-    # The new dimensions replace adjacent indexed ones, and otherwise go first.
-    before = indexed[0] if indexed[-1] - indexed[0] + 1 == len(indexed) else 0
-    after = len(kept) - before
-    walked = Layout(sizes, (*kept[:before], *[0] * (len(sizes) - len(kept)), *kept[before:]))
-    padded = [index.padded(len(sizes) - after - len(index.sizes), after) for index in indices]
-    return elementwise_layout(sizes, [walked, *padded, _NUMBER])
+        # A mask becomes one index for each of its dimensions, and those have no say in the order.
+        indices += [NUMBER] * index.dim() if is_mask else [None if index is None else Layout.of(index)]
+    return indexed_layout(call.sizes, Layout.of(call.input), indices)
 
 
 def _max_pool1d(call: Call) -> Layout | None:
@@ -127,12 +123,13 @@ def _on_cpu(rule: Rule) -> Rule:
     return lambda call: rule(call) if _is_on_cpu(call) else None
 
 
-def _table(rules: dict[str, Rule]) -> dict[str, Rule]:
+def by_name(rules: dict[str, Any]) -> dict[str, Any]:
+    """One entry for each of the names that a key lists."""
     return {name: rule for names, rule in rules.items() for name in names.split()}
 
 
 # By ATen name, or name.overload. Any other operator tagged as pointwise follows `_elementwise`.
-_KERNEL_RULES = _table(
+_KERNEL_RULES = by_name(
     {
         "clone _to_copy index_fill uniform normal_functional native_dropout": _like_input,
         "empty_like zeros_like ones_like full_like rand_like randn_like randint_like": _like_input,
@@ -149,7 +146,7 @@ _KERNEL_RULES = _table(
 )
 
 # Composite functions that take another route for fake tensors, so that their own kernel is never seen.
-COMPOSITE_RULES = _table({"one_hot": _contiguous, "max_pool1d _max_pool1d": _on_cpu(_max_pool1d)})
+COMPOSITE_RULES = by_name({"one_hot": _contiguous, "max_pool1d _max_pool1d": _on_cpu(_max_pool1d)})
 
 
 @functools.cache

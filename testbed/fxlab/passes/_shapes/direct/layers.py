@@ -1,0 +1,202 @@
+"""Direct rules for products, normalisations, convolutions and attention."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from fxlab.passes._eager import plain_eager
+from fxlab.passes._shapes.direct.results import (
+    FLOATS,
+    New,
+    Sizes,
+    agreed,
+    broadcast,
+    contiguous,
+    dimension,
+    examples,
+    laid_out,
+    looks_contiguous,
+    require,
+    size_list,
+)
+from fxlab.passes._shapes.layouts import Layout, sorted_order
+from fxlab.passes._shapes.specs import Spec
+
+
+def _float_dtype(x: Spec, *others: Spec | None) -> torch.dtype:
+    require(x.dtype in FLOATS and all(other is None or other.dtype is x.dtype for other in others))
+    return x.dtype
+
+
+def _require_sizes(sizes: Sizes, *tensors: Spec | None) -> None:
+    require(all(each is None or (len(each.sizes) == len(sizes) and each.sizes == sizes) for each in tensors))
+
+
+def linear(x: Spec, /, weight: Spec, bias: Spec | None = None) -> New:
+    features, inputs = weight.sizes
+    agreed(x.sizes[-1], inputs)
+    _require_sizes((features,), bias)
+    return contiguous((*x.sizes[:-1], features), _float_dtype(x, weight, bias))
+
+
+def matmul(x: Spec, other: Spec, /) -> New:
+    *batch, rows, inner = x.sizes
+    *other_batch, other_inner, columns = other.sizes
+    # One matrix times a batch is computed transposed.
+    require(not other_batch or (batch and batch != [1]) or batch == other_batch)
+    agreed(inner, other_inner)
+    return contiguous((*broadcast([tuple(batch), tuple(other_batch)]), rows, columns), _float_dtype(x, other))
+
+
+def mm(x: Spec, other: Spec, /) -> New:
+    require(len(x.sizes) == len(other.sizes) == 2)
+    return matmul(x, other)
+
+
+def bmm(x: Spec, other: Spec, /) -> New:
+    require(len(x.sizes) == len(other.sizes) == 3)
+    agreed(x.sizes[0], other.sizes[0])
+    return matmul(x, other)
+
+
+def addmm(bias: Spec, x: Spec, other: Spec, /) -> New:
+    product = mm(x, other)
+    require(bias.dtype is product.dtype and broadcast([product.sizes, bias.sizes]) == product.sizes)
+    return product
+
+
+def embedding(weight: Spec, indices: Spec, /, *_gradient_options: Any) -> New:
+    _, width = weight.sizes
+    require(indices.dtype in (torch.int64, torch.int32) and indices.sizes)
+    return contiguous((*indices.sizes, width), weight.dtype)
+
+
+def layer_norm(
+    x: Spec,
+    /,
+    normalized_shape: Any,
+    weight: Spec | None = None,
+    bias: Spec | None = None,
+    eps: float = 1e-5,
+    cudnn_enable: bool = True,
+) -> New:
+    normalized = size_list(normalized_shape)
+    require(0 < len(normalized) <= len(x.sizes))
+    tail = tuple(map(agreed, x.sizes[-len(normalized) :], normalized))
+    _require_sizes(tail, weight, bias)
+    return contiguous(x.sizes[: -len(tail)] + tail, _float_dtype(x, weight, bias))
+
+
+def native_layer_norm(x: Spec, normalized_shape: Any, /, *rest: Any) -> tuple[New, New, New]:
+    require(x.dtype in (torch.float32, torch.float64))  # for narrower types, the statistics' differs by device
+    count = len(normalized_shape)
+    statistic = contiguous(x.sizes[:-count] + (1,) * count, x.dtype)._replace(is_differentiable=False)
+    return layer_norm(x, normalized_shape, *rest), statistic, statistic
+
+
+def softmax(x: Spec, /, dim: int, dtype: Any = None, *, _stacklevel: int = 3) -> New:
+    dimension(dim, len(x.sizes))
+    require((dtype or x.dtype) in FLOATS)  # `_softmax` has False in this place
+    return contiguous(x.sizes, dtype or x.dtype)
+
+
+def _for_each_axis(setting: Any, axes: int) -> Sequence[int]:
+    values = size_list(setting)
+    require(len(values) in (1, axes) and all(type(value) is int for value in values))
+    return values * (axes // len(values))
+
+
+def _windows(sizes: Sizes, kernel: Sizes, stride: Any, padding: Any, dilation: Any) -> list[Any]:
+    """How many times a window fits along each axis."""
+    counts = []
+    settings = [_for_each_axis(setting, len(sizes)) for setting in (stride, padding, dilation)]
+    for size, width, step, margin, spacing in zip(sizes, kernel, *settings, strict=True):
+        require(step > 0 and margin >= 0 and spacing > 0)
+        counts.append((size + (2 * margin - spacing * (width - 1) - 1)) // step + 1)
+    return counts
+
+
+def convolution(
+    axes: int,
+    x: Spec,
+    /,
+    weight: Spec,
+    bias: Spec | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> New:
+    # What becomes of a channels-last operand depends on the backend that torch picks.
+    require(len(x.sizes) == len(weight.sizes) == axes + 2 and x.device.type == "cpu")
+    require(looks_contiguous(x) and looks_contiguous(weight) and weight.layout.is_contiguous())
+    channels, inputs, *kernel = weight.sizes
+    require(type(groups) is int and groups > 0 and channels % groups == 0)
+    agreed(x.sizes[1], inputs * groups)
+    _require_sizes((channels,), bias)
+    counts = _windows(x.sizes[2:], tuple(kernel), stride, padding, dilation)
+    return contiguous((x.sizes[0], channels, *counts), _float_dtype(x, weight, bias))
+
+
+def max_pool2d(x: Spec, /, kernel_size: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1) -> New:
+    kernel = tuple(_for_each_axis(kernel_size, 2))
+    require(len(x.sizes) == 4 and looks_contiguous(x))
+    require(all(0 <= 2 * margin <= width for margin, width in zip(_for_each_axis(padding, 2), kernel)) and min(kernel))
+    counts = _windows(x.sizes[2:], kernel, stride or kernel, padding, dilation)
+    return contiguous((*x.sizes[:2], *counts), _float_dtype(x))
+
+
+def batch_norm(x: Spec, weight: Any, bias: Any, mean: Spec, variance: Spec, training: bool, /, *_settings: Any) -> New:
+    require(training is False and x.device.type == "cpu" and x.layout.is_contiguous() and looks_contiguous(x))
+    require(not mean.requires_grad and not variance.requires_grad)
+    _require_sizes((x.sizes[1],), weight, bias, mean, variance)
+    return contiguous(x.sizes, _float_dtype(x, weight, bias, mean, variance))
+
+
+def attention(
+    query: Spec,
+    key: Spec,
+    value: Spec,
+    /,
+    attn_mask: Spec | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: Any = None,
+    enable_gqa: bool = False,
+) -> New:
+    require(dropout_p == 0 and type(is_causal) is bool and query.device.type == "cpu")
+    require(all(each.layout.strides[-1] == 1 for each in (query, key, value)) and 0 not in query.layout.strides)
+    batch, heads, length, width = query.sizes
+    _, key_heads, key_length, _ = key.sizes
+    for operand in (key, value):
+        require(len(operand.sizes) == 4)
+        batch, key_heads, key_length, width = map(agreed, (batch, key_heads, key_length, width), operand.sizes)
+    require(heads == key_heads or (enable_gqa and heads % key_heads == 0))
+    scores = batch, heads, length, key_length
+    require(attn_mask is None or examples(broadcast([scores, attn_mask.sizes])) == examples(scores))
+
+    sizes = batch, heads, length, width
+    order = _attention_order([query, key, value, attn_mask], is_causal, enable_gqa)
+    return laid_out(sizes, Layout.dense(examples(sizes), order), _float_dtype(query, key, value))
+
+
+def _attention_order(operands: list[Spec | None], is_causal: bool, enable_gqa: bool) -> tuple[int, ...]:
+    """The order of the result's dimensions in memory, from a run on a miniature.
+
+    It depends on the backend, on the flags that choose one and on torch's version, but not on how large a size is.
+    """
+
+    def miniature(x: Spec) -> torch.Tensor:
+        sizes = [min(size, 2) for size in x.layout.sizes]
+        order = sorted_order(x.layout.sizes, [x.layout])
+        tensor = torch.empty_permuted(sizes, order[::-1], dtype=x.dtype).fill_(1)
+        return tensor.requires_grad_(x.requires_grad)
+
+    grad_enabled = torch.is_grad_enabled()
+    with plain_eager(), torch.set_grad_enabled(grad_enabled):
+        tensors: Any = [None if x is None else miniature(x) for x in operands]
+        result = torch.nn.functional.scaled_dot_product_attention(*tensors, is_causal=is_causal, enable_gqa=enable_gqa)
+        layout = Layout.of(result)
+    return sorted_order(layout.sizes, [layout])
