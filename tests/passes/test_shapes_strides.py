@@ -111,7 +111,7 @@ def laid_out(shape, dtype, rng):
     """Ones in a random order of dimensions, packed, with gaps, or expanded."""
     order = rng.sample(range(len(shape)), len(shape))
     if rng.random() < 0.4:
-        order = rng.choice([sorted(order), [0, *range(2, len(shape)), 1]])
+        order = rng.choice([sorted(order), [0, *range(2, len(shape)), 1][: len(shape)]])
     kind, dim = rng.choice(["packed", "packed", "gaps", "expanded"]), rng.randrange(len(shape))
     stored = [
         size if d != dim else {"packed": size, "gaps": 2 * size, "expanded": 1}[kind] for d, size in enumerate(shape)

@@ -144,7 +144,7 @@ class _FakeWalker(Walker):
         key = self._key(keys, node, module, args, kwargs)
         recipe = self._recipes.get(key)
         if recipe is None and key is not None and module is None and not self._ambient.is_unusual:
-            recipe = self._recipes[key] = direct.recipe(node, args, kwargs, keys.operands, self._slots.specs)
+            recipe = self._recipes[key] = direct.recipe(node.target, args, kwargs, keys.operands, self._slots.specs)
         # A write must really happen once data has been read, or the next item() would get the old symbol.
         if recipe is not None and not (recipe.writes and self._has_read_data):
             if recipe.writes:

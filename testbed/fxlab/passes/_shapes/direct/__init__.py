@@ -10,7 +10,7 @@ example sizes holds at the others.
 from typing import Any
 
 import torch
-from torch import fx, nn
+from torch import nn
 
 from fxlab.passes._shapes.direct.results import DTYPES, FLOATS, Itself, New, View, require
 from fxlab.passes._shapes.direct.table import FACTORIES, rule_for
@@ -26,10 +26,10 @@ def is_factory(target: Any) -> bool:
     return isinstance(target, torch._ops.OpOverload) and target._schema.name.removeprefix("aten::") in FACTORIES
 
 
-def recipe(node: fx.Node, args: Any, kwargs: dict[str, Any], operands: list[Slot], specs: Specs) -> Recipe | None:
+def recipe(target: Any, args: Any, kwargs: dict[str, Any], operands: list[Slot], specs: Specs) -> Recipe | None:
     """None unless a rule is sure of the call. The operands' specs must be current and reusable."""
-    rule = rule_for(node.target)
-    if rule is None or not (operands or is_factory(node.target)):
+    rule = rule_for(target)
+    if rule is None or not (operands or is_factory(target)):
         return None
     tensors = [slot.spec for slot in operands]
     try:
@@ -40,7 +40,7 @@ def recipe(node: fx.Node, args: Any, kwargs: dict[str, Any], operands: list[Slot
         template = _template(result, tensors, specs)
     except Exception:  # besides `Unsure`, arguments that a rule doesn't expect raise whatever they happen to
         return None
-    if type(result) is list and not isinstance(node.target, torch._ops.OpOverload):
+    if type(result) is list and not isinstance(target, torch._ops.OpOverload):
         template = tuple(template)  # operators return lists, and their Python bindings tuples
     return Recipe(template, writes=type(result) is Itself and result.is_written)
 

@@ -18,6 +18,7 @@ from fxlab.passes._shapes.direct.results import (
     dimension,
     dimensions,
     examples,
+    is_plainly_contiguous,
     is_size,
     laid_out,
     looks_contiguous,
@@ -94,16 +95,15 @@ def repeat(x: Spec, /, *repeats: Any) -> New:
 def pad(x: Spec, widths: Any, /, mode: str = "constant", value: Any = None) -> New:
     widths, sizes = size_list(widths), list(x.sizes)
     require(mode == "constant" and len(widths) <= 2 * len(sizes) and all(width >= 0 for width in widths))
-    require(x.layout == Layout.dense(x.layout.sizes, row_major(len(sizes))) and looks_contiguous(x))
+    require(is_plainly_contiguous(x))
     for count, (before, after) in enumerate(zip(widths[::2], widths[1::2], strict=True), start=1):
         sizes[-count] = sizes[-count] + before + after
     return contiguous(sizes, x.dtype)
 
 
 def roll(x: Spec, /, shifts: Any, dims: Any) -> New:
-    require(len(x.sizes) < 4 or x.layout.is_contiguous())
-    require(x.layout.is_contiguous() or x.device.type == "cpu")
-    require(0 < len(size_list(shifts)) == len(dimensions(dims, len(x.sizes))) and 1 not in x.layout.sizes[1:])
+    require(is_plainly_contiguous(x) and 1 not in x.layout.sizes[1:])
+    require(0 < len(size_list(shifts)) == len(dimensions(dims, len(x.sizes))))
     return contiguous(x.sizes, x.dtype)
 
 
@@ -126,6 +126,7 @@ def _reduced(x: Spec, dim: Any, keepdim: bool, dtype: torch.dtype) -> New:
 
 
 def _accumulator(x: Spec, dtype: Any) -> torch.dtype:
+    require(not x.requires_grad or dtype is None or dtype in FLOATS)
     return dtype or (x.dtype if x.dtype in FLOATS else torch.int64)
 
 

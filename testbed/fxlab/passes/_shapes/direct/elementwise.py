@@ -42,9 +42,10 @@ def _result_dtype(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     return _probed_dtype(callee, tuple(positional), tuple(named), torch.get_default_dtype())
 
 
-def _walked(operands: tuple[Any, ...], dtype: torch.dtype, uncast: Spec | None = None) -> New:
+def _walked(operands: tuple[Any, ...], dtype: torch.dtype, uncast: int = 0) -> New:
+    """The result of a kernel that walks these operands, and leaves the first `uncast` in their own dtype."""
     tensors = [operand for operand in operands if type(operand) is Spec]
-    cast = [x for x in tensors if x is not uncast]
+    cast = tensors[uncast:]
     # Which operands a kernel casts first matters only for those that a cast would pack.
     is_uniform = all(x.dtype is cast[0].dtype for x in cast) and (
         not cast or dtype is cast[0].dtype or (dtype is torch.bool and float not in map(type, operands))
@@ -89,7 +90,7 @@ def power(callee: Any, base: Any, exponent: Any, /) -> New:
 def where(callee: Any, condition: Spec, chosen: Any, other: Any, /) -> New:
     require(not isinstance(callee, str) and condition.dtype is torch.bool)  # the method takes the condition second
     operands = condition, chosen, other
-    return _walked(operands, _result_dtype(callee, operands, {}), uncast=condition)
+    return _walked(operands, _result_dtype(callee, operands, {}), uncast=1)
 
 
 def masked_fill(callee: Any, x: Spec, mask: Spec, value: Any, /) -> New:
@@ -139,6 +140,7 @@ def to(x: Spec, /, *targets: Any, copy: bool = False, **options: Any) -> New | I
 
 
 def type_as(x: Spec, other: Spec, /) -> New | Itself:
+    require(x.requires_grad or not other.requires_grad)  # no gradient reaches `other`
     return to(x, other.dtype)
 
 

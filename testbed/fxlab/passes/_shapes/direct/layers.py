@@ -1,5 +1,6 @@
 """Direct rules for products, normalisations, convolutions and attention."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from fxlab.passes._shapes.direct.results import (
     contiguous,
     dimension,
     examples,
+    is_plainly_contiguous,
     laid_out,
     looks_contiguous,
     require,
@@ -130,7 +132,7 @@ def convolution(
 ) -> New:
     # What becomes of a channels-last operand depends on the backend that torch picks.
     require(len(x.sizes) == len(weight.sizes) == axes + 2 and x.device.type == "cpu")
-    require(looks_contiguous(x) and looks_contiguous(weight) and weight.layout.is_contiguous())
+    require(looks_contiguous(x) and is_plainly_contiguous(weight))
     channels, inputs, *kernel = weight.sizes
     require(type(groups) is int and groups > 0 and channels % groups == 0)
     agreed(x.sizes[1], inputs * groups)
@@ -152,6 +154,14 @@ def batch_norm(x: Spec, weight: Any, bias: Any, mean: Spec, variance: Spec, trai
     require(not mean.requires_grad and not variance.requires_grad)
     _require_sizes((x.sizes[1],), weight, bias, mean, variance)
     return contiguous(x.sizes, _float_dtype(x, weight, bias, mean, variance))
+
+
+def group_norm(x: Spec, /, num_groups: int, weight: Spec | None = None, bias: Spec | None = None, *_settings: Any) -> New:
+    batch, channels = x.sizes[:2]
+    require(looks_contiguous(x) and channels % num_groups == 0)
+    require(batch > 1 or math.prod(x.layout.sizes) > num_groups)
+    _require_sizes((channels,), weight, bias)
+    return contiguous(x.sizes, _float_dtype(x, weight, bias))
 
 
 def attention(

@@ -113,6 +113,11 @@ def is_contiguous(x: Spec) -> bool:
     return True
 
 
+def is_plainly_contiguous(x: Spec) -> bool:
+    """Whether even the dimensions of size 1 have the strides of a new tensor."""
+    return x.layout.strides == dense_strides(x.layout.sizes, row_major(len(x.sizes)))
+
+
 def looks_contiguous(x: Spec) -> bool:
     """Whether kernels that choose between the two formats take `x` for contiguous rather than channels-last."""
     return x.layout.suggested_order() == row_major(len(x.sizes))

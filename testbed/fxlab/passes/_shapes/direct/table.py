@@ -69,6 +69,7 @@ _ANY_SPELLING: dict[str, Rule] = by_name(
         "conv2d": partial(layers.convolution, 2),
         "max_pool2d": layers.max_pool2d,
         "batch_norm": layers.batch_norm,
+        "group_norm": layers.group_norm,
         "scaled_dot_product_attention": layers.attention,
         "new_zeros new_ones new_empty": assembly.new_blank,
         "cat": assembly.cat,
