@@ -154,7 +154,9 @@ def holds_at_other_sizes(code, seed):
             for each, real in zip(fakes, others)
             for pair in zip((*each.shape, *each.stride()), (*real.shape, *real.stride()))
         ]
-        values = {size.node._expr: real for size, real in pairs if not isinstance(size, int) and size.node._expr.is_Symbol}
+        values = {
+            size.node._expr: real for size, real in pairs if not isinstance(size, int) and size.node._expr.is_Symbol
+        }
 
         def evaluated(size, values=values):
             return size if isinstance(size, int) else int(size.node._expr.subs(values))

@@ -51,12 +51,15 @@ class Case:
 
     def inputs(self):
         """Copies of the tensors with the same layout, which a call may write to."""
-        return tuple(map(_twin, self.tensors))
+        return tuple(_twin(each.detach()).requires_grad_(each.requires_grad) for each in self.tensors)
 
-    def relaid(self):
-        """The same call on tensors that are permuted in memory, some with gaps."""
-        rng = random.Random(self.name)
-        return replace(self, name=f"{self.name} relaid", tensors=tuple(_relaid(each, rng) for each in self.tensors))
+    def relaid(self, seed=0):
+        """The same call on tensors that are permuted in memory, some with gaps, and some needing gradients."""
+        rng = random.Random(f"{self.name} {seed}")
+        tensors = [_relaid(each, rng) for each in self.tensors]
+        tracked = [each.detach().requires_grad_(each.is_floating_point() and rng.random() < 0.3) for each in tensors]
+        case = replace(self, tensors=tuple(tracked))
+        return case if case.runs() else replace(self, tensors=tuple(tensors))
 
     def runs(self):
         try:
@@ -68,7 +71,7 @@ class Case:
 
 def _twin(tensor):
     if tensor.layout is not torch.strided or tensor.is_conj() or tensor.is_neg():
-        return tensor.detach().clone()
+        return tensor.clone()
     storage = tensor.untyped_storage().clone()
     return tensor.new_empty(0).set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
 
@@ -90,8 +93,15 @@ def _case(name, callee, args, kwargs, has_values=True):
 
 
 def _some(samples, count, rng):
+    """Many samples are scalars, vectors or empty, and so have one layout. The others are likelier to be taken."""
+
+    def lot(pair):
+        given = pair[1].forward_input.args if hasattr(pair[1], "forward_input") else pair[1].input
+        shapes = [leaf.shape for leaf in pytree.tree_leaves(given) if isinstance(leaf, torch.Tensor)]
+        return rng.random() / (1 + max((sum(size > 1 for size in shape) for shape in shapes), default=0)) ** 2
+
     numbered = list(enumerate(islice(samples, MOST_SAMPLES_READ)))
-    return sorted(rng.sample(numbered, min(count, len(numbered))), key=lambda pair: pair[0])
+    return sorted(sorted(numbered, key=lot)[:count], key=lambda pair: pair[0])
 
 
 def _operator_cases(name, info, count, rng):

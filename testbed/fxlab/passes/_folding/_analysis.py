@@ -11,13 +11,14 @@ from torch.fx import GraphModule, Node
 from fxlab.passes._folding._attributes import fetch
 from fxlab.passes._folding._compat import is_marked_impure
 from fxlab.passes._folding._effects import NO_EFFECTS, Effects, Kind, nodes_in, unknown_effects
+from fxlab.passes._folding._modes import SWITCHES, under_other_settings
 from fxlab.passes._folding._modules import is_customised, module_effects, tensors_of
 from fxlab.passes._folding._operators import Rule, function_rule, method_rule, operator_name
 
 # Higher-order operators that do nothing but run their subgraphs.
 _WRAPPERS = ("wrap", "wrap_with_set_grad_enabled", "wrap_with_autocast", "tag_activation_checkpoint")
 _LOOPS = ("while_loop", "map_impl", "scan", "associative_scan", "invoke_subgraph")
-_MODE_SWITCHES = ("_enter_autocast", "_exit_autocast", "set_autocast", "set_default_", "_push_on_torch_function")
+_DIFFERENTIATING = ("backward", "grad")
 
 
 class Analysis:
@@ -47,6 +48,8 @@ class Analysis:
         self.live: set[Node] = set()
         self.first_write: dict[Node, int] = {}  # position of the first writer
         self.escaping: set[Node] = set()  # results whose memory the caller may get
+        self.differentiates = False  # whether the graph itself asks autograd for gradients
+        self.changes_settings = False  # whether it leaves autocast on, or a default changed, when it ends
         self._find_effects()
         for node in pinned:
             self.effects[node] = self.effects.get(node, NO_EFFECTS)._replace(kind=Kind.EFFECT)
@@ -91,8 +94,12 @@ class Analysis:
                 continue
             if effects is not NO_EFFECTS:
                 known[node] = effects
-                if effects.kind is Kind.EFFECT and operator_name(node).startswith(_MODE_SWITCHES):
-                    switches.append(node)
+                if effects.kind is Kind.EFFECT:
+                    name, inner = operator_name(node), self.subgraphs.get(node, ())
+                    if name.startswith(SWITCHES) or any(sub.changes_settings for sub in inner):
+                        switches.append(node)
+                    if name in _DIFFERENTIATING or any(sub.differentiates for sub in inner):
+                        self.differentiates = True
         if switches:
             self._bar_other_modes(set(switches))
 
@@ -110,14 +117,10 @@ class Analysis:
         return marked
 
     def _bar_other_modes(self, switches: set[Node]) -> None:
-        """Where the graph has turned on autocast or changed a default, evaluating a node alone gives another value."""
-        depth = 0
-        for node in self.nodes:
-            if node in switches:
-                depth += -1 if operator_name(node) == "_exit_autocast" else 1
-            elif depth > 0 and node.op.startswith("call_"):
-                effects = self.effects.get(node, NO_EFFECTS)
-                self.effects[node] = effects._replace(kind=Kind.EFFECT if effects.kind else Kind.BARRIER)
+        barred, self.changes_settings = under_other_settings(self.nodes, switches)
+        for node in barred:
+            effects = self.effects.get(node, NO_EFFECTS)
+            self.effects[node] = effects._replace(kind=Kind.EFFECT if effects.kind else Kind.BARRIER)
 
     def _call_module(self, node: Node) -> Effects:
         module = fetch(self.gm, node)

@@ -37,6 +37,10 @@ def set_arguments(node: Node, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     node._update_args_kwargs(args, kwargs)
 
 
+def set_metadata(node: Node, meta: dict[str, Any]) -> None:
+    _set(node, "meta", meta)
+
+
 def erase(node: Node) -> None:
     """`Graph.erase_node`, at a fraction of the cost when no hook is listening."""
     graph = node.graph

@@ -10,6 +10,7 @@ from torch.fx import Node
 
 from fxlab.passes._folding._analysis import Analysis
 from fxlab.passes._folding._attributes import attribute_targets, fresh_names, remove_unread
+from fxlab.passes._folding._metadata import Meta
 from fxlab.passes._folding._plan import Plan
 from fxlab.passes._folding._rewrite import editing
 
@@ -39,7 +40,9 @@ def analyse_program(program: ExportedProgram) -> Analysis:
     return Analysis(program.graph_module, weights=weights, overwritten=overwritten, pinned=pinned)
 
 
-def rewrite_program(program: ExportedProgram, plan: Plan) -> tuple[dict[str, str], list[str]]:
+def rewrite_program(
+    program: ExportedProgram, plan: Plan, metadata: dict[Node, Meta]
+) -> tuple[dict[str, str], list[str]]:
     """Applies a plan. Returns the new buffers by node name, and the weights removed."""
     gm, specs = program.graph_module, _input_specs(program)
     weights = _weights(program, specs)
@@ -57,8 +60,9 @@ def rewrite_program(program: ExportedProgram, plan: Plan) -> tuple[dict[str, str
     leading = (InputKind.TOKEN, InputKind.PARAMETER, InputKind.BUFFER)
     successor = next(node for node in gm.graph.nodes if node not in specs or specs[node].kind not in leading)
     with editing(gm) as edits:
+        edits.set_metadata(metadata)
         for node, name in names.items():
-            edits.replace(node, "placeholder", node.name, tensors[node])
+            edits.replace(node, "placeholder", node.name)
             # A placeholder's example is no view of another's, and belongs to no module call.
             node.meta = {key: entry for key, entry in node.meta.items() if key not in ("nn_module_stack", "torch_fn")}
             if fake_mode is not None:
@@ -79,5 +83,6 @@ def rewrite_program(program: ExportedProgram, plan: Plan) -> tuple[dict[str, str
     program._state_dict = {name: value for name, value in program.state_dict.items() if name not in dropped}
     program._state_dict.update((name, tensors[node]) for node, name in names.items())
     program._constants = {name: value for name, value in program.constants.items() if name not in dropped}
+    program._range_constraints = {s: r for s, r in program.range_constraints.items() if s not in plan.symbols}
     subgraphs = remove_unread(gm, attribute_targets(gm.graph.nodes), once_read, plan.written)
     return {node.name: name for node, name in names.items()}, [*dropped, *subgraphs]

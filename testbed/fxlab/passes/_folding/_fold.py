@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from torch.fx import GraphModule, Node
 from fxlab.passes._folding._analysis import Analysis
 from fxlab.passes._folding._attributes import attribute_targets, fresh_attribute_names, remove_unread
 from fxlab.passes._folding._exported import analyse_program, rewrite_program
+from fxlab.passes._folding._metadata import Meta, updated_metadata
 from fxlab.passes._folding._plan import Options, Plan, make_plan
 from fxlab.passes._folding._rewrite import editing
 
@@ -48,13 +50,13 @@ def fold_constants(
     """
     options = Options(constraint_fn, fold_constructors, max_bytes)
     if isinstance(gm, ExportedProgram):
-        plan = make_plan(analyse_program(gm), options, final=True)
-        buffers, removed_attributes = rewrite_program(gm, plan)
+        analysis, rewrite = analyse_program(gm), partial(rewrite_program, gm)
     elif isinstance(gm, GraphModule):
-        plan = make_plan(Analysis(gm), options, final=True)
-        buffers, removed_attributes = _rewrite_module(gm, plan)
+        analysis, rewrite = Analysis(gm), partial(_rewrite_module, gm)
     else:
         raise not_a_graph("fold_constants", gm)
+    plan = make_plan(analysis, options, final=True)
+    buffers, removed_attributes = rewrite(plan, updated_metadata(analysis, plan))
     evaluated = set(plan.evaluated)
     dead = tuple(node.name for node in plan.removed if node not in evaluated and node.op.startswith("call_"))
     return FoldResult(tuple(node.name for node in plan.evaluated), buffers, dead, tuple(removed_attributes))
@@ -67,13 +69,14 @@ def not_a_graph(function: str, value: Any) -> TypeError:
     )
 
 
-def _rewrite_module(gm: GraphModule, plan: Plan) -> tuple[dict[str, str], list[str]]:
+def _rewrite_module(gm: GraphModule, plan: Plan, metadata: dict[Node, Meta]) -> tuple[dict[str, str], list[str]]:
     tensors, literals = plan.tensors_and_literals()
     once_read = attribute_targets(plan.removed)
     names = dict(zip(tensors, fresh_attribute_names(gm)))
     with editing(gm) as edits:
+        edits.set_metadata(metadata)
         for node, name in names.items():
-            edits.replace(node, "get_attr", name, tensors[node])
+            edits.replace(node, "get_attr", name)
         edits.inline(literals)
         edits.erase(plan.removed)
     gm._buffers.update((name, tensors[node]) for node, name in names.items())

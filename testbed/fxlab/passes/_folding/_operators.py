@@ -351,3 +351,8 @@ def operator_name(node: Node) -> str:
 
 def is_cast(node: Node) -> bool:
     return operator_name(node) in _CASTS
+
+
+def asks_for_gradients(node: Node) -> bool:
+    """Whether the result may need gradients though no input does."""
+    return bool(node.kwargs.get("requires_grad")) or operator_name(node) == "requires_grad_"

@@ -1,8 +1,7 @@
 """Evaluates a graph's constants and decides what becomes of each node. Changes nothing."""
 
 import operator
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +9,16 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
+from torch.utils._pytree import key_get
 
 from fxlab.passes._eager import plain_eager
 from fxlab.passes._folding._analysis import Analysis
 from fxlab.passes._folding._attributes import fetch
 from fxlab.passes._folding._effects import NO_EFFECTS, Effects, Kind
 from fxlab.passes._folding._memory import PLAIN_TENSORS, Memory, bytes_held
-from fxlab.passes._folding._operators import is_cast
+from fxlab.passes._folding._operators import asks_for_gradients, is_cast
+from fxlab.passes._random_state import restoring_random_state
+from fxlab.passes._shapes.trees import SYM_TYPES, instances
 
 _SCALARS = (bool, int, float, str, type(None), torch.dtype, torch.device, torch.layout)
 _NOT_CONSTANT = object()
@@ -45,6 +47,7 @@ class Plan:
     evaluated: list[Node]  # the calls among `values` and `removed` that were computed; the other calls were dead
     checks: list[Node]  # the evaluated nodes that ran for their own sake
     written: Memory  # the state that the graph writes
+    symbols: dict[Any, Any]  # the value of each data-dependent symbol that the evaluated nodes stood for
 
     def tensors_and_literals(self) -> tuple[dict[Node, Tensor], dict[Node, Any]]:
         tensors = {node: value for node, value in self.values.items() if isinstance(value, Tensor)}
@@ -78,18 +81,13 @@ def _can_be_literal(node: Node, value: Any) -> bool:
     return True
 
 
-@contextmanager
-def _random_state_unchanged() -> Iterator[None]:
-    """Raises if the block drew random numbers, and puts the generators back."""
-    generators = [torch.default_generator, *torch.cuda.default_generators]
-    before = [generator.get_state() for generator in generators]
-    try:
-        yield
-        if not all(torch.equal(generator.get_state(), state) for generator, state in zip(generators, before)):
-            raise RuntimeError("the operator draws random numbers")
-    finally:
-        for generator, state in zip(generators, before):
-            generator.set_state(state)
+def _symbol_values(node: Node, value: Any) -> dict[Any, Any]:
+    """A ShapeEnv may know a symbol by a later name too."""
+    examples = instances((Tensor, *SYM_TYPES), node.meta.get("val", node.meta.get("example_value")))
+    owners = [getattr(each, "fake_mode", None) if isinstance(each, Tensor) else each.node for each in examples]
+    renamings = next((o.shape_env.unbacked_renamings for o in owners if getattr(o, "shape_env", None)), {})
+    values = {symbol: key_get(value, path) for symbol, path in (node.meta["unbacked_bindings"] or {}).items()}
+    return values | {renamings[symbol]: number for symbol, number in values.items() if symbol in renamings}
 
 
 class _Planner:
@@ -110,6 +108,7 @@ class _Planner:
         self.unstored: set[Node] = set()
         self.claims: dict[Node, int] = {}
         self.gone: set[Node] = set()
+        self.symbols: dict[Node, dict[Any, Any]] = {}
         self.copies: list[Node] = []  # taken for views, which kept their inputs from being stored
 
     def run(self) -> Plan:
@@ -131,6 +130,8 @@ class _Planner:
                         env[node] = value
                     if not is_attribute:
                         evaluated.append(node)
+                        if "unbacked_bindings" in node.meta:
+                            self.symbols[node] = _symbol_values(node, value)
                         self._settle(node, value, inputs)
                 del value
             for n in known:
@@ -145,10 +146,13 @@ class _Planner:
             evaluated=evaluated,
             checks=[node for node in evaluated if analysis.effects.get(node, NO_EFFECTS).kind],
             written=self.written,
+            symbols={symbol: v for node in evaluated for symbol, v in self.symbols.get(node, {}).items()},
         )
 
     def _is_constant_tensor(self, value: Any) -> bool:
-        return type(value) in PLAIN_TENSORS and not value.is_meta and value not in self.written
+        if type(value) not in PLAIN_TENSORS or (value.requires_grad and self.analysis.differentiates):
+            return False
+        return not value.is_meta and value not in self.written
 
     def _attribute(self, node: Node) -> Any:
         value = self.analysis.attributes[node]
@@ -181,6 +185,8 @@ class _Planner:
         except Exception:
             return _NOT_CONSTANT  # left in the graph, it raises when and where it did before
         if isinstance(value, Tensor):
+            if value.requires_grad and asks_for_gradients(node):
+                return _NOT_CONSTANT
             if value.dtype is torch.bfloat16 and self._widens_int8(node, inputs):
                 return _NOT_CONSTANT
             if not self.options.fold_constructors and all(_is_scalar(env[n]) for n in inputs):
@@ -210,8 +216,10 @@ class _Planner:
 
     def _call_and_verify(self, node: Node) -> Any:
         """A custom operator's schema can't say that it is random, so watch the generators and run it twice."""
-        with _random_state_unchanged():
+        with restoring_random_state() as has_drawn:
             first, second = self._call(node), self._call(node)
+            if has_drawn():
+                raise RuntimeError("the operator draws random numbers")
         torch.testing.assert_close(first, second, rtol=0, atol=0, equal_nan=True)
         return first
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-import torch
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
@@ -13,17 +12,21 @@ from fxlab.passes._folding import _compat
 
 class Edits:
     def __init__(self) -> None:
-        self._before: list[tuple[Node, Node, str, Any, Any, Any, dict[str, Any]]] = []
+        self._before: list[tuple[Node, Node, str, Any, Any, Any]] = []
+        self._metadata: dict[Node, dict[str, Any]] = {}
 
     def _record(self, node: Node) -> None:
-        self._before.append((node, node.next, node.op, node.target, node.args, node.kwargs, node.meta))
+        self._before.append((node, node.next, node.op, node.target, node.args, node.kwargs))
 
-    def replace(self, node: Node, op: str, target: str, value: Any) -> None:
-        """Turns a call into a read of `value`, under the same name."""
+    def replace(self, node: Node, op: str, target: str) -> None:
+        """Turns a call into a read of a stored value, under the same name."""
         self._record(node)
         _compat.redefine(node, op, target, (), {})
-        if "unbacked_bindings" in node.meta or _has_symbolic_example(node):
-            node.meta = _settled_meta(node.meta, value)
+
+    def set_metadata(self, metadata: Mapping[Node, dict[str, Any]]) -> None:
+        for node, meta in metadata.items():
+            self._metadata.setdefault(node, node.meta)
+            _compat.set_metadata(node, meta)
 
     def move_before(self, node: Node, successor: Node) -> None:
         self._record(node)
@@ -42,12 +45,13 @@ class Edits:
             _compat.erase(node)
 
     def undo(self) -> None:
-        for node, successor, op, target, args, kwargs, meta in reversed(self._before):
+        for node, successor, op, target, args, kwargs in reversed(self._before):
             if node._erased:
                 _compat.unerase(node, successor)
             elif node.next is not successor:
                 successor.prepend(node)
             _compat.redefine(node, op, target, args, kwargs)
+        for node, meta in self._metadata.items():
             node.meta = meta
 
 
@@ -63,20 +67,3 @@ def editing(gm: GraphModule) -> Iterator[Edits]:
         with suppress(Exception):  # if it can't compile, the old code is still in place
             gm.recompile()
         raise
-
-
-def _is_symbolic(example: Any) -> bool:
-    return isinstance(example, torch.Tensor) and example._has_symbolic_sizes_strides
-
-
-def _has_symbolic_example(node: Node) -> bool:
-    return _is_symbolic(node.meta.get("val")) or _is_symbolic(node.meta.get("example_value"))
-
-
-def _settled_meta(meta: dict[str, Any], value: Any) -> dict[str, Any]:
-    """A size that depended on the weights' values is now a plain number."""
-    settled = {key: entry for key, entry in meta.items() if key != "unbacked_bindings"}
-    for key in ("val", "example_value"):
-        if _is_symbolic(meta.get(key)) and hasattr(meta[key], "fake_mode"):
-            settled[key] = meta[key].fake_mode.from_tensor(value, static_shapes=True)
-    return settled

@@ -13,6 +13,7 @@ from fxlab.passes._eager import plain_eager
 from fxlab.passes._folding._analysis import Analysis
 from fxlab.passes._folding._attributes import attribute_targets, fresh_attribute_names, remove, shallow_state
 from fxlab.passes._folding._fold import not_a_graph
+from fxlab.passes._folding._metadata import Meta, updated_metadata
 from fxlab.passes._folding._plan import Options, Plan, make_plan
 from fxlab.passes._folding._rewrite import Edits
 
@@ -94,7 +95,8 @@ def split_constants(
         raise not_a_graph("split_constants", gm)
     if isinstance(gm, SplitModule):
         return gm  # splitting again would take its constants for weights, and never refresh them
-    plan = make_plan(Analysis(gm, may_train=True), options, final=False)
+    analysis = Analysis(gm, may_train=True)
+    plan = make_plan(analysis, options, final=False)
     constant_nodes = _ancestors([*plan.values, *plan.checks])
     names = dict(zip(plan.values, fresh_attribute_names(gm)))
 
@@ -110,7 +112,7 @@ def split_constants(
     split._lend_weights()
     split._constant_names = tuple(names.values())
     split._store(list(plan.values.values()))
-    split.graph = _main_graph(gm.graph, plan, names)
+    split.graph = _main_graph(gm.graph, plan, names, updated_metadata(analysis, plan))
     split.register_load_state_dict_post_hook(_refresh_after_load)
 
     leaves_main = {*plan.values, *plan.removed}
@@ -143,12 +145,13 @@ def _constant_graph(source: Graph, plan: Plan, constant_nodes: set[Node]) -> Gra
     return graph
 
 
-def _main_graph(source: Graph, plan: Plan, names: dict[Node, str]) -> Graph:
+def _main_graph(source: Graph, plan: Plan, names: dict[Node, str], metadata: dict[Node, Meta]) -> Graph:
     graph = Graph(tracer_cls=source._tracer_cls)
     graph.set_codegen(copy.deepcopy(source._codegen))  # the calling convention: keywords and nested structure
     removed = set(plan.removed)
     copies = _copy_nodes(source, graph, "main", lambda node: node not in removed)
     edits = Edits()
     for node, name in names.items():
-        edits.replace(copies[node], "get_attr", name, plan.values[node])
+        edits.replace(copies[node], "get_attr", name)
+    edits.set_metadata({copies[node]: meta | {_TAG: "main"} for node, meta in metadata.items()})
     return graph

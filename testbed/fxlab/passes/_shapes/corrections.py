@@ -94,7 +94,7 @@ def _with_true_bias_size(grad: Any, data: Any, weight: Any, _bias_sizes: Any, *r
 def _corrected(rule: Rule, call: Call) -> Any:
     result = call.result
     if isinstance(result, (tuple, list)):
-        return type(result)([_corrected(rule, call._replace(result=each)) for each in result])
+        return type(result)([_corrected(rule, call._replace(result=each, position=i)) for i, each in enumerate(result)])
     if type(result) is not FakeTensor or result.dim() < 2:
         return result
     if any(isinstance(each, torch.Tensor) and each.layout is not torch.strided for each in (result, *call.args)):

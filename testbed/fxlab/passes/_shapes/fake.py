@@ -12,6 +12,7 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, unset_fake
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._python_dispatch import _disable_current_modes
 
+from fxlab.passes._random_state import restoring_random_state
 from fxlab.passes._shapes import direct
 from fxlab.passes._shapes.corrections import CompositeLayouts, KernelLayouts
 from fxlab.passes._shapes.effects import is_library_call, module_may_write, name_of, written_arguments
@@ -38,6 +39,7 @@ def run_fake(
     walker = _FakeWalker(mode, is_adopted=adopted is not None, symbolic=symbolic)
     grad_enabled = torch.is_grad_enabled()
     with contextlib.ExitStack() as stack:
+        stack.enter_context(restoring_random_state())  # no operator draws, but a graph may seed
         if torch.is_inference_mode_enabled():  # composite operators would reach the corrections unopened
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.set_grad_enabled(grad_enabled))
@@ -51,13 +53,14 @@ def run_fake(
             slot.tensor is not None and slot.tensor._has_symbolic_sizes_strides for slot in instances(Slot, values)
         ):
             stack.enter_context(enable_python_dispatcher())
+            walker.uses_python_forms = True
             # The mode's own cache costs more to fill than a symbolic operator does to run. It pays only for layers
             # that repeat inside one leaf module, out of sight of the recipes.
             if not any(isinstance(module, nn.ModuleList) for module in gm.modules()):
                 stack.callback(setattr, mode, "cache_enabled", mode.cache_enabled)
                 mode.cache_enabled = False
         stack.enter_context(KernelLayouts())
-        stack.callback(walker.leave_autocasts)
+        stack.callback(walker.leave_regions)
         return walker.tensors(walker.run(gm, values)), walker
 
 
@@ -77,6 +80,7 @@ class _FakeWalker(Walker):
         self._ambient = _ambient_state()
         self._bindings: dict[fx.Node, Any] = {}
         self._has_read_data = False
+        self.uses_python_forms = False
         self._subgraph_depth = 0
         self._branch_depth = 0
 
@@ -205,12 +209,19 @@ class _FakeWalker(Walker):
         name = name_of(node.target) if module is None else type(module).__name__
         if involves_quantization(name, node.target, [each for each in args if isinstance(each, torch.Tensor)]):
             return emulate(name, args, kwargs, lambda: invoke(node, module, args, kwargs), self._values_of)
-        with contextlib.ExitStack() as stack:
-            if self._has_read_data:  # many composite operators take symbolic sizes only in their Python form
-                stack.enter_context(enable_python_dispatcher())
-            if not _has_fast_path(module):
-                stack.enter_context(CompositeLayouts())
-            return invoke(node, module, args, kwargs)
+        if node.target is torch.set_rng_state:
+            return None  # the state is fake too
+        with contextlib.nullcontext() if _has_fast_path(module) else CompositeLayouts():
+            # Many composite operators read data, or take a size that came from data, only in their Python form. The
+            # C++ form is tried first because it is eager's own, and so gives eager's strides.
+            if not self._has_read_data and not self.uses_python_forms:
+                try:
+                    return invoke(node, module, args, kwargs)
+                except Exception:
+                    if self._mode.shape_env is not None:
+                        self._mode.shape_env.pending_fresh_unbacked_symbols.clear()
+            with enable_python_dispatcher():
+                return invoke(node, module, args, kwargs)
 
     def _values_of(self, argument: Any) -> Any:
         """The contents of an input or attribute that the graph has not written to."""

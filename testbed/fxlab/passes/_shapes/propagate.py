@@ -1,6 +1,7 @@
 """The pass: choose a mode, run the graph, and only then write the metadata."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any, Literal
 
 import torch
@@ -45,7 +46,9 @@ def propagate_shapes(
     if mode == "symbolic" and fake_mode is not None and fake_mode.shape_env is None:
         raise ValueError("mode='symbolic' needs a fake mode with a ShapeEnv: FakeTensorMode(shape_env=ShapeEnv())")
 
-    with torch.set_grad_enabled(torch.is_grad_enabled()):  # a graph can switch it, and fail before switching back
+    with ExitStack() as stack:  # a graph can change these settings, and fail before it changes them back
+        stack.enter_context(torch.set_grad_enabled(torch.is_grad_enabled()))
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
         if mode == "real" and fake_mode is None:
             output, walker = run_real(gm, inputs)
         else:

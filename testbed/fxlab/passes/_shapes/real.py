@@ -1,13 +1,12 @@
 """The real mode: run the graph, on copies of whatever it may write to."""
 
-import contextlib
-import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import fx, nn
 
+from fxlab.passes._random_state import restoring_random_state
 from fxlab.passes._shapes.effects import module_may_write, written_arguments
 from fxlab.passes._shapes.metadata import describe
 from fxlab.passes._shapes.standins import TensorCopier, module_standin, storage_id
@@ -29,28 +28,13 @@ def run_real(gm: fx.GraphModule, inputs: list[Any]) -> tuple[Any, Walker]:
 
 def _run(gm: fx.GraphModule, inputs: list[Any], *, copy_parameters: bool) -> tuple[Any, Walker]:
     walker = _RealWalker(gm, copy_parameters=copy_parameters)
-    with _restoring_random_state():
+    with restoring_random_state():
         try:
             return walker.run(gm, map_instances(torch.Tensor, walker.protect, inputs)), walker
         finally:
-            walker.leave_autocasts()
+            walker.leave_regions()
             for generator, state in walker.generators.items():
                 generator.set_state(state)
-
-
-@contextlib.contextmanager
-def _restoring_random_state() -> Iterator[None]:
-    accelerator = torch.accelerator.current_accelerator()
-    backend = None if accelerator is None else torch.get_device_module(accelerator)
-    # Asking an idle device for its state would start it up.
-    in_use = backend is not None and getattr(backend, "is_initialized", lambda: True)()
-    devices = range(backend.device_count()) if backend is not None and in_use else ()
-    python_state = random.getstate()
-    try:
-        with torch.random.fork_rng(devices, device_type="cpu" if accelerator is None else accelerator.type):
-            yield
-    finally:
-        random.setstate(python_state)
 
 
 def _writers(gm: fx.GraphModule) -> dict[fx.Node, Any]:

@@ -22,6 +22,7 @@ class Call(NamedTuple):
     args: Sequence[Any]
     kwargs: dict[str, Any]
     result: Any
+    position: int = 0  # of `result`, if the call has several
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -74,11 +75,60 @@ def _elementwise(call: Call) -> Layout | None:
     def layout(position: int, operand: Any) -> Layout:
         if not isinstance(operand, torch.Tensor):
             return NUMBER
-        # On the CPU an operand of another dtype is first cast into a packed copy.
-        is_cast = operand.dtype != common and (call.name, position) != ("where", 0) and _is_on_cpu(call)
+        # An operand of another dtype is first cast into a packed copy: on the CPU, and by `where` on any device.
+        is_cast = operand.dtype != common and (position > 0 if call.name == "where" else _is_on_cpu(call))
         return Layout.of(operand).copied() if is_cast else Layout.of(operand)
 
     return elementwise_layout(call.sizes, [layout(*pair) for pair in enumerate(operands)])
+
+
+def _walking(*positions: int) -> Rule:
+    """For a kernel that walks its operands in another order than it takes them."""
+    return lambda call: _elementwise(call._replace(args=[call.args[position] for position in positions]))
+
+
+def _uncast(call: Call) -> Layout:
+    return elementwise_layout(call.sizes, [Layout.of(operand) for operand in call.args])
+
+
+def _angle(call: Call) -> Layout | None:
+    return _contiguous(call) if call.input.is_complex() else _elementwise(call)
+
+
+def _ldexp(call: Call) -> Layout | None:
+    base, exponent = call.args
+    if base.is_floating_point() and not exponent.is_floating_point():
+        return _like_input(call) or _uncast(call)
+    # Otherwise it is a product with `2 ** exponent`, which is contiguous where the 2 is a number and not a tensor.
+    is_number = base.dtype is torch.float32 or not (base.is_floating_point() or base.is_complex())
+    power = exponent.new_empty(exponent.shape) if is_number else torch.empty_like(exponent)
+    return _elementwise(call._replace(name="mul", args=[base, power]))
+
+
+def _unique_slices(dim_position: int) -> Rule:
+    """The slices are stacked, and their dimension is then moved back to its place."""
+
+    def rule(call: Call) -> Layout | None:
+        if call.position or len(call.args) <= dim_position or call.args[dim_position] is None:
+            return None
+        dim = call.args[dim_position] % call.result.dim()
+        return Layout.dense(call.sizes, (*(each for each in row_major(call.result.dim()) if each != dim), dim))
+
+    return rule
+
+
+def _interpolated(call: Call) -> Layout | None:
+    return None if "area" in (*call.args[3:4], call.kwargs.get("mode")) else _suggested(call)
+
+
+def _sequence_first(batch_first_position: int) -> Rule:
+    """The GPU's libraries always write a step at a time, and with `batch_first` the output is then transposed."""
+
+    def rule(call: Call) -> Layout | None:
+        is_transposed = call.position == 0 and call.result.dim() == 3 and call.args[batch_first_position]
+        return Layout.dense(call.sizes, (2, 0, 1)) if is_transposed else None
+
+    return rule
 
 
 def _batch_norm(call: Call) -> Layout | None:
@@ -128,17 +178,33 @@ def by_name(rules: dict[str, Any]) -> dict[str, Any]:
     return {name: rule for names, rule in rules.items() for name in names.split()}
 
 
+_RESAMPLING = """upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d
+_upsample_nearest_exact2d _upsample_nearest_exact3d upsample_linear1d upsample_bilinear2d upsample_bicubic2d
+upsample_trilinear3d _upsample_bilinear2d_aa _upsample_bicubic2d_aa max_unpool2d channel_shuffle"""
+
 # By ATen name, or name.overload. Any other operator tagged as pointwise follows `_elementwise`.
 _KERNEL_RULES = by_name(
     {
-        "clone _to_copy index_fill uniform normal_functional native_dropout": _like_input,
+        "clone _to_copy index_fill uniform normal_functional native_dropout binary_cross_entropy": _like_input,
         "empty_like zeros_like ones_like full_like rand_like randn_like randint_like": _like_input,
         "select_scatter slice_scatter diagonal_scatter": _scatter,
-        "floor_divide": _elementwise,
-        "masked_fill pow.Scalar": _contiguous,
+        "floor_divide elu_backward hardsigmoid_backward hardswish_backward": _elementwise,
+        "hardtanh_backward softplus_backward": _elementwise,
+        "threshold_backward leaky_relu_backward": _walking(1, 0),
+        "_prelu_kernel_backward": _walking(1, 2, 0),
+        "complex polar": _uncast,
+        "angle": _angle,
+        "ldexp": _ldexp,
+        "masked_fill pow.Scalar mvlgamma isin normal nll_loss2d_forward": _contiguous,
+        "unique_dim unique_dim_consecutive": _unique_slices(1),
+        "unique_consecutive": _unique_slices(3),
+        "_cudnn_rnn": _sequence_first(10),
+        "miopen_rnn": _sequence_first(8),
+        "log_sigmoid_backward": _on_cpu(_like_input),
+        _RESAMPLING: _suggested,
         "index.Tensor": _index,
         "log_sigmoid_forward": _on_cpu(_contiguous),
-        "reflection_pad2d replication_pad2d": _on_cpu(_suggested),
+        "reflection_pad2d replication_pad2d reflection_pad3d replication_pad3d": _on_cpu(_suggested),
         "roll": _on_cpu(_roll),
         "native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training": _on_cpu(_batch_norm),
         "_native_batch_norm_legit_functional _batch_norm_no_update _batch_norm_with_update": _on_cpu(_batch_norm),
@@ -146,7 +212,14 @@ _KERNEL_RULES = by_name(
 )
 
 # Composite functions that take another route for fake tensors, so that their own kernel is never seen.
-COMPOSITE_RULES = by_name({"one_hot": _contiguous, "max_pool1d _max_pool1d": _on_cpu(_max_pool1d)})
+COMPOSITE_RULES = by_name(
+    {
+        "one_hot": _contiguous,
+        "max_pool1d _max_pool1d": _on_cpu(_max_pool1d),
+        "interpolate upsample": _interpolated,
+        f"upsample_nearest upsample_bilinear {_RESAMPLING}": _suggested,
+    }
+)
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Running a graph node by node, noting what to record and naming the node that fails."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -11,6 +12,8 @@ from fxlab.passes._shapes.trees import substitute
 
 # Operators that do no more than call their subgraphs, so the nodes in those can be recorded too.
 _TRANSPARENT_NAMES = ("cond", "wrap_with_set_grad_enabled", "wrap_with_autocast")
+# What a node that enters a `with` block returns, in torch's captures and in fxlab's traces.
+_REGIONS = (torch.autocast, torch._C._InferenceMode, ExitStack)
 
 
 class ShapeError(RuntimeError):
@@ -22,7 +25,7 @@ class Walker:
 
     def __init__(self) -> None:
         self.notes: dict[fx.Node, dict[str, Any]] = {}
-        self.autocasts: list[torch.autocast] = []  # entered by the graph and not yet left
+        self._regions: list[Any] = []  # the `with` blocks that the graph has entered and not yet left
 
     def attribute(self, value: Any) -> Any:
         raise NotImplementedError
@@ -70,16 +73,16 @@ class Walker:
         kwargs = {name: substitute(argument, values) for name, argument in node.kwargs.items()}
         if is_transparent(node.target):
             args = tuple(self.subgraph(a, node.target) if isinstance(a, fx.GraphModule) else a for a in args)
-        elif node.target is torch.amp.autocast_mode._exit_autocast and args[0] in self.autocasts:
-            self.autocasts.remove(args[0])
+        elif self._regions and args and args[0] is self._regions[-1]:  # only its exit is given a region
+            self._regions.pop()
         result = self.call(node, fetch(gm, node.target) if node.op == "call_module" else None, args, kwargs)
-        if node.target is torch.amp.autocast_mode._enter_autocast:
-            self.autocasts.append(result)
+        if type(result) in _REGIONS:
+            self._regions.append(result)
         return result
 
-    def leave_autocasts(self) -> None:
-        while self.autocasts:
-            self.autocasts.pop().__exit__(None, None, None)
+    def leave_regions(self) -> None:
+        while self._regions:
+            self._regions.pop().__exit__(None, None, None)
 
     def nested_metadata(self, value: Any) -> Any:
         """`value` with each tensor described, or None if it holds none."""

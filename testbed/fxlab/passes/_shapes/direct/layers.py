@@ -156,7 +156,9 @@ def batch_norm(x: Spec, weight: Any, bias: Any, mean: Spec, variance: Spec, trai
     return contiguous(x.sizes, _float_dtype(x, weight, bias, mean, variance))
 
 
-def group_norm(x: Spec, /, num_groups: int, weight: Spec | None = None, bias: Spec | None = None, *_settings: Any) -> New:
+def group_norm(
+    x: Spec, /, num_groups: int, weight: Spec | None = None, bias: Spec | None = None, *_settings: Any
+) -> New:
     batch, channels = x.sizes[:2]
     require(looks_contiguous(x) and channels % num_groups == 0)
     require(batch > 1 or math.prod(x.layout.sizes) > num_groups)
