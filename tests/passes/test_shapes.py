@@ -12,6 +12,7 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.fx.passes.shape_prop import ShapeProp, TensorMetadata
 
 from fxlab.passes import propagate_shapes
+from fxlab.tracing import trace
 from tests.passes.test_shapes_support import assert_recorded_as_real, capture, small_model
 
 MODES = ["real", "fake", "symbolic"]
@@ -326,6 +327,32 @@ def test_a_failure_leaves_grad_mode_and_autocast_alone(mode):
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):
         propagate_shapes(fx.GraphModule({}, graph), mode=mode)
     assert torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
+
+
+@every_mode
+def test_a_failure_inside_a_traced_region_leaves_it(mode):
+    def f(x, y):
+        with torch.autocast("cpu"), torch.inference_mode():
+            return x @ y
+
+    gm = trace(f, (torch.ones(2, 2), torch.ones(2, 2)))
+    with pytest.raises(RuntimeError, match="matmul"):
+        propagate_shapes(gm, (torch.ones(2, 2), torch.ones(3, 3)), mode=mode)
+    assert not torch.is_autocast_enabled("cpu") and not torch.is_inference_mode_enabled()
+
+
+@pytest.mark.parametrize("mode", ["fake", "symbolic"])
+@pytest.mark.parametrize(
+    ("function", "parts"),
+    [
+        (lambda x, at: torch.tensor_split(x, at), 3),
+        (lambda x, at: x.tensor_split(at, 1), 3),
+        (lambda x, at: [x.narrow(0, at[0], 2), x.repeat_interleave(at, 1)], 2),
+    ],
+)
+def test_operators_that_read_their_sizes_from_a_tensor(function, parts, mode):
+    results = propagate_shapes(fx.symbolic_trace(function), (torch.ones(6, 2), torch.tensor([1, 2])), mode=mode)
+    assert [each.dim() for each in results] == [2] * parts
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ CALLS = [
     x.masked_fill(m, n); z.masked_fill(m, 0.5); x.add_(z); x.sub_(n); x.clone().mul_(y); x.clone().div_(z)
     z.add_(x); x.clone().relu_(); F.silu(x.clone(), inplace=True); F.relu(x, True)
     x.view(-1); x.view(x.shape); x.view(1, -1, x.size(-1), 1); x.reshape(-1, n); x.reshape(x.size(0), -1); x.view([])
-    x.reshape(y.mT.shape); x.reshape(n, -1, 1, n); x.flatten(); x.flatten(d, e); x.unflatten(d, (n, -1)); x.view(m.dtype)
+    x.reshape(y.mT.shape); x.reshape(n, -1, 1, n); x.flatten(); x.flatten(d, e); x.unflatten(d, (n, -1))
     x.permute(1, 0); x.permute([0, 2, 1]); x.permute(0, -1, 1, 2); x.transpose(d, e); x.t(); x.unsqueeze(d); x.squeeze()
     x.squeeze(d); x.squeeze((d, e)); z.expand(x.shape); x.expand(n, 1, -1, -1); z.expand(1, 2, 1); x.select(d, e)
     x.narrow(d, 1, n); x.split(n, d); x.split([1, n], d); x.chunk(n, d); x.tensor_split([1, n], d); x.unbind(d)
@@ -42,6 +42,7 @@ CALLS = [
     x[...]; x.clone(); x.clone(memory_format=torch.contiguous_format); x.contiguous(); x.to(y.dtype); x.to('cpu')
     x.to(x.device, torch.float64); x.to(dtype=torch.int32, copy=True); x.to(y); x.type_as(y); x.float(); x.long()
     x.half(); x.double(); F.dropout(x, 0.5, False); F.dropout(x, 0.0); F.dropout(x); x.size(); x.size(d); x.numel()
+    x.view(m.dtype)
     x.ndim; F.linear(x, w); F.linear(x, w, b); x @ w; x @ b; z @ y.mT; x.mT[0] @ y; x[:1] @ y.mT; x.mm(w); x.bmm(y.mT)
     torch.addmm(b, x, w); torch.addmm(z, x, w); torch.embedding(w, i); F.embedding(i, w); F.layer_norm(x, b.shape, b, b)
     F.layer_norm(x, x.shape[1:]); torch.native_layer_norm(x, b.shape, b, b, 0.1); x.softmax(d); F.softmax(x, dim=d)
@@ -91,7 +92,8 @@ def operands(rng, shape=None, scale=lambda size: size):
     kernel = [channels, channels, *(rng.choice([1, 2]) for _ in shape[2:])]
     index = laid_out([2, rng.choice([1, 3])], torch.int64, rng)
     tensors = tensor(shape), tensor(shape), tensor(smaller), tensor(shape, torch.bool), index * 0
-    tensors += tensor([last, last]), tensor([last]), tensor(kernel), tensor([channels])
+    weight = torch.ones(kernel, dtype=dtype) if rng.random() < 0.7 else tensor(kernel)
+    tensors += tensor([last, last]), tensor([last]), weight, tensor([channels])
     return *tensors, rng.randint(-3, 3), rng.randint(-2, 2), rng.randint(1, 3)
 
 

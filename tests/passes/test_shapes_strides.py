@@ -141,6 +141,12 @@ def graph_of(codes):
     return fx.GraphModule(torch.nn.Module(), graph)
 
 
+def graph_calling(target, inputs):
+    graph = fx.Graph()
+    graph.output(graph.call_function(target, tuple(graph.placeholder(f"x{index}") for index in range(inputs))))
+    return fx.GraphModule({}, graph)
+
+
 def accepted(codes, args):
     """Eager refuses a few calls at some sizes, such as batch statistics of one value."""
     for code in codes:
@@ -175,6 +181,72 @@ def test_the_corrected_operators_on_more_layouts(shape, mode, seeds):
         args = operands(shape, random.Random(f"{shape}{seed + 1}"))
         propagate_shapes(gm, args, mode=mode)
         assert_recorded_as_real(gm, args)
+
+
+def pointwise_operators():
+    """The functional overloads that torch tags as pointwise, and those that fxlab treats alike."""
+    untagged = "complex polar elu_backward hardsigmoid_backward hardswish_backward hardtanh_backward softplus_backward"
+    untagged += " leaky_relu_backward log_sigmoid_backward _prelu_kernel_backward normal binary_cross_entropy"
+    for qualified in sorted(torch._C._dispatch_get_all_op_names()):
+        name, _, overload = qualified.removeprefix("aten::").partition(".")
+        if qualified.startswith("aten::"):
+            op = getattr(getattr(torch.ops.aten, name), overload or "default")
+            is_functional = not op._schema.is_mutable and name != "equal"  # that one gives a bool
+            if is_functional and (torch.Tag.pointwise in op.tags or name in untagged.split()):
+                yield op
+
+
+def arguments_for(op, rng):
+    def value(argument):
+        kind = str(argument.type)
+        if "Tensor" in kind:
+            return laid_out((2, 3, 4), torch.bool if argument.name in ("mask", "condition") else dtype, rng)
+        return argument.default_value if argument.has_default_value() else {"float": 0.5, "bool": False}.get(kind, 2)
+
+    dtype = rng.choice([torch.float32, torch.float32, torch.float64, torch.int64])
+    return [value(argument) for argument in op._schema.arguments if not argument.kwarg_only]
+
+
+def test_no_pointwise_operator_is_corrected_wrongly():
+    checked = set()
+    for op in pointwise_operators():
+        gm = None
+        for seed in range(3):
+            args = arguments_for(op, random.Random(seed))
+            try:
+                op(*args)
+            except (RuntimeError, TypeError):
+                continue  # it doesn't take this dtype, or needs a keyword
+            gm = gm or graph_calling(op, len(args))
+            gm.graph.output_node().prev.meta["stack_trace"] = f"{op} at seed {seed}"
+            propagate_shapes(gm, args, mode="fake")
+            assert_recorded_as_real(gm, args)
+            checked.add(op.overloadpacket.__name__)
+    assert {"mvlgamma", "threshold_backward", "ldexp"} < checked and len(checked) > 150
+
+
+@pytest.mark.parametrize("mode", ["fake", "symbolic"])
+def test_operators_whose_python_form_lays_out_differently(mode):
+    gm = graph_of(
+        [
+            "F.interpolate(x[0], scale_factor=2.0, mode='nearest-exact')",
+            "F.max_unpool2d(x, i, 1)",
+            "F.channel_shuffle(x, 2)",
+            "F.pad(x, (1,) * 6, 'replicate')",
+            "F.nll_loss(x, i[:, 0], reduction='none')",
+            "torch.normal(x, y)",
+            "torch.isin(x, y)",
+        ]
+    )
+    for seed in range(4):
+        args = operands((2, 4, 3, 5), random.Random(seed))
+        propagate_shapes(gm, args, mode=mode)
+        assert_recorded_as_real(gm, args)
+
+
+def test_unique_slices_are_stacked_along_their_dimension():
+    gm, x = fx.symbolic_trace(lambda x: torch.unique(x, dim=1)), torch.arange(24).view(2, 3, 4)
+    assert propagate_shapes(gm, (x,), mode="fake").stride() == gm(x).stride() == (4, 8, 1)
 
 
 @settings(max_examples=40, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))

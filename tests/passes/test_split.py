@@ -1,12 +1,16 @@
 """`split_constants`: the two parts, refreshing, and what survives. Soundness is tested together with folding's."""
 
 import copy
+import pickle
+from pathlib import Path
 
 import pytest
 import torch
 from torch import nn
 
 from fxlab.passes import split_constants
+from fxlab.passes._folding import _split
+from fxlab.tracing import trace as fxlab_trace
 from tests.passes.folding_support import CAPTURES, Net, X, assert_same, calls, export, trace
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "error::UserWarning")
@@ -123,3 +127,62 @@ def test_options():
     gm = trace(Net(lambda m, x: x + (m.w * 2).exp().repeat(2, 1, 1)))
     assert calls(split_constants(gm, constraint_fn=lambda node: node.target != "exp").constant_graph) == ["mul"]
     assert calls(split_constants(gm, max_bytes=36).constant_graph) == ["mul", "exp"]
+
+
+def reloaded(module):
+    return pickle.loads(pickle.dumps(module))
+
+
+def on_buffers_and_random_numbers(m, x):
+    """FX's own pickling would run all of this once, on load."""
+    return x @ (m.w * 2) + (m.n + torch.arange(3)).exp() + torch.rand(3)
+
+
+@pytest.mark.parametrize("ir", ["aten", "export", "program", "core", "fxlab"])
+def test_a_pickled_module_still_refreshes(ir):
+    net = Net(on_buffers_and_random_numbers)
+    split = split_constants(fxlab_trace(net, X) if ir == "fxlab" else CAPTURES[ir](net))
+    loaded = reloaded(reloaded(split))
+    assert_same(loaded, net)
+    assert loaded.state_dict().keys() == split.state_dict().keys()
+    assert calls(loaded.constant_graph) == calls(split.constant_graph)
+    with torch.no_grad():
+        for tensor in (*net.state_dict().values(), *loaded.state_dict().values()):
+            tensor.mul_(0.5)
+    loaded.refresh()
+    assert_same(copy.deepcopy(loaded), net)
+
+
+def test_pickling_keeps_the_calling_convention_and_the_input_checks():
+    net, pair, gain = Keywords(), (X, X + 1), torch.tensor(10.0)
+    loaded = reloaded(split_constants(torch.export.export(net, (pair,), {"gain": gain})))
+    torch.testing.assert_close(loaded(pair, gain=gain), net(pair, gain=gain))
+    with pytest.raises((AssertionError, RuntimeError), match="Guard failed|Expected input"):
+        loaded((X[:1], X), gain=gain)
+
+
+def test_pickling_keeps_regions_and_child_graphs():
+    def body(m, x):
+        with torch.no_grad():
+            noise = torch.rand(3) + m.w
+        with torch.autocast("cpu"):
+            return (x + noise) @ (m.w @ m.w)
+
+    net = Net(body)
+    for captured in (fxlab_trace(net, X), export(net)):
+        assert_same(reloaded(split_constants(captured)), net)
+
+
+SAVED = Path(__file__).with_name("saved")  # splits of `x * (w * 2)`, with `w` a parameter of two ones
+
+
+def test_stored_files_open():
+    released, current = (torch.load(SAVED / name, weights_only=False) for name in ("unversioned.pt", "format_1.pt"))
+    assert released(torch.ones(2)).tolist() == current(torch.ones(2)).tolist() == [2, 2]
+    current.load_state_dict({"w": torch.zeros(2)})
+    assert current(torch.ones(2)).tolist() == [0, 0]
+
+
+def test_a_later_format_is_refused():
+    with pytest.raises(ValueError, match="format 2"):
+        _split.open_saved(2)

@@ -30,7 +30,7 @@ def _torch_calls(case):
     """The functions that a module calls, or that OpInfo wraps in one of its own, which generated code can't name."""
     callee = case.module.callee
     if isinstance(callee, nn.Module) or getattr(callee, "__module__", None) is None or "testing" in callee.__module__:
-        return trace(copy.deepcopy(case.module), *case.inputs())
+        return trace(copy.deepcopy(case.module), case.inputs())
     return _one_call(case)
 
 

@@ -10,8 +10,13 @@ import torch
 
 @contextmanager
 def restoring_random_state() -> Iterator[Callable[[], bool]]:
-    """Yields a function that says whether the CPU's generator, or that of a running GPU, has changed."""
+    """Yields a function that says whether the block may have drawn from the generator of the CPU or of any GPU."""
     states = {each: each.get_state() for each in (torch.default_generator, *torch.cuda.default_generators)}
+
+    def has_drawn() -> bool:
+        started = any(each not in states for each in torch.cuda.default_generators)
+        return started or any(not torch.equal(each.get_state(), state) for each, state in states.items())
+
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         for generator, state in states.items():
@@ -21,7 +26,7 @@ def restoring_random_state() -> Iterator[Callable[[], bool]]:
         if (other := _other_running_accelerator()) is not None:
             devices = range(torch.get_device_module(other).device_count())
             stack.enter_context(torch.random.fork_rng(devices, device_type=other.type))
-        yield lambda: any(not torch.equal(generator.get_state(), state) for generator, state in states.items())
+        yield has_drawn
 
 
 def _restore_idle_cuda(pending_seeds: dict[str, Any]) -> None:

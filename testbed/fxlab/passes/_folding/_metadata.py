@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 from torch._subclasses import FakeTensor
 from torch.fx import Node
-from torch.fx.experimental.sym_node import SymNode
 from torch.fx.passes.shape_prop import TensorMetadata
 
 from fxlab.passes._folding._analysis import Analysis
 from fxlab.passes._folding._effects import NO_EFFECTS, Kind
 from fxlab.passes._folding._operators import asks_for_gradients
 from fxlab.passes._folding._plan import Plan
+from fxlab.passes._folding._symbols import settled
 from fxlab.passes._shapes.metadata import describe
 from fxlab.passes._shapes.trees import SYM_TYPES, instances, map_instances
 
@@ -38,7 +38,7 @@ def updated_metadata(analysis: Analysis, plan: Plan) -> dict[Node, Meta]:
         updated[node] = _mapped(node.meta, _detached)
     if plan.symbols:
         for node in remaining:
-            updated[node] = _mapped(updated.get(node, node.meta), lambda leaf: _settled(leaf, plan.symbols))
+            updated[node] = _mapped(updated.get(node, node.meta), lambda leaf: settled(leaf, plan.symbols))
     output = analysis.nodes[-1]
     if output.op == "output" and (keys := [key for key in _DESCRIPTIONS if key in output.meta]):
         updated[output] = output.meta | {key: _gathered(output.args[0], output.meta[key], key, updated) for key in keys}
@@ -132,23 +132,3 @@ def _detached(leaf: Any) -> Any:
     if isinstance(leaf, TensorMetadata):
         return leaf._replace(requires_grad=False)
     return leaf.detach() if isinstance(leaf, Tensor) and leaf.requires_grad else leaf
-
-
-def _settled(leaf: Any, symbols: Mapping[Any, Any]) -> Any:
-    """`leaf` with numbers in place of these symbols."""
-    if isinstance(leaf, TensorMetadata):
-        shape, stride = (tuple(_settled(size, symbols) for size in sizes) for sizes in (leaf.shape, leaf.stride))
-        return leaf._replace(shape=torch.Size(shape), stride=stride)
-    if isinstance(leaf, FakeTensor) and leaf._has_symbolic_sizes_strides and leaf.layout is torch.strided:
-        old = (*leaf.shape, *leaf.stride())
-        new = [_settled(size, symbols) for size in old]
-        if all(before is after for before, after in zip(old, new)):
-            return leaf
-        with leaf.fake_mode:
-            fresh = torch.empty_strided(new[: leaf.dim()], new[leaf.dim() :], dtype=leaf.dtype, device=leaf.device)
-        return fresh.requires_grad_(leaf.requires_grad)
-    if not isinstance(leaf, SYM_TYPES) or symbols.keys().isdisjoint(leaf.node.expr.free_symbols):
-        return leaf
-    node = leaf.node
-    expr = node.expr.subs(symbols)
-    return type(leaf)(SymNode(expr, node.shape_env, node.pytype, None)) if expr.free_symbols else node.pytype(expr)

@@ -50,6 +50,11 @@ def is_customised(module: nn.Module) -> bool:
     )
 
 
+def is_export_guard(module: nn.Module) -> bool:
+    """Whether this is the module in which export checks a program's inputs."""
+    return type(module).__name__ == "GuardsFn" and type(module).__module__.startswith("torch.export")
+
+
 def _is_standard(module: nn.Module) -> bool:
     return (
         type(module).__module__.startswith("torch.nn.modules.")
@@ -68,8 +73,8 @@ def _draws_in_training(module: nn.Module) -> bool:
 
 def module_effects(node: Node, module: nn.Module, *, may_train: bool) -> Effects:
     """With `may_train`, the answer also holds after a later `module.train()`."""
-    if type(module).__name__ == "GuardsFn" and type(module).__module__.startswith("torch.export"):
-        return Effects(Kind.EFFECT)  # export's input checks
+    if is_export_guard(module):
+        return Effects(Kind.EFFECT)
     parts = list(module.modules())
     if not all(map(_is_standard, parts)):
         return unknown_effects(node, tensors_of(module))

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
-from torch.utils._pytree import key_get
 
 from fxlab.passes._eager import plain_eager
 from fxlab.passes._folding._analysis import Analysis
@@ -17,8 +16,8 @@ from fxlab.passes._folding._attributes import fetch
 from fxlab.passes._folding._effects import NO_EFFECTS, Effects, Kind
 from fxlab.passes._folding._memory import PLAIN_TENSORS, Memory, bytes_held
 from fxlab.passes._folding._operators import asks_for_gradients, is_cast
+from fxlab.passes._folding._symbols import symbol_values
 from fxlab.passes._random_state import restoring_random_state
-from fxlab.passes._shapes.trees import SYM_TYPES, instances
 
 _SCALARS = (bool, int, float, str, type(None), torch.dtype, torch.device, torch.layout)
 _NOT_CONSTANT = object()
@@ -81,15 +80,6 @@ def _can_be_literal(node: Node, value: Any) -> bool:
     return True
 
 
-def _symbol_values(node: Node, value: Any) -> dict[Any, Any]:
-    """A ShapeEnv may know a symbol by a later name too."""
-    examples = instances((Tensor, *SYM_TYPES), node.meta.get("val", node.meta.get("example_value")))
-    owners = [getattr(each, "fake_mode", None) if isinstance(each, Tensor) else each.node for each in examples]
-    renamings = next((o.shape_env.unbacked_renamings for o in owners if getattr(o, "shape_env", None)), {})
-    values = {symbol: key_get(value, path) for symbol, path in (node.meta["unbacked_bindings"] or {}).items()}
-    return values | {renamings[symbol]: number for symbol, number in values.items() if symbol in renamings}
-
-
 class _Planner:
     """One walk over the graph.
 
@@ -108,7 +98,7 @@ class _Planner:
         self.unstored: set[Node] = set()
         self.claims: dict[Node, int] = {}
         self.gone: set[Node] = set()
-        self.symbols: dict[Node, dict[Any, Any]] = {}
+        self.symbols: dict[Any, Any] = {}
         self.copies: list[Node] = []  # taken for views, which kept their inputs from being stored
 
     def run(self) -> Plan:
@@ -130,8 +120,7 @@ class _Planner:
                         env[node] = value
                     if not is_attribute:
                         evaluated.append(node)
-                        if "unbacked_bindings" in node.meta:
-                            self.symbols[node] = _symbol_values(node, value)
+                        self.symbols.update(symbol_values(node, value))
                         self._settle(node, value, inputs)
                 del value
             for n in known:
@@ -140,13 +129,14 @@ class _Planner:
                     del env[n]
         gone, stored = self.gone, self.stored
         evaluated = [node for node in evaluated if node in gone or node in stored]
+        still_made = {s for node in self.unstored - gone for s in node.meta.get("unbacked_bindings") or ()}
         return Plan(
             values={node: v.detach() if isinstance(v, Tensor) else v for node, v in stored.items()},
             removed=[node for node in analysis.nodes if node in gone or node not in live],
             evaluated=evaluated,
             checks=[node for node in evaluated if analysis.effects.get(node, NO_EFFECTS).kind],
             written=self.written,
-            symbols={symbol: v for node in evaluated for symbol, v in self.symbols.get(node, {}).items()},
+            symbols={symbol: number for symbol, number in self.symbols.items() if symbol not in still_made},
         )
 
     def _is_constant_tensor(self, value: Any) -> bool:

@@ -16,6 +16,7 @@ from fxlab.passes._folding._fold import not_a_graph
 from fxlab.passes._folding._metadata import Meta, updated_metadata
 from fxlab.passes._folding._plan import Options, Plan, make_plan
 from fxlab.passes._folding._rewrite import Edits
+from fxlab.passes._folding._saving import VERSION, restore, saved_state
 
 _TAG = "partition"
 
@@ -61,6 +62,25 @@ class SplitModule(GraphModule):
         type(clone).__name__ = type(self).__name__
         clone.graph = clone._graph
         return clone
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {"main": saved_state(self), "constant": saved_state(self._constant_part)}
+        del vars(state["main"]["module"])["_constant_part"]
+        return open_saved, (VERSION,), state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self)["_constant_part"] = GraphModule(nn.Module(), Graph())
+        for tag, part in (("main", self), ("constant", self._constant_part)):
+            restore(part, state[tag])
+            for node in part.graph.nodes:
+                node.meta[_TAG] = tag
+
+
+def open_saved(version: int) -> SplitModule:
+    """Stored files name this function, and `_refresh_after_load`."""
+    if version > VERSION:
+        raise ValueError(f"this split module was saved in format {version}, and this fxlab reads up to {VERSION}")
+    return SplitModule.__new__(SplitModule)
 
 
 def _assign(module: nn.Module, name: str, value: Any) -> None:

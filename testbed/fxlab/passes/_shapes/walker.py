@@ -76,7 +76,7 @@ class Walker:
         elif self._regions and args and args[0] is self._regions[-1]:  # only its exit is given a region
             self._regions.pop()
         result = self.call(node, fetch(gm, node.target) if node.op == "call_module" else None, args, kwargs)
-        if type(result) in _REGIONS:
+        if isinstance(result, _REGIONS):
             self._regions.append(result)
         return result
 

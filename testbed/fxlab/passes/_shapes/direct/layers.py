@@ -133,6 +133,7 @@ def convolution(
     # What becomes of a channels-last operand depends on the backend that torch picks.
     require(len(x.sizes) == len(weight.sizes) == axes + 2 and x.device.type == "cpu")
     require(looks_contiguous(x) and is_plainly_contiguous(weight))
+    require(is_plainly_contiguous(x) or not x.layout.is_contiguous())
     channels, inputs, *kernel = weight.sizes
     require(type(groups) is int and groups > 0 and channels % groups == 0)
     agreed(x.sizes[1], inputs * groups)
