@@ -179,7 +179,7 @@ def test_a_gpu_is_synchronised_on_both_sides_of_a_round(monkeypatch):
     assert events == ["cuda", "run", "cuda"]
 
 
-@pytest.mark.parametrize("comparison", [SYSTEMS["folding"][0], *SYSTEMS["shapes"][::3]], ids=lambda each: each.name)
+@pytest.mark.parametrize("comparison", [SYSTEMS["folding"][0], *SYSTEMS["shapes"][:4:3]], ids=lambda each: each.name)
 def test_a_workload_has_about_the_nodes_it_is_named_for(comparison):
     assert len(comparison.workload(Point(100)).graph_module.graph.nodes) == pytest.approx(100, abs=15)
 

@@ -87,7 +87,7 @@ def _relaid(tensor, rng):
     return stored[..., ::step].copy_(tensor)
 
 
-def _case(name, callee, args, kwargs, has_values=True):
+def case_of(name, callee, args, kwargs, has_values=True):
     tensors = [leaf.detach() for leaf in pytree.tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
     return Case(name, Call(callee, args, kwargs), tuple(tensors), has_values)
 
@@ -113,7 +113,7 @@ def _operator_cases(name, info, count, rng):
     for dtype, wanted in counts.items():
         for index, sample in _some(info.sample_inputs("cpu", dtype), wanted, rng):
             label = f"{name} {str(dtype).removeprefix('torch.')} #{index}"
-            yield _case(label, info.op, (sample.input, *sample.args), sample.kwargs, info.name not in UNINITIALISED)
+            yield case_of(label, info.op, (sample.input, *sample.args), sample.kwargs, info.name not in UNINITIALISED)
 
 
 def _module_cases(name, info, count, rng):
@@ -124,7 +124,7 @@ def _module_cases(name, info, count, rng):
         for index, sample in _some((each for each in samples if each.forward_input), count, rng):
             made, called = sample.constructor_input, sample.forward_input
             module = info.module_cls(*made.args, **made.kwargs).train(training)
-            yield _case(f"{name} {'train' if training else 'eval'} #{index}", module, called.args, called.kwargs)
+            yield case_of(f"{name} {'train' if training else 'eval'} #{index}", module, called.args, called.kwargs)
 
 
 def entries() -> dict[str, Callable[[int, random.Random], Iterator[Case]]]:

@@ -49,6 +49,7 @@ class Comparison:
     sizes: tuple[int, ...] = (100, 1_000, 10_000)
     unit: str = "nodes"
     models: tuple[str, ...] = ()
+    fewer_models: tuple[tuple[Scale, tuple[str, ...]], ...] = ()  # for a scale at which all would take too long
     target: Callable[[int | str], float | None] = lambda at: None
     memory: bool = True
     seconds: float = 0.5  # spent on each case's timed rounds
@@ -57,7 +58,7 @@ class Comparison:
         """The cases that stand side by side, point by point."""
         medium = self.sizes[:-1] if len(self.sizes) > 2 else self.sizes
         sizes = {"small": [min(size // 5, 20) for size in self.sizes[:1]], "medium": medium, "full": self.sizes}[scale]
-        points: list[int | str] = [*sizes, *self.models]
+        points: list[int | str] = [*sizes, *dict(self.fewer_models).get(scale, self.models)]
         for at in points:
             yield [Case(self, contender, Point(at, device, scale == "small")) for contender in self.contenders]
 

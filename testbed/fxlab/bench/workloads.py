@@ -14,8 +14,8 @@ from torch.utils._pytree import tree_leaves
 
 from fxlab.bench.cases import Point
 from fxlab.bench.errors import Unavailable, WrongResult
-from fxlab.models import HUGGING_FACE, MODELS
-from fxlab.models._seeding import Example, seeded
+from fxlab.models import ARCHITECTURES, HUGGING_FACE, MODELS
+from fxlab.models._seeding import Builder, Example, seeded
 
 _WIDTH = 32
 _LAYERS = {"transformer-encoder": 12, "gpt2": 12, "resnet": 4}
@@ -105,13 +105,20 @@ def sized(describe: Callable[[int], Example]) -> Callable[[Point], Workload]:
     def build(point: Point) -> Workload:
         if isinstance(size := point.at, int):
             return Workload(*seeded(lambda: describe(size))(device=point.device))
-        try:
-            builder = (MODELS | HUGGING_FACE)[size]
-            return Workload(*builder(device=point.device, layers=1 if point.tiny else _LAYERS[size]))
-        except ModuleNotFoundError as error:
-            raise Unavailable(str(error)) from error
+        return _model((MODELS | HUGGING_FACE)[size], point, 1 if point.tiny else _LAYERS[size])
 
     return build
+
+
+def architecture(point: Point, layers: int) -> Workload:
+    return _model(ARCHITECTURES[str(point.at)], point, 1 if point.tiny else layers)
+
+
+def _model(builder: Builder, point: Point, layers: int) -> Workload:
+    try:
+        return Workload(*builder(device=point.device, layers=layers))
+    except ModuleNotFoundError as error:
+        raise Unavailable(str(error)) from error
 
 
 def _count(nodes: int, each: int) -> range:

@@ -1,6 +1,9 @@
 """`propagate_shapes` against `ShapeProp`, in each mode."""
 
+import copy
+import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -11,10 +14,11 @@ from torch.fx.passes.shape_prop import ShapeProp
 
 from fxlab import passes
 from fxlab.bench import workloads
-from fxlab.bench.cases import REAL_MODELS, Comparison, Contender, Point
+from fxlab.bench.cases import REAL_MODELS, Comparison, Contender, Point, Prepare, Trial
 from fxlab.bench.comparisons._shared import in_place
 from fxlab.bench.errors import WrongResult
 from fxlab.bench.workloads import Captured, Workload
+from fxlab.models import ARCHITECTURES, REAL_DEPTH
 
 Mode = Literal["real", "fake", "symbolic"]
 
@@ -24,11 +28,18 @@ _FAKE_MODES: dict[Mode, Callable[[], FakeTensorMode | None]] = {
     "symbolic": lambda: FakeTensorMode(shape_env=ShapeEnv()),
 }
 _TRANSFORMER_TARGETS: dict[Mode, float] = {"real": 1, "fake": 8, "symbolic": 4}
+_REAL_DEPTH_TARGETS: dict[Mode, float] = {"fake": 15, "symbolic": 8}
 
 
 class _IntoLayers(fx.Tracer):
     def is_leaf_module(self, module: torch.nn.Module, name: str) -> bool:
         return False
+
+
+def _any_batch_size(workload: Workload) -> Any:
+    # A key-value cache has five dimensions, and its layers come before the batch.
+    each = tuple({int(x.dim() == 5): torch.export.Dim.AUTO} for x in workload.args)
+    return (each,) if inspect.getfullargspec(workload.module.forward).varargs else each
 
 
 def _bare_graph(workload: Workload, point: Point) -> Captured:
@@ -37,7 +48,7 @@ def _bare_graph(workload: Workload, point: Point) -> Captured:
     if isinstance(point.at, int):
         graph_module = fx.GraphModule(module, _IntoLayers().trace(module))
     else:
-        exported = torch.export.export(module, args, dynamic_shapes=({0: torch.export.Dim.AUTO},))
+        exported = torch.export.export(module, args, dynamic_shapes=_any_batch_size(workload))
         graph_module = exported.module(check_guards=False)
     graph_module.graph.set_codegen(fx.graph.CodeGen())
     for node in graph_module.graph.nodes:
@@ -53,6 +64,14 @@ def _widening(point: Point) -> Captured:
     return _bare_graph(workloads.widening(point), point)
 
 
+def _two_layers(point: Point) -> Captured:
+    return _bare_graph(workloads.architecture(point, 2), point)
+
+
+def _real_depth(point: Point) -> Captured:
+    return _bare_graph(workloads.architecture(point, REAL_DEPTH[str(point.at)]), point)
+
+
 class _AgainstRealRun(fx.Interpreter):
     def run_node(self, node: fx.Node) -> Any:
         value = super().run_node(node)
@@ -65,6 +84,15 @@ class _AgainstRealRun(fx.Interpreter):
         return value
 
 
+def _check(mode: Mode, graph_module: fx.GraphModule, workload: Captured) -> str:
+    """The recorded shapes against a run on the workload's own weights."""
+    workload.check(_AgainstRealRun(workload.graph_module, graph=graph_module.graph).run(*workload.args))
+    first = graph_module.graph.find_nodes(op="placeholder")[0]
+    if mode == "symbolic" and not isinstance(first.meta["tensor_meta"].shape[0], torch.SymInt):
+        raise WrongResult("the batch size is not symbolic")
+    return f"{len(graph_module.graph.nodes):,} nodes"
+
+
 def _contenders(mode: Mode) -> tuple[Contender, ...]:
     def ours(graph_module: fx.GraphModule, workload: Captured) -> None:
         passes.propagate_shapes(graph_module, workload.args, mode=mode)
@@ -72,14 +100,37 @@ def _contenders(mode: Mode) -> tuple[Contender, ...]:
     def theirs(graph_module: fx.GraphModule, workload: Captured) -> None:
         ShapeProp(graph_module, _FAKE_MODES[mode]()).propagate(*workload.args)
 
-    def check(graph_module: fx.GraphModule, workload: Captured) -> str:
-        workload.check(_AgainstRealRun(graph_module).run(*workload.args))
-        (inputs,) = graph_module.graph.find_nodes(op="placeholder")
-        if mode == "symbolic" and not isinstance(inputs.meta["tensor_meta"].shape[0], torch.SymInt):
-            raise WrongResult("the batch size is not symbolic")
-        return f"{len(graph_module.graph.nodes):,} nodes"
-
+    check = partial(_check, mode)
     return in_place("fxlab", "subject", ours, check), in_place("ShapeProp", "rival", theirs, check)
+
+
+def _with_fake_weights(workload: Captured, fake_mode: Any) -> fx.GraphModule:
+    weights = (*workload.graph_module.parameters(), *workload.graph_module.buffers())
+    fakes = {id(weight): fake_mode.from_tensor(weight, static_shapes=True) for weight in weights}
+    return copy.deepcopy(workload.fresh(), fakes)
+
+
+def _on_fake_weights(mode: Mode) -> tuple[Contender, ...]:
+    """Each round has a new fake mode and weights of that mode, made off the clock."""
+
+    def ours(graph_module: fx.GraphModule, fake_mode: Any, args: Any) -> None:
+        passes.propagate_shapes(graph_module, args, mode=mode, fake_mode=fake_mode)
+
+    def theirs(graph_module: fx.GraphModule, fake_mode: Any, args: Any) -> None:
+        ShapeProp(graph_module, fake_mode).propagate(*args)
+
+    def set_up(apply: Callable[..., None], workload: Captured) -> Prepare:
+        def prepare() -> Trial:
+            fake_mode = _FAKE_MODES[mode]()
+            graph_module = _with_fake_weights(workload, fake_mode)
+            run = partial(apply, graph_module, fake_mode, workload.args)
+            return Trial(run, lambda _: _check(mode, graph_module, workload))
+
+        return prepare
+
+    return Contender("fxlab", "subject", partial(set_up, ours)), Contender(
+        "ShapeProp", "rival", partial(set_up, theirs)
+    )
 
 
 def _repeated(mode: Mode) -> Comparison:
@@ -96,4 +147,37 @@ def _unrepeated(mode: Mode) -> Comparison:
     return Comparison(name, title, _widening, _contenders(mode), sizes=sizes, target=lambda at: 1)
 
 
-COMPARISONS = (*map(_repeated, _FAKE_MODES), *map(_unrepeated, _FAKE_MODES))
+def _at_two_layers(mode: Mode) -> Comparison:
+    return Comparison(
+        f"shapes-{mode}-two-layers",
+        f"Shape propagation, {mode}, on transformers architectures at two layers",
+        _two_layers,
+        _contenders(mode),
+        sizes=(),
+        models=tuple(ARCHITECTURES),
+        fewer_models=(("small", ("llama-decode",)), ("medium", ("llama", "vit"))),
+        target=lambda at: 4,
+        memory=False,
+    )
+
+
+def _at_real_depth(mode: Mode) -> Comparison:
+    return Comparison(
+        f"shapes-{mode}-real-depth",
+        f"Shape propagation, {mode}, on transformers architectures at their real depth, with fake weights",
+        _real_depth,
+        _on_fake_weights(mode),
+        sizes=(),
+        models=tuple(ARCHITECTURES),
+        fewer_models=(("small", ("gpt2",)), ("medium", ())),
+        target=lambda at: _REAL_DEPTH_TARGETS[mode],
+        memory=False,
+    )
+
+
+COMPARISONS = (
+    *map(_repeated, _FAKE_MODES),
+    *map(_unrepeated, _FAKE_MODES),
+    *map(_at_two_layers, _REAL_DEPTH_TARGETS),
+    *map(_at_real_depth, _REAL_DEPTH_TARGETS),
+)

@@ -95,7 +95,7 @@ def _corrected(rule: Rule, call: Call) -> Any:
     result = call.result
     if isinstance(result, (tuple, list)):
         return type(result)([_corrected(rule, call._replace(result=each, position=i)) for i, each in enumerate(result)])
-    if type(result) is not FakeTensor or result.dim() < 2:
+    if type(result) is not FakeTensor or result.dim() < 2 or any(result is each for each in call.args):
         return result
     if any(isinstance(each, torch.Tensor) and each.layout is not torch.strided for each in (result, *call.args)):
         return result

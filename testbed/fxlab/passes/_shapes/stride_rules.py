@@ -91,6 +91,11 @@ def _uncast(call: Call) -> Layout:
     return elementwise_layout(call.sizes, [Layout.of(operand) for operand in call.args])
 
 
+def _dropout_backward(call: Call) -> Layout | None:
+    """The gradient is multiplied by the mask in its own dtype, and only then scaled."""
+    return _elementwise(call._replace(result=call.result.new_empty(call.result.shape, dtype=call.input.dtype)))
+
+
 def _angle(call: Call) -> Layout | None:
     return _contiguous(call) if call.input.is_complex() else _elementwise(call)
 
@@ -194,8 +199,9 @@ _KERNEL_RULES = by_name(
         "_prelu_kernel_backward": _walking(1, 2, 0),
         "complex polar": _uncast,
         "angle": _angle,
+        "native_dropout_backward": _dropout_backward,
         "ldexp": _ldexp,
-        "masked_fill pow.Scalar mvlgamma isin normal nll_loss2d_forward": _contiguous,
+        "masked_fill pow.Scalar mvlgamma isin normal nll_loss2d_forward rrelu_with_noise": _contiguous,
         "unique_dim unique_dim_consecutive": _unique_slices(1),
         "unique_consecutive": _unique_slices(3),
         "_cudnn_rnn": _sequence_first(10),
@@ -214,7 +220,7 @@ _KERNEL_RULES = by_name(
 # Composite functions that take another route for fake tensors, so that their own kernel is never seen.
 COMPOSITE_RULES = by_name(
     {
-        "one_hot": _contiguous,
+        "one_hot rrelu rrelu_with_noise": _contiguous,
         "max_pool1d _max_pool1d": _on_cpu(_max_pool1d),
         "interpolate upsample": _interpolated,
         f"upsample_nearest upsample_bilinear {_RESAMPLING}": _suggested,

@@ -37,8 +37,10 @@ def _probed_dtype(callee: Any, args: Any, kwargs: Any, _default_dtype: torch.dty
 def _result_dtype(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> torch.dtype:
     require(Spec not in map(type, kwargs.values()))
     # Types are in the key because 1, 1.0 and True are equal, and promote differently.
-    positional = [(type(x), (x.dtype, min(len(x.sizes), 1)) if type(x) is Spec else example_of(x)) for x in args]
-    named = [(name, type(value), example_of(value)) for name, value in kwargs.items()]
+    positional: list[Any] = [
+        (type(x), (x.dtype, min(len(x.sizes), 1)) if type(x) is Spec else example_of(x)) for x in args
+    ]
+    named: list[Any] = [(name, type(value), example_of(value)) for name, value in kwargs.items()]
     return _probed_dtype(callee, tuple(positional), tuple(named), torch.get_default_dtype())
 
 

@@ -209,7 +209,7 @@ def _attention_order(operands: list[Spec | None], is_causal: bool, enable_gqa: b
 
     grad_enabled = torch.is_grad_enabled()
     with plain_eager(), torch.set_grad_enabled(grad_enabled):
-        tensors: Any = [None if x is None else miniature(x) for x in operands]
-        result = torch.nn.functional.scaled_dot_product_attention(*tensors, is_causal=is_causal, enable_gqa=enable_gqa)
+        tensors = [None if x is None else miniature(x) for x in operands]
+        result = torch.ops.aten.scaled_dot_product_attention.default(*tensors, 0.0, is_causal, enable_gqa=enable_gqa)
         layout = Layout.of(result)
     return sorted_order(layout.sizes, [layout])
