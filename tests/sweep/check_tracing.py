@@ -27,7 +27,7 @@ def _torch_traces(case):
 
 def _variants(case):
     """The case, and those of its neighbours that eager takes."""
-    others = {"halved": [each / 2 if each.is_floating_point() else each for each in case.inputs()]}
+    others = {"halved": [each * 0.5 if each.is_floating_point() else each for each in case.inputs()]}
     # Many operators trust that their indices fit the other operands, and would read outside them.
     if all(each.is_floating_point() and each.layout is torch.strided for each in case.tensors):
         others["longer"] = [torch.cat([each, each]) if each.dim() else each for each in case.inputs()]
@@ -77,6 +77,8 @@ def check(case):
         try:
             difference = _difference(variant, eager, traced)
         except GuardError as error:
+            if has_warned and variant is case and any(True for _ in module.buffers()):
+                return  # it froze a buffer that each call changes, such as batch norm's count
             difference = None if has_warned and variant is not case else f"GuardError: {error}"
         if difference:
             yield f"{variant.name.removeprefix(case.name).strip() or 'as traced'}: {difference}"

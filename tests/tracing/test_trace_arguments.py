@@ -86,7 +86,8 @@ def test_objects_made_for_an_argument_are_new_on_each_call():
         cache.layers += [Layer(), types.SimpleNamespace()]
         return x + 1, cache.layers[0]
 
-    traced, first, second = trace(fill, (A, Cache(0))), Cache(0), Cache(0)
+    with pytest.warns(TraceWarning, match="changes the form of argument 'cache'.layers"):
+        traced, first, second = trace(fill, (A, Cache(0))), Cache(0), Cache(0)
     assert traced(A, first)[1] is first.layers[0]
     traced(A, second)
     assert not {*map(id, first.layers)} & {*map(id, second.layers)}
@@ -105,6 +106,17 @@ def test_fields_come_and_go():
     record = Record(B)
     assert trace(move, (Record(A),))(record) == 21
     assert vars(record) == {"new": 20}
+
+
+def test_the_example_run_replaces_entries_but_keeps_a_dicts_form():
+    def add(x, state):
+        state["total"], state["rows"] = state["total"] + x, state["rows"] + x.size(0)
+        return state["total"] * 1
+
+    state, batch = {"total": A, "rows": 0}, {"x": A, "labels": B}
+    assert trace(add, (B, state))(C, state) == 111
+    assert (type(state["rows"]), state["rows"]) == (int, 2)
+    assert trace(lambda batch: batch.pop("labels") - batch["x"], (batch,))(batch) == 9
 
 
 def test_a_deque_slides():

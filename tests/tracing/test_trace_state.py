@@ -253,7 +253,43 @@ def counting_in_a_cell():
     return program
 
 
+def reading_through_a_getter(self, x):
+    def previous():
+        return self.keys
+
+    keys = previous()
+    return keep(self, x if keys is None else x + keys)
+
+
+def keep(self, keys):
+    self.keys = keys
+    return keys * 1
+
+
+def reordering(self, x):
+    self.state.move_to_end(next(iter(self.state)))
+    return x * next(iter(self.state.values()))
+
+
+def counting_on_a_tensor(self, x):
+    self.table.count = getattr(self.table, "count", 0) + 1
+    return x * self.table.count
+
+
+def summing_on_a_function():
+    def program(x):
+        program.total = getattr(program, "total", 0) + x
+        return program.total * 1
+
+    return program
+
+
 GUARDED = {
+    "getter": lambda: Keeper(reading_through_a_getter, keys=None),
+    "order": lambda: Keeper(reordering, state=collections.OrderedDict(a=1, b=2)),
+    "tensor's attribute": lambda: Keeper(counting_on_a_tensor, table=torch.ones(1)),
+    "function's attribute": summing_on_a_function,
+    "more layers": lambda: Keeper(lambda self, x: self.layers.append(nn.Tanh())(x), layers=nn.Sequential()),
     "growing list": lambda: Keeper(appending, seen=[]),
     "length": lambda: Keeper(counting_its_log, seen=[]),
     "popping": lambda: Keeper(lambda self, x: x + self.queue.pop(), queue=list(STEPS)),

@@ -20,18 +20,25 @@ from fxlab.tracing._tracer.stand_ins import STAND_INS, plain
 @dataclasses.dataclass
 class _Adopted:
     node: fx.Node
+    what: str
+    example: Any
     holder: Any  # what the program gets
     given: dict[Any, Any]  # its entries when the run starts
     originals: dict[Any, Any] | None  # the example's own entries, if the holder is the example itself
 
 
 class Arguments:
-    """The program gets copies of lists, dicts and dataclasses. Any other object it gets itself, with all in it."""
+    """The program gets copies of lists, dicts and dataclasses. Any other object it gets itself, with all in it.
+
+    Entries that it replaces in a copy are replaced in the example too, since the run is a real one. If it changes the
+    form of an argument, those examples stay as they were, so that the trace can be called on them.
+    """
 
     def __init__(self, recorder: Recorder, snapshot: Snapshot) -> None:
         self._recorder = recorder
         self._snapshot = snapshot
         self._adopted: dict[int, _Adopted] = {}
+        self._replaced: list[tuple[_Adopted, dict[Any, Any]]] = []
         self._order_guards: list[tuple[OrderWatchingDict, fx.Node, str]] = []
 
     def guard_form(self, node: fx.Node, example: Any, what: str, describe: Any = runtime.describe) -> fx.Node:
@@ -98,7 +105,7 @@ class Arguments:
         self._snapshot.forget(holder)
         self._snapshot.add(type(example))
         originals = None if is_copied else holders.entries(example)
-        adopted = self._adopted[id(example)] = _Adopted(node, holder, {}, originals)
+        adopted = self._adopted[id(example)] = _Adopted(node, what, example, holder, {}, originals)
         adopted.given = self._adopt_entries(example, node, what, "" if is_copied else inside or what)
         for key, value in adopted.given.items():
             if value is not MISSING:
@@ -121,13 +128,19 @@ class Arguments:
         if changes and len(self._adopted) > 1:
             with recorder.at_start():
                 recorder.call(runtime.guard_distinct, *(each.node for each in self._adopted.values()))
+        reshaped = [each for each, after in changes if _changes_form(each.given, after)]
+        for each in reshaped:
+            if each.originals is not None:
+                recorder.warn(
+                    f"The program changes the form of {each.what}; the graph raises GuardError on the new one"
+                )
+        if not reshaped:
+            self._replaced = [(each, after) for each, after in changes if each.originals is None]
         for each, after in changes:
             if isinstance(each.holder, holders.SEQUENCES):
                 recorder.call(runtime.replace_items, each.node, recorder.fresh_argument(list(after.values())), True)
                 continue
-            pairs = [(key, after.get(key, MISSING)) for key in holders.changed_keys(each.given, after)]
-            if isinstance(each.holder, dict) and list(after) != [key for key in each.given | after if key in after]:
-                pairs = [(key, MISSING) for key in each.given] + list(after.items())  # it was put in another order
+            pairs = holders.changes(each.holder, each.given, after)
             recorder.call(runtime.update, each.node, recorder.fresh_argument(pairs), True)
 
     def guard_orders(self) -> None:
@@ -144,7 +157,22 @@ class Arguments:
             for key, value in holders.entries(each.holder).items():
                 if key in each.given and value is each.given[key] and value is not MISSING:
                     holders.put(each.holder, key, each.originals[key])
-        objects.settle([each.holder for each in self._adopted.values() if each.originals is not None])
+        examples = {id(each.holder): each.example for each in self._adopted.values()}
+        for each, after in self._replaced:
+            for key in holders.changed_keys(each.given, after):
+                holders.put(each.example, key, examples.get(id(after[key]), after[key]))
+        objects.settle(list(examples.values()))
+
+
+def _changes_form(before: dict[Any, Any], after: dict[Any, Any]) -> bool:
+    """Whether the guards on a holder would refuse it as the run left it."""
+    if before.keys() != after.keys():
+        return True
+    pairs = [(before[key], after[key]) for key in holders.changed_keys(before, after)]
+    return any(
+        old is None or isinstance(old, (bool, str)) or runtime.describe(plain(old)) != runtime.describe(plain(new))
+        for old, new in pairs
+    )
 
 
 def _differs(before: dict[Any, Any], after: dict[Any, Any]) -> bool:

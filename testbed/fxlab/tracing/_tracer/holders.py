@@ -95,5 +95,12 @@ def changed_keys(before: dict[Any, Any], after: dict[Any, Any]) -> list[Any]:
     return [key for key in before | after if not _is_same(before.get(key, MISSING), after.get(key, MISSING))]
 
 
+def changes(holder: Any, before: dict[Any, Any], after: dict[Any, Any]) -> list[tuple[Any, Any]]:
+    """What to `put`, in order, to take a dict or an object from `before` to `after`."""
+    if isinstance(holder, dict) and list(after) != [key for key in before | after if key in after]:
+        return [(key, MISSING) for key in before] + list(after.items())  # it was put in another order
+    return [(key, after.get(key, MISSING)) for key in changed_keys(before, after)]
+
+
 def _is_same(old: Any, new: Any) -> bool:
     return old is new or (type(old) is type(new) and type(old) in (int, float, str) and old == new)

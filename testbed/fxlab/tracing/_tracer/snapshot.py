@@ -29,6 +29,7 @@ _INSTALLED = (
     "<frozen",
 )
 _ATOMS = LITERALS | {float, complex, torch.device, torch.Size}
+_CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict)
 _MODULE_FIELDS = frozenset(vars(nn.Module()))
 _MOST_ENTRIES_FOLLOWED = 10_000  # a longer container is a data set or a vocabulary
 _LARGEST_ARRAY_COMPARED = 1 << 20  # bytes
@@ -55,11 +56,13 @@ class Place:
     @property
     def is_scope(self) -> bool:
         """Whether the holder is one that a graph can't keep: a module, a class, a cell or a file's globals."""
-        return self.variables is not None or isinstance(self.holder, nn.Module)
+        return self.variables is not None or isinstance(self.holder, (nn.Module, type))
 
     def now(self) -> dict[Any, Any]:
         if self.variables is not None:
             return {name: _peek(self.holder, attribute) for name, attribute in self.variables.items()}
+        if isinstance(self.holder, type):
+            return _class_entries(self.holder)
         return _module_entries(self.holder) if isinstance(self.holder, nn.Module) else holders.entries(self.holder)
 
     def name_of(self, key: Any) -> str | None:
@@ -84,6 +87,10 @@ def _module_entries(module: nn.Module) -> dict[str, Any]:
     return found
 
 
+def _class_entries(kind: type) -> dict[str, Any]:
+    return {name: value for name, value in vars(kind).items() if name == "__call__" or not name.startswith("__")}
+
+
 def _is_users(file: str | None) -> bool:
     return not (file or "").startswith(_INSTALLED)
 
@@ -95,8 +102,16 @@ def _is_users_class(kind: type) -> bool:
     return _is_users(getattr(sys.modules.get(kind.__module__), "__file__", None))
 
 
+def _weighted(module: nn.Module) -> int:
+    return sum(child is not None and bool(child._parameters) for child in module._modules.values())
+
+
 def fingerprint(value: Any) -> Any:
     """Something that changes when a value whose state has no entries does, or None."""
+    if isinstance(value, torch.Tensor):
+        return [(name, id(attribute)) for name, attribute in vars(value).items()]
+    if isinstance(value, nn.Module):  # a child without weights can be made again on each call
+        return len(value._modules) + len(value._parameters) if isinstance(value, _CONTAINERS) else _weighted(value)
     if isinstance(value, (set, bytearray)):
         return type(value), value.copy()
     if isinstance(value, types.GeneratorType):
@@ -141,6 +156,7 @@ class Snapshot:
         name = parent and parent.name_of(key)
         if isinstance(value, torch.Tensor):
             self.tensor_paths[id(value)] = self.tensor_paths.get(id(value), 0) + 1
+            self.fingerprints[id(value)] = value, fingerprint(value), name
             return
         if id(value) in self.seen and type(value) is not tuple:
             if id(value) in self.places:
@@ -183,6 +199,7 @@ class Snapshot:
             # Their fields are FX's and TorchScript's own. The state of a trace is in the holders that it names.
             self._follow(*(value for value in vars(module).values() if isinstance(value, holders.Variable)))
             return
+        self.fingerprints[id(module)] = module, fingerprint(module), None
         self._note(Place(module, _module_entries(module), None, None, [None]))
         self._follow(*module._modules.values(), *module._forward_hooks.values(), *module._forward_pre_hooks.values())
         if id(type(module)) not in self.seen:
@@ -190,8 +207,7 @@ class Snapshot:
 
     def _visit_class(self, kind: type) -> None:
         if _is_users_class(kind):
-            names = [name for name in vars(kind) if name == "__call__" or not name.startswith(("__", "_abc_"))]
-            self._note_scope(kind, {name: name for name in names})
+            self._note(Place(kind, _class_entries(kind), None, None, [None]))
             self._follow(*kind.__bases__)
 
     def _visit_function(self, function: types.FunctionType) -> None:
@@ -203,7 +219,7 @@ class Snapshot:
             return
         self.functions[id(function)] = function
         self._follow(*function.__defaults__ or (), *(function.__kwdefaults__ or {}).values())
-        self._note_scope(function, {name: name for name in vars(function)})
+        self._follow(vars(function))
         self._note_globals(function.__globals__, usage.global_names(code))
         for name in usage.global_names(code):
             imported = function.__globals__.get(name)

@@ -38,6 +38,8 @@ class State:
         for place in snapshot.places.values():
             after = place.now()
             keys = [key for key in holders.changed_keys(place.before, after) if self._is_ours(place, key, after)]
+            if not keys and isinstance(place.holder, dict) and list(place.before) != list(after):
+                keys = list(after)  # only their order has changed
             if keys:
                 self._changes.append((place, keys, after))
 
@@ -61,7 +63,7 @@ class State:
             if isinstance(value, random.Random) or hasattr(value, "bit_generator"):
                 self._recorder.warn(RANDOM_NUMBERS)
             else:
-                self._give_up(name or type(value).__name__)
+                self._give_up(repr(name) if name else f"a {type(value).__name__}")
 
     def rewire(self) -> None:
         """The last step, since the output and the writes may name a tensor that the state held."""
@@ -267,12 +269,12 @@ class State:
         elif whole and isinstance(place.holder, holders.SEQUENCES):
             recorder.call(runtime.replace_items, self._holder(place), recorder.fresh_argument(list(after.values())))
         else:
-            changes = [(key, after.get(key, MISSING)) for key in keys]
+            changes = holders.changes(place.holder, place.before, after)
             recorder.call(runtime.update, self._holder(place), recorder.fresh_argument(changes))
 
 
 def _old_value(place: Place, key: Any) -> Any:
-    if key in place.before or _is_container(place) or place.variables is not None:
+    if key in place.before or _is_container(place) or place.variables is not None or isinstance(place.holder, type):
         return place.before.get(key, MISSING)
     default = getattr(type(place.holder), key, MISSING)
     return default if type(default) in (*LITERALS, float, tuple) else MISSING

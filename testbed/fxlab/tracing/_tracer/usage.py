@@ -14,7 +14,7 @@ _ADDING_METHODS = ("append", "extend", "add", "update")
 
 class Usage(NamedTuple):
     reads: int = 0  # loads, but for those of `name += ...`, `name.append(...)` and `name[key] = ...`
-    early_reads: int = 0  # those that may see a None: tests, and reads ahead of the function's first assignment
+    early_reads: int = 0  # those that may see a None: tested ones, and those ahead of the function's first assignment
     writes: int = 0
     updates: int = 0  # writes on a line that also reads the name
 
@@ -75,10 +75,17 @@ def _usage_in(name: str, code: CodeType) -> Usage:
             writes.append(each)
         else:
             reads.append(each)
-            is_tested = any(later.opname.startswith(_TESTS) for later in instructions[index + 1 : index + 3])
-            early_reads += is_tested or bool(stores and each.offset < stores[0].offset)
+            early_reads += _may_be_tested(instructions, index) or bool(stores and each.offset < stores[0].offset)
     updates = {_start(each)[0] for each in writes} & {_start(each)[0] for each in reads}
     return Usage(len(reads), early_reads, len(writes), len(updates))
+
+
+def _may_be_tested(instructions: list[dis.Instruction], index: int) -> bool:
+    """Whether the value is tested at once, is returned, or is put aside by a function that tests something for None."""
+    following = [each.opname for each in instructions[index + 1 : index + 3]]
+    if following[0].startswith("STORE_FAST"):
+        return any("NONE" in each.opname or each.opname == "IS_OP" for each in instructions[index:])
+    return following[0] == "RETURN_VALUE" or any(name.startswith(_TESTS) for name in following)
 
 
 def _start(instruction: dis.Instruction) -> tuple[int | None, int | None]:
