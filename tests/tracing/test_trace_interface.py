@@ -64,6 +64,15 @@ def test_awkward_keywords(names):
         assert traced(**dict(zip(names, (C, A)))) == 99
 
 
+def test_an_annotation_may_name_what_was_never_imported():
+    pytest.importorskip("annotationlib")  # older Pythons evaluate annotations at once
+
+    def function(x: Unknown):  # noqa: F821
+        return x + 1
+
+    assert trace(function, A)(B) == 11
+
+
 def test_star_args_and_builtins():
     assert trace(lambda *xs: xs[0] - xs[1], (A, B))(C, A) == 99
     assert trace(torch.sub, (A, B))(C, A) == 99

@@ -124,7 +124,7 @@ class Arguments:
     def write_back(self) -> None:
         recorder = self._recorder
         changes = [(each, holders.entries(each.holder)) for each in self._adopted.values()]
-        changes = [(each, after) for each, after in changes if _differs(each.given, after)]
+        changes = [(each, after) for each, after in changes if not holders.is_untouched(each.given, after)]
         if changes and len(self._adopted) > 1:
             with recorder.at_start():
                 recorder.call(runtime.guard_distinct, *(each.node for each in self._adopted.values()))
@@ -173,7 +173,3 @@ def _changes_form(before: dict[Any, Any], after: dict[Any, Any]) -> bool:
         old is None or isinstance(old, (bool, str)) or runtime.describe(plain(old)) != runtime.describe(plain(new))
         for old, new in pairs
     )
-
-
-def _differs(before: dict[Any, Any], after: dict[Any, Any]) -> bool:
-    return list(before) != list(after) or bool(holders.changed_keys(before, after))

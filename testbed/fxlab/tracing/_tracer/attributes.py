@@ -11,6 +11,7 @@ from torch import fx, nn
 from fxlab.tracing._tracer import saving
 
 _MODULE_NAMES = frozenset(dir(nn.Module()))
+_PLAIN = frozenset({int, float, bool, str, tuple, type(None)})  # asking `isinstance` about a Tensor is slow
 _ROOT_NAMES = _MODULE_NAMES | {*dir(saving.TracedModule), *vars(saving.blank_module()), "_wrapped_call"}
 
 
@@ -19,8 +20,10 @@ def join(path: str, name: str) -> str:
 
 
 def _own_tensors(module: nn.Module) -> dict[str, torch.Tensor]:
-    tables = (module._parameters, module._buffers, vars(module))
-    return {name: value for table in tables for name, value in table.items() if isinstance(value, torch.Tensor)}
+    fields = vars(module)
+    found = {name: value for table in (module._parameters, module._buffers) for name, value in table.items()}
+    found.update({name: fields[name] for name in sorted(fields.keys() - _MODULE_NAMES)})
+    return {name: value for name, value in found.items() if type(value) not in _PLAIN and torch.is_tensor(value)}
 
 
 class Attributes:

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import operator
 import sys
 import types
 from collections import UserDict, UserList, deque
@@ -89,6 +90,10 @@ def put(holder: Any, key: Any, value: Any) -> None:
         setattr(holder, key, value)
     else:
         object.__setattr__(holder, key, value)
+
+
+def is_untouched(before: dict[Any, Any], after: dict[Any, Any]) -> bool:
+    return list(before) == list(after) and all(map(operator.is_, before.values(), after.values()))
 
 
 def changed_keys(before: dict[Any, Any], after: dict[Any, Any]) -> list[Any]:

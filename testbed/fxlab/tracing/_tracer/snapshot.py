@@ -72,6 +72,13 @@ class Place:
         return key
 
 
+def _is_atom(place: Place, value: Any) -> bool:
+    """A module's tuples of numbers, such as kernel sizes, are many and hold no state."""
+    if type(value) is tuple and place.is_scope:
+        return _ATOMS.issuperset(map(type, value))
+    return type(value) in _ATOMS
+
+
 def _peek(holder: Any, attribute: str) -> Any:
     if not isinstance(holder, types.CellType):
         return vars(holder).get(attribute, holders.MISSING)
@@ -82,7 +89,8 @@ def _peek(holder: Any, attribute: str) -> Any:
 
 
 def _module_entries(module: nn.Module) -> dict[str, Any]:
-    found = {name: value for name, value in vars(module).items() if name not in _MODULE_FIELDS}
+    table = vars(module)
+    found = {name: table[name] for name in sorted(table.keys() - _MODULE_FIELDS)}
     found.update(module._buffers.items())
     return found
 
@@ -187,7 +195,7 @@ class Snapshot:
 
     def _note(self, place: Place) -> None:
         self.places[id(place.holder)] = place
-        self._pending += [(value, place, key) for key, value in place.before.items() if type(value) not in _ATOMS]
+        self._pending += [(value, place, key) for key, value in place.before.items() if not _is_atom(place, value)]
 
     def _note_scope(self, holder: Any, variables: dict[str, str]) -> None:
         place = Place(holder, {}, None, None, [None], variables)

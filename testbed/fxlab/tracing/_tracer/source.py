@@ -139,9 +139,11 @@ class Locator:
         return code
 
     def _innermost(self) -> FrameType:
-        frame = sys._getframe(2)
-        while frame is not self._caller and frame.f_back and self._code(frame).is_plumbing:
-            frame = frame.f_back
+        frame, caller, codes = sys._getframe(2), self._caller, self._codes
+        while frame is not caller and (codes.get(id(frame.f_code)) or self._code(frame)).is_plumbing:
+            if (outer := frame.f_back) is None:
+                break
+            frame = outer
         return frame
 
     def line(self) -> Line:

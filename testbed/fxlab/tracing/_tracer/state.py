@@ -37,6 +37,8 @@ class State:
         self._carried: dict[int, tuple[torch.Tensor, fx.Node, str]] = {}
         for place in snapshot.places.values():
             after = place.now()
+            if holders.is_untouched(place.before, after):
+                continue
             keys = [key for key in holders.changed_keys(place.before, after) if self._is_ours(place, key, after)]
             if not keys and isinstance(place.holder, dict) and list(place.before) != list(after):
                 keys = list(after)  # only their order has changed
