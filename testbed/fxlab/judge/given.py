@@ -13,6 +13,7 @@ from fxlab.judge.trial import reference
 from fxlab.judge.verdict import Status, Verdict
 from fxlab.oracles import health
 from fxlab.oracles.comparison import Comparison
+from fxlab.oracles.mismatch import Mismatch, Severity
 from fxlab.oracles.observation import Probe, Runnable, named_leaves
 from fxlab.oracles.state import follow, slots
 
@@ -29,6 +30,15 @@ def _runnable(transformed: Callable[..., Any], eager: Runnable) -> Runnable:
     if hasattr(transformed, "_orig_mod") or hasattr(transformed, "_torchdynamo_orig_callable"):
         graph.watch = None
     return graph
+
+
+def _until_a_silent_one(comparison: Comparison) -> list[Mismatch]:
+    found = []
+    for mismatch in comparison.mismatches():
+        found.append(mismatch)
+        if mismatch.severity is Severity.SILENT:
+            break
+    return found
 
 
 def _verdict(comparison: Comparison) -> Verdict:
@@ -48,10 +58,10 @@ def judge_given(eager_call: Callable[..., Any], transformed: Callable[..., Any],
     probes = [Probe(partial(_copied, inputs), seed, breaking=True, given=True) for seed in (1, 2, 3)]
     with devices.comparable(next(gpus, "cpu")):
         comparison = Comparison(eager, graph, probes, oracles)
-        found = list(comparison.mismatches())
+        found = _until_a_silent_one(comparison)
         if "gradients" in oracles and not found:
             first = [probes[0]._replace(breaking=False)]
-            found = list(Comparison(eager, graph, first, oracles, gradients=True).mismatches())
+            found = _until_a_silent_one(Comparison(eager, graph, first, oracles, gradients=True))
         if "health" in oracles and not found:
             with graph.restored():
                 faults = health.faults(transformed, lambda: [value for _, value in named_leaves(_copied(inputs))])

@@ -15,6 +15,7 @@ from fxlab.timing import testbed_at_work
 TOLERANCES = {torch.float64: 1e-11, torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
 _JITTERED_RUNS = 32
 _RUNS_WITHOUT_ARITHMETIC = 8  # these vary only the signs of zeros
+_FEWEST_RUNS = 6  # these show about how far a result moves, if nothing in it jumps
 _SAFETY = 4  # how far beyond the largest move a difference may lie
 _CHAOTIC = 0.25  # an element that rounding moves by this share of its size could be anything
 _GROSS = 16  # allowances
@@ -75,6 +76,11 @@ class Difference:
         return self.error > self.allowed
 
     @property
+    def is_out_of_reach(self) -> bool:
+        """Whether no more reruns could account for it. A NaN may still come of a small move across zero."""
+        return bool(((self.error > _GROSS * self.allowed) & self.error.isfinite()).any())
+
+    @property
     def gross(self) -> torch.Tensor:
         limit = (_GROSS * self.allowed).minimum(self.allowed + self.large)
         return (self.error > limit) & self.expected.isfinite()
@@ -127,10 +133,16 @@ class Rounding:
     def widen(self, differences: dict[Key, Difference]) -> None:
         """Gives each element the allowance that eager earns it, stopping once none needs more."""
         pending = dict(differences)
-        for rerun in self._reruns():
+        for count, rerun in enumerate(self._reruns()):
             for key in pending.keys() & rerun.keys():
                 pending[key].allow_for(rerun[key])
             if not (pending := {key: difference for key, difference in pending.items() if difference.beyond.any()}):
+                return
+            if (
+                count >= _FEWEST_RUNS
+                and not self._eager.mode.jumps
+                and all(d.is_out_of_reach for d in pending.values())
+            ):
                 return
 
     def only_less_accurate(self, key: Key, difference: Difference) -> torch.Tensor:

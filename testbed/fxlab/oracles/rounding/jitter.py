@@ -3,11 +3,21 @@
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map_only
 
-from fxlab.oracles.rounding.operators import CASTS, EXACT, RELATIVE, ArithmeticMode, floats, is_random, written_by
+from fxlab.oracles.rounding.operators import (
+    CASTS,
+    EXACT,
+    RELATIVE,
+    ArithmeticMode,
+    converted,
+    floats,
+    is_random,
+    leaves,
+    written_by,
+)
 
-_ROUNDINGS = 2
+# Kernels for half-precision types compute in float32 and round once, so they have less to answer for.
+_ROUNDINGS, _ROUNDINGS_IN_HALF = 2, 1
 # On small whole numbers these are exact in any order and any dtype, as in the `1 - mask` of an attention mask.
 _RING = frozenset(("add", "sub", "rsub", "mul", "sum", "cumsum"))
 _SMALL = 16
@@ -15,7 +25,7 @@ _SMALL = 16
 
 def _small_and_whole(value: Any) -> bool:
     if isinstance(value, torch.Tensor):
-        return not value.is_complex() and bool(((value.double() % 1 == 0) & (value.double().abs() <= _SMALL)).all())
+        return not value.is_complex() and torch.equal(wide := value.double(), wide.round().clamp(-_SMALL, _SMALL))
     return not isinstance(value, float) or (value.is_integer() and abs(value) <= _SMALL)
 
 
@@ -42,21 +52,22 @@ class Jitter(ArithmeticMode):
         self.rng = torch.Generator().manual_seed(seed)
 
     def _noise(self, x: torch.Tensor) -> torch.Tensor:
-        return (torch.rand(x.shape, generator=self.rng, dtype=torch.float64, device="cpu") * 2 - 1).to(x.device)
+        return torch.empty(x.shape, dtype=torch.float64, device="cpu").uniform_(-1, 1, generator=self.rng).to(x.device)
 
     def _moved(self, x: torch.Tensor, floor: float = 0.0) -> torch.Tensor:
         """Below the smallest normal number, a rounding is as large as it is there."""
         limits, wide = torch.finfo(x.dtype), x.double()
         size = torch.where(wide == 0, 0.0, wide.abs().clamp_min(limits.tiny)) + floor
-        moved = (wide + _ROUNDINGS * limits.eps * self._noise(x) * size).clamp(limits.min, limits.max)
+        roundings = _ROUNDINGS if limits.bits > 16 else _ROUNDINGS_IN_HALF
+        moved = (wide + roundings * limits.eps * self._noise(x) * size).clamp(limits.min, limits.max)
         return torch.empty_like(x).copy_(torch.where(wide.isfinite(), moved, wide))
 
     def run(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         exact = name in EXACT or is_random(func, args, kwargs)
-        exact = exact or (name in _RING and all(map(_small_and_whole, tree_leaves((args, kwargs)))))
+        exact = exact or (name in _RING and all(map(_small_and_whole, leaves((args, kwargs)))))
         if not exact:
             read = set(map(id, floats((args, kwargs)))) - set(map(id, written_by(func, args, kwargs)))
-            args, kwargs = tree_map_only(torch.Tensor, lambda x: self._moved(x) if id(x) in read else x, (args, kwargs))
+            args, kwargs = converted(lambda x: self._moved(x) if id(x) in read else x, args, kwargs)
         result = func(*args, **kwargs)
         if (undefined := _undefined(name, args, result)) is not None and undefined.any():
             anything = (self._noise(result) * torch.iinfo(result.dtype).max).long().to(result.dtype)

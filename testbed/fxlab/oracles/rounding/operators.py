@@ -1,11 +1,11 @@
 """What is known of how each operator rounds, and the dispatch mode that reruns build on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 CASTS = frozenset(("_to_copy", "copy", "convert_element_type"))
 # These move, select or make values without rounding them. A cast rounds, but only as the program asked.
@@ -24,13 +24,38 @@ RELATIVE = frozenset(
     """add sub rsub mul div reciprocal pow sqrt rsqrt exp exp2 sum mean prod cumsum cumprod mm bmm addmm baddbmm mv dot
     convolution addcmul addcdiv _softmax _safe_softmax""".split()  # noqa: SIM905
 )
+# A small move in an operand of these makes a small move in the result. Any other may jump, as `floor` and `>` do.
+CONTINUOUS = (RELATIVE - {"div"}) | frozenset(
+    """abs neg relu clamp clamp_min clamp_max hardtanh maximum minimum amax amin where masked_fill clone cat stack flip
+    roll tril triu repeat index index_select gather embedding constant_pad_nd _unsafe_view zeros ones full zeros_like
+    ones_like full_like scalar_tensor arange lift_fresh lift_fresh_copy tanh sigmoid sin cos erf gelu silu mish elu
+    softplus leaky_relu hardswish hardsigmoid log log1p expm1 _log_softmax logsumexp var std lerp native_layer_norm
+    native_batch_norm native_group_norm avg_pool2d linalg_vector_norm""".split()  # noqa: SIM905
+)
 # These compute nothing, or give Python what it goes on with.
 _INERT = frozenset(("_local_scalar_dense", "_assert_tensor_metadata", "_assert_async", "_assert_scalar", "_print"))
 
 
+def leaves(values: Any) -> list[Any]:
+    """Of an operator's arguments or results. A rerun spends most of its time here if this is left to torch's pytree."""
+    values = list(values.values()) if isinstance(values, dict) else values
+    return [leaf for value in values for leaf in leaves(value)] if isinstance(values, tuple | list) else [values]
+
+
+def converted(convert: Callable[[torch.Tensor], Any], args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """An operator's arguments, with `convert` applied to each tensor."""
+
+    def each(value: Any) -> Any:
+        if isinstance(value, tuple | list):
+            return [each(item) for item in value]
+        return convert(value) if isinstance(value, torch.Tensor) else value
+
+    return each(args), {name: each(value) for name, value in kwargs.items()}
+
+
 def tensors(values: Any) -> list[torch.Tensor]:
     """The ordinary tensors among the values, without the empty ones."""
-    found = (x for x in tree_leaves(values) if isinstance(x, torch.Tensor))
+    found = (x for x in leaves(values) if isinstance(x, torch.Tensor))
     return [x for x in found if x.layout == torch.strided and not (x.is_quantized or x.is_nested) and x.numel()]
 
 
@@ -49,9 +74,14 @@ def _by_name(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str
     return dict(zip((argument.name for argument in func._schema.arguments), args)) | kwargs
 
 
-def written_by(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[torch.Tensor]:
+@cache
+def _written_names(func: Any) -> list[str]:
     """Batch norm writes to its running statistics, though its schema doesn't say so."""
-    names = [a.name for a in func._schema.arguments if a.is_write or a.name.startswith("running_")]
+    return [a.name for a in func._schema.arguments if a.is_write or a.name.startswith("running_")]
+
+
+def written_by(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[torch.Tensor]:
+    names = _written_names(func)
     return tensors([_by_name(func, args, kwargs).get(name) for name in names]) if names else []
 
 

@@ -8,9 +8,19 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map_only
 
-from fxlab.oracles.rounding.operators import CASTS, EXACT, ArithmeticMode, floats, is_random, tensors, written_by
+from fxlab.oracles.rounding.operators import (
+    CASTS,
+    CONTINUOUS,
+    EXACT,
+    ArithmeticMode,
+    converted,
+    floats,
+    is_random,
+    leaves,
+    tensors,
+    written_by,
+)
 
 # Stand-ins for an infinity and for a power that has underflowed. With them, a result that hangs on either moves.
 _HUGE, _TINY = 1e100, 1e-300
@@ -36,6 +46,7 @@ class Precise(ArithmeticMode):
         super().__init__()
         self.shadows: WeakKeyDictionary[Any, dict[torch.dtype, torch.Tensor]] = WeakKeyDictionary()
         self.rounds = False  # whether any arithmetic was done on floats
+        self.jumps = False  # whether a float met an operator that a small move can make jump
         self.moderate = True  # whether all of it was on numbers that no sound rewrite could make overflow
         self.out_of_range = False  # whether even float64 overflowed or underflowed
 
@@ -60,6 +71,7 @@ class Precise(ArithmeticMode):
 
     def run_unseen(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         self._forget((args, kwargs))
+        self.rounds = self.jumps = True
         return func(*args, **kwargs)
 
     def run(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -73,8 +85,10 @@ class Precise(ArithmeticMode):
             return self.shadow(x) if kept else _bounded(self.shadow(x))
 
         # Before the real operator writes to anything.
-        wide_args, wide_kwargs = tree_map_only(torch.Tensor, operand, (args, kwargs))
+        wide_args, wide_kwargs = converted(operand, args, kwargs)
         result = func(*args, **kwargs)
+        continuous = name in CONTINUOUS or (name == "div" and kwargs.get("rounding_mode") is None)
+        self.jumps |= not continuous and bool(floats((args, kwargs)))
         if name not in EXACT:
             self._note_sizes((args, kwargs), result)
         try:
@@ -95,7 +109,7 @@ class Precise(ArithmeticMode):
         return shadow.clone() if _widens(source, result) else shadow.to(result.dtype, copy=True)
 
     def _keep(self, result: Any, precise: Any) -> None:
-        for real, wide in zip(tree_leaves(result), tree_leaves(precise), strict=True):
+        for real, wide in zip(leaves(result), leaves(precise), strict=True):
             if tensors(real) and real.shape == wide.shape:
                 self.shadow(real).copy_(wide)
 
