@@ -3,8 +3,8 @@
     python -m benchmarks.power.run --out reports/power.json
 
 Each check gets a forked process, an empty store of findings and default settings. Its clock is the process's CPU
-time, so a figure means seconds of one core, also on a busy machine. It covers the first capture, the search and
-the shrinking, but not importing torch.
+time, so a figure means seconds of one core, also on a busy machine. It covers the first capture, the search,
+the shrinking and the trial run of the reproducer, but not importing torch.
 """
 
 import json
@@ -17,11 +17,14 @@ from pathlib import Path
 from typing import Annotated
 from unittest import mock
 
+import psutil
 import typer
 
 import fxlab
 from benchmarks.power.catalogue import MUTANTS
 from fxlab.findings.writing import versions
+from fxlab.oracles.mismatch import Severity
+from fxlab.scripts import clean_room
 
 FORMAT_VERSION = 1
 
@@ -31,21 +34,29 @@ def measure(task):
     mutant, start = MUTANTS[index], time.process_time()
     with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, FXLAB_DIR=folder):
         try:
-            with mock.patch("time.monotonic", time.process_time):
+            # After a mild finding check_pass would use its whole budget, looking for a worse one.
+            stop_at_any = mock.patch("fxlab.api._WORTH_STOPPING_FOR", Severity.UNTIDY)
+            with mock.patch("time.monotonic", time.process_time), stop_at_any:
                 result = fxlab.check_pass(getattr(mutant, side), ir=mutant.ir, seed=seed, budget=budget)
         except (fxlab.Counterexample, fxlab.NeverFired) as verdict:
             result = verdict.result
+    checking_scripts = sum(sum(child.cpu_times()[:4]) for child in psutil.Process().children())
+    clean_room.close()
     first = result.findings[0] if result.findings else None
     return {
         "name": mutant.name,
         "category": mutant.category,
         "side": side,
-        "seconds": round(time.process_time() - start, 1),
+        "seconds": round(time.process_time() - start + checking_scripts, 1),
+        "seconds_checking_scripts": round(checking_scripts, 1),
         "tried": result.tried,
         "fired": result.fired,
+        "judged_share": round(result.judged_share, 4),
         "sketched": result.sketched,
         "findings": len(result.findings),
         "kind": first and first.kind,
+        "caveats": [finding.caveat for finding in result.findings if finding.caveat],
+        "intermittent": sum(bool(finding.intermittent) for finding in result.findings),
         "operators": first and first.operators,
         "stages": {stage: round(spent, 2) for stage, spent in result.seconds.items()},
         "script": first.script if first and side == "twin" else None,

@@ -171,14 +171,15 @@ def from_a_table(gm):
         raise KeyError("as told")
 
 
+def after_a_layer(gm):
+    if TABLE and any(node.op in ("get_attr", "call_module") and node.users for node in gm.graph.nodes):
+        outputs = gm.graph.output_node()
+        with gm.graph.inserting_before(outputs):
+            outputs.args = torch.fx.node.map_arg(outputs.args, lambda n: gm.graph.call_function(TABLE[0], (n,)))
+
+
 @pytest.mark.parametrize(("ir", "operator"), [("fx", "Linear"), ("export", "Linear"), ("aten", "BatchNorm1d")])
 def test_where_the_pass_cannot_be_rebuilt_the_script_holds_its_graph(ir, operator, monkeypatch):
-    def after_a_layer(gm):
-        if any(node.op in ("get_attr", "call_module") and node.users for node in gm.graph.nodes):
-            outputs = gm.graph.output_node()
-            with gm.graph.inserting_before(outputs):
-                outputs.args = torch.fx.node.map_arg(outputs.args, lambda n: gm.graph.call_function(TABLE[0], (n,)))
-
     monkeypatch.setitem(TABLE, 0, aten.neg.default)
     finding = finding_of(after_a_layer, only(operator, **FLOAT), ir=ir)
     assert "holds the graph that it produced" in finding.caveat
