@@ -17,6 +17,7 @@ from fxlab.passes._shapes import direct
 from fxlab.passes._shapes.corrections import CompositeLayouts, KernelLayouts
 from fxlab.passes._shapes.effects import is_library_call, module_may_write, name_of, written_arguments
 from fxlab.passes._shapes.memo import Keys, Recipe, Unrepeatable
+from fxlab.passes._shapes.objects import ObjectCopier
 from fxlab.passes._shapes.quantized import emulate, integer_standin, involves_quantization, quantization_of
 from fxlab.passes._shapes.slots import Slot, Slots
 from fxlab.passes._shapes.standins import is_plain, module_standin, owns_its_memory
@@ -44,7 +45,8 @@ def run_fake(
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.set_grad_enabled(grad_enabled))
         stack.enter_context(mode)
-        values = map_instances(torch.Tensor, walker.input_slot, inputs)
+        copy_objects = ObjectCopier(lambda tensor: walker.tensors(walker.input_slot(tensor)))
+        values = map_instances(torch.Tensor, walker.input_slot, copy_objects(inputs))
         for position, scalar in known_scalars(gm.graph, inputs, mode.shape_env if symbolic else None).items():
             walker.tensors(values[position]).item_memo = scalar
         if symbolic:

@@ -9,6 +9,7 @@ from torch import fx, nn
 from fxlab.passes._random_state import restoring_random_state
 from fxlab.passes._shapes.effects import module_may_write, written_arguments
 from fxlab.passes._shapes.metadata import describe
+from fxlab.passes._shapes.objects import ObjectCopier
 from fxlab.passes._shapes.standins import TensorCopier, module_standin, storage_id
 from fxlab.passes._shapes.trees import instances, map_instances
 from fxlab.passes._shapes.walker import Walker, fetch, invoke, is_transparent
@@ -30,7 +31,7 @@ def _run(gm: fx.GraphModule, inputs: list[Any], *, copy_parameters: bool) -> tup
     walker = _RealWalker(gm, copy_parameters=copy_parameters)
     with restoring_random_state():
         try:
-            return walker.run(gm, map_instances(torch.Tensor, walker.protect, inputs)), walker
+            return walker.run(gm, map_instances(torch.Tensor, walker.protect, walker.copy_objects(inputs))), walker
         finally:
             walker.leave_regions()
             for generator, state in walker.generators.items():
@@ -60,6 +61,7 @@ class _RealWalker(Walker):
         self._writers = _writers(gm)
         self._copy_parameters = copy_parameters
         self._copy = TensorCopier()
+        self.copy_objects = ObjectCopier(self.protect)
         self._modules: dict[int, nn.Module] = {}
         self._lent: set[int] = set()  # storages of the parameters that were not copied
         self._copied: set[int] = set()
@@ -79,7 +81,7 @@ class _RealWalker(Walker):
     def attribute(self, value: Any) -> Any:
         if isinstance(value, nn.Module):
             return value
-        return map_instances(torch.Tensor, self.protect, value)
+        return map_instances(torch.Tensor, self.protect, self.copy_objects(value))
 
     def call(self, node: fx.Node, module: nn.Module | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         for argument in (*args, *kwargs.values()):

@@ -7,6 +7,8 @@ import torch
 from torch.fx.immutable_collections import immutable_dict, immutable_list
 from torch.utils import _pytree as pytree
 
+from fxlab.passes._shapes.objects import is_object
+
 SYM_TYPES = (torch.SymInt, torch.SymFloat, torch.SymBool)
 ATOMS = frozenset(
     (
@@ -40,8 +42,8 @@ def map_instances(kind: type | tuple[type, ...], function: Callable[[Any], Any],
     if isinstance(value, tuple):
         items = [map_instances(kind, function, item) for item in value]
         return container(*items) if hasattr(value, "_fields") else container(items)
-    if container in pytree.SUPPORTED_NODES:
-        return pytree.tree_map_only(kind, function, value)
+    if container in pytree.SUPPORTED_NODES and not is_object(value):
+        return pytree.tree_map_only(kind, function, value, is_leaf=is_object)
     return value
 
 
