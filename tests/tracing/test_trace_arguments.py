@@ -56,10 +56,11 @@ def test_an_object_is_read_and_written_on_each_call(afterwards):
         traced(A, Cache(layers=3))
 
 
-@pytest.mark.parametrize("mode", ["fake", "symbolic"])
+@pytest.mark.parametrize("mode", ["real", "fake", "symbolic"])
 def test_propagating_shapes_leaves_an_object_as_it_was(mode):
     traced, cache = trace(decode, (A, Cache())), Cache()
-    propagate_shapes(traced, (torch.ones(3), cache), mode=mode)
+    _, grown = propagate_shapes(traced, (torch.ones(3), cache), mode=mode)
+    assert grown.layers[0].keys.shape == (3,)
     torch.testing.assert_close(contents(cache), contents(Cache()))
 
 

@@ -160,7 +160,7 @@ CARRIED = {
 
 
 @pytest.mark.parametrize("make", CARRIED.values(), ids=CARRIED)
-@pytest.mark.parametrize("afterwards", ["nothing", "save", "copy", "fold", "propagate"])
+@pytest.mark.parametrize("afterwards", ["nothing", "save", "copy", "fold", "real", "fake"])
 def test_tensors_in_state_are_carried_from_call_to_call(make, afterwards):
     eager, traced = make(), trace(make(), STEPS[0], strict=True)
     eager(STEPS[0])
@@ -169,8 +169,8 @@ def test_tensors_in_state_are_carried_from_call_to_call(make, afterwards):
         original(STEPS[0])
     elif afterwards == "fold":
         fold_constants(traced)
-    elif afterwards == "propagate":
-        propagate_shapes(traced, (STEPS[0],), mode="fake")
+    elif afterwards != "nothing":
+        propagate_shapes(traced, (STEPS[0],), mode=afterwards)
     for x in STEPS[1:]:
         torch.testing.assert_close(traced(x), eager(x))
 

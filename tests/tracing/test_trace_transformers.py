@@ -129,11 +129,14 @@ def test_a_traced_prefill_fills_an_empty_cache():
     decodes_like_eager(lambda tokens: Step(model)(tokens, cache), model, cache, steps=1)
 
 
-def test_a_decode_step_can_be_exported():
+def test_a_decode_step_can_be_exported_and_takes_symbolic_shapes():
     from transformers.integrations.executorch import register_dynamic_cache_export_support
 
     register_dynamic_cache_export_support()
     model, tokens = language_model("llama"), torch.tensor([[3], [4]])
     step, cache = quiet_trace(Step(model), (tokens, prefilled(model, 3))), prefilled(model, 3)
+    grown = propagate_shapes(copy.deepcopy(step), (tokens, cache), mode="symbolic")
+    assert str(tree_leaves(grown)[-1].size(2)).endswith(" + 1")
+    assert cache.get_seq_length() == 3
     actual = torch.export.export(step, (tokens, cache)).module()(tokens, cache)
     torch.testing.assert_close(tree_leaves(actual), tree_leaves(Step(model)(tokens, prefilled(model, 3))))

@@ -1,16 +1,37 @@
 """Runs a program once under a torch function mode, and writes what it did into an FX graph.
 
-api         `trace`, and the helpers that a traced program may call
-inputs      example arguments -> placeholders
-calls       one torch call -> one node
-hooks       what no torch mode sees: module calls, `torch._check`, grad modes, seeding
-branches    `torch.cond`
-functions   custom `autograd.Function`s
-recorder    the graph being written, and which node each value came from
-stand_ins   numbers and tuples that notice how Python uses them
-attributes  modules, their tensors and other constants
-objects     results that are rebuilt on each call
-source      the line being run, and what its bytecode does next
-outplace    `force_outplace`
-runtime     the functions that finished graphs call
+Recording
+    api             `trace`, and the helpers that a traced program may call
+    recorder        the graph being written, and which node each value came from
+    calls           one torch call -> one node
+    targets         names for the functions that nodes call
+    stand_ins       numbers and tuples that notice how Python uses them
+    source          the line being run, and what its bytecode does next
+    attributes      modules, their tensors and other constants
+    objects         results that are rebuilt on each call
+    outplace        `force_outplace`
+
+What no torch function shows
+    hooks           module calls, `torch._check`, grad modes, seeding
+    branches        `torch.cond`
+    functions       custom `autograd.Function`s
+    backward_hooks  a module's hooks on the backward pass
+    native          operators that C++ code calls
+    scripts         calls into TorchScript
+    exposed         writes that no operator made
+
+Arguments and state
+    inputs          the signature -> placeholders
+    arguments       the containers and objects among the arguments
+    ordered         a dict that notices whether its order is read
+    holders         one way to read and write lists, dicts, objects and variables
+    snapshot        what the program can reach before the run
+    usage           whether its bytecode reads a name
+    state           what the run changed there -> nodes
+
+Finished graphs
+    runtime         the functions that they call
+    guards          those of them that check something
+    scripted        a TorchScript function that they call
+    saving          their class and their stored form
 """

@@ -128,31 +128,33 @@ def keeps_state(what: str) -> None:
         raise TraceError(f"The trace keeps state in {what}, and an exported program can't. Make it an argument")
 
 
-def _may_write(is_argument: bool) -> bool:
+def _may_write(holder: Any, is_argument: bool) -> bool:
     """A run on fake tensors mustn't leave them in real state. Export gives the graph copies of its arguments."""
     if torch.compiler.is_dynamo_compiling():
         return True
-    return is_argument if torch.compiler.is_exporting() else not _compat.in_fake_mode()
+    if torch.compiler.is_exporting():
+        return is_argument
+    return not _compat.in_fake_mode() or any(map(_compat.is_fake, holders.entries(holder).values()))
 
 
 @has_side_effect
 def update(holder: Any, changes: Any, is_argument: bool = False) -> None:
     """Sets a holder's entries, given as pairs of key and value."""
-    if _may_write(is_argument):
+    if _may_write(holder, is_argument):
         for key, value in changes:
             holders.put(holder, key, value)
 
 
 @has_side_effect
 def replace_items(sequence: Any, items: Any, is_argument: bool = False) -> None:
-    if _may_write(is_argument):
+    if _may_write(sequence, is_argument):
         sequence.clear()
         sequence.extend(items)
 
 
 @has_side_effect
 def extend(sequence: Any, items: Any) -> None:
-    if _may_write(is_argument=False):
+    if _may_write(sequence, is_argument=False):
         sequence.extend(items)
 
 
