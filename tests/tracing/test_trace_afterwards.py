@@ -176,7 +176,7 @@ def compiled(traced, *args, **options):
 def test_a_guard_on_a_value_becomes_a_runtime_assert(name, capture):
     captured = capture(quiet_trace(VALUE_GUARDS[name], GOOD), GOOD)
     assert torch.equal(captured(GOOD), VALUE_GUARDS[name](GOOD))
-    with pytest.raises(RuntimeError):
+    with pytest.raises(RuntimeError, match="when traced|Runtime assertion failed"):
         captured(BAD)
 
 
@@ -242,9 +242,12 @@ def test_regions_branches_and_buffers_survive_capture(capture):
         torch.testing.assert_close(captured(x, table), traced(x, table))
 
 
-def test_fake_tensors_take_both_branches_of_a_cond():
-    traced = trace(DYNAMIC["cond on a value"], GOOD)
-    assert propagate_shapes(traced, (GOOD,), mode="fake").shape == GOOD.shape
+@pytest.mark.parametrize("name", ["cond on a value", "nested cond"])
+def test_both_branches_of_a_cond_are_kept(name):
+    traced = trace(DYNAMIC[name], GOOD)
+    assert propagate_shapes(traced, (GOOD,), mode="symbolic").dim() == 2
+    for capture in (exported, compiled):
+        assert torch.equal(capture(traced, GOOD)(BAD), traced(BAD))
 
 
 def test_a_compiled_trace_builds_its_results():

@@ -94,15 +94,8 @@ def llama_decode(*, layers: int = 2, width: int = 32, batch: int = 3) -> Example
 def gpt2(*, layers: int = 2, width: int = 32, batch: int = 3) -> Example:
     """GPT-2 with its language-model head, on padded text."""
     library = import_transformers()
-    config = library.GPT2Config(
-        vocab_size=VOCABULARY,
-        n_positions=64,
-        n_embd=width,
-        n_layer=layers,
-        n_head=_HEADS,
-        use_cache=False,
-        **_SPECIAL_TOKENS,
-    )
+    sizes = {"n_positions": 64, "n_embd": width, "n_layer": layers, "n_head": _HEADS}
+    config = library.GPT2Config(vocab_size=VOCABULARY, use_cache=False, **sizes, **_SPECIAL_TOKENS)
     return _on_text(library.GPT2LMHeadModel(config), batch)
 
 

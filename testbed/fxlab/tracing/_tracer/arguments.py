@@ -64,7 +64,7 @@ class Arguments:
             self.guard_form(node, example, what)
             items = self._adopt_entries(example, node, what, inside)
             return getattr(type(example), "_make", type(example))(items.values())
-        if isinstance(example, (list, dict, deque)) or (holders.is_open(type(example)) and not expected):
+        if isinstance(example, (list, dict, deque)) or (holders.is_open(example) and not expected):
             return self._adopt_holder(example, node, what, inside)
         if example is not None and not expected and inside:
             recorder.warn(f"Tracing froze the flags and names in {inside}; the graph raises GuardError if they change")

@@ -38,9 +38,18 @@ class Variable:
         return Variable, (types.SimpleNamespace(value=self.value), "value")
 
 
+def is_open(value: Any) -> bool:
+    """Whether this is an ordinary Python object, all of whose state is in its fields."""
+    return _is_open_class(type(value))  # type: ignore[arg-type]
+
+
+def is_holder(value: Any) -> bool:
+    """Whether it has `entries`."""
+    return isinstance(value, (dict, tuple, *SEQUENCES)) or is_open(value)
+
+
 @functools.lru_cache(maxsize=1024)
-def is_open(kind: type) -> bool:
-    """Whether an instance is an ordinary Python object, all of whose state is in its fields."""
+def _is_open_class(kind: type) -> bool:
     if issubclass(kind, _CLOSED_TYPES):
         return False
     if issubclass(kind, _OPEN_LIBRARY_TYPES) or kind.__module__ == "argparse":

@@ -58,8 +58,7 @@ def settle(value: Any) -> None:
     pending, seen = [value], set()
     while pending:
         holder = pending.pop()
-        is_holder = isinstance(holder, (dict, tuple, *holders.SEQUENCES)) or holders.is_open(type(holder))
-        if not is_holder or id(holder) in seen or type(holder) in STAND_INS:
+        if not holders.is_holder(holder) or id(holder) in seen or type(holder) in STAND_INS:
             continue
         seen.add(id(holder))
         for key, item in holders.entries(holder).items():

@@ -344,7 +344,7 @@ class Recorder:
             return self.query(kind, self.argument(tuple(value)))
         if kind is torch.Generator:
             self.warn("The graph shares this torch.Generator, and won't make or seed it again")
-        is_mutable = isinstance(value, (dict, set, *holders.SEQUENCES)) or holders.is_open(kind)
+        is_mutable = isinstance(value, (dict, set, *holders.SEQUENCES)) or holders.is_open(value)
         is_fresh = self._rebuilds_all and is_mutable and id(value) not in self.older
         if not is_fresh and not objects.holds_data(value):
             self.pin(objects.closed_over(value), "a value that a callback closes over")

@@ -5,6 +5,7 @@ Saved traces refer to them by their names in this module, so none may be removed
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import torch
@@ -52,31 +53,36 @@ def power(base: Any, exponent: Any) -> Any:
 @one_node
 def cond(predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], operands: Any) -> Any:
     """`torch.cond`, without its call to the compiler."""
-    if torch.compiler.is_compiling():
-        return torch.cond(predicate, if_true, if_false, operands)
-    if is_unknown(predicate):
-        return _cond_operator(predicate, if_true, if_false, operands)
-    return (if_true if predicate else if_false)(*operands)
+    if not torch.compiler.is_compiling() and not is_unknown(predicate):
+        return (if_true if predicate else if_false)(*operands)
+    tensors = tuple(operand for operand in operands if isinstance(operand, torch.Tensor))
+    branches = _on_tensors(if_true, operands), _on_tensors(if_false, operands)
+    return (torch.cond if torch.compiler.is_compiling() else _cond_operator)(predicate, *branches, tensors)
 
 
-def _cond_operator(predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], operands: Any) -> Any:
-    """torch's operator, which takes only tensors, and branches that return a flat tuple."""
+def _on_tensors(branch: Callable[..., Any], operands: Any) -> Callable[..., Any]:
+    """torch passes a branch only tensors, so it closes over sizes, numbers and inner branches."""
+    others = {index: operand for index, operand in enumerate(operands) if not isinstance(operand, torch.Tensor)}
+
+    def run(*tensors: torch.Tensor) -> Any:
+        arguments: list[Any] = list(tensors)
+        for index, operand in others.items():
+            arguments.insert(index, operand)
+        return branch(*arguments)
+
+    return run
+
+
+def _cond_operator(predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], tensors: Any) -> Any:
+    """The operator behind `torch.cond`, whose branches return a flat tuple."""
     structures = []
 
-    def flat(branch: Callable[..., Any]) -> Callable[..., Any]:
-        def run(*tensors: torch.Tensor) -> tuple[Any, ...]:
-            given = iter(tensors)
-            results, structure = pytree.tree_flatten(
-                branch(*(next(given) if torch.is_tensor(operand) else operand for operand in operands))
-            )
-            structures.append(structure)
-            return tuple(results)
+    def run(branch: Callable[..., Any], *operands: torch.Tensor) -> tuple[Any, ...]:
+        results, structure = pytree.tree_flatten(branch(*operands))
+        structures.append(structure)
+        return tuple(results)
 
-        return run
-
-    results = torch.ops.higher_order.cond(
-        predicate, flat(if_true), flat(if_false), tuple(filter(torch.is_tensor, operands))
-    )
+    results = torch.ops.higher_order.cond(predicate, partial(run, if_true), partial(run, if_false), tensors)
     return pytree.tree_unflatten(results, structures[0])
 
 

@@ -58,6 +58,12 @@ class TracedModule(fx.GraphModule):
         result.graph = self.graph
         return result
 
+    def recompile(self) -> Any:
+        """Leaves out FX's wrapper around calls. Under `torch.compile` it fails as it reports a guard's error."""
+        code = super().recompile()
+        del type(self).__call__
+        return code
+
     def adopt_graph(self, graph: fx.Graph) -> None:
         graph.set_codegen(_compat.KeywordCodeGen())
         if graph.find_nodes(op="call_function", target=runtime.open_modes):
@@ -139,14 +145,16 @@ def _decode(encoded: tuple[str, Any], nodes: dict[str, fx.Node]) -> Any:
     if tag == "dict":
         return {key: _decode(item, nodes) for key, item in content.items()}
     items = [_decode(item, nodes) for item in content]
-    return {"list": list, "tuple": tuple, "slice": lambda parts: slice(*parts)}[tag](items)
+    if tag == "slice":
+        return slice(*items)
+    return tuple(items) if tag == "tuple" else items
 
 
 def _encode_target(target: Any) -> tuple[Any, ...]:
     if name := targets.name_of(target):
         return "torch", name
-    if callable(target) and getattr(runtime, getattr(target, "__name__", ""), None) is target:
-        return "runtime", target.__name__
+    if (name := getattr(target, "__name__", "")) and getattr(runtime, name, None) is target:
+        return "runtime", name
     if targets.is_wrapper(target):
         return "wrapper", target.__name__, _encode_target(target.__wrapped__)
     return "value", target

@@ -10,6 +10,8 @@ from fxlab.tracing._tracer import guards
 from fxlab.tracing._tracer.errors import TraceError
 from fxlab.tracing._tracer.stand_ins import tensors
 
+_NATIVE: Any = torch._C  # its stubs leave out most of TorchScript
+
 
 class Scripted:
     """Unlike the script itself, it can be pickled, and can run on tensors that have no data."""
@@ -28,16 +30,16 @@ class Scripted:
 
     def state(self) -> dict[tuple[str, ...], torch.Tensor]:
         """The parameters and buffers of a method's module, by path."""
-        return dict(_state(self.script.owner, ())) if isinstance(self.script, torch._C.ScriptMethod) else {}
+        return dict(_state(self.script.owner, ())) if isinstance(self.script, _NATIVE.ScriptMethod) else {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if isinstance(self.script, torch._C.ScriptMethod):
+        if isinstance(self.script, _NATIVE.ScriptMethod):
             return reopen, (self.script.owner.save_to_buffer(), self.script.name, self.state())
         source = self.source and f"{self.source.__module__}:{self.source.__qualname__}"
         return reopen, (self.script.save_to_buffer(), "forward", {}, source)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Scripted":
-        if not isinstance(self.script, torch._C.ScriptMethod):
+        if not isinstance(self.script, _NATIVE.ScriptMethod):
             return self
         make, (archive, method, state) = self.__reduce__()
         return make(archive, method, {path: tensor.__deepcopy__(memo) for path, tensor in state.items()})
@@ -57,9 +59,9 @@ def _find_source(name: str) -> Any:
 
 
 def _state(module: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], torch.Tensor]]:
-    for name, tensor in (*torch._C.ParameterDict(module).items(), *torch._C.BufferDict(module).items()):
+    for name, tensor in (*_NATIVE.ParameterDict(module).items(), *_NATIVE.BufferDict(module).items()):
         yield (*path, name), tensor
-    for name, child in torch._C.ModuleDict(module).items():
+    for name, child in _NATIVE.ModuleDict(module).items():
         yield from _state(child, (*path, name))
 
 
@@ -67,7 +69,7 @@ def reopen(
     archive: bytes, method: str, state: dict[tuple[str, ...], torch.Tensor], source: str | None = None
 ) -> Scripted:
     """The tensors in `state` replace the archive's, so that the script shares them with the rest of the trace."""
-    root = torch._C.import_ir_module_from_buffer(torch._C.CompilationUnit(), archive, None, {}, False)
+    root = _NATIVE.import_ir_module_from_buffer(_NATIVE.CompilationUnit(), archive, None, {}, False)
     for (*path, name), tensor in state.items():
         module = root
         for step in path:

@@ -161,7 +161,7 @@ class Snapshot:
         self.seen[id(holder)] = holder
 
     def _visit(self, value: Any, parent: Place | None, key: Any) -> None:
-        name = parent and parent.name_of(key)
+        name = None if parent is None else parent.name_of(key)
         if isinstance(value, torch.Tensor):
             self.tensor_paths[id(value)] = self.tensor_paths.get(id(value), 0) + 1
             self.fingerprints[id(value)] = value, fingerprint(value), name
@@ -177,7 +177,7 @@ class Snapshot:
             self._visit_function(value)
         elif isinstance(value, type):
             self._visit_class(value)
-        elif isinstance(value, (dict, tuple, *holders.SEQUENCES)) or holders.is_open(type(value)):
+        elif holders.is_holder(value):
             if len(before := holders.entries(value)) <= _MOST_ENTRIES_FOLLOWED:
                 self._note(Place(value, before, parent, key, [name]))
             self._follow(type(value))

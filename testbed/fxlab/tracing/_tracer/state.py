@@ -228,8 +228,7 @@ class State:
         place = self._snapshot.places.get(id(value))
         if old:
             return None if place is None or place.is_scope else place.before
-        is_holder = isinstance(value, (dict, tuple, *holders.SEQUENCES)) or holders.is_open(type(value))
-        return holders.entries(value) if is_holder and type(value) is not torch.Size else None
+        return holders.entries(value) if holders.is_holder(value) and type(value) is not torch.Size else None
 
     def _outline(self, value: Any, *, old: bool, depth: int = 0) -> Any:
         """What `_expect` guards."""
