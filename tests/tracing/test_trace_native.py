@@ -133,6 +133,34 @@ def test_a_scripted_module_keeps_its_state_and_shares_its_weights(afterwards):
         torch.testing.assert_close(traced(X), eager(X))
 
 
+class History(nn.Module):
+    seen: list[torch.Tensor]
+
+    def __init__(self):
+        super().__init__()
+        self.seen = [torch.zeros(1)]
+
+    def forward(self, x):
+        self.seen.append(x)
+        return torch.cat(self.seen)
+
+
+def test_a_scripted_modules_list_grows():
+    traced = trace(torch.jit.script(History()), X, strict=True)
+    assert [len(traced(X)) for _ in range(2)] == [7, 10]
+
+
+def test_a_scripted_module_takes_fake_tensors_unless_it_would_keep_them():
+    x = torch.ones(2, 1, 4)
+    traced = trace(torch.jit.script(nn.TransformerEncoderLayer(4, 1, 4).eval()), x)
+    assert propagate_shapes(traced, (x,), mode="fake").shape == x.shape
+    with pytest.raises(TraceError, match="Trace the Python"):
+        torch.export.export(traced, (x,))
+    for module in (History(), Stepper()):
+        with pytest.raises(RuntimeError, match="needs real tensors"):
+            propagate_shapes(trace(torch.jit.script(module), X), (X,), mode="fake")
+
+
 def test_a_plain_scripted_module_becomes_operators():
     layer = nn.Linear(3, 2)
     traced = quiet_trace(torch.jit.script(layer), X[None])

@@ -9,6 +9,7 @@ from torch.utils.hooks import BackwardHook
 
 from fxlab.tracing._tracer import runtime
 from fxlab.tracing._tracer.recorder import Recorder
+from fxlab.tracing._tracer.stand_ins import Parts
 
 
 class HookedModule:
@@ -40,6 +41,8 @@ def hook_inputs(recorder: Recorder, original: Callable[..., Any], hook: Backward
 
 
 def hook_outputs(recorder: Recorder, original: Callable[..., Any], hook: BackwardHook, values: Any) -> Any:
+    if type(values) is Parts:
+        values = values.frozen()
     with recorder.suspended():
         if not isinstance(values, tuple):
             return _record(recorder, original, hook, (values,), "setup_output_hook")[0]

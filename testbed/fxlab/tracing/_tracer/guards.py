@@ -69,6 +69,8 @@ def _equal_elements(value: torch.Tensor, expected: Any) -> torch.Tensor:
 
 def _holds(value: Any, expected: Any, what: str) -> bool:
     """False if `value` is known to differ. What can't be known yet is asserted."""
+    if not torch.compiler.is_dynamo_compiling() and value is expected:
+        return True
     if isinstance(expected, torch.Tensor):
         if not isinstance(value, torch.Tensor) or value.dtype != expected.dtype:
             return False
@@ -78,6 +80,8 @@ def _holds(value: Any, expected: Any, what: str) -> bool:
             _assert_tensor(_equal_elements(value, expected), _changed(what, "another tensor"))
             return True
         return bool(_equal_elements(value, expected))
+    if isinstance(expected, str) and isinstance(value, str):
+        return value == expected
     if isinstance(expected, tuple) and isinstance(value, tuple):
         return len(value) == len(expected) and all(_holds(*pair, what) for pair in zip(value, expected))
     is_float = isinstance(value, (float, torch.SymFloat))

@@ -1,6 +1,7 @@
 """A TorchScript function or method that a graph calls. Stored files name this class and `reopen`."""
 
 import pkgutil
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,8 @@ from fxlab.tracing._tracer import guards
 from fxlab.tracing._tracer.errors import TraceError
 from fxlab.tracing._tracer.stand_ins import tensors
 
+# These would touch the memory of a tensor that has none, or leave such a tensor in the module.
+_NEEDS_DATA = re.compile(r"aten::(as_)?tensor\(|prim::(tolist|SetAttr|fork)|[\])] = prim::GetAttr")
 _NATIVE: Any = torch._C  # its stubs leave out most of TorchScript
 
 
@@ -23,10 +26,11 @@ class Scripted:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not torch.compiler.is_compiling() and not any(map(guards.is_unknown, tensors((args, kwargs)))):
             return self.script(*args, **kwargs)
-        if self.source is None:
-            # The interpreter would read and write the memory of tensors that have none.
+        if self.source is not None:
+            return self.source(*args, **kwargs)
+        if torch.compiler.is_compiling() or _NEEDS_DATA.search(str(self.script.inlined_graph)):
             raise TraceError("This TorchScript call needs real tensors. Trace the Python that it was compiled from")
-        return self.source(*args, **kwargs)
+        return self.script(*args, **kwargs)
 
     def state(self) -> dict[tuple[str, ...], torch.Tensor]:
         """The parameters and buffers of a method's module, by path."""

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import fx
 
-from fxlab.tracing._tracer import runtime
+from fxlab.tracing._tracer import objects, runtime
 from fxlab.tracing._tracer.native import guard_metadata
 from fxlab.tracing._tracer.recorder import Recorder
 from fxlab.tracing._tracer.scripted import Scripted
-from fxlab.tracing._tracer.stand_ins import leaves, plain, tensors
+from fxlab.tracing._tracer.stand_ins import plain, tensors
 
 # The interpreter's own instructions that have no effect, and read no more of a tensor than `guard_metadata` guards.
 _HARMLESS = {
@@ -36,6 +36,8 @@ def _instructions(block: Any) -> Iterator[Any]:
 def _is_visible(instruction: Any) -> bool:
     kind = instruction.kind()
     namespace, _, short_name = kind.partition("::")
+    if kind == "prim::GetAttr" and re.search("List|Dict", instruction.output().type().annotation_str):
+        return False  # the script may add to it
     if short_name in _HARMLESS.get(namespace, "").split():
         return True
     inputs = [str(value.type()) for value in instruction.inputs()]
@@ -53,11 +55,12 @@ def call_script(recorder: Recorder, original: Callable[..., Any], script: Any, /
     if not all(map(_is_visible, _instructions(graph))):
         return _as_one_node(recorder, script, call, args, kwargs)
     with recorder.suspended():
-        guard_metadata(recorder, (args, kwargs))
-        numbers = [leaf for leaf in leaves((args, kwargs)) if not isinstance(leaf, torch.Tensor)]
+        given = objects.data_in((args, kwargs))
+        guard_metadata(recorder, given)
+        numbers = [value for value in given if not isinstance(value, torch.Tensor)]
         recorder.pin(numbers, "a number given to TorchScript")
         if any(instruction.kind() in _MAYBE_COPYING for instruction in _instructions(graph)):
-            _guard_strides(recorder, (args, kwargs))
+            _guard_strides(recorder, given)
     # An optimised plan may hold fused kernels, which call no operator. The executor keeps the first plan that it makes.
     script._debug_flush_compilation_cache()
     try:
