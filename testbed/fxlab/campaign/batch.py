@@ -74,9 +74,9 @@ def sandbox_for(job: Job) -> Sandbox:
 
 
 def close_sandboxes() -> None:
-    clean_room.close()
     while _sandboxes:
         _sandboxes.popitem()[1].close()
+    clean_room.close()
 
 
 def run_batch(job: Job, lane: Lane, reported: list[Cause], seconds: float) -> tuple[Lane, Result]:

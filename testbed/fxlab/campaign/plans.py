@@ -15,8 +15,8 @@ def plans(job: Job) -> list[Plan]:
         ((name, most),) = Counter(plan.subject.name for plan in made).most_common(1)
         if most > 1:
             raise UsageError(f"two subjects are called {name}; name one with fxlab.Subject(name=...)")
-        if len(made) == 1 and str(made[0].skipped).startswith("it takes"):
-            raise UsageError(f"{name}: {made[0].skipped}")
+        if len(made) == 1 and made[0].wrong_ir:
+            raise UsageError(f"{name}: {made[0].wrong_ir}")
         _latest.clear()
         _latest[job.token] = made
     return _latest[job.token]

@@ -26,7 +26,8 @@ _SECONDS = 300  # for a script that should fail at once
 _servers: dict[int, "subprocess.Popen[str]"] = {}
 
 
-def _server() -> "subprocess.Popen[str]":
+def started() -> "subprocess.Popen[str]":
+    """Call this ahead of need, so that it imports torch while the caller does other work."""
     if os.getpid() not in _servers:
         _servers[os.getpid()] = subprocess.Popen(
             [sys.executable, "-P", __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
@@ -45,7 +46,7 @@ def close() -> None:
 
 def ending_of(script: str, patience: float = 0) -> list[str]:
     """[PASSES], or the names of the exception that the script ends with and of those that caused it."""
-    server = _server()
+    server = started()
     assert server.stdin and server.stdout
     request = {"script": script, "cwd": os.getcwd(), "env": dict(os.environ), "seconds": int(_SECONDS + patience)}
     try:

@@ -16,6 +16,7 @@ from fxlab.findings.writing import finding_of
 from fxlab.irs.ir import IR, is_symbolic
 from fxlab.judge.case import Case
 from fxlab.judge.verdict import Status, Verdict
+from fxlab.scripts import clean_room
 from fxlab.search.chooser import Chooser
 from fxlab.search.plan import Plan
 from fxlab.search.scouting import Scout
@@ -137,6 +138,8 @@ class Search:
         plan, memory, triage = self.plan, self.memory, self.memory.triage
         excuse = triage.excuse(plan, case, verdict)
         if triage.is_due(case, verdict, excuse):
+            if not excuse:
+                clean_room.started()
             case, verdict, excuse = triage.sort(plan, self.judge, case, verdict, excuse)
             cause = cause_of(case.program, verdict)
             for chooser in (memory.real, memory.sketched):

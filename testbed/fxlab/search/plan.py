@@ -35,7 +35,12 @@ class Plan:
     irs: tuple[IR, ...]  # programs take these in turn
     settings: Settings
     example: Program | None  # the user's
-    skipped: str | None  # why it can't run here
+    wrong_ir: str | None  # why it can't take the IR that was asked for
+
+    @cached_property
+    def skipped(self) -> str | None:
+        """Why it can't run here."""
+        return self.wrong_ir or (self.subject.unavailable() if self.subject.unavailable else None)
 
     @cached_property
     def aim(self) -> Aim:
@@ -139,9 +144,9 @@ def make_plan(given: Any, options: CheckOptions) -> Plan:
     own = subject.contract.irs
     asked = load_object(options.ir) if isinstance(options.ir, str) and ":" in options.ir else options.ir
     irs, settings, example = _irs(subject, asked), _settings(subject, options), None
-    skipped = subject.unavailable() if subject.unavailable else None
+    wrong_ir = None
     if own and asked is not None and asked not in own:
-        skipped = f"it takes {', '.join(map(name_of, own))} graphs, not {name_of(asked)}"
+        wrong_ir = f"it takes {', '.join(map(name_of, own))} graphs, not {name_of(asked)}"
     if options.around is not None:
         example, settings = _around(options.around, settings)
     if any(form.declared and form.takes == "exported" for form in subject.forms) and not all(ir.exported for ir in irs):
@@ -149,4 +154,4 @@ def make_plan(given: Any, options: CheckOptions) -> Plan:
     reference = (
         given if isinstance(given, str) else reference_to(subject.passes[0] if len(subject.passes) == 1 else given)
     )
-    return Plan(options, subject, reference, irs, settings, example, skipped)
+    return Plan(options, subject, reference, irs, settings, example, wrong_ir)

@@ -1,7 +1,7 @@
 """What to make of a failure: a repeat, a known PyTorch defect, an accepted finding, or a new one."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fxlab.findings.causes import Cause, cause_of
@@ -39,7 +39,6 @@ class Triage:
     accepted: dict[str, Cause] = field(default_factory=dict)  # as they show with the pass as it is now
     shrinkings: Counter[object] = field(default_factory=Counter)  # by excuse, or else by appearance
     skips: Counter[object] = field(default_factory=Counter)
-    on_plain: dict[str, Verdict] = field(default_factory=dict)  # by IR
 
     def excuse(self, plan: Plan, case: Case, verdict: Verdict, is_shrunk: bool = False) -> Excuse | None:
         """Before shrinking, this is only a guess: a long program has what many causes need."""
@@ -48,8 +47,8 @@ class Triage:
         for name, accepted in self.accepted.items():
             alike = accepted.is_same_as(cause) if is_shrunk else accepted.explains(cause)
             # To merge two causes here would turn a check green, so they must concern the same named operators too.
-            named = [set(side.rewritten) & plan.aim.named.keys() for side in (accepted, cause)]
-            if alike and accepted.appearance == cause.appearance and (named[0] == named[1] or not is_shrunk):
+            theirs, mine = (set(side.rewritten) & plan.aim.named.keys() for side in (accepted, cause))
+            if alike and accepted.appearance == cause.appearance and (theirs == mine if is_shrunk else theirs <= mine):
                 return Excuse(name, accepted=True)
         evidence = Evidence(case.ir.name, case.program, verdict.mismatch, verdict.rewritten, tuple(verdict.calls))
         known = match(plan.subject.known, evidence)
@@ -67,15 +66,16 @@ class Triage:
         return due
 
     def sort(self, plan: Plan, judge: Judge, case: Case, verdict: Verdict, guess: Excuse | None) -> Sorted:
+        key = guess or cause_of(case.program, verdict).appearance
         case, verdict = shrunk(judge, case, verdict, plan.settings, plan.sketch_of(case.ir))
         excuse = self.excuse(plan, case, verdict, is_shrunk=True)
         if excuse and not excuse.accepted and (plainer := self._on_a_plain_program(plan, judge, case, verdict)):
             return plainer
-        # A guess that shrinking has overturned is not trusted again until it has been borne out.
-        key = guess or cause_of(case.program, verdict).appearance
-        self.shrinkings[key] = self.shrinkings[key] + 1 if excuse or not guess else 0
-        most = _MOST_SKIPS_OF_EXCUSED if excuse else _MOST_SKIPS
-        self.skips[key] = min(2 ** self.shrinkings[key] // 2, most) if guess or not excuse else 0
+        if bool(guess) == bool(excuse):
+            self.shrinkings[key] += 1
+            self.skips[key] = min(2 ** (self.shrinkings[key] - 1), _MOST_SKIPS_OF_EXCUSED if excuse else _MOST_SKIPS)
+        else:  # shrinking has overturned the guess, so the next such failure is shrunk too
+            self.shrinkings[key] = self.skips[key] = 0
         return Sorted(case, verdict, excuse)
 
     def _on_a_plain_program(self, plan: Plan, judge: Judge, case: Case, verdict: Verdict) -> Sorted | None:
@@ -83,11 +83,7 @@ class Triage:
 
         If the subject fails in the same way on a program that has none of it, that defect is not the cause.
         """
-        plain = replace(plan.case(plain_program(), case.ir), seed=case.seed)
-        key = f"{case.ir.name} {case.seed if not plan.subject.takes_graphs else ''}"
-        if key not in self.on_plain:
-            self.on_plain = {key: judge(plain)} | dict(list(self.on_plain.items())[:8])
-        found = self.on_plain[key]
-        if shows_again(case, verdict, found) and not self.excuse(plan, plain, found, is_shrunk=True):
+        plain = plan.case(plain_program(), case.ir, case.seed)
+        if shows_again(case, verdict, found := judge(plain)) and not self.excuse(plan, plain, found, is_shrunk=True):
             return Sorted(plain, found, None)
         return None

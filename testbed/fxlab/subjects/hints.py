@@ -27,6 +27,7 @@ class Hints:
     words: set[str] = field(default_factory=set)
     files: set[str] = field(default_factory=set)  # the pass's own source
     functions: list[FunctionType] = field(default_factory=list)  # those in it that the pass can call
+    inherited: set[FunctionType] = field(default_factory=set)  # those that come with a base class of another module
     libraries: set[str] = field(default_factory=set)  # the modules of other callables that it holds
 
 
@@ -123,11 +124,21 @@ class _Scan:
             if isinstance(value, FunctionType):
                 self.function(value, weight, depth)
                 return
-            classes = (value if isinstance(value, type) else type(value)).__mro__
-            members = [item for cls in classes if self.is_own(cls, 2) for item in vars(cls).values()]
-            members += [] if isinstance(value, type) else getattr(value, "__dict__", {}).values()
-            for member in members:
-                self.visit(getattr(member, "__func__", member), weight, depth + (not isinstance(member, FunctionType)))
+            self.instance_or_class(value, weight, depth)
+
+    def members(self, members: Iterable[Any], weight: float, depth: int) -> None:
+        for member in list(members):
+            self.visit(getattr(member, "__func__", member), weight, depth + (not isinstance(member, FunctionType)))
+
+    def instance_or_class(self, value: Any, weight: float, depth: int) -> None:
+        classes = (value if isinstance(value, type) else type(value)).__mro__
+        for cls in [cls for cls in classes if self.is_own(cls, 2)]:
+            known = len(self.hints.functions)
+            self.members(vars(cls).values(), weight, depth)
+            if cls.__module__ != classes[0].__module__:
+                self.hints.inherited.update(self.hints.functions[known:])
+        if not isinstance(value, type):
+            self.members(getattr(value, "__dict__", {}).values(), weight, depth)
 
 
 def scan(passes: Iterable[Any]) -> Hints:

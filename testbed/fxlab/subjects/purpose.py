@@ -69,8 +69,9 @@ def purpose_of(hints: Hints) -> Purpose:
 
 def lines_of(hints: Hints) -> frozenset[Line]:
     """Those of the pass's own file, and of the user's other files: not those of a framework that it is built on."""
-    home = next((fn.__code__.co_filename for fn in hints.functions), "")
-    own = {file for file in hints.files if file == home or not is_installed(file)}
+    files = [fn.__code__.co_filename for fn in hints.functions]
+    framework = {fn.__code__.co_filename for fn in hints.inherited}
+    own = hints.files & {*files[:1], *(file for file in files if not is_installed(file) and file not in framework)}
     # A function's first line runs when it is defined.
     entries = ("RESUME", "COPY_FREE_VARS", "MAKE_CELL", "RETURN_GENERATOR", "POP_TOP", "RERAISE", "CALL_INTRINSIC_1")
     return frozenset(line for line, step in _instructions(hints) if line[0] in own and step.opname not in entries)
