@@ -57,12 +57,16 @@ def covering(files: Collection[str], seen: Coverage) -> Iterator[None]:
     def on_call(frame: FrameType, event: str, arg: Any) -> Any:
         if frame.f_code.co_filename not in files:
             return None
-        # Instructions, not lines: each clause of `a and b and c` is a step towards the pattern.
-        frame.f_trace_opcodes = True
         if (code := frame.f_code) not in tracers:
             tracers[code] = tracer(offsets.setdefault(code, set()))
+        # Instructions, not lines: each clause of `a and b and c` is a step towards the pattern.
+        # From Python 3.13, asking for them has no effect on a frame that has no tracer yet.
+        frame.f_trace = tracers[code]
+        frame.f_trace_opcodes = True
         return tracers[code]
 
+    # Python 3.12 reports instructions only if some frame has asked for them before tracing starts.
+    sys._getframe().f_trace_opcodes = True
     sys.settrace(on_call)
     try:
         yield

@@ -34,7 +34,8 @@ class Hints:
 def code_objects(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
-        if isinstance(constant, CodeType):
+        # From Python 3.14, a function's annotations are code of their own, which runs only if they are read.
+        if isinstance(constant, CodeType) and constant.co_name != "__annotate__":
             yield from code_objects(constant)
 
 
