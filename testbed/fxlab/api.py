@@ -22,7 +22,8 @@ from fxlab.naming import name_of
 from fxlab.oracles.mismatch import Severity
 from fxlab.oracles.table import as_names, select
 from fxlab.reporting.text import describe, evidence, summary
-from fxlab.search.loop import Search, new_memory
+from fxlab.search.in_process import InProcessSearch
+from fxlab.search.loop import new_memory
 from fxlab.search.options import CheckOptions, seconds
 from fxlab.search.plan import Plan, make_plan
 
@@ -64,12 +65,14 @@ def _search(plan: Plan, budget: float | str | None) -> Result:
     programs, limit = _effort(budget, factor)
     store = Store(Path(os.environ.get("FXLAB_DIR", ".fxlab")).absolute())
     earlier, unreadable = store.stored_findings()
-    search, deadline, saved = Search(plan, new_memory(plan, earlier)), time.monotonic() + limit, set[str]()
+    search, deadline, saved = InProcessSearch(plan, new_memory(plan, earlier)), time.monotonic() + limit, set[str]()
     result = search.result
     result.notices += unreadable
     while not result.tried or (result.tried < programs and time.monotonic() < deadline):
         search.step()
         _save_new_findings(result, store, saved)
+        if search.poisoned:
+            break
         if result.findings and result.findings[0].cause.severity <= _WORTH_STOPPING_FOR:
             programs = min(programs, result.tried + len(search.memory.stored) + _PROGRAMS_AFTER_A_FINDING * factor)
     return search.finish()

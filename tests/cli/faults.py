@@ -59,6 +59,27 @@ def spawned_without_shrinking():
     check.isolation_for = lambda *_: "spawn"
 
 
+def spawned_on_a_gpu():
+    from dataclasses import replace
+
+    from fxlab.search.plan import Plan
+    from tests.engine.mock_gpu import DEVICE
+
+    spawned_without_shrinking()
+    real = Plan.case
+    Plan.case = lambda *args, **kwargs: replace(real(*args, **kwargs), device=DEVICE)
+
+
+def gpu_and_no_spawning():
+    """A spawned worker would be rid of the mock."""
+    import psutil
+
+    from tests.engine.mock_gpu import install_driver
+
+    install_driver()
+    psutil.Popen = None
+
+
 def closed_output():
     reader, writer = os.pipe()
     os.close(reader)

@@ -117,18 +117,3 @@ def on_a_worker(gm):
 
 def returns_text(gm):
     return "done"
-
-
-def device_assert(gm):
-    """As on a GPU, where after a device-side assert every call in the process fails."""
-    from fxlab.judge import devices
-
-    def fail(*_):
-        raise RuntimeError("CUDA error: device-side assert triggered")
-
-    if hasattr(devices, "asserted"):
-        _log("reused.log", os.getpid())
-    if _additions(gm):
-        real, torch.cuda.synchronize, devices.asserted = devices.is_poisoned, fail, True
-        devices.is_poisoned = lambda device: real("cuda")
-        fail()

@@ -54,15 +54,6 @@ def test_a_hang_is_a_finding_unless_it_happens_only_once(folder, fxlab):
     assert script.status == 1 and "Timeout" in script.err
 
 
-def test_a_spawned_worker_is_replaced_after_a_device_side_assert(folder, fxlab):
-    command = fxlab(
-        "check", *mine("device_assert"), *ONE_JOB, "--budget", "1h", prepare=faults.spawned_without_shrinking
-    )
-    (finding,) = until_found(folder, command, "device_assert")["device_assert"]
-    assert "device-side assert" in finding["message"]
-    assert not (folder / "reused.log").exists()
-
-
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()

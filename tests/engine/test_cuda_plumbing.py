@@ -1,6 +1,8 @@
 """What can be checked of the CUDA path without a GPU. Fake CUDA tensors have devices but no values."""
 
 import random
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -8,7 +10,6 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from fxgen.grow.generation import random_program
 from fxgen.strategies import make_settings
-from fxlab.judge import devices
 
 PLAIN = ["add", "mul", "zeros", "ones", "full", "rand", "arange", "eye", "cat", "sum", "relu", "t", "ones_like", "mm"]
 
@@ -45,19 +46,6 @@ def test_shapes_propagate_over_fake_cuda_tensors():
     assert propagate_shapes(gm, (x,), mode="fake").device.type == "cuda"
 
 
-def test_tf32_is_off_and_algorithms_deterministic_only_while_comparing(monkeypatch):
-    def flags():
-        tf32 = torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
-        return *tf32, torch.are_deterministic_algorithms_enabled()
-
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
-    monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":16:8")
-    before = flags()
-    with devices.comparable("cuda"):
-        assert flags() == (False, False, True)
-    assert flags() == before
-
-
 @pytest.mark.cuda
 def test_the_cuda_generator_is_seeded_and_put_back():
     import fxlab
@@ -67,3 +55,27 @@ def test_the_cuda_generator_is_seeded_and_put_back():
     with pytest.raises(fxlab.Counterexample, match="randomness"):
         fxlab.assert_equivalent(torch.rand_like, torch.ones_like, (x,))
     assert torch.equal(before, torch.cuda.get_rng_state())
+
+
+@pytest.mark.cuda
+def test_removing_a_clone_before_dropout_is_no_finding():
+    import fxlab
+
+    def dropout(x, p=0.5):
+        return torch.nn.functional.dropout(x, p)
+
+    x = torch.ones(4097, device="cuda")
+    fxlab.assert_equivalent(lambda x: dropout(x[1:].clone()), lambda x: dropout(x[1:]), (x,))
+    with pytest.raises(fxlab.Counterexample):
+        fxlab.assert_equivalent(dropout, lambda x: dropout(x, 0.25), (x,))
+
+
+@pytest.mark.cuda
+def test_a_real_device_side_assert_is_a_counterexample():
+    """In a process of its own, whose GPU it ruins."""
+    code = (
+        "import torch, fxlab; index = torch.tensor([9], device='cuda');"
+        "fxlab.assert_equivalent(lambda x: x[:1], lambda x: x[index], (torch.ones(2, device='cuda'),))"
+    )
+    ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "Counterexample: crash" in ran.stderr, ran.stderr

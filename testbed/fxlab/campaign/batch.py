@@ -41,7 +41,7 @@ def _judged(job: Job, lane: Lane, case: Case) -> Verdict:
         # A limit that is passed only once says more about the machine than about the pass.
         verdict = run(case)
     if _is_fatal(verdict) and plans(job)[lane.subject].subject.forms:
-        untouched = run(replace(case, passes=0))
+        untouched = run(replace(case, passes=0, calls=tuple(verdict.calls[-1:]) or case.calls))
         if untouched.mismatch and _is_fatal(untouched):
             return Verdict(Status.CAPTURE, f"without the pass too, {untouched.mismatch.message}")
     return verdict

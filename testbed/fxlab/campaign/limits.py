@@ -1,6 +1,7 @@
 """The mismatches that only a parent process can see: a hang, too much memory, and a crash."""
 
 from fxlab.campaign.job import Job
+from fxlab.judge.devices import load_gpu_libraries
 from fxlab.judge.verdict import Status, Verdict
 from fxlab.oracles.mismatch import Check, Mismatch, Symptom
 
@@ -12,6 +13,16 @@ def limit_memory(megabytes: int) -> None:
     with open("/proc/self/statm") as statm:
         used = int(statm.read().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (used + (megabytes << 20), resource.getrlimit(resource.RLIMIT_AS)[1]))
+
+
+def limit_memory_beside_gpu(megabytes: int, device: str) -> None:
+    """CUDA reserves far more addresses than it uses, so this limits only the memory that can be written."""
+    import resource
+
+    load_gpu_libraries(device)
+    with open("/proc/self/statm") as statm:
+        used = int(statm.read().split()[5]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_DATA, (used + (megabytes << 20), resource.getrlimit(resource.RLIMIT_DATA)[1]))
 
 
 def _failure(kind: str, message: str, check: Check, origin: str, seconds: float = 0) -> Verdict:
@@ -29,7 +40,10 @@ def hang(job: Job, timeout: float) -> Verdict:
 
 
 def too_much_memory(job: Job) -> Verdict:
-    check = Check("", (limit_memory,), before=f"limit_memory({job.memory})")
+    if (device := job.options.device) == "cpu":
+        check = Check("", (limit_memory,), before=f"limit_memory({job.memory})")
+    else:
+        check = Check("", (limit_memory_beside_gpu,), before=f"limit_memory_beside_gpu({job.memory}, {device!r})")
     return _failure("memory", f"the pass or its graph takes more than {job.memory} MB", check, "memory")
 
 

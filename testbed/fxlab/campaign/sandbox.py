@@ -24,6 +24,7 @@ from fxlab.campaign.job import Job
 from fxlab.campaign.plans import plans
 from fxlab.errors import UsageError, first_line
 from fxlab.irs.export import EXPORT
+from fxlab.judge import devices
 from fxlab.judge.case import Case
 from fxlab.judge.trial import quiet
 from fxlab.judge.verdict import Verdict
@@ -47,13 +48,18 @@ class Abandoned(UsageError):
 
 
 def warm_up(job: Job) -> None:
-    """A first export takes seconds. Done here, it is shared by forked children and counts against no time limit."""
+    """A first export takes seconds. Done here, it is shared by forked children and counts against no limit."""
+    devices.keep_forkable(device := job.options.device)
     # A child hangs if its parent has ever run an operator on several threads.
     torch.set_num_threads(1)
     importlib.import_module("torch._dynamo")  # the first dispatch mode would load it
-    if any(not ir.is_cheap for plan in plans(job) for ir in plan.irs):
+    captures = any(not ir.is_cheap for plan in plans(job) for ir in plan.irs)
+    if device != "cpu":  # only a spawned child gets here
+        with devices.comparable(device):
+            devices.load_gpu_libraries(device)
+    if captures:
         with quiet(), warnings.catch_warnings(action="ignore"):
-            EXPORT.capture(real_models()["convolution and batch norm"], "cpu")
+            EXPORT.capture(real_models()["convolution and batch norm"], device)
     gc.collect()
     gc.freeze()
 
@@ -103,6 +109,8 @@ def _serve(connection: Connection, meter_file: int, job: Job | None = None) -> N
 class Sandbox:
     def __init__(self, job: Job) -> None:
         self.job = job
+        # A fork can't use a GPU that its parent has found, and dynamo uses any that there is.
+        self.spawns = job.isolation == "spawn" or torch.cuda.is_available()
         self.child: Any = None
         self.watchdog: subprocess.Popen[bytes] | None = None
 
@@ -110,7 +118,7 @@ class Sandbox:
         self.connection, theirs = Pipe()
         with theirs, meter.new_file() as file:
             self.meter = meter.Meter(file.fileno())
-            if self.job.isolation == "spawn":
+            if self.spawns:
                 shared = [theirs.fileno(), file.fileno()]
                 command = [sys.executable, "-P", "-m", __name__, *map(str, shared)]
                 self.child = psutil.Popen(command, pass_fds=shared, process_group=0)
@@ -127,7 +135,7 @@ class Sandbox:
         self.close()
         self._launch()
         try:
-            if self.job.isolation == "spawn":
+            if self.spawns:
                 self.connection.send(sys.path)
                 self.connection.send(self.job)
             deadline = time.monotonic() + _START_SECONDS

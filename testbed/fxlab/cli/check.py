@@ -130,7 +130,9 @@ class _Check:
                 from fxlab.campaign.budget import Campaign, rehearse
                 from fxlab.campaign.executors import executor
                 from fxlab.findings.writing import versions
+                from fxlab.judge.devices import keep_forkable
 
+                keep_forkable(job.options.device)
                 run = self.report.run
                 run.versions = versions()
                 state: dict[str, Any] = {"elapsed": run.elapsed, "positions": run.positions}

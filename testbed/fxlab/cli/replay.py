@@ -11,6 +11,7 @@ from fxlab.errors import UsageError, first_line
 from fxlab.findings.records import Finding
 from fxlab.findings.replaying import replayed, restored
 from fxlab.irs.table import IRS
+from fxlab.judge.devices import keep_forkable
 from fxlab.judge.verdict import Status, Verdict
 from fxlab.reporting.text import describe, printable
 from fxlab.search.options import CheckOptions
@@ -48,6 +49,7 @@ def run_replay(finding: Finding, path: Path, subject: str | None) -> int:
         job = job.looking_in([Path(), *path.absolute().parents])
         if (file := source_file(job.subjects[0])) and not file.is_file():
             raise UsageError(f"there is no file {file}; say where the pass is now with --subject")
+    keep_forkable(job.options.device)
     (plan,) = plans(job)
     if plan.skipped:
         raise UsageError(f"{job.subjects[0]} can't run here: {plan.skipped}")

@@ -56,7 +56,8 @@ def judge_given(eager_call: Callable[..., Any], transformed: Callable[..., Any],
     eager = reference(eager_call)
     graph = _runnable(transformed, eager)
     probes = [Probe(partial(_copied, inputs), seed, breaking=True, given=True) for seed in (1, 2, 3)]
-    with devices.comparable(next(gpus, "cpu")):
+    device, blamed = next(gpus, "cpu"), list[Mismatch]()
+    with devices.Watch(device, blamed.append) as watch, devices.comparable(device, "bitwise" in oracles):
         comparison = Comparison(eager, graph, probes, oracles)
         found = _until_a_silent_one(comparison)
         if "gradients" in oracles and not found:
@@ -66,6 +67,8 @@ def judge_given(eager_call: Callable[..., Any], transformed: Callable[..., Any],
             with graph.restored():
                 faults = health.faults(transformed, lambda: [value for _, value in named_leaves(_copied(inputs))])
                 found = [broken] if (broken := health.lint(transformed)) else list(faults)
+    if watch.error:
+        return Verdict(Status.FAILED, mismatch=blamed[0]) if blamed else Verdict(Status.SKIPPED, watch.reason)
     if found:
         return Verdict(Status.FAILED, mismatch=min(found, key=lambda mismatch: mismatch.severity))
     return _verdict(comparison)

@@ -62,6 +62,8 @@ class Trial:
     refusals: tuple[type[Exception], ...] = ()
     verdict: Verdict = field(default_factory=Verdict)
     inside_contract: bool = True
+    _in_hand: Sequence[Scheduled] = ()  # the call that is being made, after those of its series that came before
+    _when_poisoned: Verdict = field(default_factory=Verdict)
 
     @cached_property
     def eager(self) -> Runnable:
@@ -81,13 +83,17 @@ class Trial:
     def inputs(self, call: Call | None = None) -> list[Any]:
         return flat(self._fresh_inputs(call or self.case.example.call))
 
+    def _inputs_of_last(self, calls: Sequence[Scheduled]) -> Inputs:
+        self._in_hand = calls
+        return self._fresh_inputs(calls[-1].call)
+
     def probes(self, calls: Sequence[Scheduled]) -> list[Probe]:
         return [
             Probe(
-                partial(self._fresh_inputs, call), call.seed + 1, breaking=role == Role.BREAKING,
+                partial(self._inputs_of_last, calls[: index + 1]), call.seed + 1, breaking=role == Role.BREAKING,
                 extreme=call.regime in ("nan", "inf"),
             )
-            for call, role in calls
+            for index, (call, role) in enumerate(calls)
         ]  # fmt: skip
 
     def note(self, mismatch: Mismatch, calls: Sequence[Scheduled] = ()) -> None:
@@ -137,11 +143,20 @@ class Trial:
             if (changed := put_back(settings)) and "globals" in self.case.oracles:
                 self.note(left_behind(name, changed))
 
+    def _blame_for_poison(self, mismatch: Mismatch) -> None:
+        """Keeps the verdict as it stands, since nothing that the trial finds from here on can be trusted."""
+        *earlier, last = self._in_hand
+        if last.role != Role.BREAKING:  # to which an assert is a right answer
+            writes = any(step.writes is not None for step in self.case.program.steps)
+            self.note(mismatch, [*(call for call in earlier if writes and call.role != Role.BREAKING), last])
+        self._when_poisoned = replace(self.verdict)
+
     def run(self, procedure: Callable[["Trial"], None]) -> Verdict:
         verdict = self.verdict
         with (
             timing.timed("testbed"),
-            devices.comparable(self.case.device),
+            devices.Watch(self.case.device, self._blame_for_poison) as watch,
+            devices.comparable(self.case.device, "bitwise" in self.case.oracles),
             quiet(),
             warnings.catch_warnings(action="ignore"),
         ):
@@ -152,7 +167,10 @@ class Trial:
                 verdict.status, verdict.reason = stop.status, stop.reason
                 if stop.mismatch:
                     self.note(stop.mismatch)
-            verdict.poisoned = devices.is_poisoned(self.case.device)
+        if watch.error:
+            verdict = replace(self._when_poisoned, poisoned=True)
+            if not verdict.mismatch:
+                verdict.status, verdict.reason = Status.SKIPPED, watch.reason
         if verdict.mismatch:
             verdict.status, verdict.fired = Status.FAILED if self.inside_contract else Status.OUTSIDE, True
         verdict.seconds = timing.collect()

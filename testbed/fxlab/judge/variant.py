@@ -23,7 +23,7 @@ from fxlab.judge.trial import Trial
 from fxlab.judge.verdict import Stop, failure
 from fxlab.naming import name_of
 from fxlab.oracles.health import lint
-from fxlab.oracles.interpreting import generators, seed_generators
+from fxlab.oracles.interpreting import generators_put_back, seed_generators
 from fxlab.oracles.mismatch import Mismatch, Symptom
 from fxlab.oracles.observation import Runnable
 from fxlab.oracles.state import Slot, follow, slots
@@ -44,13 +44,9 @@ class Pipeline:
 @contextmanager
 def _seeded() -> Iterator[None]:
     """A pass that draws must do the same in its reproducer. A host may call it in the middle of a run."""
-    states = [(generator, generator.get_state()) for generator in generators()]
-    seed_generators(0)
-    try:
+    with generators_put_back():
+        seed_generators(0)
         yield
-    finally:
-        for generator, state in states:
-            generator.set_state(state)
 
 
 class Variant:

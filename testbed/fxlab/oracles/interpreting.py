@@ -1,6 +1,7 @@
 """Running a graph node by node. Reproducers embed this, so it uses only torch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -29,3 +30,16 @@ def seed_generators(seed: int) -> None:
     # torch.manual_seed would also queue a seed for every other backend, at 100 times the cost.
     for generator in generators():
         generator.manual_seed(seed)
+
+
+@contextmanager
+def generators_put_back() -> Iterator[None]:
+    states = [(generator, generator.get_state()) for generator in generators()]
+    try:
+        yield
+    finally:
+        for generator, state in states:
+            generator.set_state(state)
+        # CUDA has started meanwhile. These get what the caller's `torch.manual_seed` had in store for them.
+        for generator in generators()[len(states) :]:
+            generator.manual_seed(torch.initial_seed())

@@ -7,6 +7,7 @@ from typing import Any
 
 from fxgen.program import rendering
 from fxlab.judge.case import Case, Role
+from fxlab.judge.gpu_settings import gpu_settings
 from fxlab.judge.verdict import Verdict
 from fxlab.naming import name_of
 from fxlab.oracles.mismatch import Symptom
@@ -85,6 +86,9 @@ class Script:
 
     def _tests(self, lines: Sequence[str], tries: int) -> list[str]:
         body = ["net, (args, kwargs) = Net(), example()", "inputs = [*args, *kwargs.values()]", *lines]
+        if (device := self.case.device) != "cpu":
+            settings = f"{self.spell(gpu_settings)}({device!r}, bitwise={'bitwise' in self.case.oracles})"
+            body = [f"with {settings}:", textwrap.indent("\n".join(body), "    ")]
         if tries > 1:
             loop = ['"""The failure doesn\'t show every time."""', f"for _ in range({tries}):", "    attempt()"]
             parts, body = [function("attempt()", body)], loop

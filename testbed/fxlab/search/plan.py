@@ -119,6 +119,7 @@ def _settings(subject: Subject, options: CheckOptions) -> Settings:
     if programs is not None and not isinstance(programs, SearchStrategy):
         raise UsageError(f"programs takes a strategy such as fxgen.programs(); got {type(programs).__name__}")
     settings = (programs is not None and settings_of(programs)) or make_settings(max_ops=20)
+    settings = replace(settings, device=torch.device(options.device).type)
     if subject.contract.functional:
         rules = {name: rule for name, rule in settings.rules.items() if "mutation" not in rule.needs}
         settings = replace(settings, rules=rules, mutation=False)

@@ -127,7 +127,7 @@ class Subject:
 
     def judge(self, case: Case) -> Verdict:
         verdict = Trial(case, self.contract.refusals).run(self.examine)
-        if case.explain and verdict.failed and len(self.passes) > 1:
+        if case.explain and verdict.failed and len(self.passes) > 1 and not verdict.poisoned:
             verdict.explanation.guilty = self._guilty(case)
         return verdict
 

@@ -78,5 +78,5 @@ class Tracer(System):
         if script.verdict.calls:
             leading = f", {signature.leading}" if signature else ""
             styles = {"by position": "by_position(graph)", "by keyword": f"by_keyword(graph{leading})"}
-            lines += script.calls(styles.get(script.mismatch.details.style, "graph"))
+            lines += script.calls(styles.get(getattr(script.mismatch.details, "style", ""), "graph"))
         return [*lines, check.source]
