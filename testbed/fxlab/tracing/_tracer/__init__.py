@@ -32,6 +32,8 @@ Arguments and state
 Finished graphs
     runtime         the functions that they call
     guards          those of them that check something
+    writes          those of them that read and write state
+    choosing        the one that runs a `torch.cond`
     scripted        a TorchScript function that they call
     saving          their class and their stored form
 """

@@ -5,16 +5,14 @@ Saved traces refer to them by their names in this module, so none may be removed
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 import torch
 from torch.fx.node import has_side_effect
-from torch.utils import _pytree as pytree
 from torch.utils.hooks import BackwardHook
 
-from fxlab.tracing._tracer import _compat, holders
-from fxlab.tracing._tracer.errors import TraceError
+from fxlab.tracing._tracer import _compat
+from fxlab.tracing._tracer.choosing import cond  # noqa: F401
 from fxlab.tracing._tracer.guards import (  # noqa: F401
     allclose,
     check,
@@ -33,6 +31,16 @@ from fxlab.tracing._tracer.guards import (  # noqa: F401
     one_node,
     truth,
 )
+from fxlab.tracing._tracer.writes import (  # noqa: F401
+    entry,
+    extend,
+    keeps_state,
+    refill,
+    replace_items,
+    replaced,
+    store,
+    update,
+)
 
 MODES: dict[str, Any] = {
     "no_grad": torch.no_grad,
@@ -48,42 +56,6 @@ MODES: dict[str, Any] = {
 def power(base: Any, exponent: Any) -> Any:
     """FX prints `operator.pow(-2, n)` as `-2 ** n`, which is another number."""
     return base**exponent
-
-
-@one_node
-def cond(predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], operands: Any) -> Any:
-    """`torch.cond`, without its call to the compiler."""
-    if not torch.compiler.is_compiling() and not is_unknown(predicate):
-        return (if_true if predicate else if_false)(*operands)
-    tensors = tuple(operand for operand in operands if isinstance(operand, torch.Tensor))
-    branches = _on_tensors(if_true, operands), _on_tensors(if_false, operands)
-    return (torch.cond if torch.compiler.is_compiling() else _cond_operator)(predicate, *branches, tensors)
-
-
-def _on_tensors(branch: Callable[..., Any], operands: Any) -> Callable[..., Any]:
-    """torch passes a branch only tensors, so it closes over sizes, numbers and inner branches."""
-    others = {index: operand for index, operand in enumerate(operands) if not isinstance(operand, torch.Tensor)}
-
-    def run(*tensors: torch.Tensor) -> Any:
-        arguments: list[Any] = list(tensors)
-        for index, operand in others.items():
-            arguments.insert(index, operand)
-        return branch(*arguments)
-
-    return run
-
-
-def _cond_operator(predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], tensors: Any) -> Any:
-    """The operator behind `torch.cond`, whose branches return a flat tuple."""
-    structures = []
-
-    def run(branch: Callable[..., Any], *operands: torch.Tensor) -> tuple[Any, ...]:
-        results, structure = pytree.tree_flatten(branch(*operands))
-        structures.append(structure)
-        return tuple(results)
-
-    results = torch.ops.higher_order.cond(predicate, partial(run, if_true), partial(run, if_false), tensors)
-    return pytree.tree_unflatten(results, structures[0])
 
 
 @one_node
@@ -113,74 +85,6 @@ def rebuild(make: Callable[..., Any], args: Any, state: Any, items: Any, pairs: 
     for key, value in pairs:
         result[key] = value
     return result
-
-
-@has_side_effect
-@one_node
-def refill(container: Any, contents: Any) -> None:
-    """Repeats the program's changes to a list or dict. Only traces saved without a version call it."""
-    container.clear()
-    (container.update if isinstance(container, dict) else container.extend)(contents)
-
-
-def entry(holder: Any, key: Any) -> Any:
-    """Reads state. A constant folder would take `getattr` or `getitem` of the graph's attribute for a constant."""
-    return holder[key] if isinstance(holder, (dict, tuple, *holders.SEQUENCES)) else getattr(holder, key)
-
-
-@has_side_effect
-def keeps_state(what: str) -> None:
-    if torch.compiler.is_exporting():
-        raise TraceError(f"The trace keeps state in {what}, and an exported program can't. Make it an argument")
-
-
-def _may_write(holder: Any, is_argument: bool) -> bool:
-    """A run on fake tensors mustn't leave them in real state. Export gives the graph copies of its arguments."""
-    if torch.compiler.is_dynamo_compiling():
-        return True
-    if torch.compiler.is_exporting():
-        return is_argument
-    return not _compat.in_fake_mode() or any(map(_compat.is_fake, holders.entries(holder).values()))
-
-
-@has_side_effect
-def update(holder: Any, changes: Any, is_argument: bool = False) -> None:
-    """Sets a holder's entries, given as pairs of key and value."""
-    if _may_write(holder, is_argument):
-        for key, value in changes:
-            holders.put(holder, key, value)
-
-
-@has_side_effect
-def replace_items(sequence: Any, items: Any, is_argument: bool = False) -> None:
-    if _may_write(sequence, is_argument):
-        sequence.clear()
-        sequence.extend(items)
-
-
-@has_side_effect
-def extend(sequence: Any, items: Any) -> None:
-    if _may_write(sequence, is_argument=False):
-        sequence.extend(items)
-
-
-@has_side_effect
-def store(attributes: dict[str, Any], name: str, value: torch.Tensor) -> None:
-    """`module.name = value`. A graph can't name its own module, so it passes the module's buffer table."""
-    if not torch.compiler.is_exporting():
-        attributes[name] = value
-        return
-    # An exported program can only write into a buffer. `replaced` keeps the old value for those who read it.
-    old = attributes.get(name)
-    if old is None or (old.shape, old.dtype) != (value.shape, value.dtype):
-        raise TraceError(f"The trace gives {name!r} another shape or dtype, which an exported program can't do")
-    old.copy_(value.detach())
-
-
-@one_node
-def replaced(tensor: torch.Tensor) -> torch.Tensor:
-    """An attribute's tensor that `store` is going to replace."""
-    return tensor.clone() if torch.compiler.is_exporting() else tensor
 
 
 @has_side_effect
