@@ -49,6 +49,7 @@ def run_fake(
         values = map_instances(torch.Tensor, walker.input_slot, copy_objects(inputs))
         for position, scalar in known_scalars(gm.graph, inputs, mode.shape_env if symbolic else None).items():
             walker.tensors(values[position]).item_memo = scalar
+            walker.remembers_data = True
         if symbolic:
             values = link_size_inputs(gm.graph, values, walker.shapes_of(values), mode.shape_env)
         if symbolic or any(
@@ -81,7 +82,7 @@ class _FakeWalker(Walker):
         self._written: set[Slot] = set()  # what the calls that recipes answered may have written to
         self._ambient = _ambient_state()
         self._bindings: dict[fx.Node, Any] = {}
-        self._has_read_data = False
+        self.remembers_data = False  # whether some fake tensor knows what `item()` or `nonzero()` gave for it
         self.uses_python_forms = False
         self._subgraph_depth = 0
         self._branch_depth = 0
@@ -152,7 +153,7 @@ class _FakeWalker(Walker):
         if recipe is None and key is not None and module is None and not self._ambient.is_unusual:
             recipe = self._recipes[key] = direct.recipe(node.target, args, kwargs, keys.operands, self._slots.specs)
         # A write must really happen once data has been read, or the next item() would get the old symbol.
-        if recipe is not None and not (recipe.writes and self._has_read_data):
+        if recipe is not None and not (recipe.writes and self.remembers_data):
             if recipe.writes:
                 self._written.update(_owners(keys.operands))
             return recipe.rebuild(keys.operands, self._slots.epoch)
@@ -204,7 +205,7 @@ class _FakeWalker(Walker):
             if any(before is not after for before, after in specs):
                 self._slots.epoch += 1
         if bindings := bind_new_symbols(node, result, self._mode.shape_env):
-            self._bindings[node], self._has_read_data = bindings, True
+            self._bindings[node], self.remembers_data = bindings, True
         return map_instances(torch.Tensor, slot_of, result)
 
     def _invoke(self, node: fx.Node, module: nn.Module | None, args: Any, kwargs: Any) -> Any:
@@ -216,7 +217,7 @@ class _FakeWalker(Walker):
         with contextlib.nullcontext() if _has_fast_path(module) else CompositeLayouts():
             # Many composite operators read data, or take a size that came from data, only in their Python form. The
             # C++ form is tried first because it is eager's own, and so gives eager's strides.
-            if not self._has_read_data and not self.uses_python_forms:
+            if not self._bindings and not self.uses_python_forms:
                 try:
                     return invoke(node, module, args, kwargs)
                 except Exception:
