@@ -147,31 +147,20 @@ def _unrepeated(mode: Mode) -> Comparison:
     return Comparison(name, title, _widening, _contenders(mode), sizes=sizes, target=lambda at: 1)
 
 
+_on_architectures = partial(Comparison, sizes=(), models=tuple(ARCHITECTURES), memory=False)
+
+
 def _at_two_layers(mode: Mode) -> Comparison:
-    return Comparison(
-        f"shapes-{mode}-two-layers",
-        f"Shape propagation, {mode}, on transformers architectures at two layers",
-        _two_layers,
-        _contenders(mode),
-        sizes=(),
-        models=tuple(ARCHITECTURES),
-        fewer_models=(("small", ("llama-decode",)), ("medium", ("llama", "vit"))),
-        target=lambda at: 4,
-        memory=False,
-    )
+    name, title = f"shapes-{mode}-two-layers", f"Shape propagation, {mode}, on architectures at two layers"
+    fewer = ("small", ("llama-decode",)), ("medium", ("llama", "vit"))
+    return _on_architectures(name, title, _two_layers, _contenders(mode), fewer_models=fewer, target=lambda at: 4)
 
 
 def _at_real_depth(mode: Mode) -> Comparison:
-    return Comparison(
-        f"shapes-{mode}-real-depth",
-        f"Shape propagation, {mode}, on transformers architectures at their real depth, with fake weights",
-        _real_depth,
-        _on_fake_weights(mode),
-        sizes=(),
-        models=tuple(ARCHITECTURES),
-        fewer_models=(("small", ("gpt2",)), ("medium", ())),
-        target=lambda at: _REAL_DEPTH_TARGETS[mode],
-        memory=False,
+    name, title = f"shapes-{mode}-real-depth", f"Shape propagation, {mode}, on architectures at their real depth"
+    fewer, aim = (("small", ("gpt2",)), ("medium", ())), _REAL_DEPTH_TARGETS[mode]
+    return _on_architectures(
+        name, title, _real_depth, _on_fake_weights(mode), fewer_models=fewer, target=lambda at: aim
     )
 
 

@@ -1,7 +1,8 @@
 """Constant folding.
 
 `_operators` and `_modules` say what one call may do, `_analysis` follows writes and aliases through a graph, and
-`_plan` evaluates the constants without changing anything. `_fold`, `_exported` and `_split` then apply a plan.
+`_plan` evaluates the constants without changing anything. `_fold`, `_exported` and `_split` then apply a plan,
+with the metadata that `_metadata` works out for it.
 """
 
 from fxlab.passes._folding._fold import fold_constants

@@ -16,8 +16,10 @@ from fxlab.passes._shapes.trees import SYM_TYPES
 def symbol_values(node: Node, value: Any) -> dict[Any, Any]:
     """What the node's value says about symbols. A symbol may be bound under one name and used under another."""
     meta = node.meta
-    found = {symbol: key_get(value, path) for symbol, path in (meta.get("unbacked_bindings") or {}).items()}
     example: Any = meta.get("val", meta.get("example_value", meta.get("tensor_meta")))
+    if type(example) is FakeTensor and not example._has_symbolic_sizes_strides:
+        return {}
+    found = {symbol: key_get(value, path) for symbol, path in (meta.get("unbacked_bindings") or {}).items()}
     are_tensors = isinstance(example, FakeTensor | TensorMetadata) and isinstance(value, torch.Tensor)
     for size, number in zip(example.shape, value.shape) if are_tensors and not value.is_nested else [(example, value)]:
         if type(size) in SYM_TYPES and size.node.hint is None and size.node.expr.is_Symbol:

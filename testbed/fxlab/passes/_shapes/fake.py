@@ -3,7 +3,7 @@
 import contextlib
 import operator
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import fx, nn
@@ -14,6 +14,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from fxlab.passes._random_state import restoring_random_state
 from fxlab.passes._shapes import direct
+from fxlab.passes._shapes.ambient import ambient_state
 from fxlab.passes._shapes.corrections import CompositeLayouts, KernelLayouts
 from fxlab.passes._shapes.effects import is_library_call, module_may_write, name_of, written_arguments
 from fxlab.passes._shapes.memo import Keys, Recipe, Unrepeatable
@@ -80,7 +81,7 @@ class _FakeWalker(Walker):
         self._modules: dict[int, nn.Module] = {}
         self._recipes: dict[Hashable, Recipe | None] = {}
         self._written: set[Slot] = set()  # what the calls that recipes answered may have written to
-        self._ambient = _ambient_state()
+        self._ambient = ambient_state()
         self._bindings: dict[fx.Node, Any] = {}
         self.remembers_data = False  # whether some fake tensor knows what `item()` or `nonzero()` gave for it
         self.uses_python_forms = False
@@ -196,7 +197,7 @@ class _FakeWalker(Walker):
             return self._outside_slot(tensor) if is_real else self._slots.holding(tensor)
 
         result = self._invoke(node, *map_instances((Slot, nn.Module), realize, (module, args, kwargs)))
-        self._ambient = _ambient_state()
+        self._ambient = ambient_state()
         if operands and writes:
             specs = [
                 (slot.spec, self._slots.specs.of(self._slots.tensor(slot), slot.spec.pytype))
@@ -288,23 +289,3 @@ def _has_fast_path(module: nn.Module | None) -> bool:
 
 def _depends_on_data(condition: Any) -> bool:
     return isinstance(condition, torch.SymBool) and condition.node.hint is None
-
-
-class _Ambient(NamedTuple):
-    """The settings that a graph can change as it runs and that results depend on."""
-
-    grad_enabled: bool
-    default_dtype: torch.dtype
-    inference_mode: bool
-    autocast: Any
-
-    @property
-    def is_unusual(self) -> bool:
-        return bool(self.autocast) or self.inference_mode
-
-
-def _ambient_state() -> _Ambient:
-    autocast = torch._C._is_any_autocast_enabled() and tuple(
-        (torch.is_autocast_enabled(kind), torch.get_autocast_dtype(kind)) for kind in ("cpu", "cuda", "xpu", "mps")
-    )
-    return _Ambient(torch.is_grad_enabled(), torch.get_default_dtype(), torch.is_inference_mode_enabled(), autocast)
