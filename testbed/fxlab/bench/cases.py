@@ -9,6 +9,7 @@ from fxlab.bench.results import Label, Role
 
 # small: one tiny size, once, for correctness. medium: all but the largest size. full: everything.
 Scale = Literal["small", "medium", "full"]
+FewerModels = tuple[tuple[Scale, tuple[str, ...]], ...]  # for each scale at which all would take too long
 
 REAL_MODELS = ("transformer-encoder", "gpt2", "resnet")
 
@@ -49,7 +50,7 @@ class Comparison:
     sizes: tuple[int, ...] = (100, 1_000, 10_000)
     unit: str = "nodes"
     models: tuple[str, ...] = ()
-    fewer_models: tuple[tuple[Scale, tuple[str, ...]], ...] = ()  # for a scale at which all would take too long
+    fewer_models: FewerModels = ()
     target: Callable[[int | str], float | None] = lambda at: None
     memory: bool = True
     seconds: float = 0.5  # spent on each case's timed rounds

@@ -14,7 +14,7 @@ from torch.fx.passes.shape_prop import ShapeProp
 
 from fxlab import passes
 from fxlab.bench import workloads
-from fxlab.bench.cases import REAL_MODELS, Comparison, Contender, Point, Prepare, Trial
+from fxlab.bench.cases import REAL_MODELS, Comparison, Contender, FewerModels, Point, Prepare, Trial
 from fxlab.bench.comparisons._shared import in_place
 from fxlab.bench.errors import WrongResult
 from fxlab.bench.workloads import Captured, Workload
@@ -152,13 +152,14 @@ _on_architectures = partial(Comparison, sizes=(), models=tuple(ARCHITECTURES), m
 
 def _at_two_layers(mode: Mode) -> Comparison:
     name, title = f"shapes-{mode}-two-layers", f"Shape propagation, {mode}, on architectures at two layers"
-    fewer = ("small", ("llama-decode",)), ("medium", ("llama", "vit"))
+    fewer: FewerModels = ("small", ("llama-decode",)), ("medium", ("llama", "vit"))
     return _on_architectures(name, title, _two_layers, _contenders(mode), fewer_models=fewer, target=lambda at: 4)
 
 
 def _at_real_depth(mode: Mode) -> Comparison:
     name, title = f"shapes-{mode}-real-depth", f"Shape propagation, {mode}, on architectures at their real depth"
-    fewer, aim = (("small", ("gpt2",)), ("medium", ())), _REAL_DEPTH_TARGETS[mode]
+    fewer: FewerModels = ("small", ("gpt2",)), ("medium", ())
+    aim = _REAL_DEPTH_TARGETS[mode]
     return _on_architectures(
         name, title, _real_depth, _on_fake_weights(mode), fewer_models=fewer, target=lambda at: aim
     )
