@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest
 
-.PHONY: run test lint test-cuda test-torch test-wheel bench bench-smoke power sweep
+.PHONY: run test lint test-cuda test-python test-lowest test-torch test-wheel bench bench-smoke power sweep
 
 run: $(VENV)/installed
 	$(BIN)/fxlab check --out reports/latest
@@ -17,11 +17,24 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-cuda: $(VENV)/installed
-	$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch finds no GPU')"
-	$(PYTEST) -m cuda $(ARGS)
-	$(PYTEST) benchmarks --bench-size small -k cuda
-	$(BIN)/fxlab check --device cuda --budget 3m --out reports/latest/cuda
+# It installs nothing: the checkout runs on $(PYTHON) and the torch that it has, so this works offline.
+FROM_SOURCE := OMP_NUM_THREADS=1 PYTHONPATH="$(CURDIR)/testbed:$(CURDIR)/generators$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON)
+SOURCE_PYTEST := $(FROM_SOURCE) -m pytest -p no:fxlab -p fxlab.pytest_plugin
+test-cuda:
+	$(PYTHON) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch finds no GPU')"
+	$(SOURCE_PYTEST) -m cuda tests/engine/test_cuda_plumbing.py properties $(ARGS)
+	$(FROM_SOURCE) -m fxlab.cli check --device cuda --budget 3m --out reports/latest/cuda
+	$(SOURCE_PYTEST) benchmarks --bench-size small -m cuda
+
+# The tests on another Python, in an environment of its own: make test-python PYTHON=python3.14
+test-python:
+	$(MAKE) test VENV=.venv-$$($(PYTHON) -c "import sys; print(sys.implementation.cache_tag)")
+
+# The tests with every dependency at the lower bound that pyproject.toml declares.
+test-lowest:
+	mkdir -p build
+	sed -nE 's/.*"([a-z0-9-]+)(\[[a-z]+\])?>=([0-9.]+)".*/\1==\3/p' pyproject.toml > build/lowest.txt
+	$(MAKE) test VENV=.venv-lowest REQUIREMENTS='-c build/lowest.txt'
 
 # The tests and the main job on another torch, in an environment of its own: make test-torch TORCH=2.16
 test-torch:

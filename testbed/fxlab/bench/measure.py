@@ -10,7 +10,6 @@ import tracemalloc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.metadata import version
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from typing import Any
 import psutil
 import torch
 
+from fxlab._version import VERSION
 from fxlab.bench.cases import Case, Prepare, Trial
 
 _FEWEST_ROUNDS, _FEWEST_QUICK_ROUNDS, _MOST_ROUNDS = 3, 5, 40
@@ -134,7 +134,7 @@ def environment(program: str) -> dict[str, str]:
     memory = psutil.virtual_memory().total / 2**30
     return {
         "command": shlex.join([program, *sys.argv[1:]]),
-        "fxlab": version("fxlab"),
+        "fxlab": VERSION,
         "torch": str(torch.__version__),
         "Python": platform.python_version(),
         "system": f"{platform.system()} {platform.machine()}, {memory:.0f} GiB",

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.progress import BarColumn, Progress, TextColumn
 
+from fxlab._version import VERSION
 from fxlab.campaign.job import DEFAULT_MEMORY, DEFAULT_TIMEOUT, Job, isolation_for
 from fxlab.cli.stopping import Stop
 from fxlab.errors import UsageError
@@ -34,7 +35,7 @@ _MAKE_ROOM = ". The findings shown so far are saved; make room and add --resume.
 
 def _new_report(given: dict[str, Any]) -> Report:
     options = replace(Options(list(DEFAULT_SUBJECTS), None, "cpu", [], [], None, 0), **given)
-    versions = {"fxlab": version("fxlab"), "torch": version("torch"), "python": platform.python_version()}
+    versions = {"fxlab": VERSION, "torch": version("torch"), "python": platform.python_version()}
     return Report(Run(options, DEFAULT_BUDGET, DEFAULT_TIMEOUT, DEFAULT_MEMORY, versions), [])
 
 

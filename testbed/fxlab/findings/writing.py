@@ -3,7 +3,6 @@
 import hashlib
 import platform
 from dataclasses import replace
-from importlib.metadata import version
 from typing import Any
 
 import torch
@@ -12,6 +11,7 @@ from fxgen import Program
 from fxgen.program.calls import Call
 from fxgen.program.rendering import classes
 from fxgen.program.sizes import is_static
+from fxlab._version import VERSION
 from fxlab.findings.causes import cause_of
 from fxlab.findings.records import Finding
 from fxlab.findings.replaying import TRIES, Judge, stored
@@ -32,7 +32,7 @@ _VALUES = {
 
 
 def versions() -> dict[str, str]:
-    return {"fxlab": version("fxlab"), "torch": str(torch.__version__), "python": platform.python_version()}
+    return {"fxlab": VERSION, "torch": str(torch.__version__), "python": platform.python_version()}
 
 
 def describe_inputs(program: Program, call: Call) -> list[str]:
