@@ -1,5 +1,6 @@
 """The private torch interfaces that the tracer needs."""
 
+import functools
 import operator
 import sys
 from collections.abc import Iterator
@@ -22,24 +23,18 @@ push_dispatch_mode = torch._C._push_on_torch_dispatch_stack
 pop_dispatch_mode = torch._C._pop_torch_dispatch_stack
 
 
+_default_name = functools.lru_cache(maxsize=4096)(fx.Graph()._target_to_str)
+
+
 def append_node(graph: fx.Graph, op: str, target: Any, args: tuple, kwargs: dict, name: str | None) -> fx.Node:
     """`Graph.create_node` without its search of the arguments for symbolic numbers, which triples the cost."""
-    name = graph._graph_namespace.create_name(name or graph._target_to_str(target), None)
+    name = graph._graph_namespace.create_name(name or _default_name(target), None)
     node = fx.Node(graph, name, op, target, args, kwargs)
     graph._graph_namespace.associate_name_with_obj(name, node)
     graph._insert(node)
     graph._find_nodes_lookup_table.insert(node)
     graph._len += 1
     return node
-
-
-class BlankGraph(fx.Graph):
-    _code: Any = None
-
-    def python_code(self, *args: Any, **kwargs: Any) -> Any:
-        if BlankGraph._code is None:
-            BlankGraph._code = super().python_code(*args, **kwargs)
-        return BlankGraph._code
 
 
 class KeywordCodeGen(fx.CodeGen):

@@ -12,7 +12,12 @@ from fxlab.tracing._tracer import saving
 
 _MODULE_NAMES = frozenset(dir(nn.Module()))
 _PLAIN = frozenset({int, float, bool, str, tuple, type(None)})  # asking `isinstance` about a Tensor is slow
-_ROOT_NAMES = _MODULE_NAMES | {*dir(saving.TracedModule), *vars(saving.blank_module()), "_wrapped_call"}
+_ROOT_NAMES = _MODULE_NAMES | {
+    *dir(saving.TracedModule),
+    *vars(saving.blank_module()),
+    *saving.NOT_SAVED,
+    "_wrapped_call",
+}
 
 
 def join(path: str, name: str) -> str:

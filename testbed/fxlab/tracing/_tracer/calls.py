@@ -4,6 +4,7 @@ import copy
 import enum
 import functools
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -241,6 +242,7 @@ class Calls(TorchFunctionMode):
         recorder.recording, recorder.observer = False, None
         try:
             if recording:
+                recorder.locator.calling = sys._getframe(1)
                 return record(recorder, function, args, kwargs or {})
             result = function(*plain(args), **plain(kwargs or {}))
             if observer is not None:
@@ -248,5 +250,6 @@ class Calls(TorchFunctionMode):
             return result
         finally:
             recorder.recording, recorder.observer = recording, observer
+            recorder.locator.calling = None
             if on_top:
                 _compat.push_dispatch_mode(self.native)

@@ -22,7 +22,7 @@ from fxlab.tracing._tracer.errors import TraceError
 VERSION = 1
 
 # What FX makes anew from the graph, and what refers to one process's symbols.
-_NOT_SAVED = {"_graph", "_code", "_lineno_map", "_prologue_start", "shape_env"}
+NOT_SAVED = {"_graph", "_code", "_lineno_map", "_prologue_start", "shape_env"}
 _SAVED_META = ("scope", "stack_trace")
 
 
@@ -30,7 +30,7 @@ class TracedModule(fx.GraphModule):
     """A GraphModule that is the same after it has been copied or pickled."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        attributes = {name: value for name, value in vars(self).items() if name not in _NOT_SAVED}
+        attributes = {name: value for name, value in vars(self).items() if name not in NOT_SAVED}
         functions = {name: attributes.pop(name) for name, value in list(attributes.items()) if targets.name_of(value)}
         state = {
             "attributes": attributes,
@@ -60,6 +60,8 @@ class TracedModule(fx.GraphModule):
 
     def recompile(self) -> Any:
         """Leaves out FX's wrapper around calls. Under `torch.compile` it fails as it reports a guard's error."""
+        if not self._graph.nodes:
+            return None  # writing the code of a blank module would be a fifth of a small trace
         code = super().recompile()
         del type(self).__call__
         return code
@@ -72,8 +74,8 @@ class TracedModule(fx.GraphModule):
 
 
 def blank_module() -> TracedModule:
-    """A module to fill in. Writing the code of its empty graph anew would be a fifth of a small trace."""
-    return TracedModule({}, _compat.BlankGraph())
+    """A module to fill in."""
+    return TracedModule({}, fx.Graph())
 
 
 def _own_table(value: Any) -> Any:

@@ -37,6 +37,7 @@ class _Code:
         self.is_plumbing = code.co_filename.startswith(_PLUMBING)
         self.is_users = not self.is_plumbing and not code.co_filename.startswith(_LIBRARY)
         self._lines: dict[int, Line] = {}
+        self._checks: dict[int, bool] = {}
 
     @cached_property
     def _line_table(self) -> tuple[list[int], list[int]]:
@@ -80,6 +81,11 @@ class _Code:
         return bool(lines["LOAD_ATTR"] - lines["STORE_ATTR"])
 
     def raises_on_one_side(self, offset: int) -> bool:
+        if offset not in self._checks:
+            self._checks[offset] = self._is_check(offset)
+        return self._checks[offset]
+
+    def _is_check(self, offset: int) -> bool:
         index = self._index(offset)
         while self._instructions[index].opname in _PART_OF_A_TEST:
             index += 1
@@ -127,6 +133,7 @@ class Locator:
 
     def __init__(self, caller: FrameType) -> None:
         self._caller = caller
+        self.calling: FrameType | None = None  # the frame whose torch call is being recorded, to search from
         self._codes: dict[int, _Code] = {}  # by id: a code object's hash reads all of it
 
     def close(self) -> None:
@@ -139,7 +146,7 @@ class Locator:
         return code
 
     def _innermost(self) -> FrameType:
-        frame, caller, codes = sys._getframe(2), self._caller, self._codes
+        frame, caller, codes = self.calling or sys._getframe(2), self._caller, self._codes
         while frame is not caller and (codes.get(id(frame.f_code)) or self._code(frame)).is_plumbing:
             if (outer := frame.f_back) is None:
                 break
