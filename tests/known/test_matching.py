@@ -1,14 +1,14 @@
 """A signature takes the failures of its own cause, and leaves those of any other."""
 
 import copy
-import os
 import random
 from collections import Counter
+from dataclasses import replace
 from itertools import islice
 
 import pytest
 import torch
-from torch.utils.module_tracker import ModuleTracker
+from hypothesis import settings
 
 from fxgen.grow.generation import random_program
 from fxgen.strategies import make_settings
@@ -25,6 +25,7 @@ from fxlab.subjects.torch_passes import fake_shape_prop
 from fxlab.subjects.tracer import Tracer
 from fxlab.subjects.tracker import Tracker
 from tests.engine.support import result_after, search_for
+from tests.engine.test_broken_subjects import forgetful_tracker
 
 WITH_SIGNATURES = [name for name in BUILTIN_SUBJECTS if any(known.signature for known in builtin(name).known)]
 
@@ -37,7 +38,9 @@ def excuses(name, impostor, count):
     plan, chooser, triage = search_for(subject, ir=quickest).plan, Chooser(name), Triage()
     for number in range(20 * count):
         case = plan.case(chooser.next(plan, plan.irs[0]), plan.irs[0], number)
-        if (found := plan.subject.judge(case)).failed:
+        found = plan.subject.judge(case)
+        # Where the capture is the subject, its own defects are there beside the impostor's.
+        if found.failed and not (plan.subject.forms and plan.subject.judge(replace(case, passes=0)).failed):
             yield triage.sort(plan, plan.subject.judge, case, found, triage.excuse(plan, case, found)).excuse
             if not (count := count - 1):
                 return
@@ -65,18 +68,15 @@ def doubling_tracer(net, args, kwargs):
     return lambda *args, **kwargs: torch.utils._pytree.tree_map(lambda x: x + x, net(*args, **kwargs))
 
 
-class ForwardOnly(ModuleTracker):
-    def _get_append_fn(self, name, is_bw):
-        return (lambda *_: None) if is_bw else super()._get_append_fn(name, is_bw)
-
-
-IMPOSTORS = {Propagator: stale_strides, Tracer: doubling_tracer, Tracker: ForwardOnly}
+IMPOSTORS = {Propagator: stale_strides, Tracer: doubling_tracer, Tracker: forgetful_tracker}
 
 
 @pytest.mark.parametrize("name", WITH_SIGNATURES)
 def test_no_failure_of_another_defect_is_filed_as_known(name):
     subject = builtin(name)
-    count = int(os.environ.get("FXLAB_IMPOSTOR_FAILURES", 2 if "dynamo" in subject.contract.irs else 6))
+    count = settings().max_examples // (
+        12 if subject.contract.inserts_asserts or "dynamo" in subject.contract.irs else 3
+    )
     assert list(excuses(name, IMPOSTORS.get(type(subject), doubles_results), count)) == [None] * count
 
 

@@ -11,7 +11,7 @@ import typer
 
 from fxlab.campaign.job import DEFAULT_MEMORY, DEFAULT_TIMEOUT, MAX_JOBS, Job
 from fxlab.cli.check import DEFAULT_BUDGET, run_check
-from fxlab.cli.report import run_report
+from fxlab.cli.report import FORMATS, formatted, run_report
 from fxlab.errors import UsageError
 from fxlab.findings import baseline as baselines
 from fxlab.findings.formats import read_as
@@ -85,6 +85,7 @@ def check(
         int | None, typer.Option(help="Programs on which each subject must fire, for it to pass. [default: 1]")
     ] = None,
     baseline: BaselineFile = None,
+    junit: Annotated[bool, typer.Option("--junit", help="Also write junit.xml in --out, for a CI system.")] = False,
     list_subjects: Annotated[bool, typer.Option("--list", help="List the built-in subjects.")] = False,
 ) -> None:
     """Check subjects against eager.
@@ -107,7 +108,8 @@ def check(
         min_fired=min_fired,
         baseline=None if baseline is None else str(baseline),
     )
-    raise typer.Exit(run_check(options, limits, Store(out), resume=resume, jobs=jobs, scheduler=scheduler))
+    store = Store(out, ("junit.xml",) * junit)
+    raise typer.Exit(run_check(options, limits, store, resume=resume, jobs=jobs, scheduler=scheduler))
 
 
 @app.command()
@@ -170,12 +172,20 @@ def report(
     source: Annotated[Path, typer.Argument(help="A folder, or one JSON file.", metavar="DIR")],
     baseline: Annotated[Path | None, typer.Option(help="Benchmark results to compare with.")] = None,
     out: Annotated[Path | None, typer.Option(help="The folder for the page. [default: beside the results]")] = None,
+    form: Annotated[
+        str | None, typer.Option("--format", help=f"Print the results as {', '.join(FORMATS)}, and make no page.")
+    ] = None,
 ) -> None:
     """Show stored results and make their HTML page.
 
     It takes a check's report, one finding, or pytest-benchmark's JSON, and runs no stored code.
     """
-    run_report(source, baseline, out)
+    if form is None:
+        run_report(source, baseline, out)
+    elif baseline or out:
+        raise UsageError("--format prints to the standard output, and takes neither --out nor --baseline")
+    else:
+        print(formatted(source, form), end="")
 
 
 def main() -> None:

@@ -18,7 +18,7 @@ from fxlab.findings.baseline import accepted_findings
 from fxlab.findings.formats import KnownFinding, Options, Report, Run, dumps, read_as
 from fxlab.findings.records import Finding, Result
 from fxlab.findings.store import SCRIPT_HEADER, Store
-from fxlab.reporting import page, terminal
+from fxlab.reporting import junit, page, terminal
 from fxlab.reporting.text import describe, printable
 from fxlab.search.options import CheckOptions, seconds
 from fxlab.subjects.names import DEFAULT_SUBJECTS
@@ -160,6 +160,8 @@ class _Check:
                 for name, known in report.run.known.items():
                     store.save_script(f"known_{name}", known.script)
                 store.save("index.html", page.render(report))
+                if "junit.xml" in store.extras:
+                    store.save("junit.xml", junit.render(report))
         finally:
             # Last, since the terminal may be gone.
             self._announce()

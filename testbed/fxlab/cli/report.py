@@ -2,11 +2,15 @@
 
 from pathlib import Path
 
+from fxlab.bench import results
+from fxlab.errors import UsageError
 from fxlab.findings import formats
 from fxlab.findings.records import Finding
 from fxlab.findings.store import Store
-from fxlab.reporting import page, terminal
+from fxlab.reporting import exports, junit, page, terminal
 from fxlab.reporting.text import describe, printable
+
+FORMATS = (*exports.WRITERS, "junit")
 
 
 def _show(stored: formats.Report | Finding, store: Store) -> None:
@@ -35,3 +39,18 @@ def run_report(source: Path, baseline: Path | None, out: Path | None) -> None:
 
     measured = source if stored is None else source / "benchmarks.json"
     print(f"Wrote {report_benchmarks(measured, baseline=baseline, out=out)}")
+
+
+def formatted(source: Path, form: str) -> str:
+    """A folder that has both a check and benchmarks gives the check's."""
+    if form not in FORMATS:
+        raise UsageError(f"unknown format {form!r}; choose from {', '.join(FORMATS)}")
+    path = source / "report.json" if source.is_dir() else source
+    stored = formats.read(path) if path.exists() or path == source else None
+    if isinstance(stored, formats.Report):
+        return junit.render(stored) if form == "junit" else exports.WRITERS[form](exports.of_check(stored))
+    if stored is not None or form == "junit":
+        raise UsageError(
+            f"--format {form} takes the results of a check{' or a benchmark' * (form != 'junit')}, which {source} isn't"
+        )
+    return exports.WRITERS[form](exports.of_benchmarks(results.load_all(source)[-1]))

@@ -15,7 +15,11 @@ from fxlab.findings.formats import FORMAT_VERSION, FORMATS, Report, dumps, read,
 from fxlab.findings.records import Finding
 
 SCRIPT_HEADER = f"# fxlab reproducer, format {FORMAT_VERSION}. Run it with python or with pytest."
-_MARKS = {"report.json": f'"{FORMATS[Report]}"', "index.html": '<meta name="generator" content="fxlab">'}
+_MARKS = {
+    "report.json": f'"{FORMATS[Report]}"',
+    "index.html": '<meta name="generator" content="fxlab">',
+    "junit.xml": '<testsuite name="fxlab"',
+}
 _LOCK, _DRAFT = ".fxlab.lock", ".fxlab-{}.tmp"
 _LOCK_SECONDS = 1.0  # the workers of a killed run hold its lock for a moment longer
 
@@ -46,8 +50,9 @@ def unless_left_empty(folder: Path) -> Iterator[None]:
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.findings = folder, folder / "findings"
+    def __init__(self, folder: Path, extras: tuple[str, ...] = ()) -> None:
+        """`extras` are the files that a run is to write besides its report and its page."""
+        self.folder, self.findings, self.extras = folder, folder / "findings", extras
 
     @contextmanager
     def writing(self, advice: str = "") -> Iterator[None]:
@@ -94,7 +99,7 @@ class Store:
         """Holds the folder for one run, having made sure that the run can write its results."""
         with ExitStack() as stack:
             with self.writing():
-                for name in _MARKS:
+                for name in ("report.json", "index.html", *self.extras):
                     self._check_own(name)
                 self._prepare(stack, self.folder)
                 self._lock(stack)

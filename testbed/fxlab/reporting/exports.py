@@ -1,0 +1,101 @@
+"""Results as one table, for a spreadsheet, a paper or a pull request."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from fxlab.bench import analysis
+from fxlab.bench.results import Run
+from fxlab.findings.formats import Report
+from fxlab.reporting import text
+
+Cell = str | int | float | None
+# A spreadsheet runs a cell that starts with one of these.
+_FORMULA = re.compile(r"\s*[=+\-@]")
+_MARKDOWN_SPECIAL = re.compile(r"([\\`*_{}\[\]<>|~&$!#])")
+_LATEX = str.maketrans(
+    {char: f"\\{char}" for char in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    # In braces, since one at the start of a row would be read as an argument of the line break before it.
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"}
+)
+
+
+class Table(NamedTuple):
+    headings: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [not any(isinstance(row[index], str) for row in self.rows) for index in range(len(self.headings))]
+
+
+def of_check(report: Report) -> Table:
+    rows = [
+        [
+            result.subject,
+            *(count(result) for count in text.COLUMNS.values()),
+            result.judged_share if result.elements else None,
+            *((result.lines - len(result.unreached), result.lines) if result.lines else (None, None)),
+            text.verdict(result),
+            "".join(f"{finding.kind}: {finding.message}" for finding in result.findings[:1]),
+        ]
+        for result in report.subjects
+    ]
+    return Table(["Subject", *text.COLUMNS, "Share judged", "Lines reached", "Lines", "Verdict", "Worst finding"], rows)
+
+
+def of_benchmarks(run: Run) -> Table:
+    """A ratio is how many times as fast the subject is as that row's contender. Its range goes by the quartiles."""
+    ratios = {ratio.other.label.name: ratio for ratio in analysis.ratios(run.measurements)}
+    rows: list[list[Cell]] = []
+    for row in run.measurements:
+        label, timing, ratio = row.label, row.timing, ratios.get(row.label.name)
+        times = [1000 * seconds for seconds in (timing.median, timing.q1, timing.q3)]
+        against = [ratio.value, ratio.low, ratio.high] if ratio else [None] * 3
+        where = [label.comparison, label.where, label.device, label.contender]
+        rows.append([*where, *times, timing.rounds, *against, row.peak_bytes, row.note])
+    headings = ["Benchmark", "On", "Device", "Contender", "Median (ms)", "Lower quartile", "Upper quartile", "Rounds"]
+    headings += ["Ratio", "Ratio from", "Ratio to", "Peak bytes", "Note"]
+    for outcome, cases in (("failed", run.failed), ("skipped", run.skipped)):
+        rows += [[name, "", "", "", *[None] * 8, f"{outcome}: {why}"] for name, why in cases.items()]
+    return Table(headings, rows)
+
+
+def _cells(row: Sequence[Cell], escape: Callable[[str], str]) -> list[str]:
+    def spelled(cell: Cell) -> str:
+        if isinstance(cell, str):
+            return escape(" ".join(text.printable(cell).split()))
+        return "" if cell is None else f"{cell:.6g}" if isinstance(cell, float) else str(cell)
+
+    return list(map(spelled, row))
+
+
+def _csv(table: Table) -> str:
+    rows = (table.headings, *table.rows)
+    csv.writer(out := io.StringIO(), lineterminator="\n").writerows(
+        _cells(row, lambda cell: f"'{cell}" if _FORMULA.match(cell) else cell) for row in rows
+    )
+    return out.getvalue()
+
+
+def _markdown(table: Table) -> str:
+    head, *body = (
+        _cells(row, lambda cell: _MARKDOWN_SPECIAL.sub(r"\\\1", cell)) for row in (table.headings, *table.rows)
+    )
+    rule = ["---:" if numeric else "---" for numeric in table.numeric]
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in (head, rule, *body))
+
+
+def _latex(table: Table) -> str:
+    rows = (_cells(row, lambda cell: cell.translate(_LATEX)) for row in (table.headings, *table.rows))
+    head, *body = (" & ".join(cells) + r" \\" for cells in rows)
+    columns = "".join("r" if numeric else "l" for numeric in table.numeric)
+    return "\n".join(
+        [rf"\begin{{tabular}}{{{columns}}}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""]
+    )
+
+
+WRITERS: dict[str, Callable[[Table], str]] = {"csv": _csv, "latex": _latex, "markdown": _markdown}
