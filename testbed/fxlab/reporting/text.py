@@ -66,6 +66,10 @@ def notes(result: Result, most: int | None = None) -> list[str]:
     return [*map(printable, lines), *(printable(f"{count} of {result.tried}: {reason}") for reason, count in reasons)]
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def judged_percent(result: Result) -> str:
     """Rounded down, so that 100% means all."""
     return f"{math.floor(1000 * result.judged_share) / 10:g}%"
@@ -75,12 +79,18 @@ def evidence(result: Result, most_lines: int | None = MOST_LINES) -> list[str]:
     """What a verdict rests on, and what it leaves out."""
     lines = []
     if result.elements:
-        lines.append(f"{result.fired} firings were judged, and {judged_percent(result)} of the results' elements")
+        firings = "1 firing was" if result.fired == 1 else f"{result.fired} firings were"
+        lines.append(f"{firings} judged, and {judged_percent(result)} of the results' elements")
     if result.opaque:
-        lines.append(f"on {result.opaque} programs it gave a callable, so fxlab can't see whether it rewrote anything")
+        programs = _counted(result.opaque, "program")
+        lines.append(f"on {programs} it gave a callable, so fxlab can't see whether it rewrote anything")
     if result.less_accurate:
-        lines.append(f"on {result.less_accurate} programs its graph was far less accurate, on extreme values only")
-    lines += [f"the accepted finding {name} showed on {count} programs" for name, count in result.accepted.items()]
+        lines.append(
+            f"on {_counted(result.less_accurate, 'program')} its graph was far less accurate, on extreme values only"
+        )
+    lines += [
+        f"the accepted finding {name} showed on {_counted(count, 'program')}" for name, count in result.accepted.items()
+    ]
     lines += [
         f"the accepted finding {name} no longer shows: take it out of the baseline" for name in result.no_longer_shown
     ]
@@ -90,7 +100,9 @@ def evidence(result: Result, most_lines: int | None = MOST_LINES) -> list[str]:
         lines += [f"    {line}" for line in shown]
         lines += [f"    and {len(result.unreached) - len(shown)} more"] * (len(shown) < len(result.unreached))
     elif result.lines:
-        lines.append(f"all of its {result.lines} lines were reached")
+        lines.append(
+            f"all of its {result.lines} lines were reached" if result.lines > 1 else "its one line was reached"
+        )
     return list(map(printable, lines))
 
 

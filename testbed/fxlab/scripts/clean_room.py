@@ -100,11 +100,19 @@ def _answer(request: dict[str, Any]) -> str:
         return answer.read_text() if answer.exists() else json.dumps(["the process ends"])
 
 
+def _serve() -> None:
+    import torch._dynamo
+
+    for count, line in enumerate(sys.stdin):
+        # A first export takes seconds, so later forks share one. It would stop them from starting CUDA.
+        if count == 1 and _FORKS and not torch.backends.cuda.is_built():
+            torch.set_num_threads(1)
+            torch.export.export(torch.nn.ReLU(), (torch.ones(1),)).module()
+        print(_answer(json.loads(line)), flush=True)
+
+
 if __name__ == "__main__":
     if sys.argv[1:]:
         _run(Path(sys.argv[1]), Path(sys.argv[2]), json.load(sys.stdin))
     else:
-        import torch._dynamo  # noqa: F401
-
-        for line in sys.stdin:
-            print(_answer(json.loads(line)), flush=True)
+        _serve()
