@@ -14,7 +14,7 @@ class _Verdict(AssertionError):
 
 
 class Counterexample(_Verdict):
-    """The subject differs from eager. `result.findings` has one finding for each cause."""
+    """The subject differs from eager. From `check_pass`, `result.findings` has a finding for each cause."""
 
 
 class NeverFired(_Verdict):

@@ -16,7 +16,7 @@ _WRONG_RESULT = ("values", "structure", "sizes", "state", "randomness")
 _SEVERITY_OF_KIND = {
     **dict.fromkeys(("accuracy", "aliasing", "strides", "bitwise"), Severity.LATENT),
     **dict.fromkeys(("exception", "error", "crash", "hang", "memory"), Severity.LOUD),
-    **dict.fromkeys(("health", "modified", "idempotence"), Severity.UNTIDY),
+    **dict.fromkeys(("health", "modified", "idempotence", "globals"), Severity.UNTIDY),
 }
 
 

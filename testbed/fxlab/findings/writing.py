@@ -36,13 +36,14 @@ def versions() -> dict[str, str]:
 
 
 def describe_inputs(program: Program, call: Call) -> list[str]:
-    """After shrinking, whatever is unusual in these lines is needed for the failure."""
+    """After shrinking, an unusual dtype, layout, symbolic size or kind of values is one that the failure needs."""
     lines = []
     for index, (leaf, x) in enumerate(zip(program.input_leaves(), flat(call.inputs(program, "cpu")))):
         sizes = [f"{n}" if is_static(size) else f"{size}={n}" for size, n in zip(leaf.type.shape or (), x.shape)]
         parts = [f"{leaf.type.dtype}[{', '.join(sizes)}]"]
         parts += [f"symbolic in dimension {dim}" for dim, size in enumerate(sizes) if "=" in size]
-        parts.append(f"strides {x.stride()}{'' if x.is_contiguous() else ' (not contiguous)'}")
+        gaps = "" if x.is_contiguous() else " (not contiguous)"
+        parts.append(f"strides {x.stride()}{gaps}" if x.dim() else "no dimensions")
         parts += [f"storage offset {x.storage_offset()}"] * bool(x.storage_offset())
         fill = call.regime if leaf.fill == "normal" else leaf.fill
         special = fill in ("nan", "inf") and not (x.is_floating_point() and not x.isfinite().all())

@@ -1,7 +1,6 @@
 """A snapshot of a graph, for telling what a pass did to it."""
 
 import operator
-from collections import Counter
 from typing import Any, NamedTuple
 
 import torch
@@ -23,6 +22,7 @@ class _Row(NamedTuple):
     kwargs: dict[str, Any]
     operator: str
     needed: bool  # dead-code elimination keeps it even without users
+    used: bool
     attribute: str  # what a `get_attr` or `call_module` finds
 
 
@@ -47,7 +47,18 @@ def _row(gm: fx.GraphModule, node: fx.Node) -> _Row:
         needed = node.is_impure()
     except (AttributeError, AssertionError):  # lint reports the missing attribute
         held, needed = "", True
-    return _Row(node, node.name, node.op, node.target, node.args, node.kwargs, operator_name(gm, node), needed, held)
+    return _Row(
+        node,
+        node.name,
+        node.op,
+        node.target,
+        node.args,
+        node.kwargs,
+        operator_name(gm, node),
+        needed,
+        bool(node.users),
+        held,
+    )
 
 
 def _by_schema(row: _Row) -> dict[str, Any]:
@@ -96,8 +107,9 @@ class Fingerprint:
                 live += [] if loosely and plumbing else [value]
         return live[::-1]
 
-    def calls(self) -> Counter[tuple[str, str, str]]:
-        return Counter((row.operator, row.name, str(row.target)) for row in self.rows if row.op.startswith("call"))
+    def calls(self) -> dict[tuple[str, str, str], bool]:
+        """Whether each has a user."""
+        return {(row.operator, row.name, str(row.target)): row.used for row in self.rows if row.op.startswith("call")}
 
 
 def differ(before: Fingerprint, after: Fingerprint) -> bool:
@@ -106,5 +118,6 @@ def differ(before: Fingerprint, after: Fingerprint) -> bool:
 
 
 def rewritten(before: Fingerprint, after: Fingerprint) -> tuple[str, ...]:
-    """The operators of the nodes that are gone."""
-    return tuple(sorted({operator for operator, _, _ in before.calls() - after.calls()}))
+    """The operators of the nodes that are gone, or that have lost all their users."""
+    now = after.calls()
+    return tuple(sorted({call[0] for call, used in before.calls().items() if call not in now or used > now[call]}))

@@ -78,9 +78,9 @@ def judged_percent(result: Result) -> str:
 def evidence(result: Result, most_lines: int | None = MOST_LINES) -> list[str]:
     """What a verdict rests on, and what it leaves out."""
     lines = []
-    if result.elements:
+    if result.elements and not result.findings:
         firings = "1 firing was" if result.fired == 1 else f"{result.fired} firings were"
-        lines.append(f"{firings} judged, and {judged_percent(result)} of the results' elements")
+        lines.append(f"{firings} judged, and so were {judged_percent(result)} of the results' elements")
     if result.opaque:
         programs = _counted(result.opaque, "program")
         lines.append(f"on {programs} it gave a callable, so fxlab can't see whether it rewrote anything")
