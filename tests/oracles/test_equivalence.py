@@ -41,6 +41,11 @@ def leaves_float64(x):
     return -x
 
 
+def adds_its_own_row(x):
+    doubled = x * 2
+    return doubled.add_(doubled[:1].expand(2, 3))
+
+
 def upcast_norm(x):
     wide = x.float()
     return (wide * wide.pow(2).mean(-1, keepdim=True).rsqrt()).to(x.dtype)
@@ -71,6 +76,7 @@ FAULTS = {
     "the graph's own overflow": ("values", lambda x: x + 1, lambda x: x * 1e30 * 1e30, X),
     "the graph's own underflow": ("values", lambda x: x + 1, lambda x: ((x - 2000).exp(), x + 9)[1], X),
     "small results of the wrong sign": ("values", lambda x: x * 1e-9, lambda x: x * -1e-9, X),
+    "a write that overlaps its operand": ("values", lambda x: x * 2 + x[:1] * 2, adds_its_own_row, X),
     "a field of a dataclass": ("values", lambda x: Output(x * 1), lambda x: Output(-x), X),
     "a softmax without its maximum": (
         "accuracy",

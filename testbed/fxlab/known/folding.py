@@ -28,7 +28,7 @@ def flattens_outputs(e: Evidence) -> bool:
 
 
 def _written_buffer(e: Evidence) -> bool:
-    return (e.wrong_result or e.changed_sharing) and e.facts.writes_weight and bool(e.rewritten)
+    return (e.wrong_result or e.changed_sharing) and e.facts.writes_weight
 
 
 def _written_intermediate(e: Evidence) -> bool:
@@ -72,7 +72,7 @@ def _written_element(e: Evidence) -> bool:
     """A written buffer of one element. A batch norm layer's counter is one."""
     written = [e.facts.weights[ran.step.writes] for ran in e.facts.writes if ran.step.writes in e.facts.weights]
     single = any(not isinstance(weight, torch.Tensor) or weight.numel() == 1 for weight in written)
-    return e.wrong_result and bool(e.rewritten) and single
+    return e.wrong_result and single
 
 
 def _returns_operand(e: Evidence) -> bool:

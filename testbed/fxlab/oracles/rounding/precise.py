@@ -34,7 +34,8 @@ def _wide_dtype(dtype: torch.dtype) -> torch.dtype:
 
 
 def _bounded(x: torch.Tensor) -> torch.Tensor:
-    return x.nan_to_num(torch.nan, _HUGE, -_HUGE) if x.is_floating_point() else x
+    """It copies only if it must, so that an operand that overlaps the result does so in float64 too."""
+    return x.nan_to_num(torch.nan, _HUGE, -_HUGE) if floats(x) and x.isinf().any() else x
 
 
 def _widens(source: torch.Tensor, result: torch.Tensor) -> bool:
