@@ -1,0 +1,86 @@
+"""What a shape propagator must do."""
+
+import pytest
+from hypothesis import assume, event, given, target
+
+import fxgen
+import fxlab
+from fxlab.passes import propagate_shapes
+from fxlab.testing import capture, snapshot, valid_inputs, wrong_metadata
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+MODES = ["real", "fake", "symbolic"]
+# What can run on CUDA can run on the CPU too.
+PROGRAMS = fxgen.programs(min_ops=3, device="cuda")
+
+
+def has_other_sizes(program):
+    return len({tuple(x.shape for x in args) for args in valid_inputs(program)}) > 1
+
+
+def has_effects(program):
+    gm, (args, *_) = capture(program, "fx"), valid_inputs(program)
+    before = snapshot(gm, args)
+    gm(*args)
+    return snapshot(gm, args) != before
+
+
+RESIZABLE = PROGRAMS.filter(has_other_sizes)
+WITH_EFFECTS = PROGRAMS.filter(has_effects)
+
+
+@pytest.mark.parametrize("ir", ["fx", "aten", "export"])
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("propagate", [propagate_shapes])
+@given(program=PROGRAMS)
+def test_recorded_shapes_are_the_real_ones(propagate, mode, ir, device, program):
+    """And so are the dtypes, strides and `requires_grad`, on every node."""
+    gm = capture(program, ir, device, keep_metadata=False)
+    args, *_ = valid_inputs(program, gm, device)
+
+    propagate(gm, args, mode=mode)
+
+    assert wrong_metadata(gm, args) is None
+    target(len(gm.graph.nodes), label="nodes")
+    event("an input isn't contiguous", not all(x.is_contiguous() for x in args))
+
+
+@pytest.mark.parametrize("propagate", [propagate_shapes])
+@given(program=RESIZABLE)
+def test_symbolic_sizes_evaluate_rightly_at_other_sizes(propagate, device, program):
+    gm = capture(program, "fx", device)
+    example, *_ = valid_inputs(program, device=device)
+
+    propagate(gm, example, mode="symbolic")
+
+    # These are the sizes that the recorded guards admit.
+    resized = [
+        args for args in valid_inputs(program, gm, device) if [x.shape for x in args] != [x.shape for x in example]
+    ]
+    for args in resized:
+        assert wrong_metadata(gm, args) is None
+    assume(resized)
+    event("other sizes", len(resized))
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("propagate", [propagate_shapes])
+@given(program=WITH_EFFECTS)
+def test_propagation_changes_no_input_buffer_or_random_state(propagate, mode, device, program):
+    gm = capture(program, "fx", device)
+    args, *_ = valid_inputs(program, device=device)
+    before = snapshot(gm, args)
+
+    propagate(gm, args, mode=mode)
+
+    assert snapshot(gm, args) == before
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_search_of_every_ir_finds_nothing(mode, device, short_search):
+    fxlab.check_pass(f"fxlab-shapes-{mode}", device=device)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_pytorchs_propagator_has_only_its_catalogued_defects(mode, device, short_search):
+    fxlab.check_pass(f"torch-shapes-{mode}", device=device)

@@ -1,0 +1,166 @@
+"""Helpers for writing your own `@given` properties of a pass, a propagator, an inserter, a tracer or a tracker.
+
+Where an example can show nothing, a helper rejects it with an `event` that says why. Hypothesis then draws another,
+and fails the test if too few are left. Inputs are tuples of tensors, to be passed by position.
+"""
+
+import copy
+import random
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple, NoReturn
+
+import hypothesis
+import torch
+from torch import fx
+
+from fxgen import Program
+from fxgen.program.calls import Call, breaking_calls, draw_call
+from fxgen.program.running import plain_cond
+from fxlab.errors import UsageError
+from fxlab.irs.admission import Admission
+from fxlab.irs.ir import fake_inputs, flat
+from fxlab.irs.table import as_ir
+from fxlab.judge import devices
+from fxlab.judge.given import judge_given
+from fxlab.judge.schedule import other_sizes
+from fxlab.judge.trial import quiet, reference
+from fxlab.oracles import attribution, metadata
+from fxlab.oracles.table import select
+from fxlab.subjects import tracker
+
+__all__ = [
+    "STEP_STYLES",
+    "TrackedStep",
+    "breaking_inputs",
+    "capture",
+    "snapshot",
+    "tracked_step",
+    "valid_inputs",
+    "wrong_metadata",
+]
+
+Args = tuple[torch.Tensor, ...]
+STEP_STYLES = tuple(dict.fromkeys(attribution.STYLES))
+_OTHER_SIZES = 2
+_BREAKING_CALLS = 12
+
+
+def _reject(reason: str) -> NoReturn:
+    if not hypothesis.currently_in_test_context():
+        raise UsageError(f"this program can show nothing: {reason}")
+    hypothesis.event(f"rejected: {reason}")
+    hypothesis.reject()
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    with quiet(), warnings.catch_warnings(action="ignore"):
+        yield
+
+
+def _by_position(program: Program) -> Program:
+    inputs = [replace(leaf, keyword=False) for leaf in program.input_leaves()]
+    return replace(program, leaves=(*inputs, *(leaf for leaf in program.leaves if leaf.kind != "input")))
+
+
+def capture(program: Program, ir: Any = "export", device: str = "cpu", *, keep_metadata: bool = True) -> fx.GraphModule:
+    """The program's graph in an IR, taking all its inputs by position. Rejects a program that torch can't capture.
+
+    Without `keep_metadata`, the nodes lose the shapes that the capture recorded, so that a propagator must find them.
+    """
+    if (route := as_ir(ir)).hosted:
+        raise UsageError(f"{route.name} graphs exist only while their host compiles; use check_pass(ir={route.name!r})")
+    try:
+        with _quietly():
+            gm = route.capture(_by_position(program), str(device)).gm
+    except UsageError:
+        raise
+    except Exception as error:
+        _reject(f"the capture raises {type(error).__name__}")
+    type(gm).__name__ = "GraphModule"  # each has a class of its own, which make_fx may call "<lambda>"
+    if not keep_metadata:
+        metadata.forget_metadata(gm)
+    return gm
+
+
+def _admitted(program: Program, gm: fx.GraphModule | None, calls: list[Call], device: str) -> list[Args]:
+    inputs = [tuple(flat(call.inputs(program, str(device)))) for call in calls]
+    assumptions = [Admission(fake_inputs(gm)), metadata.recorded_inputs(gm)] if gm else []
+    return [args for args in inputs if all(assumed.admits(args) for assumed in assumptions)]
+
+
+def valid_inputs(program: Program, gm: fx.GraphModule | None = None, device: str = "cpu") -> list[Args]:
+    """The example inputs, then ones with other values, then ones with other sizes. All pass the program's checks.
+
+    With `gm`, only those that its shape metadata admits and on which it matches eager, so call this before the pass.
+    It rejects a graph that is already wrong on the example.
+    """
+    rng, example = random.Random(len(program)), Call(program.bindings)
+    values = draw_call(program, rng, smallest=None) or example
+    first = tuple(flat(program.example(str(device))))
+    others = _admitted(program, gm, [values], device)
+    others += _admitted(program, gm, other_sizes(program, rng, 2), device)[:_OTHER_SIZES]
+    if gm is None:
+        return [first, *others]
+    eager, oracles = program.module(str(device)), select(["health"])
+
+    def matches(args: Args) -> bool:
+        with _quietly():
+            return not judge_given(eager, gm, (args, {}), oracles).failed
+
+    if not matches(first):
+        _reject("the untouched graph differs from eager")
+    return [first, *filter(matches, others)]
+
+
+def breaking_inputs(program: Program, gm: fx.GraphModule | None = None, device: str = "cpu") -> list[Args]:
+    """Inputs on which one of the program's `torch._check` calls raises. With `gm`, only at sizes that it admits."""
+    calls = breaking_calls(program, random.Random(len(program)))
+    spread = calls[:: max(1, len(calls) // _BREAKING_CALLS)]
+    return _admitted(program, gm, spread, device)
+
+
+def wrong_metadata(gm: fx.GraphModule, args: Args) -> str | None:
+    """Runs the graph on copies of `args`, and describes the first node whose `tensor_meta` or `type` is missing or
+    false. Symbolic sizes are evaluated at the sizes of `args`. The graph's state is put back."""
+    with reference(gm).restored(), torch.random.fork_rng(), devices.comparable(str(args[0].device) if args else "cpu"):
+        wrong = metadata.wrong_metadata(gm, copy.deepcopy(args))
+    return str(wrong) if wrong else None
+
+
+def snapshot(gm: fx.GraphModule, args: Args) -> dict[str, str]:
+    """The values of the graph's tensors, of `args` and of the random state, in a form that `==` compares."""
+    tensors = metadata.snapshot(gm, args)
+    return {" ".join(key).strip(): f"{value.dtype} {value.tolist()}" for key, value in tensors.items()}
+
+
+class TrackedStep(NamedTuple):
+    mistakes: list[str]  # one for each operator that was charged to the wrong modules
+    nested: int  # how many operators ran inside a submodule
+    results: list[torch.Tensor]  # the outputs, gradients and buffers
+    untracked_results: list[torch.Tensor]  # those of the same step without the tracker
+
+
+def tracked_step(
+    make_tracker: Callable[[], Any], program: Program, style: str = "backward", device: str = "cpu"
+) -> TrackedStep:
+    """Takes a training step in one of STEP_STYLES, inside `with make_tracker() as tracker`, and audits its `parents`
+    and `is_bw` at each operator. Rejects a program that can't take such a step."""
+    if style not in STEP_STYLES:
+        raise UsageError(f"unknown style {style!r}; choose from {', '.join(STEP_STYLES)}")
+    written = {step.writes for step in program.steps}
+    frozen = [position for position, leaf in enumerate(program.input_leaves()) if leaf.id in written]
+
+    def step(make: Callable[[], Any]) -> Any:
+        with plain_cond(), devices.comparable(str(device)):
+            return tracker.tracked_step(make, program.module(str(device)), program.example(str(device)), frozen, style)
+
+    try:
+        *_, untracked = step(tracker.no_tracker)
+    except RuntimeError:
+        _reject("eager can't take this step")
+    mistakes, nested, results = step(make_tracker)
+    return TrackedStep([str(mistake) for mistake in mistakes], nested, results, untracked)
