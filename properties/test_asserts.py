@@ -12,8 +12,8 @@ from fxlab.passes import insert_runtime_asserts
 from fxlab.testing import breaking_inputs, capture, valid_inputs
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-OPS = "item nonzero masked_select size size_arithmetic check cond scale_by_size sized_constructor add mul sum cat add_"
-PROGRAMS = fxgen.programs(min_ops=5, max_ops=10, ops=OPS.split()).filter(lambda program: breaking_inputs(program))
+OPS = "item nonzero size size_arithmetic check cond scale_by_size sized_constructor add_"
+PROGRAMS = fxgen.programs(min_ops=10, max_ops=14, ops=OPS.split()).filter(lambda program: breaking_inputs(program))
 
 
 def asserts_in(gm):

@@ -25,8 +25,8 @@ def computes_on_weights(program):
 
 
 # What can run on CUDA can run on the CPU too.
-PROGRAMS = fxgen.programs(min_ops=8, max_ops=14, device="cuda").filter(computes_on_weights)
-WITHOUT_WRITES = fxgen.programs(min_ops=8, max_ops=14, device="cuda", mutation=False).filter(computes_on_weights)
+PROGRAMS = fxgen.programs(min_ops=12, max_ops=16, device="cuda").filter(computes_on_weights)
+WITHOUT_WRITES = fxgen.programs(min_ops=12, max_ops=16, device="cuda", mutation=False).filter(computes_on_weights)
 
 
 @on_each_ir
@@ -94,10 +94,10 @@ def test_splitting_keeps_what_the_graph_does(split, ir, device, program):
 def test_a_refreshed_split_follows_its_weights(split, device, program):
     gm = capture(program, "fx", device)
     main = split(gm)
-    assume(list(main.constant_graph.parameters()))
+    assume(calls(main.constant_graph))
 
     with torch.no_grad():
-        for weight in gm.parameters():
+        for weight in filter(torch.is_floating_point, [*gm.parameters(), *gm.buffers()]):
             weight.mul_(1.5)
     main.refresh()
 

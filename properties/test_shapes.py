@@ -26,7 +26,7 @@ def has_effects(program):
 
 
 RESIZABLE = PROGRAMS.filter(has_other_sizes)
-WITH_EFFECTS = PROGRAMS.filter(has_effects)
+WITH_EFFECTS = fxgen.programs(min_ops=10, device="cuda").filter(has_effects)
 
 
 @pytest.mark.parametrize("ir", ["fx", "aten", "export"])

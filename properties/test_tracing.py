@@ -13,7 +13,7 @@ from fxlab.testing import breaking_inputs, valid_inputs
 pytestmark = pytest.mark.filterwarnings("ignore")
 # What can run on CUDA can run on the CPU too.
 PROGRAMS = fxgen.programs(min_ops=3, device="cuda")
-CHECKED = fxgen.programs(min_ops=5, ops=["item", "size", "check", "cond", "scale_by_size", "add"]).filter(
+CHECKED = fxgen.programs(min_ops=10, ops=["item", "size", "check", "cond", "scale_by_size"]).filter(
     lambda program: breaking_inputs(program)
 )
 
