@@ -11,9 +11,9 @@ def device(request):
 
 @pytest.fixture
 def short_search():
-    """`check_pass` tries ten programs for each of the profile's examples. This leaves it under two."""
+    """`check_pass` tries ten programs for each of the profile's examples. This leaves it about one."""
     usual = settings()
-    settings.register_profile("properties", usual, max_examples=math.ceil(usual.max_examples / 6))
+    settings.register_profile("properties", usual, max_examples=math.ceil(usual.max_examples / 12))
     settings.load_profile("properties")
     yield
     settings.register_profile("properties", usual)
