@@ -20,7 +20,7 @@ def name_of(fn: Any) -> str:
     if (inner := _wrapped(fn)) is not None:
         return name_of(inner)
     name = getattr(fn, "__name__", type(fn).__name__)
-    if name == "<lambda>":
+    if name == "<lambda>" and inspect.isfunction(fn):
         return next((variable for variable, value in fn.__globals__.items() if value is fn), name)
     return str(name)
 

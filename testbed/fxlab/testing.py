@@ -80,7 +80,6 @@ def capture(program: Program, ir: Any = "export", device: str = "cpu", *, keep_m
         raise
     except Exception as error:
         _reject(f"the capture raises {type(error).__name__}")
-    type(gm).__name__ = "GraphModule"  # each has a class of its own, which make_fx may call "<lambda>"
     if not keep_metadata:
         metadata.forget_metadata(gm)
     return gm

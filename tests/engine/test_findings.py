@@ -255,6 +255,7 @@ def logged(fn):
     [
         (Named("fuse_rms_norm"), "fuse_rms_norm"),
         (Named("fuse_rms_norm").apply, "fuse_rms_norm"),
+        (type("<lambda>", (), {})(), "<lambda>"),
         (Named(None).apply, "Named"),
         (logged(functools.partial(retarget, old=1, new=2)), "retarget"),
     ],

@@ -77,6 +77,7 @@ FAULTS = {
     "the graph's own underflow": ("values", lambda x: x + 1, lambda x: ((x - 2000).exp(), x + 9)[1], X),
     "small results of the wrong sign": ("values", lambda x: x * 1e-9, lambda x: x * -1e-9, X),
     "a write that overlaps its operand": ("values", lambda x: x * 2 + x[:1] * 2, adds_its_own_row, X),
+    "an error after a division by itself": ("values", lambda x: x // x, lambda x: -(x // x), NOISE),
     "a field of a dataclass": ("values", lambda x: Output(x * 1), lambda x: Output(-x), X),
     "a softmax without its maximum": (
         "accuracy",

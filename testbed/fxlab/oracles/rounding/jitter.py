@@ -13,6 +13,7 @@ from fxlab.oracles.rounding.operators import (
     floats,
     is_random,
     leaves,
+    tensors,
     written_by,
 )
 
@@ -27,6 +28,10 @@ def _small_and_whole(value: Any) -> bool:
     if isinstance(value, torch.Tensor):
         return not value.is_complex() and torch.equal(wide := value.double(), wide.round().clamp(-_SMALL, _SMALL))
     return not isinstance(value, float) or (value.is_integer() and abs(value) <= _SMALL)
+
+
+def _same_memory(first: Any, second: Any) -> bool:
+    return len(tensors((first, second))) == 2 and first.is_set_to(second)
 
 
 def _undefined(name: str, args: Any, result: Any) -> torch.Tensor | None:
@@ -65,6 +70,9 @@ class Jitter(ArithmeticMode):
     def run(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         exact = name in EXACT or is_random(func, args, kwargs)
         exact = exact or (name in _RING and all(map(_small_and_whole, leaves((args, kwargs)))))
+        # A division that rounds gives a whole number, and of a tensor by itself it gives 1 however that was rounded.
+        whole = name == "floor_divide" or (name == "div" and kwargs.get("rounding_mode") is not None)
+        exact = exact or (whole and _same_memory(args[0], args[1]))
         if not exact:
             read = set(map(id, floats((args, kwargs)))) - set(map(id, written_by(func, args, kwargs)))
             args, kwargs = converted(lambda x: self._moved(x) if id(x) in read else x, args, kwargs)
@@ -73,7 +81,7 @@ class Jitter(ArithmeticMode):
             anything = (self._noise(result) * torch.iinfo(result.dtype).max).long().to(result.dtype)
             result.copy_(torch.where(undefined, anything, result))
         for out in floats(result):
-            moved = out if exact else self._moved(out, floor=float(name not in RELATIVE))
+            moved = out if exact or whole else self._moved(out, floor=float(name not in RELATIVE))
             if 0 not in out.stride():
                 out.data.copy_(torch.where(moved == 0, self._noise(out) * 0, moved.double()))
         return result
