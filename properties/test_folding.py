@@ -109,12 +109,15 @@ def test_a_search_of_every_ir_finds_nothing(name, device, short_search):
     fxlab.check_pass(name, device=device)
 
 
-@pytest.mark.parametrize("name", ["torch-export-fold", "torch-inductor-fold", "torch-split-const"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "torch-export-fold",
+        "torch-export-fold-constrained",
+        "torch-constant-graph",
+        "torch-inductor-fold",
+        "torch-split-const",
+    ],
+)
 def test_pytorchs_folders_have_only_their_catalogued_defects(name, device, short_search):
     fxlab.check_pass(name, device=device)
-
-
-@pytest.mark.parametrize("name", ["torch-export-fold-constrained", "torch-constant-graph"])
-def test_the_other_uses_of_exports_folder_have_no_new_defect_without_writes(name, device, short_search):
-    """With writes they freeze a buffer that changes, as the catalogue's export_fold_written_buffer shows."""
-    fxlab.check_pass(name, fxgen.programs(mutation=False), device=device)
