@@ -59,7 +59,7 @@ def test_a_check_in_a_branch_binds_only_that_branch(ir):
     captured = as_ir(ir).capture(program, "cpu")
 
     def graph(*args, **kwargs):
-        return captured.gm(*args, **kwargs) if captured.keywords else captured.gm(*args, *kwargs.values())
+        return captured.gm(*args, **kwargs) if as_ir(ir).keywords else captured.gm(*args, *kwargs.values())
 
     def call(taken):
         return Call(tuple((dict(program.bindings) | {flag: 4 * taken, number: 0}).items()))
