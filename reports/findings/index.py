@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from fxlab.engine.context import quiet
 
+from fxlab.judge.trial import quiet
 from fxlab.known.catalogue import CATALOGUE, SYSTEMS
 from fxlab.known.matching import reproduces
 from fxlab.known.records import Known

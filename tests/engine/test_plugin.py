@@ -35,6 +35,6 @@ def test_the_five_systems_load_without_the_testbed():
     script = (
         "import sys, fxlab; assert 'torch' not in sys.modules\n"
         "from fxlab.passes import *; from fxlab.tracing import *\n"
-        "assert not {'fxgen', 'hypothesis', 'typer', 'pebble', 'fxlab.engine'} & set(sys.modules)"
+        "assert not {'fxgen', 'hypothesis', 'typer', 'pebble', 'fxlab.judge'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -62,7 +62,10 @@ class CompositeLayouts(TorchFunctionMode):
                 return func(*args, **kwargs or {})
         result = func(*args, **kwargs or {})
         rule = COMPOSITE_RULES.get(name)
-        return result if rule is None else _corrected(rule, Call(name, args, kwargs or {}, result))
+        # A composite function may hand back its operand. A kernel that seems to, in its fake form, really copies.
+        if rule is None or any(result is each for each in args):
+            return result
+        return _corrected(rule, Call(name, args, kwargs or {}, result))
 
 
 def _outline(results: Any) -> list[Any]:
@@ -95,7 +98,7 @@ def _corrected(rule: Rule, call: Call) -> Any:
     result = call.result
     if isinstance(result, (tuple, list)):
         return type(result)([_corrected(rule, call._replace(result=each, position=i)) for i, each in enumerate(result)])
-    if type(result) is not FakeTensor or result.dim() < 2 or any(result is each for each in call.args):
+    if type(result) is not FakeTensor or result.dim() < 2:
         return result
     if any(isinstance(each, torch.Tensor) and each.layout is not torch.strided for each in (result, *call.args)):
         return result
