@@ -60,7 +60,7 @@ def test_inserting_twice_changes_nothing(insert, device, program):
 
     insert(gm)
 
-    assert gm.print_readable(print_output=False) == once
+    assert gm.print_readable(print_output=False) == once, "the second run changed the graph"
     assume(asserts_in(gm))
     target(asserts_in(gm), label="asserts")
 

@@ -163,7 +163,7 @@ BROKEN = [
     ),
     (asserts.test_asserts_accept_what_eager_accepts, asserts.PROGRAMS, rejects_everything, {}, "the graph raises"),
     (asserts.test_asserts_raise_where_eager_raises, asserts.PROGRAMS, drops_an_assert, {}, "DID NOT RAISE"),
-    (asserts.test_inserting_twice_changes_nothing, asserts.PROGRAMS, adds_an_assert_each_time, {}, "_assert_scalar"),
+    (asserts.test_inserting_twice_changes_nothing, asserts.PROGRAMS, adds_an_assert_each_time, {}, "the second run"),
     (
         tracer.test_a_trace_replays_like_eager_on_other_values_and_sizes,
         tracer.PROGRAMS,
