@@ -314,13 +314,15 @@ class TiedCounter(nn.Module):
         self.inner = nn.Module()
         self.inner.register_buffer("count", torch.zeros(2))
         self.register_buffer("count", self.inner.count)
+        self.register_buffer("alike", torch.zeros(2))  # so that contents can't tell which is which
 
     def forward(self, x):
-        return self.count.add_(x)
+        return self.count.add_(x + self.alike)
 
 
 def test_a_shared_buffer_may_lose_one_of_its_names():
     graph = fx.Graph()
-    graph.output(graph.call_method("add_", (graph.get_attr("inner.count"), graph.placeholder("x"))))
+    step = graph.call_function(torch.add, (graph.placeholder("x"), graph.get_attr("alike")))
+    graph.output(graph.call_method("add_", (graph.get_attr("inner.count"), step)))
     eager = TiedCounter()
     fxlab.assert_equivalent(eager, fx.GraphModule(TiedCounter(), graph), (torch.ones(2),))

@@ -24,4 +24,4 @@ class _Emitted(IR):
         return ["", graph_source(program, device), "gm = net = emit(net)"]
 
 
-FX = _Emitted("fx", traced, cost=1)
+FX = _Emitted("fx", traced, cost=1, keywords=False)

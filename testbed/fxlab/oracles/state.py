@@ -66,9 +66,12 @@ def follow(before: dict[str, Slot], after: dict[str, Slot]) -> dict[str, Slot]:
         (slot.original.data_ptr(), slot.initial.shape): slot for slot in after.values() if slot.initial.numel()
     }
 
+    # A graph may keep a shared tensor under only one of its names.
+    by_any_name = {id(slot.original): after[path] for path, slot in before.items() if path in after}
+
     def successor(slot: Slot) -> Slot:
         found = by_identity.get((slot.original.data_ptr(), slot.initial.shape))
-        found = found or after.get(slot.path)
+        found = found or after.get(slot.path) or by_any_name.get(id(slot.original))
         if found is None:
             copies = [other for other in after.values() if identical(other.initial, slot.initial)]
             found = copies[0] if len(copies) == 1 else slot
