@@ -263,3 +263,9 @@ def test_generated_programs_on_other_layouts(program):
     args = tuple(map(reordered, placeholder_values(gm, tuple(example.args), dict(example.kwargs))))
     propagate_shapes(gm, args, mode="fake")
     assert_recorded_as_real(gm, args)
+
+
+@pytest.mark.parametrize("mode", ["fake", "symbolic"])
+def test_the_mask_of_an_empty_dropout_has_eagers_dtype(mode):
+    x, gm = torch.empty(0, 3), torch.fx.symbolic_trace(lambda x: torch.native_dropout(x, 0.5, True)[1])
+    assert propagate_shapes(gm, (x,), mode=mode).dtype == gm(x).dtype

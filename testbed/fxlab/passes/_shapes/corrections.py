@@ -40,6 +40,8 @@ class KernelLayouts(TorchDispatchMode):
         if func is aten._native_batch_norm_legit_functional.default:
             # The new running statistics keep the old ones' dtype. The fake kernel leaves them in float32.
             result = (*result[:3], result[3].to(args[3].dtype), result[4].to(args[4].dtype))
+        if func is aten.native_dropout.default and _is_empty_on_cpu(args[0]):
+            return result[0], result[1].to(args[0].dtype)  # that kernel's short cut forgets that a mask is boolean
         rule = kernel_rule(func)
         return result if rule is None else _corrected(rule, Call(func.overloadpacket.__name__, args, kwargs, result))
 
@@ -66,6 +68,10 @@ class CompositeLayouts(TorchFunctionMode):
         if rule is None or any(result is each for each in args):
             return result
         return _corrected(rule, Call(name, args, kwargs or {}, result))
+
+
+def _is_empty_on_cpu(x: torch.Tensor) -> bool:
+    return x.device.type == "cpu" and any(isinstance(size, int) and size == 0 for size in x.shape)
 
 
 def _outline(results: Any) -> list[Any]:
