@@ -49,6 +49,7 @@ class Finding:
     inputs: list[str] = field(default_factory=list)  # a line about each, on the call that fails
     intermittent: str = ""  # how often it repeated, if not always
     caveat: str = ""  # why the script is no full reproducer, if it isn't
+    needs: str = ""  # what it needs from outside the subject's domain, if anything
 
 
 @dataclass
@@ -81,6 +82,9 @@ class Result:
     no_longer_shown: list[str] = field(default_factory=list)  # findings in the baseline
     notices: list[str] = field(default_factory=list)  # about stored findings that were passed over
     min_fired: Count = 1
+    ir: str = ""  # those that its programs were captured in
+    frontier: str = ""  # how far the search got into a pass that never fired
+    outside: list[Finding] = field(default_factory=list)  # failures that need something outside the subject's domain
 
     @property
     def judged_share(self) -> float:
@@ -108,4 +112,4 @@ class Result:
             )
         if self.fired:
             return f"it fired on only {self.fired} of {self.tried} programs, and {self.min_fired} are demanded"
-        return f"it never fired on {self.tried} programs"
+        return f"it never fired on {self.tried} programs" + f"; {self.frontier}" * bool(self.frontier)

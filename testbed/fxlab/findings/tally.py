@@ -40,12 +40,14 @@ def count(result: Result, verdict: Verdict) -> None:
 
 
 def add_finding(result: Result, finding: Finding) -> None:
-    result.findings.append(finding)
-    result.findings.sort(key=lambda found: found.cause.severity)
+    findings = result.outside if finding.needs else result.findings
+    findings.append(finding)
+    findings.sort(key=lambda found: found.cause.severity)
 
 
 def is_reported(result: Result, finding: Finding) -> bool:
-    return any(known.id == finding.id or known.cause.is_same_as(finding.cause) for known in result.findings)
+    findings = result.outside if finding.needs else result.findings
+    return any(known.id == finding.id or known.cause.is_same_as(finding.cause) for known in findings)
 
 
 def note_error(result: Result, error: BaseException) -> None:
@@ -59,6 +61,7 @@ def merge(result: Result, part: Result) -> None:
         setattr(result, name, getattr(result, name) + getattr(part, name))
     for name in ("no_longer_shown", "notices"):
         setattr(result, name, list(dict.fromkeys(getattr(result, name) + getattr(part, name))))
+    result.ir, result.frontier = part.ir or result.ir, part.frontier or result.frontier
     result.errors = dict(list((part.errors | result.errors).items())[-_MAX_ERRORS:])
     for mine, theirs in ((result.skipped, part.skipped), (result.blamed_on_capture, part.blamed_on_capture)):
         for reason, number in theirs.items():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from torch.export import ExportedProgram
 
 from fxgen import Inputs, Program
 from fxgen.program.calls import dynamic_dims
+from fxlab.irs.domain import Domain
 
 Graph = fx.GraphModule | ExportedProgram
 # For each input, its dimensions of symbolic size. None if no size in the program is symbolic or depends on data.
@@ -65,6 +66,9 @@ class IR:
     keywords: bool = True  # its graphs take keyword inputs by keyword
     symbolic: bool = True  # it can hold sizes that are symbolic or depend on data
     allow: tuple[str, ...] = ()  # the oracles that no pass on it answers to
+    also: tuple[str, ...] = ()  # the optional oracles that every pass on it answers to
+    domain: Domain = field(default_factory=Domain)  # what its host's maintainers answer for
+    gives: str = "gm"  # what its host hands to a pass, if the pass doesn't say: "gm" or "graph"
     sketch: "IR | None" = None  # a cheap likeness, for screening
     sketches_a_capture: int = 0  # for about half of the time. A count, so that a seed gives the same run anywhere
     context: Callable[[], AbstractContextManager[Any]] = nullcontext

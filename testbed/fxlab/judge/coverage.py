@@ -9,6 +9,8 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any
 
+from fxlab.judge.verdict import Verdict
+
 _MAX_EVENTS = 50_000
 
 
@@ -32,6 +34,9 @@ class Coverage:
         self.instructions.update(_number(code.co_qualname, code.co_firstlineno, offset) for offset in offsets)
         lines = _lines_by_offset(code)
         self.lines.update((code.co_filename, lines[offset]) for offset in offsets & lines.keys())
+
+    def record_in(self, verdict: Verdict) -> None:
+        verdict.coverage, verdict.lines = frozenset(self.instructions), frozenset(self.lines)
 
 
 @contextmanager

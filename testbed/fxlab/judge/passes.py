@@ -61,7 +61,7 @@ class ThreeRuns:
         comparison = Comparison(
             trial.eager, self.variant.runnable, trial.probes(calls), case.oracles, expected, gradients
         )
-        self.variant.check_stopped()
+        self.variant.hosting.check_stopped()
         faults_on = self._faults_of_capture(comparison)
         for mismatch in comparison.mismatches():
             if (worst := trial.verdict.mismatch) and worst.severity <= mismatch.severity:

@@ -2,32 +2,31 @@
 
 import random
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import torch
-from torch import fx
 
 from fxgen.program.rendering import call_source
 from fxlab.errors import UsageError
 from fxlab.irs.admission import Admission
-from fxlab.irs.ir import Captured, dims_of, fake_inputs
+from fxlab.irs.ir import Captured, fake_inputs
 from fxlab.judge.coverage import Coverage, covering
 from fxlab.judge.fingerprint import Fingerprint, differ, rewritten
 from fxlab.judge.firing import Purpose, fired
 from fxlab.judge.forms import Form, apply, graph_module, recompiled, unlifted
+from fxlab.judge.hosting import Hosting
 from fxlab.judge.schedule import other_sizes
 from fxlab.judge.trial import Trial
-from fxlab.judge.verdict import Stop, failure
+from fxlab.judge.verdict import failure
 from fxlab.naming import name_of
 from fxlab.oracles.health import lint
 from fxlab.oracles.interpreting import generators_put_back, seed_generators
 from fxlab.oracles.mismatch import Mismatch, Symptom
 from fxlab.oracles.observation import Runnable
 from fxlab.oracles.state import Slot, follow, slots
-from fxlab.timing import timed
 
 
 @dataclass(frozen=True)
@@ -62,11 +61,10 @@ class Variant:
         self.module: Any = None
         self.fakes: list[Any] = []
         self.admission = Admission([])
-        self._stop: BaseException | None = None
-        self._mode: Any = nullcontext()
+        self.hosting = Hosting(self)
 
     def build(self) -> "Variant":
-        self.runnable = self._hosted() if self.case.ir.hosted else self._captured()
+        self.runnable = self.hosting.runnable() if self.case.ir.hosted else self._captured()
         return self
 
     @cached_property
@@ -116,7 +114,7 @@ class Variant:
                 target = self._apply(form, target, inputs)
         return target
 
-    def _visit(self, captured: Captured, state: dict[str, Slot]) -> Any:
+    def visit(self, captured: Captured, state: dict[str, Slot]) -> Any:
         """Runs the passes on a captured graph, and gives a module or callable."""
         trial, pipeline = self.trial, self.pipeline
         with trial.capturing():
@@ -132,7 +130,8 @@ class Variant:
         for slot in before:
             slot.restore()
         with trial.applying("unlifting the exported program") if pipeline.forms else trial.capturing():
-            return unlifted(self.target)
+            self.module = unlifted(self.target)
+        return self.module
 
     def _captured(self) -> Runnable:
         case = self.case
@@ -143,52 +142,8 @@ class Variant:
         self.admission = Admission(self.fakes)
         state = slots(captured.net, "net")
         state = follow(state, slots(holder, "captured")) if holder else state
-        self.module = module = self._visit(captured, state)
+        module = self.visit(captured, state)
         own = slots(module, "graph")
         call = module if case.ir.keywords else lambda *args, **kwargs: module(*args, *kwargs.values())
         runnable = Runnable(call, follow(state, own), list(own.values()))
         return runnable if isinstance(module, torch.nn.Module) or not self.opaque else replace(runnable, watch=None)
-
-    @contextmanager
-    def _watching(self, mode: Any) -> Iterator[None]:
-        """A host stops compiling under a dispatch mode, so the mode is entered inside, around the graph."""
-        self._mode = mode
-        try:
-            yield
-        finally:
-            self._mode = nullcontext()
-
-    def _hosted(self) -> Runnable:
-        case = self.case
-        net = case.program.module(case.device)
-        state = slots(net, "net")
-
-        def backend(gm: fx.GraphModule, inputs: Sequence[Any]) -> Any:
-            # The host would wrap an exception in its own, so it is kept and raised again outside.
-            try:
-                with timed("testbed"):
-                    self.module = module = self._visit(Captured(net, gm, inputs), state)
-            except (Stop, UsageError) as stop:
-                self._stop = self._stop or stop
-                raise
-
-            def watched(*args: Any) -> Any:
-                with self._mode:
-                    return module(*args)
-
-            return module if self.opaque else watched
-
-        runnable = Runnable(case.ir.route(net, backend, dims_of(case.program)), state, watch=self._watching)
-        example = case.program.example(case.device)
-        with self.trial.capturing(), torch.no_grad(), runnable.restored(), runnable.context():
-            try:
-                runnable.call(*example.args, **example.kwargs)
-            except Exception:
-                self.check_stopped()
-                if self.module is None:
-                    raise
-        return replace(runnable, watch=None) if self.opaque else runnable
-
-    def check_stopped(self) -> None:
-        if self._stop is not None:
-            raise self._stop

@@ -94,6 +94,10 @@ def evidence(result: Result, most_lines: int | None = MOST_LINES) -> list[str]:
     lines += [
         f"the accepted finding {name} no longer shows: take it out of the baseline" for name in result.no_longer_shown
     ]
+    lines += [
+        f"outside its domain, with {found.needs}: {found.kind}: {found.message.splitlines()[0]}"
+        for found in result.outside
+    ]
     if result.unreached:
         shown = result.unreached[:most_lines]
         lines.append(f"no program reached {len(result.unreached)} of its {result.lines} lines:")

@@ -101,10 +101,10 @@ class Chooser:
         if scouted.smallest:
             # Sketches see to the plain programs.
             focus = replace(focus, symbolic=focus.symbolic + 0.2, idioms={**focus.idioms, "data": 2.5, "sizes": 2.5})
-        if plan.example and (not fired or rng.random() < 0.5):
-            return variations(plan.example, settings, rng, focus, _CANDIDATES)
+        if plan.examples and (not fired or rng.random() < 0.5):
+            return variations(rng.choice(plan.examples), settings, rng, focus, _CANDIDATES)
         fresh = plan.aim.fresh if fired else max(plan.aim.fresh, 0.6)
-        if self.corpus.smallest and (plan.example or rng.random() >= fresh):
+        if self.corpus.smallest and (plan.examples or rng.random() >= fresh):
             parent = self.corpus.parent(rng)
             return variations(parent.program, settings, rng, replace(focus, sites=parent.sites), _CANDIDATES)
         if ir.is_cheap:

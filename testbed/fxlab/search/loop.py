@@ -53,7 +53,7 @@ class Search:
     def __init__(self, plan: Plan, memory: Memory, judge: Judge | None = None) -> None:
         """`judge` stands in for the subject's own, to run each case in another process."""
         self.plan, self.memory, self._judge = plan, memory, judge or plan.subject.judge
-        self.result = Result(plan.subject.name, min_fired=plan.options.min_fired)
+        self.result = Result(plan.subject.name, min_fired=plan.options.min_fired, ir=plan.ir_names)
         self._reached: set[tuple[str, int]] = set()
 
     def step(self) -> None:

@@ -9,7 +9,6 @@ import torch
 from hypothesis.strategies import SearchStrategy
 
 from fxgen import Program
-from fxgen.edit.importing import import_module
 from fxgen.grow.generation import generate
 from fxgen.grow.settings import Settings
 from fxgen.strategies import make_settings, settings_of
@@ -21,6 +20,7 @@ from fxlab.judge import devices
 from fxlab.judge.case import Case
 from fxlab.naming import name_of
 from fxlab.search.aim import Aim, aim_at, rules_named
+from fxlab.search.examples import examples_for
 from fxlab.search.fixed_programs import real_models
 from fxlab.search.options import CheckOptions
 from fxlab.subjects.loading import as_subject, load_object, reference_to
@@ -34,13 +34,17 @@ class Plan:
     reference: str | None  # a name under which another process can load it
     irs: tuple[IR, ...]  # programs take these in turn
     settings: Settings
-    example: Program | None  # the user's
+    examples: tuple[Program, ...]
     wrong_ir: str | None  # why it can't take the IR that was asked for
 
     @cached_property
     def skipped(self) -> str | None:
         """Why it can't run here."""
         return self.wrong_ir or (self.subject.unavailable() if self.subject.unavailable else None)
+
+    @property
+    def ir_names(self) -> str:
+        return ", ".join(dict.fromkeys(ir.name for ir in self.irs))
 
     @cached_property
     def aim(self) -> Aim:
@@ -58,8 +62,8 @@ class Plan:
     @property
     def given_programs(self) -> list[tuple[str, Program]]:
         """Those to try early on, each with its name if it is a real model."""
-        if self.example:
-            return [("", self.example)]
+        if self.examples:
+            return [("", example) for example in self.examples]
         return list(real_models().items()) if self.options.real_models else []
 
     @cached_property
@@ -126,33 +130,20 @@ def _settings(subject: Subject, options: CheckOptions) -> Settings:
     return settings
 
 
-def _around(given: Any, settings: Settings) -> tuple[Program, Settings]:
-    given = load_object(given) if isinstance(given, str) else given
-    given = given() if callable(given) and not isinstance(given, torch.nn.Module) else given
-    if not (isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[0], torch.nn.Module)):
-        raise UsageError(f"around takes (module, args), or a function that returns them; got {type(given).__name__}")
-    module, args = given
-    try:
-        return import_module(module, tuple(args) if isinstance(args, tuple | list) else (args,), settings)
-    except ValueError as error:
-        raise UsageError(f"around: {error}") from error
-
-
 def make_plan(given: Any, options: CheckOptions) -> Plan:
     """`given` is a pass, a list of passes, a Subject or a name. Raises UsageError before any work is done."""
     devices.require(options.device)
     subject = as_subject(given).for_one_check()
     own = subject.contract.irs
     asked = load_object(options.ir) if isinstance(options.ir, str) and ":" in options.ir else options.ir
-    irs, settings, example = _irs(subject, asked), _settings(subject, options), None
+    irs = _irs(subject, asked)
+    examples, settings = examples_for(subject, options, _settings(subject, options))
     wrong_ir = None
     if own and asked is not None and asked not in own:
         wrong_ir = f"it takes {', '.join(map(name_of, own))} graphs, not {name_of(asked)}"
-    if options.around is not None:
-        example, settings = _around(options.around, settings)
     if any(form.declared and form.takes == "exported" for form in subject.forms) and not all(ir.exported for ir in irs):
         raise UsageError(f"{subject.name} takes an ExportedProgram, so its IR must be export or core")
     reference = (
         given if isinstance(given, str) else reference_to(subject.passes[0] if len(subject.passes) == 1 else given)
     )
-    return Plan(options, subject, reference, irs, settings, example, wrong_ir)
+    return Plan(options, subject, reference, irs, settings, examples, wrong_ir)

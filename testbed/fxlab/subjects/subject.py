@@ -119,7 +119,8 @@ class Subject:
 
     def oracles_on(self, ir: IR, allow: tuple[str, ...] = (), also: tuple[str, ...] = ()) -> frozenset[str]:
         by_default = set(ir.allow) - {"checks"} if self.contract.inserts_asserts else ir.allow
-        return select((*allow, *self.contract.allow, *by_default), (*also, *self.contract.also))
+        also_by_default = set(ir.also) - {*allow, *self.contract.allow}
+        return select((*allow, *self.contract.allow, *by_default), (*also, *self.contract.also, *also_by_default))
 
     def prepare(self, program: Program) -> Program:
         """A pass that is given example inputs gets them as a flat list, so its graph must take them by position."""
@@ -162,7 +163,7 @@ class Subject:
                 verdict.explanation.produced = produced_source(variant.module)
         verdict.fired, verdict.opaque = variant.fired, variant.opaque and not variant.fired
         verdict.rewritten, verdict.takes = tuple(sorted(variant.rewritten)), tuple(form.takes for form in self.forms)
-        verdict.coverage, verdict.lines = frozenset(variant.coverage.instructions), frozenset(variant.coverage.lines)
+        variant.coverage.record_in(verdict)
 
     def script(self, script: Script) -> list[str]:
         """The lines of a reproducer's test."""
