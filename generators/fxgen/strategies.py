@@ -86,6 +86,8 @@ def programs(
     randomness: bool = True,
     data_dependent: bool = True,
     device: str = "cpu",
+    finite: bool = False,
+    contiguous: bool = False,
 ) -> st.SearchStrategy[Program]:
     """Programs that are valid by construction.
 
@@ -99,8 +101,11 @@ def programs(
         randomness: whether it may draw random numbers.
         data_dependent: whether it may use `item`, `nonzero`, masks, `torch._check` and `torch.cond`.
         device: where it must be able to run. CUDA has no integer matrix products.
+        finite: no NaN or infinity among inputs, weights and literals, on any call. Results may still hold them.
+        contiguous: no input or weight is transposed, sliced, expanded or offset.
     """
     features = {"symbolic": symbolic, "mutation": mutation, "randomness": randomness, "data_dependent": data_dependent}
+    features |= {"finite": finite, "contiguous": contiguous}
     return strategy_for(make_settings(min_ops, max_ops, ops, extra_ops, dtypes, device, **features))
 
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import ast
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -21,7 +21,7 @@ from fxgen.program import dtypes as dt
 from fxgen.program import sizes
 from fxgen.program.calls import CONTROL_SHAPES, DOMAINS
 from fxgen.program.contents import LAYOUTS
-from fxgen.program.expressions import Operation
+from fxgen.program.expressions import Operation, is_non_finite
 from fxgen.program.records import UNAPPLIED, WEIGHT_KINDS, Effects, Leaf, Step, Type
 from fxgen.program.sizes import Shape, Size, is_static
 
@@ -131,6 +131,9 @@ class Builder:
 
     def choose(self, name: str, options: Sequence[T], any_literal: bool = False) -> T:
         """One of the options, which list the simplest first. With `any_literal`, a hint needn't be among them."""
+        # An imported step keeps the literal that its author wrote.
+        if self.settings.finite and not (self._rule and self._rule.family == "imported"):
+            options = [option for option in options if not is_non_finite(option)]
         if not options:
             raise Misfit
         if wanted := self._wanted.get(name):
@@ -343,6 +346,8 @@ class Builder:
         )
 
     def add_leaf(self, leaf: Leaf) -> Value:
+        if self.settings.contiguous and leaf.layout != LAYOUTS[0]:
+            leaf = replace(leaf, layout=LAYOUTS[0])
         shape = leaf.type.shape or ()
         self.leaves[leaf.id] = leaf
         self.values[leaf.id] = value = Value(leaf.id, shape, leaf.type.dtype, leaf.id)

@@ -107,6 +107,7 @@ def assemble(b: Builder, outputs: Iterable[int], container: str, imports: Iterab
         tuple(sorted(item for item in b.bindings.items() if item[0] in symbols)),
         tuple(sorted(item for item in b.minimums.items() if item[0] in symbols)),
         tuple(dict.fromkeys([*imports, *needed])),
+        b.settings.finite,
     )
 
 

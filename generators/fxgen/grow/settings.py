@@ -7,6 +7,8 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from fxgen.program import dtypes as dt
+from fxgen.program.contents import LAYOUTS, NON_FINITE
+from fxgen.program.expressions import is_non_finite
 from fxgen.program.records import Effects, ProgramData
 from fxgen.program.sizes import is_static
 
@@ -39,6 +41,8 @@ class Settings:
     data_dependent: bool = True
     max_elements: int = 4096
     device: str = "cpu"  # the type of device that programs must be able to run on
+    finite: bool = False  # no NaN or infinity among inputs, weights and literals
+    contiguous: bool = False  # no odd layouts of inputs and weights
 
     @cached_property
     def families(self) -> dict[str, list[str]]:
@@ -66,4 +70,14 @@ class Settings:
             and (self.mutation or all(step.writes is None for step in program.steps))
             and (self.symbolic or all(is_static(size) for leaf in free for size in leaf.type.shape or ()))
             and all(leaf.type.dtype in (*self.dtypes, "bool") for leaf in free)
+            and (not self.contiguous or all(leaf.layout == LAYOUTS[0] for leaf in program.leaves))
+            and (not self.finite or _is_finite(program))
         )
+
+
+def _is_finite(program: ProgramData) -> bool:
+    return (
+        program.finite
+        and all(leaf.fill not in NON_FINITE for leaf in program.leaves)
+        and not any(is_non_finite(literal) for step in program.steps for literal in step.literals)
+    )

@@ -19,7 +19,7 @@ from fxgen.ops.spelling import (
     torch_constant,
 )
 from fxgen.program import dtypes as dt
-from fxgen.program.expressions import OMIT, OPERATORS, Operation
+from fxgen.program.expressions import LARGE, OMIT, OPERATORS, Operation
 from fxgen.program.records import Effects, Type
 from fxgen.program.sizes import broadcast
 
@@ -249,7 +249,8 @@ def _where(b: Builder, name: str) -> None:
 @rules("masked_fill", "selection", "where", data_sized=True)
 def _masked_fill(b: Builder, name: str) -> None:
     mask = b.partner(x := b.tensor(), dt.BOOL, grows=False)
-    value = -INF if x.dtype in dt.FLOATS and b.choose("infinite", [False, False, True]) else scalar(b, x.dtype)
+    lowest = -LARGE if b.settings.finite else -INF
+    value = lowest if x.dtype in dt.FLOATS and b.choose("infinite", [False, False, True]) else scalar(b, x.dtype)
     b.emit(call(b, name, x, mask, value), like(x))
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from fxgen.program.contents import REGIMES, tensor
+from fxgen.program.contents import NON_FINITE, REGIMES, tensor
 from fxgen.program.records import Inputs, Leaf, ProgramData
 from fxgen.program.sizes import concrete, is_static
 
@@ -29,6 +29,10 @@ class Call(NamedTuple):
     seed: int = 0
     regime: str = "normal"
 
+    def within(self, program: ProgramData) -> "Call":
+        """The call that the program really gets: a finite one takes ordinary values in place of NaN and infinity."""
+        return self._replace(regime="normal") if program.finite and self.regime in NON_FINITE else self
+
     def inputs(self, program: ProgramData, device: str) -> Inputs:
         values = {}
         for leaf in program.input_leaves():
@@ -36,7 +40,7 @@ class Call(NamedTuple):
             if leaf.fill == "control":
                 values[leaf.id] = torch.tensor(self.control(leaf), dtype=dtype, device=device)
             else:
-                shape, seed, fill = self.contents(leaf)
+                shape, seed, fill = self.within(program).contents(leaf)
                 values[leaf.id] = tensor(shape, dtype, seed, fill, leaf.layout, device)
         named = [(f"x{index}", leaf) for index, leaf in enumerate(program.input_leaves())]
         return Inputs(
@@ -100,8 +104,8 @@ def draw_call(program: ProgramData, rng: random.Random, *, smallest: int | None 
     for _ in range(40):
         call = Call(_redrawn(program, rng, smallest), seed, regime)
         if satisfied(program, call) == valid:
-            return call
-    return Call(program.bindings, seed, regime) if valid else None
+            return call.within(program)
+    return Call(program.bindings, seed, regime).within(program) if valid else None
 
 
 def breaking_calls(program: ProgramData, rng: random.Random, *, smallest: int | None = None) -> list[Call]:

@@ -4,6 +4,7 @@ import torch
 
 # What an unconstrained input may hold, from the plainest.
 REGIMES = ("normal", "ties", "nan", "large", "inf", "tiny")
+NON_FINITE = ("nan", "inf")
 FILLS = (*REGIMES, "zeros", "ones", "uniform", "positive", "nonzero")
 LAYOUTS = ("contiguous", "transposed", "sliced", "channels_last", "offset", "expanded")
 

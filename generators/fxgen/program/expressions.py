@@ -67,6 +67,7 @@ class Marker(Enum):
 
 OMIT: Any = Marker.OMIT
 DEVICE: Any = Marker.DEVICE
+LARGE = 1e4  # stands in for infinity in a finite program; float16 holds it
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,6 +158,10 @@ def is_literal(node: Any) -> bool:
     return type(node) not in _CHILDREN and not isinstance(node, Ref | Variable | Name | Marker)
 
 
+def is_non_finite(node: Any) -> bool:
+    return type(node) is float and not math.isfinite(node)
+
+
 def _references(nodes: Any, found: dict[int, None]) -> dict[int, None]:
     """Adds the ids that the nodes refer to. The generator calls this for every step, and `walk` is slower."""
     for node in nodes:
@@ -167,24 +172,28 @@ def _references(nodes: Any, found: dict[int, None]) -> dict[int, None]:
     return found
 
 
+def mapped(node: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy with `change` applied to every argument that holds no others."""
+    match node:
+        case Operation(spelling, target, args, kwargs):
+            named = tuple((key, mapped(value, change)) for key, value in kwargs)
+            return Operation(spelling, target, mapped(args, change), named)
+        case Lambda(parameters, body):
+            return Lambda(parameters, mapped(body, change))
+        case tuple():
+            return tuple(mapped(item, change) for item in node)
+        case list():
+            return [mapped(item, change) for item in node]
+        case dict():
+            return {key: mapped(item, change) for key, item in node.items()}
+        case slice():
+            return slice(*mapped((node.start, node.stop, node.step), change))
+    return change(node)
+
+
 def filled(node: Any, values: Mapping[str, Any]) -> Any:
     """A template with these arguments in the place of its variables."""
-    match node:
-        case Variable(name):
-            return values.get(name, node)
-        case Operation(spelling, target, args, kwargs):
-            return Operation(spelling, target, filled(args, values), filled(kwargs, values))
-        case Lambda(parameters, body):
-            return Lambda(parameters, filled(body, values))
-        case tuple():
-            return tuple(filled(item, values) for item in node)
-        case list():
-            return [filled(item, values) for item in node]
-        case dict():
-            return {key: filled(item, values) for key, item in node.items()}
-        case slice():
-            return slice(*filled((node.start, node.stop, node.step), values))
-    return node
+    return mapped(node, lambda item: values.get(item.name, item) if type(item) is Variable else item)
 
 
 def tuple_source(items: list[str]) -> str:

@@ -119,6 +119,7 @@ class ProgramData:
     bindings: tuple[tuple[str, Any], ...] = ()  # the symbols' values in the example
     minimums: tuple[tuple[str, int], ...] = ()
     imports: tuple[str, ...] = ()
+    finite: bool = False  # no call gives it a NaN or an infinity
 
     def __len__(self) -> int:
         return len(self.steps)

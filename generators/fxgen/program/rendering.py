@@ -147,7 +147,7 @@ def call_source(program: ProgramData, call: Call, device: str) -> str:
         if leaf.fill == "control":
             text = f"torch.tensor({call.control(leaf)}{device_argument(device)})"
         else:
-            text = _tensor_call(leaf, *call.contents(leaf), device)
+            text = _tensor_call(leaf, *call.within(program).contents(leaf), device)
         if leaf.keyword:
             kwargs.append(f'"x{index}": {text}')
         else:

@@ -76,6 +76,7 @@ def _damage(program: Program) -> Iterator[str]:
     valid = {
         "container": program.container in CONTAINERS,
         "training": _are(bool, program.training),
+        "finite": _are(bool, program.finite),
         "bindings": _are(str, *bindings) and _are(int | float, *bindings.values()),
         "minimums": _are(tuple, program.minimums) and _are(int, *dict(program.minimums).values()),
         "imports": _are(tuple, program.imports) and _are(str, *program.imports),
