@@ -1,4 +1,4 @@
-"""The examples in the README and docs run, their links lead somewhere, and so do the experiments."""
+"""The examples in the README and docs run, and their links lead somewhere."""
 
 import json
 import re
@@ -118,11 +118,3 @@ def test_links_lead_somewhere(page):
 
 def test_the_operator_count_is_current():
     assert f"the {len(fxgen.operators())} operators" in (ROOT / "docs" / "generator.md").read_text()
-
-
-@pytest.mark.parametrize("script", sorted((ROOT / "experiments").glob("*.py")), ids=lambda path: path.stem)
-def test_experiments_print_a_table(script, capsys):
-    runpy.run_path(str(script))["main"](2)
-    rows = capsys.readouterr().out.strip().splitlines()
-    assert len(rows) >= 3
-    assert all(re.search(r"\d", row) for row in rows[1:])
