@@ -50,7 +50,7 @@ def _effort(budget: float | str | None, factor: int) -> tuple[float, float]:
 
 
 def _save_new_findings(result: Result, store: Store, saved: set[str]) -> None:
-    for finding in result.findings:
+    for finding in (*result.findings, *result.outside):
         if finding.id not in saved:
             saved.add(finding.id)
             try:

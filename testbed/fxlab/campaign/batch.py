@@ -88,6 +88,6 @@ def run_batch(job: Job, lane: Lane, reported: list[Cause], seconds: float) -> tu
         _guarded_step(search)
         if search.result.findings or time.monotonic() >= deadline:
             break
-    for finding in search.result.findings:
+    for finding in (*search.result.findings, *search.result.outside):
         finding.replay |= {"timeout": job.timeout, "memory": job.memory}
     return lane, search.finish()

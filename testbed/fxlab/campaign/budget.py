@@ -95,7 +95,7 @@ class Campaign:
         result, share = self.results[index], self.seconds * width / len(self._idle)
         # Short batches at first, so that progress shows at once.
         seconds = min(_LONGEST_BATCH, share / 2, max(min(self.seconds - self.elapsed, self.elapsed / 4), 0.3))
-        causes = [finding.cause for finding in result.findings]
+        causes = [finding.cause for finding in (*result.findings, *result.outside)]
         running = _Running(lane, time.monotonic())
         self._pending[executor.submit(self.job, lane, causes, seconds)] = running
 
@@ -130,7 +130,7 @@ class Campaign:
         result = self.results[lane.subject]
         tally.merge(result, part)
         self._idle[lane.subject].append(lane)
-        for finding in part.findings:
+        for finding in (*part.findings, *part.outside):
             if not tally.is_reported(result, finding):
                 announce(finding)
                 tally.add_finding(result, finding)

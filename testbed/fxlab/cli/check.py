@@ -91,7 +91,7 @@ class _Check:
     def _keep(self, finding: Finding) -> None:
         with self.store.writing(_MAKE_ROOM):
             self.store.save_finding(finding)
-        self.unannounced.append(finding)
+        self.unannounced += [finding] * (not finding.needs)
 
     def _announce(self) -> None:
         """Only once the report has them too, so that a resumed run knows all that was announced."""

@@ -30,6 +30,12 @@ class Options:
     also: list[str]
     around: str | None
     seed: StrictInt
+    finite: bool | None = None
+    contiguous: bool | None = None
+    static: bool | None = None
+    dtypes: list[str] | None = None
+    after: list[str] | None = None
+    tolerance: str | None = None
 
 
 @dataclass

@@ -36,7 +36,7 @@ def count(result: Result, verdict: Verdict) -> None:
     result.judged += 1
     result.fired += verdict.fired
     result.opaque += verdict.opaque and not verdict.fired
-    result.outside_contract += verdict.status is Status.OUTSIDE
+    result.outside_contract += verdict.status is Status.OUTSIDE or bool(verdict.mismatch and verdict.mismatch.needs)
 
 
 def add_finding(result: Result, finding: Finding) -> None:

@@ -55,7 +55,8 @@ def describe_inputs(program: Program, call: Call) -> list[str]:
 def _repeated(judge: Judge, case: Case, verdict: Verdict) -> tuple[Verdict, str]:
     """The verdict with its explanation, and how often the failure repeats if it doesn't always."""
     assert verdict.mismatch is not None
-    if verdict.mismatch.kind == "hang":  # it has been seen twice, and each time costs the whole limit
+    # A hang has been seen twice, and each time costs the whole limit. What is outside the domain is only listed.
+    if verdict.mismatch.kind == "hang" or verdict.mismatch.needs:
         return verdict, ""
     slow = case.ir.is_slow or verdict.mismatch.symptom is Symptom.FATAL
     wanted, runs, explained = _REPEATS_ON_A_SLOW_IR if slow else _REPEATS, 0, list[Verdict]()
@@ -88,4 +89,5 @@ def finding_of(subject: Subject, judge: Judge, case: Case, verdict: Verdict, see
         node=explanation.node, guilty=explanation.guilty, traceback=mismatch.traceback,
         cause=cause_of(program, verdict), replay=options | stored(case, verdict),
         inputs=describe_inputs(program, calls[-1]), intermittent=intermittent, caveat=caveat,
+        needs=mismatch.needs,
     )  # fmt: skip

@@ -15,6 +15,7 @@ class Severity(IntEnum):
     LATENT = 1  # it does harm only in some callers, or on some data
     LOUD = 2  # the user learns of it at once
     UNTIDY = 3  # the results are right
+    OUTSIDE = 4  # it needs something outside the subject's domain
 
 
 class Symptom(Enum):
@@ -95,7 +96,8 @@ class Mismatch:
     traceback: str = ""
     origin: str = ""  # tells it from others of its kind: for an exception, its type and where it was raised
     details: Any = None  # a record of the oracle's own
+    needs: str = ""  # what it needs from outside the subject's domain, if anything
 
     @property
     def severity(self) -> Severity:
-        return self.symptom.severity
+        return Severity.OUTSIDE if self.needs else self.symptom.severity
