@@ -17,10 +17,12 @@ from fxlab.findings import tally
 from fxlab.findings.baseline import accepted_findings
 from fxlab.findings.records import Result
 from fxlab.findings.store import Store
+from fxlab.irs.domain import as_domain
 from fxlab.judge.given import judge_given
-from fxlab.naming import name_of
+from fxlab.naming import as_passes, name_of
 from fxlab.oracles.mismatch import Severity
 from fxlab.oracles.table import as_names, select
+from fxlab.oracles.tolerance import as_tolerance
 from fxlab.reporting.text import describe, evidence, summary
 from fxlab.search.in_process import InProcessSearch
 from fxlab.search.loop import new_memory
@@ -96,17 +98,24 @@ def check_pass(
     budget: float | str | None = None,
     seed: int | None = None,
     min_fired: int = 1,
+    finite: bool | None = None,
+    contiguous: bool | None = None,
+    static: bool | None = None,
+    dtypes: Iterable[torch.dtype] | None = None,
+    after: Any = None,
+    tolerance: float | Mapping[str, float] | None = None,
 ) -> Result:
     """Looks for a program on which the pass differs from eager.
 
     Args:
         my_pass: a pass, a list of passes, a `Subject`, or a built-in subject's name.
         programs: a strategy from `fxgen.programs()`, to narrow or extend what is generated.
-        ir: "fx", "aten", "export", "core", "dynamo" or a capture function. By default the subject's own, or "export".
+        ir: an IR's name or a capture function. By default the subject's own, or its host's, or "export".
         around: `(module, args)`, an example to vary.
         allow: default oracles to waive. also: optional oracles to add.
         budget: seconds, or a time such as "5m". By default the active Hypothesis profile decides.
         min_fired: on how many judged programs the rewrite must have run, for the check to pass.
+        finite, contiguous, static, dtypes, after, tolerance: as for a `Subject`, whose own they replace.
 
     Raises:
         Counterexample: it differs, or raises. NeverFired: the check showed nothing.
@@ -115,7 +124,8 @@ def check_pass(
     seed = _default_seed() if seed is None else seed
     options = CheckOptions(
         ir, str(device), as_names(allow, "allow"), as_names(also, "also"), around, programs, seed, min_fired,
-        accepted=accepted_findings(),
+        accepted=accepted_findings(), domain=as_domain(finite, contiguous, static, dtypes), after=as_passes(after),
+        tolerance=as_tolerance(tolerance),
     )  # fmt: skip
     plan = make_plan(my_pass, options)
     if plan.skipped:

@@ -36,3 +36,8 @@ def _wrapped(fn: Any) -> Any:
         held = [value for value in inspect.getclosurevars(fn).nonlocals.values() if callable(value) and value is not fn]
         return held[0] if len(held) == 1 else None
     return None
+
+
+def as_passes(given: Any) -> tuple[Any, ...] | None:
+    """One pass or several, as a tuple. None stays None."""
+    return None if given is None else tuple(given) if isinstance(given, list | tuple) else (given,)

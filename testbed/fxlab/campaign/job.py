@@ -48,6 +48,9 @@ class Job:
     def __post_init__(self) -> None:
         for subject in self.subjects:
             check_reference(subject)
+        for reference in self.options.after or ():
+            if ":" not in reference:
+                raise UsageError(f"--after takes package.module:name or path/to/file.py:name; got {reference!r}")
         if not 64 <= self.memory <= 2**22:
             raise UsageError(f"the memory limit must be from 64 to {2**22} MB; got {self.memory}")
         if not 0 < self.timeout <= MAX_BUDGET:
@@ -55,7 +58,8 @@ class Job:
 
     @property
     def references(self) -> list[str]:
-        return [given for given in (*self.subjects, self.options.ir, self.options.around) if isinstance(given, str)]
+        named = (*self.subjects, self.options.ir, self.options.around, *(self.options.after or ()))
+        return [given for given in named if isinstance(given, str)]
 
     def require_files(self) -> None:
         for file in map(source_file, self.references):
@@ -66,4 +70,5 @@ class Job:
         """The same job, with each relative path taken from the first folder that has such a file."""
         ir, around = (_located(given, folders) for given in (self.options.ir, self.options.around))
         subjects = tuple(_located(subject, folders) for subject in self.subjects)
-        return replace(self, subjects=subjects, options=replace(self.options, ir=ir, around=around))
+        after = self.options.after and tuple(_located(given, folders) for given in self.options.after)
+        return replace(self, subjects=subjects, options=replace(self.options, ir=ir, around=around, after=after))

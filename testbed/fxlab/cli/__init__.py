@@ -37,7 +37,10 @@ Subjects = Annotated[
     list[str] | None,
     typer.Argument(help="A built-in name, package.module:name or path/to/file.py:name.", metavar="[SUBJECT]..."),
 ]
-Ir = Annotated[str | None, typer.Option(help=f"{', '.join(IRS)}, or FILE:NAME of a capture step. [default: export]")]
+Ir = Annotated[
+    str | None,
+    typer.Option(help=f"{', '.join(IRS)}, or FILE:NAME of a capture step. [default: the pass's host's, or export]"),
+]
 Device = Annotated[str | None, typer.Option(help="cpu or cuda. [default: cpu]")]
 BaselineFile = Annotated[
     Path | None,
@@ -73,6 +76,22 @@ def check(
     allow: Annotated[list[str] | None, typer.Option(help="Waive a default oracle.", metavar="NAME")] = None,
     also: Annotated[list[str] | None, typer.Option(help="Add an optional oracle.", metavar="NAME")] = None,
     around: Annotated[str | None, typer.Option(help="Vary this (module, args).", metavar="FILE:NAME")] = None,
+    finite: Annotated[
+        bool | None, typer.Option(help="Whether inputs are free of NaN and infinity. [default: the host's]")
+    ] = None,
+    contiguous: Annotated[
+        bool | None, typer.Option(help="Whether inputs are free of odd layouts. [default: the host's]")
+    ] = None,
+    static: Annotated[bool | None, typer.Option(help="Whether all sizes are fixed. [default: the host's]")] = None,
+    dtypes: Annotated[
+        str | None, typer.Option(help="The dtypes of inputs: float32,int64. [default: the host's]", metavar="NAMES")
+    ] = None,
+    after: Annotated[
+        list[str] | None, typer.Option(help="Run this pass first, and never blame it.", metavar="FILE:NAME")
+    ] = None,
+    tolerance: Annotated[
+        str | None, typer.Option(help="For a lossy pass: 1e-2, or rtol=1e-2,atol=1e-3,steps=1.", metavar="AMOUNTS")
+    ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Carry on with the run in --out.")] = False,
     scheduler: Annotated[str | None, typer.Option(help="Run on this Dask cluster.", metavar="ADDRESS")] = None,
     timeout: Annotated[
@@ -101,6 +120,8 @@ def check(
     if not 1 <= jobs <= MAX_JOBS:
         raise UsageError(f"--jobs must be from 1 to {MAX_JOBS}; got {jobs}")
     options = _given(subjects=subjects, ir=ir, device=device, allow=allow, also=also, around=around, seed=seed)
+    options |= _given(finite=finite, contiguous=contiguous, static=static, after=after, tolerance=tolerance)
+    options |= _given(dtypes=None if dtypes is None else dtypes.split(","))
     limits = _given(
         budget=None if budget is None else seconds(budget, "--budget"),
         timeout=None if timeout is None else seconds(timeout, "--timeout"),

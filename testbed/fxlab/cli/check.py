@@ -18,6 +18,9 @@ from fxlab.findings.baseline import accepted_findings
 from fxlab.findings.formats import KnownFinding, Options, Report, Run, dumps, read_as
 from fxlab.findings.records import Finding, Result
 from fxlab.findings.store import SCRIPT_HEADER, Store
+from fxlab.irs.domain import as_domain
+from fxlab.naming import as_passes
+from fxlab.oracles.tolerance import as_tolerance
 from fxlab.reporting import junit, page, terminal
 from fxlab.reporting.text import describe, printable
 from fxlab.search.options import CheckOptions, seconds
@@ -54,6 +57,8 @@ def _job(run: Run, scheduler: str | None) -> Job:
     options = CheckOptions(
         given.ir, given.device, tuple(given.allow), tuple(given.also), given.around, seed=given.seed,
         min_fired=run.min_fired, real_models=True, accepted=accepted_findings(run.baseline),
+        domain=as_domain(given.finite, given.contiguous, given.static, given.dtypes), after=as_passes(given.after),
+        tolerance=as_tolerance(given.tolerance),
     )  # fmt: skip
     job = Job(tuple(given.subjects), options, isolation_for(given.device, scheduler), run.timeout, run.memory)
     job.require_files()

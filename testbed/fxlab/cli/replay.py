@@ -10,9 +10,11 @@ from fxlab.campaign.sandbox import Sandbox, warm_up
 from fxlab.errors import UsageError, first_line
 from fxlab.findings.records import Finding
 from fxlab.findings.replaying import replayed, restored
+from fxlab.irs.domain import Domain
 from fxlab.irs.table import IRS
 from fxlab.judge.devices import keep_forkable
 from fxlab.judge.verdict import Status, Verdict
+from fxlab.oracles.tolerance import as_tolerance
 from fxlab.reporting.text import describe, printable
 from fxlab.search.options import CheckOptions
 from fxlab.search.triage import Triage
@@ -28,6 +30,12 @@ def _job(finding: Finding, subject: str | None) -> Job:
     # An IR that isn't a built-in one is the subject's own.
     ir = ir if stored["ir"] or ir in IRS else None
     options = CheckOptions(ir, finding.device, tuple(stored["allow"]), tuple(stored["also"]), seed=finding.seed)
+    if None in (after := stored.get("after") or ()):
+        raise UsageError(f"a pass that must run first has no importable name; run {finding.path} instead")
+    options = replace(
+        options, domain=Domain(finite=stored.get("finite")), tolerance=as_tolerance(stored.get("tolerance")),
+        after=None if stored.get("after") is None else tuple(after),
+    )  # fmt: skip
     limits = stored.get("timeout", DEFAULT_TIMEOUT), stored.get("memory", DEFAULT_MEMORY)
     return Job((subject,), options, isolation_for(finding.device), *limits)
 

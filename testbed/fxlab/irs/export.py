@@ -10,7 +10,7 @@ import torch
 from torch._export import utils
 
 from fxlab.irs.ir import IR
-from fxlab.irs.sketch import Sketch
+from fxlab.irs.sketch import Level, Sketch, core_table
 
 
 def exported(net: torch.nn.Module, args: Any, kwargs: Any, dims: Any) -> torch.export.ExportedProgram:
@@ -23,7 +23,7 @@ def decomposed(net: torch.nn.Module, args: Any, kwargs: Any, dims: Any) -> torch
 
 
 @contextmanager
-def _cheaper_decompositions() -> Iterator[None]:
+def cheaper_decompositions() -> Iterator[None]:
     """`run_decompositions` loads every composite operator again for each operator namespace: a third of its time."""
     name = "_materialize_cpp_cia_ops"
     if not hasattr(utils, name):
@@ -33,8 +33,11 @@ def _cheaper_decompositions() -> Iterator[None]:
         yield
 
 
-EXPORT = IR("export", exported, cost=40, exported=True, sketch=Sketch.of("export"), sketches_a_capture=16)
+EXPORT = IR(
+    "export", exported, cost=40, exported=True, sketch=Sketch.of("export", Level(composites=True)),
+    sketches_a_capture=16,
+)  # fmt: skip
 CORE = IR(
-    "core", decomposed, cost=400, exported=True, sketch=Sketch.of("core"), sketches_a_capture=60,
-    context=_cheaper_decompositions,
+    "core", decomposed, cost=400, exported=True, sketch=Sketch.of("core", Level(core_table, functional=True)),
+    sketches_a_capture=60, context=cheaper_decompositions,
 )  # fmt: skip

@@ -13,6 +13,7 @@ from torch.export import ExportedProgram
 from fxgen import Inputs, Program
 from fxgen.program.calls import dynamic_dims
 from fxlab.irs.domain import Domain
+from fxlab.irs.shelf import Shelf
 
 Graph = fx.GraphModule | ExportedProgram
 # For each input, its dimensions of symbolic size. None if no size in the program is symbolic or depends on data.
@@ -39,6 +40,11 @@ def fake_inputs(graph: torch.fx.GraphModule | torch.export.ExportedProgram) -> l
     return [node.meta.get("val") for node in placeholders]
 
 
+def unlifted(target: Any) -> Any:
+    """A module to call, or to hand to a pass. No pass manager hands over export's `_guards_fn`."""
+    return target.module(check_guards=False) if isinstance(target, torch.export.ExportedProgram) else target
+
+
 @dataclass
 class Captured:
     net: torch.nn.Module  # the module it came from, with which it may share state
@@ -47,7 +53,7 @@ class Captured:
 
     @cached_property
     def gm(self) -> fx.GraphModule:
-        return self.graph.module() if isinstance(self.graph, ExportedProgram) else self.graph  # type: ignore[return-value]
+        return unlifted(self.graph)
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,9 @@ class IR:
     gives: str = "gm"  # what its host hands to a pass, if the pass doesn't say: "gm" or "graph"
     sketch: "IR | None" = None  # a cheap likeness, for screening
     sketches_a_capture: int = 0  # for about half of the time. A count, so that a seed gives the same run anywhere
+    screens: bool = False  # it is a sketch
+    extra: str = ""  # the optional part of fxlab that it needs
+    shelf: Shelf | None = None  # if its captures are kept on disk
     context: Callable[[], AbstractContextManager[Any]] = nullcontext
 
     @property
@@ -85,8 +94,13 @@ class IR:
     def capture(self, program: Program, device: str, lifted: bool = False) -> Captured:
         """`lifted` says that an ExportedProgram is wanted."""
         net = program.module(device)
-        with self.context():
-            graph = self.route(net, *program.example(device), dims_of(program))
+
+        def make() -> Any:
+            with self.context():
+                return self.route(net, *program.example(device), dims_of(program))
+
+        shelf = self.shelf if device == "cpu" and not is_symbolic(program) else None
+        graph = shelf.capture(program, net, make) if shelf else make()
         return Captured(net, graph, flat(program.example(device)))
 
     def source(self, program: Program, device: str, spell: Callable[[Any], str]) -> list[str]:

@@ -7,6 +7,7 @@ whatever it shows is tried again on the real capture.
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
@@ -24,6 +25,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from fxgen import Program
 from fxlab.irs.ir import IR, Captured, Graph, flat
+from fxlab.irs.shelf import named_tensors
 
 aten = torch.ops.aten
 
@@ -34,16 +36,34 @@ def _fake_mode() -> FakeTensorMode:
 
 
 @cache
-def _core_table() -> Mapping[Any, Callable[..., Any]]:
+def core_table() -> Mapping[Any, Callable[..., Any]]:
     return torch._decomp._core_aten_decompositions_post_autograd()
 
 
-class _Recorder(TorchDispatchMode):
-    def __init__(self, net: torch.nn.Module, decompositions: Mapping[Any, Callable[..., Any]]) -> None:
+@dataclass(frozen=True)
+class Level:
+    """How an IR differs from what the dispatcher sees of a run."""
+
+    decompositions: Callable[[], Mapping[Any, Callable[..., Any]]] = dict
+    functional: bool = False
+    composites: bool = False  # operators such as `linear` are met whole, and not after autograd has taken them apart
+    whole: tuple[str, ...] = ()  # those that no decomposition applies to
+    finish: Callable[["Recorder"], None] = lambda recorder: None
+    verifier: Callable[[], Any] = lambda: TrainingIRVerifier
+
+
+def out_of_place(func: Any) -> Any:
+    packet = getattr(aten, func._opname.removesuffix("_"), None) if func.namespace == "aten" else None
+    return getattr(packet, func._overloadname, func)
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self, net: torch.nn.Module, level: Level) -> None:
         super().__init__()
-        self.graph, self.decompositions = fx.Graph(), decompositions
-        self.weights = {id(value): (path, value) for path, value in _tensors(net)}
+        self.graph, self.decompositions, self.whole = fx.Graph(), level.decompositions(), level.whole
+        self.weights = {id(value): (path, value) for path, value in named_tensors(net)}
         self.attributes: dict[str, torch.Tensor] = {}
+        self.buffers = set(dict(net.named_buffers(remove_duplicate=False)))
         self.nodes: dict[int, tuple[fx.Node, torch.Tensor]] = {}  # holding the tensor keeps its id its own
         self.storages: dict[int, torch.Tensor] = {}
 
@@ -77,14 +97,15 @@ class _Recorder(TorchDispatchMode):
         if func is aten.detach.default and "pin_memory" in (source := self.argument(args[0])).kwargs:
             self.bind(source, result := func(*args))
             return result
-        if self.decompositions:
+        if self.decompositions and func._opname not in self.whole:
             with self:
                 if (result := self.decompositions.get(func, func.decompose)(*args, **kwargs)) is not NotImplemented:
                     return result
         func = aten.lift_fresh_copy.default if func is aten.lift_fresh.default else func
         arguments = tuple(map(self.argument, args)), {name: self.argument(value) for name, value in kwargs.items()}
         result = func(*args, **kwargs)
-        self.bind(self.graph.call_function(func, *arguments), result)
+        # Some composite operators write to their own intermediates.
+        self.bind(self.graph.call_function(out_of_place(func) if self.whole else func, *arguments), result)
         return result
 
     def fake(self, value: Any) -> Any:
@@ -100,13 +121,6 @@ class _Recorder(TorchDispatchMode):
         return FakeTensor(_fake_mode(), self.storages[storage._cdata].as_strided(*layout), value.device)
 
 
-def _tensors(net: torch.nn.Module) -> Iterator[tuple[str, torch.Tensor]]:
-    for prefix, module in net.named_modules():
-        for name, value in (vars(module) | module._buffers | module._parameters).items():
-            if isinstance(value, torch.Tensor):
-                yield f"{prefix}.{name}".lstrip("."), value
-
-
 @contextmanager
 def _buffers_kept(net: torch.nn.Module) -> Iterator[None]:
     saved = [(value, value.clone()) for value in net.buffers()]
@@ -115,23 +129,24 @@ def _buffers_kept(net: torch.nn.Module) -> Iterator[None]:
         value.copy_(initial)
 
 
-def _record(ir: str, net: torch.nn.Module, args: Sequence[torch.Tensor]) -> tuple[_Recorder, _PyTreeInfo]:
-    recorder = _Recorder(net, _core_table() if ir == "core" else {})
+def _record(level: Level, net: torch.nn.Module, args: Sequence[torch.Tensor]) -> tuple[Recorder, _PyTreeInfo]:
+    recorder = Recorder(net, level)
     names = [f"x{index}" for index in range(len(args))]
     for name, value in zip(names, args):
         recorder.bind(recorder.graph.placeholder(name), value)
-    run = torch.func.functionalize(net) if ir == "core" else net
-    # Composite operators such as `linear` are taken apart by autograd's kernels. Export records them whole.
-    level = torch._C._AutoDispatchBelowAutograd if ir == "export" else nullcontext
-    with torch.no_grad(), _buffers_kept(net), level(), recorder:
+    run = torch.func.functionalize(net) if level.functional else net
+    dispatch = torch._C._AutoDispatchBelowAutograd if level.composites else nullcontext
+    with torch.no_grad(), _buffers_kept(net), dispatch(), recorder:
         outputs, structure = pytree.tree_flatten(run(*args))
     recorder.graph.output(tuple(recorder.argument(outputs)))
+    level.finish(recorder)
     return recorder, _PyTreeInfo(names, pytree.tree_structure((tuple(args), {})), structure)
 
 
-def _lifted(net: torch.nn.Module, graph: fx.Graph, weights: dict[str, Any], call: _PyTreeInfo) -> ExportedProgram:
+def _lifted(net: torch.nn.Module, recorder: Recorder, call: _PyTreeInfo, verifier: Any) -> ExportedProgram:
     """The graph with its weights as leading placeholders."""
-    kinds = dict.fromkeys(dict(net.named_buffers(remove_duplicate=False)), InputKind.BUFFER)
+    graph, weights = recorder.graph, recorder.attributes
+    kinds = dict.fromkeys(recorder.buffers, InputKind.BUFFER)
     kinds |= dict.fromkeys(dict(net.named_parameters(remove_duplicate=False)), InputKind.PARAMETER)
     inputs, first = [], next(iter(graph.nodes))
     for node in graph.find_nodes(op="get_attr"):
@@ -153,14 +168,14 @@ def _lifted(net: torch.nn.Module, graph: fx.Graph, weights: dict[str, Any], call
         {},
         [ModuleCallEntry("", ModuleCallSignature([], [], call.in_spec, call.out_spec, call.orig_args))],
         constants={path: value for path, value in weights.items() if path not in kinds},
-        verifiers=[TrainingIRVerifier],
+        verifiers=[verifier],
     )
 
 
-def _sketched(ir: str, net: torch.nn.Module, args: Sequence[torch.Tensor], lifted: bool) -> Graph:
-    recorder, call = _record(ir, net, args)
+def _sketched(level: Level, net: torch.nn.Module, args: Sequence[torch.Tensor], lifted: bool) -> Graph:
+    recorder, call = _record(level, net, args)
     if lifted:
-        return _lifted(net, recorder.graph, recorder.attributes, call)
+        return _lifted(net, recorder, call, level.verifier())
     recorder.graph._codegen = _PyTreeCodeGen(call)
     return fx.GraphModule(recorder.attributes, recorder.graph)
 
@@ -169,8 +184,9 @@ class Sketch(IR):
     """No reproducer ever needs one, so its route has a signature of its own."""
 
     @classmethod
-    def of(cls, ir: str) -> "Sketch":
-        return cls(f"sketch of {ir}", partial(_sketched, ir), cost=2, exported=True, keywords=False, symbolic=False)
+    def of(cls, ir: str, level: Level | None = None) -> "Sketch":
+        route = partial(_sketched, level or Level())
+        return cls(f"sketch of {ir}", route, cost=2, exported=True, keywords=False, symbolic=False, screens=True)
 
     def capture(self, program: Program, device: str, lifted: bool = False) -> Captured:
         net = program.module(device)

@@ -13,6 +13,8 @@ IRS = {
     "aten": "fxlab.irs.aten:ATEN",
     "export": "fxlab.irs.export:EXPORT",
     "core": "fxlab.irs.export:CORE",
+    "edge": "fxlab.irs.edge:EDGE",
+    "tico": "fxlab.irs.tico:TICO",
     "dynamo": "fxlab.irs.dynamo:DYNAMO",
 }
 

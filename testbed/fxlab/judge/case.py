@@ -8,6 +8,7 @@ from fxgen import Program
 from fxgen.program.calls import Call
 from fxlab.irs.ir import IR
 from fxlab.oracles.table import select
+from fxlab.oracles.tolerance import Tolerance
 
 
 class Role(StrEnum):
@@ -38,6 +39,8 @@ class Case:
     shrinking: str = ""  # the kind of failure that this is a smaller try at
     trusts_capture: bool = False  # don't check a failure against the untouched graph
     passes: int | None = None  # run only so many of the passes
+    finite: bool = False  # a difference that needs a NaN or an infinity is outside the subject's domain
+    tolerance: Tolerance = Tolerance()  # noqa: RUF009
 
     @property
     def example(self) -> Scheduled:

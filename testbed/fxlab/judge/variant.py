@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,17 +12,19 @@ import torch
 from fxgen.program.rendering import call_source
 from fxlab.errors import UsageError
 from fxlab.irs.admission import Admission
-from fxlab.irs.ir import Captured, fake_inputs
+from fxlab.irs.ir import IR, Captured, fake_inputs, unlifted
+from fxlab.judge.applying import apply
 from fxlab.judge.coverage import Coverage, covering
 from fxlab.judge.fingerprint import Fingerprint, differ, rewritten
 from fxlab.judge.firing import Purpose, fired
-from fxlab.judge.forms import Form, apply, graph_module, recompiled, unlifted
+from fxlab.judge.form import Form
 from fxlab.judge.hosting import Hosting
+from fxlab.judge.outcomes import graph_module, recompiled
 from fxlab.judge.schedule import other_sizes
 from fxlab.judge.trial import Trial
-from fxlab.judge.verdict import failure
+from fxlab.judge.verdict import Status, Stop, failure
 from fxlab.naming import name_of
-from fxlab.oracles.health import lint
+from fxlab.oracles.health import lint, unverified
 from fxlab.oracles.interpreting import generators_put_back, seed_generators
 from fxlab.oracles.mismatch import Mismatch, Symptom
 from fxlab.oracles.observation import Runnable
@@ -34,10 +36,17 @@ class Pipeline:
     """Passes to run in order, and what is known of them."""
 
     forms: Sequence[Form]
-    lifted: bool  # one of them takes an ExportedProgram
+    lifted: bool
     files: frozenset[str] = frozenset()  # their own source
     purpose: Purpose = field(default_factory=Purpose)
     precondition: Callable[[Any], bool] | None = None
+    setup: Sequence[Form] = ()  # they run first, as a part of the capture
+    verifies: bool = True  # whether a returned ExportedProgram must pass its verifier
+
+
+def is_lifted(forms: Sequence[Form], ir: IR) -> bool:
+    """Whether the passes work on an ExportedProgram, whose weights are placeholders."""
+    return any(form.needs_program or (form.manager is not None and ir.exported) for form in forms)
 
 
 @contextmanager
@@ -64,12 +73,13 @@ class Variant:
         self.hosting = Hosting(self)
 
     def build(self) -> "Variant":
-        self.runnable = self.hosting.runnable() if self.case.ir.hosted else self._captured()
+        runnable = self.hosting.runnable() if self.case.ir.hosted else self._captured()
+        self.runnable = replace(runnable, finite=self.case.finite, tolerance=self.case.tolerance)
         return self
 
     @cached_property
     def untouched(self) -> "Variant":
-        return Variant(self.trial, Pipeline((), self.pipeline.lifted)).build()
+        return Variant(self.trial, Pipeline((), self.pipeline.lifted, setup=self.pipeline.setup)).build()
 
     def example_inputs(self) -> list[Any] | None:
         # A host drops, adds and reorders placeholders.
@@ -90,7 +100,7 @@ class Variant:
             raise UsageError(f"{name} follows a pass that returns a callable; only the last of a list may")
         before = Fingerprint(given, target)
         with trial.applying(name), covering(pipeline.files, self.coverage):
-            target, claim = apply(form, target, inputs)
+            target, claim, returned_program = apply(form, target, inputs)
         result = graph_module(target)
         # A backend may edit the graph that it is given, and then hide it in a function.
         after = Fingerprint(result or given, target)
@@ -102,6 +112,9 @@ class Variant:
         self.touched |= self.changed or before.meta != after.meta
         if changed and "health" in self.case.oracles and (broken := lint(result)):
             raise failure(broken)
+        must_verify = changed and returned_program and pipeline.verifies and "health" in self.case.oracles
+        if must_verify and (invalid := unverified(target)):
+            trial.note(invalid)
         if changed and claim is False:
             message = f"{name} changed the graph, but reports that it didn't"
             trial.note(Mismatch("modified", Symptom.DENIES_CHANGE, message))
@@ -119,8 +132,11 @@ class Variant:
         trial, pipeline = self.trial, self.pipeline
         with trial.capturing():
             target = captured.graph if pipeline.lifted else captured.gm
+            with _seeded() if pipeline.setup else nullcontext():
+                for form in pipeline.setup:
+                    target = recompiled(apply(form, target, captured.inputs).target)
         if pipeline.precondition:
-            trial.inside_contract = bool(pipeline.precondition(captured.gm))
+            trial.inside_contract = bool(pipeline.precondition(unlifted(target) if pipeline.setup else captured.gm))
         if self.case.explain:
             self.code_before = str(graph_module(target).code)  # type: ignore[union-attr]
         # Running the graph on its example inputs, as ShapeProp does, is what they are for. Its writes are undone.
@@ -129,6 +145,9 @@ class Variant:
         self.target = self.transform(target, captured.inputs)
         for slot in before:
             slot.restore()
+        if self.case.ir.screens and pipeline.lifted and not (self.fired or self.opaque):
+            # Unlifting and running a graph that wasn't rewritten would cost more than all the rest.
+            raise Stop(Status.PASSED)
         with trial.applying("unlifting the exported program") if pipeline.forms else trial.capturing():
             self.module = unlifted(self.target)
         return self.module

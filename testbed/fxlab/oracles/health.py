@@ -52,6 +52,19 @@ def lint(gm: Any) -> Mismatch | None:
     return None
 
 
+def verify(program: Any) -> None:
+    program.validate()
+
+
+def unverified(program: Any) -> Mismatch | None:
+    try:
+        verify(program)
+    except Exception as error:
+        in_script = Check("verify(gm)", (verify,))
+        return from_exception("health", Symptom.UNVERIFIED, "the result fails its verifier:", error, in_script)
+    return None
+
+
 def _runs(gm: fx.GraphModule, inputs: Sequence[Any] | None) -> bool:
     with suppress(Exception), torch.no_grad():
         if inputs is not None:

@@ -42,6 +42,7 @@ class Symptom(Enum):
     LINT = auto()
     STALE_META = auto()
     UNCOPYABLE = auto()
+    UNVERIFIED = auto()
     DENIES_CHANGE = auto()
     NOT_IDEMPOTENT = auto()
     LEFTOVER = auto()  # global state

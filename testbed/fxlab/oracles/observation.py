@@ -12,6 +12,7 @@ from fxlab.oracles.interpreting import generators, seed_generators
 from fxlab.oracles.mismatch import Key
 from fxlab.oracles.settings import put_back, settings_of_torch
 from fxlab.oracles.state import Slot, identical
+from fxlab.oracles.tolerance import Tolerance
 from fxlab.timing import subject_at_work, timed
 
 
@@ -37,6 +38,8 @@ class Runnable:
     context: Callable[[], AbstractContextManager[Any]] = subject_at_work
     # Makes a context in which a dispatch mode sees its operators. None if they are compiled out of sight.
     watch: Callable[[Any], AbstractContextManager[Any]] | None = _as_it_is
+    finite: bool = False  # it answers only for finite values
+    tolerance: Tolerance = Tolerance()  # noqa: RUF009
 
     def reset(self) -> None:
         for slot in (*self.state.values(), *self.private):

@@ -5,6 +5,7 @@ could account for. Beyond that, a float64 run of both sides tells another functi
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 
@@ -32,12 +33,21 @@ def _mismatch(sides: Sides, key: Key, difference: Difference, among: torch.Tenso
     return Mismatch(kind, symptom, message, in_script, (key,), error=error, tolerance=tolerance)
 
 
+def _wrong_value(sides: Sides, key: Key, difference: Difference, wrong: torch.Tensor) -> Mismatch:
+    """Finite inputs can still give a NaN on the way, as `log` does. What a pass makes of that is outside its domain."""
+    if not (sides.transformed.finite and sides.rounding.survey.meets_non_finite):
+        return _mismatch(sides, key, difference, wrong, Symptom.VALUE)
+    if (between_numbers := wrong & difference.error.isfinite()).any():
+        return _mismatch(sides, key, difference, between_numbers, Symptom.VALUE)
+    return replace(_mismatch(sides, key, difference, wrong, Symptom.VALUE), needs="a NaN or an infinity")
+
+
 def _judge(sides: Sides, key: Key, difference: Difference) -> Iterator[Mismatch | Judged]:
     unjudged, lost = difference.excused, torch.zeros_like(difference.excused)
     if (beyond := difference.beyond).any():
         inaccurate = sides.rounding.only_less_accurate(key, difference)
         if (wrong := beyond & ~inaccurate).any():
-            yield _mismatch(sides, key, difference, wrong, Symptom.VALUE)
+            yield _wrong_value(sides, key, difference, wrong)
         elif (gross := difference.gross).any() and "accuracy" in sides.oracles and sides.rounding.ordinary:
             yield _mismatch(sides, key, difference, gross, Symptom.ACCURACY)
         else:
@@ -55,7 +65,10 @@ def check(sides: Sides) -> Iterator[Mismatch | Judged]:
             differences[key] = Difference(wanted, found)
         elif sides.is_result(key):
             yield Judged(wanted.numel())
-    if differences:
-        sides.rounding.widen(differences)
+    if any(tolerance := sides.transformed.tolerance):
+        for difference in differences.values():
+            difference.tolerate(tolerance, sides.rounding.step if tolerance.steps else 0)
+    if unexplained := {key: difference for key, difference in differences.items() if difference.beyond.any()}:
+        sides.rounding.widen(unexplained)
     for key, difference in differences.items():
         yield from _judge(sides, key, difference)

@@ -1,13 +1,15 @@
 """What a user can ask of a check, whatever the subject. Importing this costs no torch."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from fxlab.errors import UsageError
 from fxlab.findings.formats import Accepted
+from fxlab.irs.domain import Domain
 from fxlab.irs.table import check_ir
 from fxlab.oracles.table import select
+from fxlab.oracles.tolerance import Tolerance
 
 MAX_BUDGET = 30 * 86400.0
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -35,6 +37,9 @@ class CheckOptions:
     min_fired: int = 1
     real_models: bool = False  # whether they are among the first programs
     accepted: tuple[Accepted, ...] = ()  # the baseline, for all subjects
+    domain: Domain = field(default_factory=Domain)
+    after: tuple[Any, ...] | None = None  # passes, or references to them
+    tolerance: Tolerance | None = None
 
     def __post_init__(self) -> None:
         if self.ir is not None and not (isinstance(self.ir, str) and ":" in self.ir):

@@ -10,19 +10,24 @@ from hypothesis.strategies import SearchStrategy
 
 from fxgen import Program
 from fxgen.grow.generation import generate
+from fxgen.grow.narrowing import narrowed
 from fxgen.grow.settings import Settings
 from fxgen.strategies import make_settings, settings_of
+from fxlab import extras
 from fxlab.errors import UsageError
 from fxlab.findings.formats import Accepted
+from fxlab.irs.domain import Domain
 from fxlab.irs.ir import EAGER, IR
 from fxlab.irs.table import as_ir
 from fxlab.judge import devices
 from fxlab.judge.case import Case
 from fxlab.naming import name_of
+from fxlab.oracles.tolerance import Tolerance
 from fxlab.search.aim import Aim, aim_at, rules_named
 from fxlab.search.examples import examples_for
 from fxlab.search.fixed_programs import real_models
 from fxlab.search.options import CheckOptions
+from fxlab.subjects.hosts import Host, host_of
 from fxlab.subjects.loading import as_subject, load_object, reference_to
 from fxlab.subjects.subject import Subject
 
@@ -64,7 +69,8 @@ class Plan:
         """Those to try early on, each with its name if it is a real model."""
         if self.examples:
             return [("", example) for example in self.examples]
-        return list(real_models().items()) if self.options.real_models else []
+        models = real_models() if self.options.real_models else {}
+        return [(name, narrowed(program, self.settings)) for name, program in models.items()]
 
     @cached_property
     def accepted(self) -> list[Accepted]:
@@ -77,12 +83,15 @@ class Plan:
         options, contract = self.options, self.subject.contract
         ir = options.ir if options.ir is None or isinstance(options.ir, str) else reference_to(options.ir) or "custom"
         allow, also = options.allow + contract.allow, options.also + contract.also
-        return {"subject": self.reference, "ir": ir, "allow": allow, "also": also}
+        after = [given if isinstance(given, str) else reference_to(given) for given in options.after or ()]
+        return {
+            "subject": self.reference, "ir": ir, "allow": allow, "also": also, "finite": self.settings.finite,
+            "after": None if options.after is None else after, "tolerance": str(contract.tolerance or Tolerance()),
+        }  # fmt: skip
 
     @cached_property
     def _static_settings(self) -> Settings:
-        rules = {name: rule for name, rule in self.settings.rules.items() if "data_dependent" not in rule.needs}
-        return replace(self.settings, rules=rules, symbolic=False, data_dependent=False)
+        return _without(self.settings, "symbolic", "data_dependent")
 
     @cached_property
     def _has_static_programs(self) -> bool:
@@ -106,44 +115,75 @@ class Plan:
         """A sketch is held to the contract of the IR that it stands for."""
         real = next((real for real in self.irs if real.sketch is ir), ir)
         oracles = self.subject.oracles_on(real, self.options.allow, self.options.also)
-        return Case(self.subject.prepare(program), ir, self.options.device, oracles, seed)
+        finite, tolerance = self.settings.finite, self.subject.contract.tolerance or Tolerance()
+        program = self.subject.prepare(program)
+        return Case(program, ir, self.options.device, oracles, seed, finite=finite, tolerance=tolerance)
 
 
-def _irs(subject: Subject, asked: Any) -> tuple[IR, ...]:
+def _irs(subject: Subject, asked: Any, host: Host) -> tuple[IR, ...]:
     if not subject.takes_graphs:
         return (EAGER,)
     if asked is not None:
         return (as_ir(asked),)
-    own = [as_ir(ir) for ir in subject.contract.irs or ("export",)]
+    own = [as_ir(ir) for ir in subject.contract.irs or host.irs_of(subject.passes[0])]
     return (*own, *[ir for ir in own if not ir.is_slow] * 2)
 
 
-def _settings(subject: Subject, options: CheckOptions) -> Settings:
+def _domain(subject: Subject, irs: tuple[IR, ...], given: Settings) -> Domain:
+    """What a strategy's settings leave as it is by default, they leave to the host."""
+    dtypes = None if given.dtypes == Settings.dtypes else given.dtypes
+    of_strategy = Domain(given.finite or None, given.contiguous or None, dtypes=dtypes)
+    return subject.contract.domain.over(of_strategy).over(subject.host.domain).over(irs[0].domain)
+
+
+def _settings(subject: Subject, irs: tuple[IR, ...], options: CheckOptions) -> Settings:
     programs = options.programs
     if programs is not None and not isinstance(programs, SearchStrategy):
         raise UsageError(f"programs takes a strategy such as fxgen.programs(); got {type(programs).__name__}")
     settings = (programs is not None and settings_of(programs)) or make_settings(max_ops=20)
-    settings = replace(settings, device=torch.device(options.device).type)
-    if subject.contract.functional:
-        rules = {name: rule for name, rule in settings.rules.items() if "mutation" not in rule.needs}
-        settings = replace(settings, rules=rules, mutation=False)
-    return settings
+    domain = _domain(subject, irs, settings)
+    if not (dtypes := settings.dtypes if domain.dtypes is None else domain.dtypes) or set(dtypes) - {*Settings.dtypes}:
+        raise UsageError(f"dtypes takes some of {', '.join(Settings.dtypes)}; got {', '.join(dtypes) or 'none'}")
+    device, finite, contiguous = torch.device(options.device).type, bool(domain.finite), bool(domain.contiguous)
+    settings = replace(settings, device=device, finite=finite, contiguous=contiguous, dtypes=dtypes)
+    settings = _without(settings, "mutation") if subject.contract.functional else settings
+    return _without(settings, "symbolic", "data_dependent") if domain.static else settings
+
+
+def _without(settings: Settings, *features: str) -> Settings:
+    rules = {name: rule for name, rule in settings.rules.items() if set(features).isdisjoint(rule.needs)}
+    return replace(settings, rules=rules, **dict.fromkeys(features, False))  # type: ignore[arg-type]
+
+
+def _loaded(given: Any) -> Any:
+    return load_object(given) if isinstance(given, str) and ":" in given else given
 
 
 def make_plan(given: Any, options: CheckOptions) -> Plan:
     """`given` is a pass, a list of passes, a Subject or a name. Raises UsageError before any work is done."""
     devices.require(options.device)
-    subject = as_subject(given).for_one_check()
+    subject, asked = as_subject(given), _loaded(options.ir)
     own = subject.contract.irs
-    asked = load_object(options.ir) if isinstance(options.ir, str) and ":" in options.ir else options.ir
-    irs = _irs(subject, asked)
-    examples, settings = examples_for(subject, options, _settings(subject, options))
+    host = host_of(subject.passes, own if asked is None else [asked])
+    irs = _irs(subject, asked, host)
+    for ir in irs:
+        if ir.extra:
+            extras.require(ir.extra, f"the IR {ir.name}")
+    after = options.after and tuple(map(_loaded, options.after))
+    subject = subject.for_one_check(host, irs[0].gives, domain=options.domain, after=after, tolerance=options.tolerance)
+    options = replace(options, programs=subject.contract.programs) if options.programs is None else options
+    if any(form.declared and form.needs_program for form in (*subject.setup, *subject.forms)):
+        _require_programs(subject, irs)
+    examples, settings = examples_for(subject, options, _settings(subject, irs, options))
     wrong_ir = None
     if own and asked is not None and asked not in own:
         wrong_ir = f"it takes {', '.join(map(name_of, own))} graphs, not {name_of(asked)}"
-    if any(form.declared and form.takes == "exported" for form in subject.forms) and not all(ir.exported for ir in irs):
-        raise UsageError(f"{subject.name} takes an ExportedProgram, so its IR must be export or core")
     reference = (
         given if isinstance(given, str) else reference_to(subject.passes[0] if len(subject.passes) == 1 else given)
     )
     return Plan(options, subject, reference, irs, settings, examples, wrong_ir)
+
+
+def _require_programs(subject: Subject, irs: tuple[IR, ...]) -> None:
+    if not all(ir.exported for ir in irs):
+        raise UsageError(f"{subject.name} takes an ExportedProgram, so its IR must be export or core")

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-from fxlab.irs.ir import dims_of
-from fxlab.judge.forms import Form, adopt, recompiled, unlifted
+from fxlab.irs.ir import dims_of, unlifted
+from fxlab.judge.applying import apply_source, call_source
+from fxlab.judge.form import Form
+from fxlab.judge.outcomes import adopt, recompiled, says_modified
+from fxlab.judge.variant import is_lifted
 from fxlab.oracles.idempotence import structure_of
 from fxlab.oracles.mismatch import Symptom
 from fxlab.scripts.script import Script, function
@@ -13,21 +15,23 @@ from fxlab.scripts.script import Script, function
 _OF_THE_GRAPH_ALONE = (Symptom.STALE_META, Symptom.UNCOPYABLE, Symptom.NOT_IDEMPOTENT)
 
 
-def _one_pass(script: Script, given: Any, form: Form, lifted: bool) -> list[str]:
-    holder, spell = "gm.graph_module" if lifted else "gm", script.spell
-    argument = {"gm": holder, "graph": f"{holder}.graph", "exported": "gm"}[form.takes]
-    call = f"{spell(given)}{'()' * isinstance(given, type)}({', '.join(filter(None, [argument, form.inputs]))})"
+def _one_pass(script: Script, form: Form, lifted: bool) -> list[str]:
+    spell = script.spell
     if script.mismatch.symptom is Symptom.DENIES_CHANGE:
         return [
             f"before = {spell(structure_of)}(gm)",
-            f"result = {call}",
+            f"result = {call_source(form, spell, lifted)}",
             f"gm = {spell(adopt)}(gm, result)",
-            "modified = result[1] if isinstance(result, tuple) else result",
+            f"modified = {spell(says_modified)}(result)",
             f"assert modified is not False or structure_of(gm) == before, {script.mismatch.message!r}",
         ]
     if script.mismatch.symptom is Symptom.LINT:
-        return [f"gm = {spell(adopt)}(gm, {call})", "gm.graph.lint()"]
-    return [f"gm = {spell(recompiled)}({spell(adopt)}(gm, {call}))"]
+        return [f"gm = {apply_source(form, spell, lifted)}", "gm.graph.lint()"]
+    return [_applied(script, form, lifted)]
+
+
+def _applied(script: Script, form: Form, lifted: bool) -> str:
+    return f"gm = {script.spell(recompiled)}({apply_source(form, script.spell, lifted)})"
 
 
 def _comparison(script: Script) -> list[str]:
@@ -40,12 +44,14 @@ def _comparison(script: Script) -> list[str]:
     return [f"run({graph}, example, seed=1)"] * (case.ir.hosted or script.mismatch.symptom is Symptom.FATAL)
 
 
-def applying(script: Script, passes: Sequence[Any], forms: Sequence[Form]) -> list[str]:
+def applying(script: Script, setup: Sequence[Form], forms: Sequence[Form]) -> list[str]:
     """Captures the program, and applies the passes as the check did."""
     case, check = script.case, script.mismatch.check
+    count, forms = len(setup), [*setup, *forms]
     forms = [replace(form, takes=takes) for form, takes in zip(forms, script.verdict.takes)] or forms
-    lifted = any(form.takes == "exported" for form in forms)
-    steps = [line for given, form in zip(passes, forms) for line in _one_pass(script, given, form, lifted)]
+    lifted = is_lifted(forms, case.ir)
+    steps = [_applied(script, form, lifted) for form in forms[:count]]
+    steps += [line for form in forms[count:] for line in _one_pass(script, form, lifted)]
     lines = ["", function("transform(gm, inputs)", ["torch.manual_seed(0)", *steps, "return gm"])]
     if case.ir.hosted:
         # What is wrong with the graph alone is checked while the host has it.

@@ -11,9 +11,8 @@ from torch import fx
 from fxgen import Program
 from fxgen.program.rendering import call_source
 from fxlab.irs.admission import Admission
-from fxlab.irs.ir import fake_inputs
+from fxlab.irs.ir import fake_inputs, unlifted
 from fxlab.judge.case import Role, Scheduled
-from fxlab.judge.forms import unlifted
 from fxlab.judge.schedule import other_sizes
 from fxlab.judge.trial import Trial
 from fxlab.judge.verdict import Status, Stop

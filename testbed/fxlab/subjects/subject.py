@@ -1,30 +1,35 @@
 """A pass with its contract. The other kinds of subject replace `examine` and `script`."""
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pkgutil import resolve_name
 from typing import Any, Self
 
 from fxgen import Program
 from fxgen.grow.generation import Focus
 from fxlab.errors import UsageError
+from fxlab.irs.domain import Domain, as_domain
 from fxlab.irs.ir import IR
 from fxlab.irs.table import check_ir
 from fxlab.judge import divergence
+from fxlab.judge.applying import WrongForm
 from fxlab.judge.case import Case
-from fxlab.judge.forms import FORMS, Form, WrongForm, form_of
+from fxlab.judge.form import FORMS, Form, entry_of, form_of
 from fxlab.judge.passes import ThreeRuns
 from fxlab.judge.trial import Trial
-from fxlab.judge.variant import Pipeline, Variant
+from fxlab.judge.variant import Pipeline, Variant, is_lifted
 from fxlab.judge.verdict import Stop, Verdict
 from fxlab.known.records import Known
-from fxlab.naming import name_of
+from fxlab.naming import as_passes, name_of
 from fxlab.oracles.table import as_names, select
+from fxlab.oracles.tolerance import Tolerance, as_tolerance
 from fxlab.scripts.produced import produced_source
 from fxlab.scripts.script import Script
 from fxlab.subjects import hints, pass_script
+from fxlab.subjects.hosts import NO_HOST, Host
 from fxlab.subjects.inserter import InserterRuns
 from fxlab.subjects.purpose import purpose_of
 
@@ -40,6 +45,10 @@ class Contract:
     refusals: tuple[type[Exception], ...]
     allow: tuple[str, ...]
     also: tuple[str, ...]
+    domain: Domain = field(default_factory=Domain)
+    after: tuple[Any, ...] | None = None  # None leaves these three to the host or the generator
+    tolerance: Tolerance | None = None
+    programs: Any = None
 
 
 class Subject:
@@ -55,6 +64,11 @@ class Subject:
         refusals: exception types with which it declines a graph.
         allow: default oracles to waive, such as "checks" for a pass that may drop asserts.
         also: optional oracles to add.
+        finite, contiguous, static, dtypes: its domain: inputs with no NaN or infinity, with no odd layout, of fixed
+            sizes, and of these dtypes. By default its host decides.
+        programs: a strategy from `fxgen.programs()`, for the checks that give none.
+        after: passes that must run first. They are never blamed.
+        tolerance: for a lossy pass: a number, or a dict of "rtol", "atol" and "steps" of quantization.
     """
 
     # The table of built-in subjects sets these.
@@ -77,12 +91,19 @@ class Subject:
         refusals: type[Exception] | Iterable[type[Exception]] = (),
         allow: str | Iterable[str] = (),
         also: str | Iterable[str] = (),
+        finite: bool | None = None,
+        contiguous: bool | None = None,
+        static: bool | None = None,
+        dtypes: Iterable[Any] | None = None,
+        programs: Any = None,
+        after: Any = None,
+        tolerance: float | Mapping[str, float] | None = None,
     ) -> None:
-        self.passes = tuple(passes) if isinstance(passes, list | tuple) else (passes,)
+        self.passes = as_passes([passes] if passes is None else passes) or ()
         if not self.passes:
             raise UsageError("the list of passes is empty")
         for fn in self.passes:
-            if not callable(fn):
+            if entry_of(fn) is None:
                 raise UsageError(f"the subject is {type(fn).__name__}, which isn't callable. {FORMS}")
         self.name = name or "+".join(map(name_of, self.passes))
         errors = tuple(refusals) if isinstance(refusals, Iterable) else (refusals,)
@@ -91,18 +112,46 @@ class Subject:
         self.contract = Contract(
             tuple(map(check_ir, irs if isinstance(irs, Iterable) and not isinstance(irs, str) else (irs,))),
             functional, inserts_asserts, precondition, errors, as_names(allow, "allow"), as_names(also, "also"),
+            as_domain(finite, contiguous, static, dtypes), as_passes(after), as_tolerance(tolerance), programs,
         )  # fmt: skip
+        self.host, self.gives = NO_HOST, "gm"
 
     def __repr__(self) -> str:
         return f"Subject({self.name})"
 
-    def for_one_check(self) -> Self:
-        """What a check works out about the passes is kept on this copy, since they may change before the next."""
-        return copy.copy(self)
+    def for_one_check(self, host: Host = NO_HOST, gives: str = "gm", **asked: Any) -> Self:
+        """A copy whose contract has what the check asks for, and otherwise the host's defaults.
+
+        What a check works out about the passes is kept on the copy, since they may change before the next.
+        """
+        subject = copy.copy(self)
+        asked["domain"] = asked.get("domain", Domain()).over(self.contract.domain)
+        own = replace(self.contract, **{name: value for name, value in asked.items() if value is not None})
+        kinds = [given if isinstance(given, type) else type(given) for given in self.passes]
+        hosts_own = tuple(cls for cls in map(resolve_name, host.after) if cls not in kinds)
+        subject.host, subject.gives = host, gives
+        subject.contract = replace(
+            own,
+            functional=own.functional or host.functional,
+            refusals=(*own.refusals, *map(resolve_name, host.refusals)),
+            after=hosts_own if own.after is None else own.after,
+            tolerance=host.tolerance if own.tolerance is None else own.tolerance,
+        )
+        return subject
+
+    def _form(self, given: Any) -> Form:
+        form = form_of(given, self.gives)
+        # TICO's pass manager repeats its passes itself.
+        form.manager = None if form.method == "run" else self.host.managers.get(form.takes)
+        return form
 
     @cached_property
     def forms(self) -> list[Form]:
-        return [form_of(fn) for fn in self.passes]
+        return [self._form(given) for given in self.passes]
+
+    @cached_property
+    def setup(self) -> list[Form]:
+        return [self._form(given) for given in self.contract.after or ()]
 
     @cached_property
     def hints(self) -> hints.Hints:
@@ -111,20 +160,20 @@ class Subject:
     @cached_property
     def _pipeline(self) -> Pipeline:
         files, purpose = frozenset(self.hints.files), purpose_of(self.hints)
-        return Pipeline(self.forms, False, files, purpose, self.contract.precondition)
+        return Pipeline(self.forms, False, files, purpose, self.contract.precondition, self.setup, self.host.verifies)
 
     @property
     def takes_sketches(self) -> bool:
         return not self.contract.inserts_asserts
 
     def oracles_on(self, ir: IR, allow: tuple[str, ...] = (), also: tuple[str, ...] = ()) -> frozenset[str]:
-        by_default = set(ir.allow) - {"checks"} if self.contract.inserts_asserts else ir.allow
+        by_default = set(ir.allow) - {"checks"} if self.contract.inserts_asserts else {*ir.allow, *self.host.allow}
         also_by_default = set(ir.also) - {*allow, *self.contract.allow}
         return select((*allow, *self.contract.allow, *by_default), (*also, *self.contract.also, *also_by_default))
 
     def prepare(self, program: Program) -> Program:
         """A pass that is given example inputs gets them as a flat list, so its graph must take them by position."""
-        return by_position_only(program) if any(form.inputs for form in self.forms) else program
+        return by_position_only(program) if any(form.inputs for form in (*self.setup, *self.forms)) else program
 
     def judge(self, case: Case) -> Verdict:
         verdict = Trial(case, self.contract.refusals).run(self.examine)
@@ -141,7 +190,7 @@ class Subject:
 
     def examine(self, trial: Trial) -> None:
         """Fills in the trial's verdict, or raises `Stop`."""
-        lifted = any(form.takes == "exported" for form in self.forms)
+        lifted = is_lifted([*self.setup, *self.forms], trial.case.ir)
         variant = Variant(trial, replace(self._pipeline, forms=self.forms[: trial.case.passes], lifted=lifted))
         try:
             self.run(variant.build())
@@ -162,12 +211,15 @@ class Subject:
             with suppress(Exception):  # it gave no graph, or one that holds what has no source
                 verdict.explanation.produced = produced_source(variant.module)
         verdict.fired, verdict.opaque = variant.fired, variant.opaque and not variant.fired
-        verdict.rewritten, verdict.takes = tuple(sorted(variant.rewritten)), tuple(form.takes for form in self.forms)
+        verdict.rewritten, verdict.takes = (
+            tuple(sorted(variant.rewritten)),
+            tuple(form.takes for form in (*self.setup, *self.forms)),
+        )
         variant.coverage.record_in(verdict)
 
     def script(self, script: Script) -> list[str]:
         """The lines of a reproducer's test."""
-        return pass_script.applying(script, self.passes, self.forms)
+        return pass_script.applying(script, self.setup, self.forms)
 
 
 def by_position_only(program: Program) -> Program:

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any
 
-from fxlab.judge.forms import Form
+from fxlab.judge.form import Form
 from fxlab.subjects import hints
 from fxlab.subjects.subject import Subject
 

@@ -10,6 +10,8 @@ from fxlab.oracles.mismatch import Key
 from fxlab.oracles.observation import Observation, Probe, Runnable, observe_one
 from fxlab.oracles.rounding.jitter import Jitter
 from fxlab.oracles.rounding.precise import Precise
+from fxlab.oracles.survey import Survey
+from fxlab.oracles.tolerance import Tolerance
 from fxlab.timing import testbed_at_work
 
 TOLERANCES = {torch.float64: 1e-11, torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
@@ -19,6 +21,7 @@ _FEWEST_RUNS = 6  # these show about how far a result moves, if nothing in it ju
 _SAFETY = 4  # how far beyond the largest move a difference may lie
 _CHAOTIC = 0.25  # an element that rounding moves by this share of its size could be anything
 _GROSS = 16  # allowances
+_QUANTIZED_INTEGERS = (torch.int8, torch.uint8, torch.int16, torch.uint16)
 
 
 def _wide(x: torch.Tensor) -> torch.Tensor:
@@ -62,6 +65,15 @@ class Difference:
         self.error = _distance(expected, actual)
         self.base = self.allowed = _base_tolerance(expected)
         self.large = _CHAOTIC * (1 + _size(expected))
+
+    def tolerate(self, tolerance: Tolerance, step: float) -> None:
+        """Adds a lossy pass's slack. `step` is the scale of the quantization, and 0 if there is none."""
+        if self.expected.is_floating_point() or self.expected.is_complex():
+            slack = tolerance.atol + tolerance.rtol * _size(self.expected) + tolerance.steps * step
+            self.base = self.allowed = self.base + slack
+        elif step and self.expected.dtype in _QUANTIZED_INTEGERS:
+            near = (_wide(self.expected) - _wide(self.actual)).abs() <= tolerance.steps
+            self.error = torch.where(near, 0.0, self.error)
 
     def allow_for(self, rerun: torch.Tensor) -> None:
         """Widens the allowance by how far a rerun of eager has moved."""
@@ -122,6 +134,21 @@ class Rounding:
     @cached_property
     def _graph(self) -> _PreciseRun:
         return self._precisely(self.transformed)
+
+    def _surveyed(self, runnable: Runnable) -> Survey:
+        with runnable.restored(), testbed_at_work():
+            self._last(runnable, survey := Survey())
+        return survey
+
+    @cached_property
+    def survey(self) -> Survey:
+        """Of eager's run."""
+        return self._surveyed(self.reference)
+
+    @cached_property
+    def step(self) -> float:
+        """Of eager's quantization, or else of what the pass has added."""
+        return self.survey.step or self._surveyed(self.transformed).step
 
     def _reruns(self) -> Iterator[dict[Key, torch.Tensor]]:
         yield self._eager.precise

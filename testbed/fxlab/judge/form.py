@@ -1,0 +1,160 @@
+"""Reading from a pass's signature how to call it."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from inspect import Parameter
+from typing import Any, get_args
+
+from fxlab._signatures import signature_of
+from fxlab.errors import UsageError, first_line
+from fxlab.naming import name_of
+
+FORMS = (
+    "A pass takes a GraphModule, Graph or ExportedProgram, and optionally example inputs; it returns the same kind, "
+    "None, a bool or a PassResult. A torch.compile backend returns a callable."
+)
+# Where an object that isn't callable keeps its pass: TICO's passes, Inductor's matchers, and pass managers.
+_METHODS = ("call", "apply", "run", "transform")
+_BY_ANNOTATION = {"GraphModule": "gm", "ExportedProgram": "exported", "Graph": "graph", "Module": "gm"}
+_PROGRAM_NAMES = ("ep", "exported", "exported_program", "edge_program", "program", "prog")
+_BY_NAME = {
+    **dict.fromkeys(("gm", "graph_module", "module", "mod", "model"), "gm"),
+    **dict.fromkeys(("graph", "g", "fx_graph"), "graph"),
+    **dict.fromkeys(_PROGRAM_NAMES, "exported"),
+}
+_INPUT_NAMES = ("example_inputs", "sample_inputs", "example_args", "sample_args", "inputs")
+_SETTINGS_WORDS = ("setting", "config", "cfg", "option", "opts")
+_OPEN_ENDED = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+
+
+@dataclass
+class Form:
+    """How to call one pass."""
+
+    fn: Any  # a function or an object. It is the class if no instance can be built without a program
+    takes: str = "gm"  # or "graph", "exported", "nothing"
+    inputs: str = ""  # how example inputs are passed, as source: "", "inputs", "*inputs" or "name=inputs"
+    declared: bool = False  # `takes` comes from an annotation, not a guess
+    method: str = ""  # which of the object's to call, if it isn't callable
+    settings: Mapping[str, type | None] = field(default_factory=dict)  # arguments, each with the class that makes it
+    cls: type | None = None  # if the user gave a class, or an instance that holds a program
+    options: Mapping[str, Any] = field(default_factory=dict)  # for its constructor
+    program_as: str = ""  # the constructor's parameter that takes the ExportedProgram
+    manager: Callable[[Any, Any], Any] | None = None  # its host's, from `managers`
+
+    @property
+    def needs_program(self) -> bool:
+        return self.takes == "exported" or bool(self.program_as)
+
+
+def entry_of(fn: Any) -> str | None:
+    """The name of the method that runs the pass: "" if the object itself is called, None if there is none."""
+    cls = _class_in(fn) or type(fn)
+    if any("__call__" in vars(base) for base in cls.__mro__):
+        return ""
+    return next((name for name in _METHODS if callable(getattr(cls, name, None))), None)
+
+
+def _class_in(fn: Any) -> type | None:
+    bare = fn.func if isinstance(fn, partial) else fn
+    return bare if isinstance(bare, type) else None
+
+
+def _is_required(parameter: Parameter) -> bool:
+    return parameter.default is parameter.empty and parameter.kind not in _OPEN_ENDED
+
+
+def _constructor_parameters(cls: type) -> list[Parameter]:
+    with suppress(TypeError, ValueError):
+        return [p for p in signature_of(cls).parameters.values() if p.kind not in _OPEN_ENDED]
+    return []
+
+
+def _takes_program(parameter: Parameter) -> bool:
+    return "ExportedProgram" in str(parameter.annotation) or parameter.name in _PROGRAM_NAMES
+
+
+def _settings_class(parameter: Parameter, owner: Any) -> type | None:
+    """The class that the parameter is annotated with, if it can be built with no arguments."""
+    annotation = parameter.annotation
+    with suppress(Exception):
+        if isinstance(annotation, str):
+            annotation = eval(annotation, vars(inspect.getmodule(getattr(owner, "func", owner))))
+        for cls in (annotation, *get_args(annotation)):
+            is_plain = not isinstance(cls, type) or cls.__module__.partition(".")[0] in ("builtins", "torch", "inspect")
+            if not is_plain and not get_args(cls) and not any(map(_is_required, _constructor_parameters(cls))):
+                cls()
+                return cls
+    return None
+
+
+def _held(instance: Any, parameter: Parameter) -> Any:
+    return getattr(instance, parameter.name, getattr(instance, f"_{parameter.name}", parameter.default))
+
+
+def _construction(given: Any) -> Form:
+    """The part of a form that says how the object is built."""
+    cls = _class_in(given)
+    parameters = [] if inspect.isroutine(given) else _constructor_parameters(cls or type(given))
+    program_as = next((p.name for p in parameters if _takes_program(p)), "")
+    if cls is None and not program_as:
+        return Form(given)
+    others = [p for p in parameters if p.name != program_as]
+    if cls is None:  # it holds some other program, so it is built again with the same options
+        cls, options = type(given), {p.name: held for p in others if (held := _held(given, p)) is not p.default}
+    else:
+        options = dict(zip((p.name for p in others), getattr(given, "args", ()))) if given is not cls else {}
+        options |= given.keywords if given is not cls else {}
+    for parameter in others:
+        if _is_required(parameter) and parameter.name not in options:
+            if (settings := _settings_class(parameter, cls)) is None:
+                advice = "bind it with functools.partial" if program_as else "pass an instance"
+                raise UsageError(f"{cls.__name__} needs constructor arguments ({parameter.name}); {advice}")
+            options[parameter.name] = settings()
+    try:
+        return Form(cls if program_as else cls(**options), cls=cls, options=options, program_as=program_as)
+    except Exception as error:
+        raise UsageError(f"{cls.__name__} can't be built ({first_line(error)}); pass an instance") from error
+
+
+def _parameters(form: Form) -> list[Parameter] | None:
+    unbound = isinstance(form.fn, type)
+    entry = getattr(form.fn, form.method or "__call__") if form.method or unbound else form.fn
+    with suppress(TypeError, ValueError):
+        return [p for p in signature_of(entry).parameters.values() if p.kind != p.VAR_KEYWORD][unbound:]
+    return None
+
+
+def _is_settings(parameter: Parameter, owner: Any) -> bool:
+    named = any(word in parameter.name.lower() for word in _SETTINGS_WORDS)
+    return parameter.name not in _INPUT_NAMES and (named or _settings_class(parameter, owner) is not None)
+
+
+def form_of(given: Any, default: str = "gm") -> Form:
+    """`default` is what it takes if neither an annotation nor its parameter's name says."""
+    if (method := entry_of(given)) is None:
+        raise UsageError(f"the subject is {name_of(given)}, which isn't callable. {FORMS}")
+    form = _construction(given)
+    form.method, form.takes = method, default
+    if (parameters := _parameters(form)) is None:
+        return form
+    if form.program_as and not any(map(_is_required, parameters)):
+        form.takes, form.declared = "nothing", True
+        return form
+    later = [p for p in parameters[1:] if _is_required(p)]
+    form.settings = {p.name: _settings_class(p, form.fn) for p in later if _is_settings(p, form.fn)}
+    required = [p for p in later if p.name not in form.settings]
+    if not parameters or len(required) > 1 or parameters[0].kind == Parameter.KEYWORD_ONLY:
+        listed = ", ".join(map(str, parameters))
+        raise UsageError(f"can't call {name_of(given)}({listed}); bind other arguments with functools.partial. {FORMS}")
+    annotation = str(parameters[0].annotation)
+    declared = next((kind for word, kind in _BY_ANNOTATION.items() if word in annotation), None)
+    form.takes, form.declared = declared or _BY_NAME.get(parameters[0].name, default), declared is not None
+    if wanted := required or [p for p in parameters[1:] if p.name in _INPUT_NAMES]:
+        by_position = wanted[0] is parameters[1] and wanted[0].kind <= Parameter.POSITIONAL_OR_KEYWORD
+        spread = wanted[0].kind == Parameter.VAR_POSITIONAL
+        form.inputs = "*inputs" if spread else "inputs" if by_position else f"{wanted[0].name}=inputs"
+    return form
