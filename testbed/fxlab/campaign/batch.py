@@ -6,7 +6,7 @@ from functools import partial
 
 from fxlab.campaign.job import Job
 from fxlab.campaign.plans import plans
-from fxlab.campaign.sandbox import Sandbox
+from fxlab.campaign.sandbox import Abandoned, Sandbox
 from fxlab.errors import UsageError
 from fxlab.findings import tally
 from fxlab.findings.causes import Cause
@@ -52,8 +52,10 @@ def _guarded_step(search: Search) -> None:
     result, tried = search.result, search.result.tried
     try:
         search.step()
-    except UsageError:
-        raise
+    except UsageError as error:
+        if not search.plan.in_a_package or isinstance(error, Abandoned):
+            raise
+        result.unavailable = str(error)
     except Exception as error:
         tally.note_error(result, error)
         if result.tried == tried:
@@ -86,7 +88,7 @@ def run_batch(job: Job, lane: Lane, reported: list[Cause], seconds: float) -> tu
     deadline = time.monotonic() + seconds
     while True:
         _guarded_step(search)
-        if search.result.findings or time.monotonic() >= deadline:
+        if search.result.findings or search.result.unavailable or time.monotonic() >= deadline:
             break
     for finding in (*search.result.findings, *search.result.outside):
         finding.replay |= {"timeout": job.timeout, "memory": job.memory}

@@ -33,7 +33,7 @@ def rehearse(job: Job) -> None:
     sandbox = Sandbox(local)
     try:
         for index, plan in enumerate(plans(job)):
-            if plan.skipped or ":" not in job.subjects[index]:
+            if plan.skipped or plan.in_a_package or ":" not in str(plan.reference):
                 continue
             try:
                 case = plan.case(Chooser("rehearsal").next(plan, plan.irs[0]), plan.irs[0])
@@ -74,6 +74,10 @@ class Campaign:
         self._spent = [0.0] * len(self.plans)
         self._pending: dict[Any, _Running] = {}
         self._lost_in_a_row = 0
+
+    @property
+    def passes_in_packages(self) -> int:
+        return sum(plan.in_a_package and not plan.skipped for plan in self.plans)
 
     def _new_lane(self, index: int) -> Lane:
         plan, number = self.plans[index], self._lanes[index]
@@ -129,7 +133,11 @@ class Campaign:
     def _gather(self, lane: Lane, part: Result, announce: Callable[[Finding], None]) -> None:
         result = self.results[lane.subject]
         tally.merge(result, part)
-        self._idle[lane.subject].append(lane)
+        if part.unavailable:
+            result.unavailable = part.unavailable
+            self._idle.pop(lane.subject, None)
+        elif lane.subject in self._idle:
+            self._idle[lane.subject].append(lane)
         for finding in (*part.findings, *part.outside):
             if not tally.is_reported(result, finding):
                 announce(finding)

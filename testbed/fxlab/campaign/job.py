@@ -10,7 +10,7 @@ from typing import Any
 
 from fxlab.errors import UsageError
 from fxlab.search.options import MAX_BUDGET, CheckOptions
-from fxlab.subjects.names import check_reference
+from fxlab.subjects.references import check_subject
 
 MAX_JOBS = 256
 DEFAULT_TIMEOUT = 60.0
@@ -24,14 +24,14 @@ def isolation_for(device: str, scheduler: str | None = None) -> str:
 
 def source_file(reference: Any) -> Path | None:
     """The file that path/to/file.py:name names."""
-    where = reference.rpartition(":")[0] if isinstance(reference, str) else ""
+    where = reference.rpartition(":")[0] or reference if isinstance(reference, str) else ""
     return Path(where) if where.endswith(".py") else None
 
 
 def _located(reference: Any, folders: Sequence[Path]) -> Any:
     file = source_file(reference)
     found = [folder / file for folder in folders if os.path.isfile(folder / file)] if file else []
-    return f"{found[0]}:{reference.rpartition(':')[2]}" if found else reference
+    return f"{found[0]}:{reference.rpartition(':')[2]}" if found and ":" in reference else reference
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Job:
 
     def __post_init__(self) -> None:
         for subject in self.subjects:
-            check_reference(subject)
+            check_subject(subject)
         for reference in self.options.after or ():
             if ":" not in reference:
                 raise UsageError(f"--after takes package.module:name or path/to/file.py:name; got {reference!r}")

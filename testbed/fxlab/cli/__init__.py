@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from fxlab.campaign.job import DEFAULT_MEMORY, DEFAULT_TIMEOUT, MAX_JOBS, Job
-from fxlab.cli.check import DEFAULT_BUDGET, run_check
+from fxlab.cli.check import DEFAULT_BUDGET, SECONDS_A_PASS, run_check
 from fxlab.cli.report import FORMATS, formatted, run_report
 from fxlab.errors import UsageError
 from fxlab.findings import baseline as baselines
@@ -35,7 +35,10 @@ _DEFAULT_OUT = Path("fxlab-report")
 _SIZES = ("small", "medium", "full")
 Subjects = Annotated[
     list[str] | None,
-    typer.Argument(help="A built-in name, package.module:name or path/to/file.py:name.", metavar="[SUBJECT]..."),
+    typer.Argument(
+        help="A built-in name, package.module:name or path/to/file.py:name. With no :name, every pass there.",
+        metavar="[SUBJECT]...",
+    ),
 ]
 Ir = Annotated[
     str | None,
@@ -68,7 +71,8 @@ def check(
     ir: Ir = None,
     device: Device = None,
     budget: Annotated[
-        str | None, typer.Option(help=f"How long to run: 60, 5m, 8h. [default: {DEFAULT_BUDGET:g}]")
+        str | None,
+        typer.Option(help=f"How long to run: 60, 5m, 8h. [default: {DEFAULT_BUDGET:g}, or {SECONDS_A_PASS:g} a pass]"),
     ] = None,
     seed: Annotated[int | None, typer.Option(help="The same seed gives the same programs. [default: 0]")] = None,
     jobs: Annotated[int | None, typer.Option(help="Programs to run at once. [default: one a core, at most 4]")] = None,

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from fxlab.campaign.budget import Campaign
 
 DEFAULT_BUDGET = 60.0
+SECONDS_A_PASS = 20.0  # in a package, if no budget is given
 _SAVE_EVERY = 10.0  # seconds, and more often at first
 _LOG_EVERY = 15.0  # where there is no terminal to draw a bar on
 _INTERRUPTED = 130
@@ -127,7 +128,7 @@ class _Check:
         self.stop.requested |= self.console.quiet
         self.stop.check()
 
-    def run(self, job: Job, jobs: int, scheduler: str | None) -> None:
+    def run(self, job: Job, jobs: int, scheduler: str | None, has_budget: bool) -> None:
         with ExitStack() as stack:
             if self.console.is_terminal:
                 stack.enter_context(self.bar)
@@ -147,6 +148,9 @@ class _Check:
                     self.console.print(printable(f"fxlab {problem}"), soft_wrap=True)
                 campaign = Campaign(job, run.budget, results=self.report.subjects, earlier=earlier, **state)
                 self.report.subjects = campaign.results
+                if not has_budget:
+                    run.budget = campaign.seconds = max(run.budget, SECONDS_A_PASS * campaign.passes_in_packages / jobs)
+                    self.bar.update(self.task, total=run.budget)
                 rehearse(job)
                 if scheduler:
                     self.bar.update(self.task, description="waiting for a Dask worker", refresh=True)
@@ -196,7 +200,7 @@ def run_check(
         seconds(report.run.budget)
         job, check = _job(report.run, scheduler), _Check(report, store, stop)
         try:
-            check.run(job, jobs, scheduler)
+            check.run(job, jobs, scheduler, resume or "budget" in limits)
         except KeyboardInterrupt:
             pass
         except BaseException:

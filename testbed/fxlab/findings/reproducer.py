@@ -17,6 +17,7 @@ _EMBEDDED = (
     "The pass couldn't be rebuilt as it was during the check, so the script holds the graph that it produced. "
     "It will fail even once the pass is fixed."
 )
+_OUTSIDE = "The failure is outside the pass's domain, so fxlab hasn't tried this script."
 
 
 class Reproducer(NamedTuple):
@@ -69,6 +70,8 @@ class _Attempts:
 
 def reproducer(subject: Subject, case: Case, verdict: Verdict, tries: int = 1) -> Reproducer:
     attempts = _Attempts(subject.name, case, verdict)
+    if attempts.mismatch.needs:  # a trial run costs seconds, and nobody need act on this
+        return Reproducer(attempts.write(subject.script, _OUTSIDE)[0], _OUTSIDE)
     if found := attempts.checked(subject.script, tries=tries):
         return found
     can_embed = verdict.explanation.produced and verdict.calls and not case.ir.hosted

@@ -25,6 +25,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from fxgen import Program
 from fxlab.irs.ir import IR, Captured, Graph, flat
+from fxlab.irs.lazy_code import code_on_demand
 from fxlab.irs.shelf import named_tensors
 
 aten = torch.ops.aten
@@ -175,7 +176,8 @@ def _lifted(net: torch.nn.Module, recorder: Recorder, call: _PyTreeInfo, verifie
 def _sketched(level: Level, net: torch.nn.Module, args: Sequence[torch.Tensor], lifted: bool) -> Graph:
     recorder, call = _record(level, net, args)
     if lifted:
-        return _lifted(net, recorder, call, level.verifier())
+        with code_on_demand():
+            return _lifted(net, recorder, call, level.verifier())
     recorder.graph._codegen = _PyTreeCodeGen(call)
     return fx.GraphModule(recorder.attributes, recorder.graph)
 

@@ -13,6 +13,7 @@ from fxgen.program.rendering import call_source
 from fxlab.errors import UsageError
 from fxlab.irs.admission import Admission
 from fxlab.irs.ir import IR, Captured, fake_inputs, unlifted
+from fxlab.irs.lazy_code import code_on_demand
 from fxlab.judge.applying import apply
 from fxlab.judge.coverage import Coverage, covering
 from fxlab.judge.fingerprint import Fingerprint, differ, rewritten
@@ -142,10 +143,12 @@ class Variant:
         # Running the graph on its example inputs, as ShapeProp does, is what they are for. Its writes are undone.
         written = trial.example.written & state.keys() if any(form.inputs for form in pipeline.forms) else ()
         before = [state[path]._replace(initial=state[path].read().detach().clone()) for path in written]
-        self.target = self.transform(target, captured.inputs)
+        screening = self.case.ir.screens and pipeline.lifted
+        with code_on_demand() if screening else nullcontext():
+            self.target = self.transform(target, captured.inputs)
         for slot in before:
             slot.restore()
-        if self.case.ir.screens and pipeline.lifted and not (self.fired or self.opaque):
+        if screening and not (self.fired or self.opaque):
             # Unlifting and running a graph that wasn't rewritten would cost more than all the rest.
             raise Stop(Status.PASSED)
         with trial.applying("unlifting the exported program") if pipeline.forms else trial.capturing():

@@ -4,6 +4,7 @@ Importing torch takes seconds, so one server does that once and forks for each s
 """
 
 import atexit
+import importlib
 import json
 import os
 import runpy
@@ -13,12 +14,13 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
 PASSES = "passes"
 _FORKS = sys.platform == "linux"
+_SLOW_TO_IMPORT = ("executorch.exir", "tico")
 _SECONDS = 300  # for a script that should fail at once
 
 
@@ -49,6 +51,7 @@ def ending_of(script: str, patience: float = 0) -> list[str]:
     server = started()
     assert server.stdin and server.stdout
     request = {"script": script, "cwd": os.getcwd(), "env": dict(os.environ), "seconds": int(_SECONDS + patience)}
+    request["hosts"] = [name for name in _SLOW_TO_IMPORT if f"from {name}" in script]
     try:
         print(json.dumps(request), file=server.stdin, flush=True)
         return list(json.loads(server.stdout.readline()))
@@ -108,7 +111,11 @@ def _serve() -> None:
         if count == 1 and _FORKS and not torch.backends.cuda.is_built():
             torch.set_num_threads(1)
             torch.export.export(torch.nn.ReLU(), (torch.ones(1),)).module()
-        print(_answer(json.loads(line)), flush=True)
+        request = json.loads(line)
+        with redirect_stdout(sys.stderr), suppress(Exception):  # the script will meet the same error
+            for name in request["hosts"] if _FORKS else ():
+                importlib.import_module(name)
+        print(_answer(request), flush=True)
 
 
 if __name__ == "__main__":

@@ -17,13 +17,14 @@ from typing import Any
 import torch
 
 from fxlab._signatures import signature_of
+from fxlab.extras import import_preamble
 
 # Names that a reproducer uses for itself. A user's function that has one is renamed.
 _TAKEN = frozenset(
     """tensor layer Net example emit run raises adopt recompiled unlifted compiled exported decomposed outline gradient
     snapshot transform call graph gm net eager args kwargs inputs result before once modified missing attempt reproduce
     test_reproducer problem settings fakes admitted overlap generators differences evaluate function produced
-    expected actual earlier""".split()  # noqa: SIM905
+    expected actual earlier verify edge""".split()  # noqa: SIM905
 )
 # A reproducer needs no fxlab, so the source of these is embedded. Our five systems are subjects, and are imported.
 _EMBEDDED = tuple(f"fxlab.{name}." for name in ("subjects", "scripts", "judge", "oracles", "irs", "campaign"))
@@ -106,6 +107,7 @@ class Speller:
             if not by_name:
                 self.imports |= dict.fromkeys(["import runpy", f"{alias} = runpy.run_path({str(path)!r})[{name!r}]"])
                 return alias
+        self.imports |= dict.fromkeys(import_preamble(module.__name__))
         self.imports[f"from {module.__name__} import {name}" + f" as {alias}" * (alias != name)] = None
         return alias
 

@@ -1,13 +1,16 @@
-"""Models made of torch's own layers, as programs, so that they are judged and reproduced like any other."""
+"""Programs that are the same for every subject. Real models are programs too, so they are judged like any other."""
 
 from functools import cache
 
 from fxgen import Program
 from fxgen.edit.importing import apply_code, empty_builder
-from fxgen.grow.generation import assemble
+from fxgen.grow.dice import Dice
+from fxgen.grow.generation import Focus, assemble, random_program
+from fxgen.grow.settings import Settings
 from fxgen.program.records import Leaf, Type
 from fxgen.strategies import make_settings
 
+_COMMON = 24
 _ENCODER = (
     "nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 2, enable_nested_tensor=False)"
 )
@@ -39,3 +42,8 @@ def real_models() -> dict[str, Program]:
 def plain_program() -> Program:
     """It has nothing that any known defect needs: no write, draw, constant, check, view or shared layer."""
     return _stack((2, 3), ["nn.Linear(3, 4)", "nn.Tanh()", "nn.Linear(4, 2)"], "<v0>(<v1>)")
+
+
+def common_programs(settings: Settings, seed: int) -> list[Program]:
+    """Long programs that depend on no subject."""
+    return [random_program(settings, Dice(f"{seed}/common/{index}"), Focus(), 6) for index in range(_COMMON)]

@@ -25,7 +25,7 @@ from fxlab.naming import name_of
 from fxlab.oracles.tolerance import Tolerance
 from fxlab.search.aim import Aim, aim_at, rules_named
 from fxlab.search.examples import examples_for
-from fxlab.search.fixed_programs import real_models
+from fxlab.search.fixed_programs import common_programs, real_models
 from fxlab.search.options import CheckOptions
 from fxlab.subjects.hosts import Host, host_of
 from fxlab.subjects.loading import as_subject, load_object, reference_to
@@ -41,6 +41,7 @@ class Plan:
     settings: Settings
     examples: tuple[Program, ...]
     wrong_ir: str | None  # why it can't take the IR that was asked for
+    in_a_package: bool = False  # it was found there, among others
 
     @cached_property
     def skipped(self) -> str | None:
@@ -64,13 +65,17 @@ class Plan:
         """Variations could break whatever a strategy's own map or filter ensures."""
         return self.options.programs is None or settings_of(self.options.programs) is not None
 
-    @property
+    @cached_property
     def given_programs(self) -> list[tuple[str, Program]]:
         """Those to try early on, each with its name if it is a real model."""
         if self.examples:
             return [("", example) for example in self.examples]
         models = real_models() if self.options.real_models else {}
-        return [(name, narrowed(program, self.settings)) for name, program in models.items()]
+        # Every pass of a package gets these, so that one slow capture serves them all.
+        shared = common_programs(self.settings, self.options.seed) if self.in_a_package and self.irs[0].shelf else []
+        return [(name, narrowed(program, self.settings)) for name, program in models.items()] + [
+            ("", program) for program in shared
+        ]
 
     @cached_property
     def accepted(self) -> list[Accepted]:

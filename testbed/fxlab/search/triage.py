@@ -11,11 +11,13 @@ from fxlab.judge.case import Case
 from fxlab.judge.verdict import Verdict
 from fxlab.known.matching import match
 from fxlab.known.records import Evidence
+from fxlab.oracles.mismatch import Severity
 from fxlab.search.fixed_programs import plain_program
 from fxlab.search.plan import Plan
 
 # Shrinking is slow, so a failure that keeps shrinking to what is already known gets it less and less often.
 _MOST_SKIPS, _MOST_SKIPS_OF_EXCUSED = 64, 16
+_MOST_OUTSIDE = 1  # further failures outside the domain are only counted
 
 
 class Excuse(NamedTuple):
@@ -56,6 +58,9 @@ class Triage:
 
     def is_repeat(self, case: Case, verdict: Verdict) -> bool:
         cause = cause_of(case.program, verdict)
+        listed = sum(reported.severity == Severity.OUTSIDE for reported in self.reported)
+        if cause.severity == Severity.OUTSIDE and listed >= _MOST_OUTSIDE:
+            return True
         return any(reported.explains(cause) for reported in self.reported)
 
     def is_due(self, case: Case, verdict: Verdict, guess: Excuse | None, peeking: bool = False) -> bool:

@@ -9,10 +9,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from fxlab import extras
 from fxlab.errors import UsageError, first_line
 from fxlab.scripts.spelling import is_installed
 from fxlab.subjects.builtin import builtin
-from fxlab.subjects.names import check_reference
+from fxlab.subjects.references import check_subject, is_package
 from fxlab.subjects.subject import Subject
 
 _SPELLINGS = "Write package.module:name or path/to/file.py:name."
@@ -55,16 +56,19 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
+def load_module(where: str) -> ModuleType:
+    extras.prepare_import(where)
+    try:
+        return _import_file(Path(where)) if where.endswith(".py") else importlib.import_module(where)
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"can't import {where} ({first_line(error)}). {_SPELLINGS}") from error
+
+
 def load_object(reference: str) -> Any:
     where, _, name = reference.rpartition(":")
     if not where or not name:
         raise UsageError(f"can't load {reference!r}. {_SPELLINGS}")
-    if "" not in sys.path:
-        sys.path.append("")
-    try:
-        module = _import_file(Path(where)) if where.endswith(".py") else importlib.import_module(where)
-    except (Exception, SystemExit) as error:
-        raise UsageError(f"can't import {where} ({first_line(error)}). {_SPELLINGS}") from error
+    module = load_module(where)
     try:
         return attrgetter(name)(module)
     except AttributeError:
@@ -78,7 +82,9 @@ def as_subject(given: Any) -> Subject:
     """A Subject from a name, a reference, a pass or a list of passes."""
     if not isinstance(given, str):
         return given if isinstance(given, Subject) else Subject(given)
-    check_reference(given)
+    check_subject(given)
+    if is_package(given):
+        raise UsageError(f"{given} is a module, and not one pass. `fxlab check {given}` checks every pass in it")
     if ":" not in given:
         return builtin(given)
     loaded = load_object(given)
