@@ -13,9 +13,10 @@ from hypothesis.errors import InvalidArgument
 from fxgen.drawing import Programs
 from fxgen.drawn import made
 from fxgen.grow.chooser import NO_FOCUS, Focus
-from fxgen.grow.settings import Settings
+from fxgen.grow.settings import Rule, Settings
 from fxgen.ops import TABLE
 from fxgen.ops.custom import Op, dtype_names
+from fxgen.ops.registered import rules_for
 from fxgen.program import dtypes as dt
 from fxgen.program.calls import Call, draw_call
 from fxgen.program.pasting import Recipe
@@ -39,13 +40,18 @@ def make_settings(
         raise InvalidArgument(f"need 1 <= min_ops <= max_ops <= {MOST_OPS}; got {min_ops} and {max_ops}")
     if isinstance(ops, str):
         raise InvalidArgument(f"ops takes a list of names, such as [{ops!r}]")
+    named: dict[str, Rule] = {}
     for name in ops or ():
-        if name not in TABLE:
+        if "::" in str(name):
+            if not (found := rules_for(name)):
+                raise InvalidArgument(f"can't generate {name!r}: it isn't registered, or no call of it could be found")
+            named |= found
+        elif name not in TABLE:
             near = "".join(f" Did you mean {match!r}?" for match in get_close_matches(str(name), TABLE, 1))
             raise InvalidArgument(f"unknown operator {name!r}.{near} fxgen.operators() lists them all.")
     if not all(isinstance(op, Op) for op in extra_ops):
         raise InvalidArgument(f"extra_ops takes fxgen.Op objects; got {extra_ops!r}")
-    rules = {name: rule for name, rule in TABLE.items() if ops is None or name in ops}
+    rules = {name: rule for name, rule in TABLE.items() if ops is None or name in ops} | named
     rules = {name: rule for name, rule in rules.items() if all(features.get(need, True) for need in rule.needs)}
     rules |= {
         f"{op.rule.name}{index}": op.rule._replace(name=f"{op.rule.name}{index}") for index, op in enumerate(extra_ops)
@@ -93,7 +99,8 @@ def programs(
 
     Args:
         min_ops, max_ops: bounds on the number of operators.
-        ops: the built-in operators to use, by name; all by default.
+        ops: the operators to use, by name; all built-in ones by default. Any registered one can be named as
+            "aten::view_copy" or "aten::addmm.default".
         extra_ops: your own operators.
         dtypes: the dtypes of inputs, weights and casts. Masks and indices keep theirs.
         symbolic: whether input sizes may be symbolic.

@@ -129,6 +129,16 @@ class Builder:
             raise
         return [self.values[value] for value, _ in self.steps[-1].results]
 
+    def first_fitting(self, *ways: Callable[[], None]) -> None:
+        """Runs the rest of a rule in the first of these ways that fits."""
+        for way in ways[:-1]:
+            saved = dict(self.minimums), list(self.pool), list(self._operands), dict(self._choices)
+            try:
+                return way()
+            except Misfit:
+                self.minimums, self.pool, self._operands, self._choices = saved
+        return ways[-1]()
+
     def choose(self, name: str, options: Sequence[T], any_literal: bool = False) -> T:
         """One of the options, which list the simplest first. With `any_literal`, a hint needn't be among them."""
         # An imported step keeps the literal that its author wrote.

@@ -3,6 +3,7 @@
 import random
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -25,7 +26,7 @@ def module_reference(name: str) -> tuple[str, tuple[str, ...]]:
     """How a program spells a loaded module, and the lines that load it: in a reproducer too."""
     module = sys.modules[name]
     path = getattr(module, "__file__", None)
-    if name.partition(".")[0] == "torch" or path is None:
+    if name.partition(".")[0] == "torch" or path is None or "site-packages" in Path(path).parts:
         return name, (f"import {name}",)
     alias = "user_" + "".join(char if char.isalnum() else "_" for char in name)
     return alias, (

@@ -1,0 +1,143 @@
+"""Whether a call that no rule vouches for is fit for a program: valid on all values, and with one right answer."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from fxgen.grow.builder import MAX_RANK
+from fxgen.program import dtypes as dt
+from fxgen.program.contents import tensor
+
+_MOST_RESULTS = 6
+_FAR = 2**20  # out of range as an index, yet harmless as a count
+Caller = Callable[[list[torch.Tensor]], Any]
+
+
+class Operand(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: str
+    fill: str | int = "normal"  # "normal" stands for any values
+
+
+class Conduct(NamedTuple):
+    """What a call was seen to do."""
+
+    draws: bool = False
+    written: tuple[int, ...] = ()  # positions among the operands
+    plain: bool = False  # it needs contiguous operands that have no gradient
+    traceable: bool = True  # it runs on tensors that have no data, as it must under a capture
+
+
+class Unfit(Exception):
+    """The call runs, but a program can't hold it."""
+
+
+def sample(
+    shape: tuple[int, ...], dtype: torch.dtype, seed: int, fill: str | int, layout: str = "contiguous"
+) -> torch.Tensor:
+    """Contents to try a call on. Indices include the largest that a program may get."""
+    if isinstance(fill, int):
+        count = torch.Size(shape).numel()
+        return ((fill - 1 + seed - torch.arange(count)) % fill).reshape(shape).to(dtype).clone()
+    return tensor(shape, dtype, seed, fill, layout)
+
+
+def _made(operands: Sequence[Operand], regime: str = "normal", seed: int = 0, layout: str = "") -> list[torch.Tensor]:
+    return [
+        sample(shape, getattr(torch, dtype), seed, fill)
+        if isinstance(fill, int)
+        else sample(shape, getattr(torch, dtype), seed + index, *((regime, layout) if fill == "normal" else (fill,)))
+        for index, (shape, dtype, fill) in enumerate(operands)
+    ]
+
+
+def _extremes(x: torch.Tensor) -> tuple[float, ...]:
+    if x.is_floating_point():
+        return torch.nan, torch.inf, -torch.inf
+    return (
+        (1,) if x.dtype == torch.bool else (max(torch.iinfo(x.dtype).min, -_FAR), min(torch.iinfo(x.dtype).max, _FAR))
+    )
+
+
+def _other_values(operands: Sequence[Operand]) -> Iterator[list[torch.Tensor]]:
+    """Operands with other values, and then each free one at its extremes."""
+    for seed, regime in enumerate(("zeros", "large", "ties"), 1):
+        yield (tensors := _made(operands, regime, seed))
+    for index, operand in enumerate(operands):
+        for extreme in _extremes(tensors[index]) if operand.fill == "normal" else ():
+            yield [torch.full_like(x, extreme) if at == index else x.clone() for at, x in enumerate(tensors)]
+
+
+def _results(call: Caller, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
+    torch.default_generator.manual_seed(0)
+    result = call(tensors)
+    results = [] if result is None else list(result) if isinstance(result, tuple | list) else [result]
+    for item in results:
+        if not isinstance(item, torch.Tensor) or item.layout != torch.strided or item.is_nested:
+            raise Unfit("a result isn't a dense tensor")
+        if str(item.dtype).removeprefix("torch.") not in dt.ALL or item.dim() > MAX_RANK:
+            raise Unfit("a result has a dtype or a rank that programs don't")
+    if len(results) > _MOST_RESULTS:
+        raise Unfit("it has too many results")
+    return results
+
+
+def _types(tensors: Sequence[torch.Tensor]) -> list[Any]:
+    return [(x.shape, x.dtype) for x in tensors]
+
+
+def _alike(first: Sequence[torch.Tensor], second: Sequence[torch.Tensor]) -> bool:
+    pairs = zip(first, second)
+    return _types(first) == _types(second) and all(
+        torch.equal(x, y) or torch.allclose(x.double(), y.double(), 0.02, 1e-3, equal_nan=True) for x, y in pairs
+    )
+
+
+def _with_marked_memory(call: Caller, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
+    """In deterministic mode torch fills new memory with NaN. The public switch would import Inductor."""
+    torch._C._set_deterministic_algorithms(True, warn_only=True)
+    try:
+        return _results(call, tensors)
+    finally:
+        torch._C._set_deterministic_algorithms(False)
+
+
+def _takes_any_operand(call: Caller, operands: Sequence[Operand], expected: list[torch.Tensor]) -> bool:
+    try:
+        _results(call, [x.requires_grad_(x.is_floating_point()) for x in _made(operands)])
+        return all(_alike(_results(call, _made(operands, layout=odd)), expected) for odd in ("transposed", "sliced"))
+    except Exception:
+        return False
+
+
+def _is_traceable(call: Caller, tensors: list[torch.Tensor], expected: list[torch.Tensor]) -> bool:
+    try:
+        with torch.device("meta"):
+            return _types(_results(call, [x.to("meta") for x in tensors])) == _types(expected)
+    except Exception:
+        return False
+
+
+def vet(call: Caller, operands: Sequence[Operand], trace: bool = True) -> Conduct:
+    """Raises Unfit, or whatever the call raises. It reseeds torch and may crash, so run it `isolated`."""
+    tensors = _made(operands)
+    before = [(x.clone(), x.stride(), x._version) for x in tensors]
+    expected = _results(call, tensors)
+    draws = not torch.equal(torch.get_rng_state(), torch.Generator().manual_seed(0).get_state())
+    if any((x.shape, x.stride()) != (old.shape, strides) for x, (old, strides, _) in zip(tensors, before)):
+        raise Unfit("it changes an operand's shape")
+    written = tuple(
+        index
+        for index, (x, (old, _, version)) in enumerate(zip(tensors, before))
+        if x._version != version or not torch.equal(x, old)
+    )
+    if not (written or any(item.numel() for item in expected)):
+        raise Unfit("it has no result")
+    for others in _other_values(operands):
+        if _types(_results(call, others)) != _types(expected):
+            raise Unfit("the size of its result depends on data")
+    if not _alike(_with_marked_memory(call, _made(operands)), expected):
+        raise Unfit("it gives another result each time")
+    plain = bool(written) or not _takes_any_operand(call, operands, expected)
+    return Conduct(draws, written, plain, not trace or _is_traceable(call, tensors, expected))
