@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, StrictInt
 
 from fxlab.findings.causes import Cause
+from fxlab.judge.outline import Outline
 
 Count = Annotated[StrictInt, Field(ge=0)]
 Amount = Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)]
@@ -50,6 +51,27 @@ class Finding:
     intermittent: str = ""  # how often it repeated, if not always
     caveat: str = ""  # why the script is no full reproducer, if it isn't
     needs: str = ""  # what it needs from outside the subject's domain, if anything
+    before: Outline | None = None  # the graph that the pass was given
+    after: Outline | None = None
+
+
+@dataclass
+class Excerpt:
+    """Consecutive lines of a pass's source."""
+
+    file: str
+    first: Count  # the number of its first line
+    text: str
+    runnable: list[Count]  # the numbers of the lines that a program could reach
+
+
+@dataclass
+class Moment:
+    """How far a check had got with one subject."""
+
+    seconds: Amount  # since the run began
+    findings: Count
+    reached: Count  # lines
 
 
 @dataclass
@@ -85,6 +107,12 @@ class Result:
     ir: str = ""  # those that its programs were captured in
     frontier: str = ""  # how far the search got into a pass that never fired
     outside: list[Finding] = field(default_factory=list)  # failures that need something outside the subject's domain
+    source: list[Excerpt] = field(default_factory=list)  # only the command fills in this and the history
+    history: list[Moment] = field(default_factory=list)  # each change in its findings or its reached lines
+
+    @property
+    def reached(self) -> int:
+        return max(self.lines - len(self.unreached), 0)
 
     @property
     def judged_share(self) -> float:

@@ -3,7 +3,8 @@
 import traceback
 
 from fxlab.errors import first_line
-from fxlab.findings.records import Finding, Result
+from fxlab.findings.listing import place_of
+from fxlab.findings.records import Finding, Moment, Result
 from fxlab.judge.verdict import Status, Verdict
 
 _MAX_REASONS = 50
@@ -50,9 +51,22 @@ def is_reported(result: Result, finding: Finding) -> bool:
     return any(known.id == finding.id or known.cause.is_same_as(finding.cause) for known in findings)
 
 
+def note_moment(result: Result, seconds: float) -> None:
+    """Only changes are kept, so a long run's history stays short."""
+    last = result.history[-1] if result.history else Moment(0.0, 0, 0)
+    if (last.findings, last.reached) != (len(result.findings), result.reached):
+        result.history.append(Moment(round(seconds, 2), len(result.findings), result.reached))
+
+
 def note_error(result: Result, error: BaseException) -> None:
     """Records an error in fxlab itself."""
     result.errors.setdefault(first_line(error), "".join(traceback.format_exception(error))[-8000:])
+
+
+def _was_edited(result: Result, part: Result) -> bool:
+    """Whether the pass has changed since a resumed run began. What was reached then says nothing of it now."""
+    before, now = ({(piece.first, piece.text) for piece in side.source} for side in (result, part))
+    return result.lines != part.lines or bool(before and before != now)
 
 
 def merge(result: Result, part: Result) -> None:
@@ -67,6 +81,6 @@ def merge(result: Result, part: Result) -> None:
         for reason, number in theirs.items():
             mine[reason if reason in mine or len(mine) < _MAX_REASONS else "other reasons"] += number
     if part.lines:
-        # A pass that has been edited since has other lines.
-        still = set(result.unreached if result.lines == part.lines else part.unreached)
-        result.lines, result.unreached = part.lines, [line for line in part.unreached if line in still]
+        still = set(map(place_of, (part if _was_edited(result, part) else result).unreached))
+        result.unreached = [line for line in part.unreached if place_of(line) in still]
+        result.lines, result.source = part.lines, part.source

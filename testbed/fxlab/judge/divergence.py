@@ -3,16 +3,28 @@
 import difflib
 import re
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import fx
 
 from fxlab.judge.forms import graph_module
+from fxlab.judge.outline import Outline
+from fxlab.judge.outlining import outline
+from fxlab.judge.twins import changed_nodes, operands, twins
 from fxlab.judge.variant import Variant
 from fxlab.judge.verdict import Explanation
 from fxlab.oracles.interpreting import each_value
 from fxlab.oracles.rounding.allowance import close
+
+
+@dataclass
+class Illustrated(Explanation):
+    """With the graphs to draw. A pass that raises, or hides its graph, has none after it."""
+
+    before: Outline | None = None
+    after: Outline | None = None
 
 
 def _lines(code: str) -> list[str]:
@@ -38,36 +50,45 @@ def _same(first: Any, second: Any) -> bool:
     return (first.shape, first.dtype) == (second.shape, second.dtype) and close(first, second)
 
 
-def _first_diverging(variant: Variant) -> str | None:
+def _first_diverging(variant: Variant) -> fx.Node | None:
     trial, untouched = variant.trial, variant.untouched
     call = trial.verdict.calls[-1].call
     (before, _), (after, raised) = _values(untouched, trial.inputs(call)), _values(variant, trial.inputs(call))
-    old = {node.name: node for node in untouched.module.graph.nodes}
+    paired = twins(untouched.module, variant.module)
+    # A node whose arguments were edited has no twin, but it keeps its name and its target.
+    edited = {(old.name, old.target): old for old in set(untouched.module.graph.nodes) - set(paired.values())}
     wrong = set()
     for node in variant.module.graph.nodes:
-        # A node that kept its name shows what its operands stand for, new ones included.
-        twin = old.get(node.name)
-        if twin is not None and twin.target == node.target:
-            if node.name in after and not _same(before.get(node.name), after[node.name]):
-                wrong.add(node)
-            operands: list[list[fx.Node]] = [[], []]
-            for found, user in zip(operands, (twin, node)):
-                fx.node.map_arg((user.args, user.kwargs), found.append)
-            wrong |= {new for was, new in zip(*operands) if not _same(before.get(was.name), after.get(new.name))}
+        if (twin := paired.get(node) or edited.get((node.name, node.target))) is None:
+            continue
+        if node.name in after and not _same(before.get(twin.name), after[node.name]):
+            wrong.add(node)
+        # A node that has a twin shows what its operands stand for, new ones included.
+        pairs = zip(operands(twin), operands(node))
+        wrong |= {new for was, new in pairs if not _same(before.get(was.name), after.get(new.name))}
     first = next((node for node in variant.module.graph.nodes if node in wrong), raised)
-    return None if first is None or first.op == "output" else first.format_node()
+    return None if first is None or first.op == "output" else first
 
 
-def explain(variant: Variant) -> Explanation:
+def _diff(code_before: str, gm: fx.GraphModule) -> str:
+    before, after = _lines(code_before), _lines(gm.graph.python_code("self").src)
+    diff = difflib.unified_diff(before, after, "captured", "after the pass", lineterm="", n=50)
+    return "\n".join(line for line in diff if not line.startswith("@@"))
+
+
+def explain(variant: Variant) -> Illustrated:
     """This is a courtesy: a graph too broken to be explained is still a finding."""
-    explanation = Explanation()
-    if (gm := graph_module(variant.target)) is None:
-        return explanation
-    with suppress(Exception):
-        before, after = _lines(variant.code_before), _lines(gm.graph.python_code("self").src)
-        diff = difflib.unified_diff(before, after, "captured", "after the pass", lineterm="", n=50)
-        explanation.diff = "\n".join(line for line in diff if not line.startswith("@@"))
-    if variant.trial.verdict.calls and not variant.case.ir.hosted:
+    explanation, gm, diverging = Illustrated(), graph_module(variant.target), None
+    if gm is not None:
         with suppress(Exception):
-            explanation.node = _first_diverging(variant)
+            explanation.diff = _diff(variant.code_before, gm)
+    if gm is not None and variant.trial.verdict.calls and not variant.case.ir.hosted:
+        with suppress(Exception):
+            if node := _first_diverging(variant):
+                explanation.node, diverging = node.format_node(), node.name
+    with suppress(Exception):
+        if (untouched := graph_module(variant.untouched.target)) is not None:
+            changed = set() if gm is None else changed_nodes(untouched, gm)
+            explanation.before = outline(untouched, changed)
+            explanation.after = None if gm is None else outline(gm, changed, diverging)
     return explanation

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fxlab.bench import analysis
 from fxlab.bench.results import Run
 from fxlab.findings.formats import Report
-from fxlab.reporting import text
+from fxlab.reporting import overview, text
 
 Cell = str | int | float | None
 # A spreadsheet runs a cell that starts with one of these.
@@ -36,15 +36,18 @@ def of_check(report: Report) -> Table:
     rows = [
         [
             result.subject,
-            *(count(result) for count in text.COLUMNS.values()),
+            result.ir,
+            *(count(result) for count in overview.COUNTS.values()),
             result.judged_share if result.elements else None,
-            *((result.lines - len(result.unreached), result.lines) if result.lines else (None, None)),
+            *((result.reached, result.lines) if result.lines else (None, None)),
             text.verdict(result),
-            "".join(f"{finding.kind}: {finding.message}" for finding in result.findings[:1]),
+            overview.why(result),
+            "".join(map(text.headline, result.outside[:1])),
         ]
-        for result in report.subjects
+        for result in overview.ranked(report.subjects)
     ]
-    return Table(["Subject", *text.COLUMNS, "Share judged", "Lines reached", "Lines", "Verdict", "Worst finding"], rows)
+    headings = ["Subject", "IR", *overview.COUNTS, "Share judged", "Lines reached", "Lines", "Verdict", "Why"]
+    return Table([*headings, "Worst off domain"], rows)
 
 
 def of_benchmarks(run: Run) -> Table:

@@ -29,6 +29,7 @@ def render(report: Report) -> str:
             tag, message, body = outcome
             ElementTree.SubElement(test, tag, message=text.printable(message)).text = body
         said = "\n".join([text.summary(result), *text.evidence(result, None)])
+        said = "\n\n".join([said, *map(text.describe, result.outside)])
         ElementTree.SubElement(test, "system-out").text = text.printable(said)
     for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from fxlab.findings.records import Finding, Result
 
@@ -22,6 +22,7 @@ def facts(finding: Finding) -> dict[str, str]:
     versions = ", ".join(f"{name} {version}" for name, version in finding.versions.items())
     error = "not finite, or in an integer" if finding.error is None else f"{finding.error:.3g}"
     rows = {
+        "Outside the domain": finding.needs and f"it needs {finding.needs}, so it doesn't fail the check",
         "Intermittent": finding.intermittent and f"the failure is nondeterministic; {finding.intermittent}",
         "Guilty pass": finding.guilty,
         "First diverging node": finding.node,
@@ -66,7 +67,7 @@ def notes(result: Result, most: int | None = None) -> list[str]:
     return [*map(printable, lines), *(printable(f"{count} of {result.tried}: {reason}") for reason, count in reasons)]
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
@@ -75,39 +76,50 @@ def judged_percent(result: Result) -> str:
     return f"{math.floor(1000 * result.judged_share) / 10:g}%"
 
 
-def evidence(result: Result, most_lines: int | None = MOST_LINES) -> list[str]:
-    """What a verdict rests on, and what it leaves out."""
+def grounds(result: Result) -> list[str]:
     lines = []
     if result.elements and not result.findings:
         firings = "1 firing was" if result.fired == 1 else f"{result.fired} firings were"
         lines.append(f"{firings} judged, and so were {judged_percent(result)} of the results' elements")
     if result.opaque:
-        programs = _counted(result.opaque, "program")
+        programs = counted(result.opaque, "program")
         lines.append(f"on {programs} it gave a callable, so fxlab can't see whether it rewrote anything")
     if result.less_accurate:
         lines.append(
-            f"on {_counted(result.less_accurate, 'program')} its graph was far less accurate, on extreme values only"
+            f"on {counted(result.less_accurate, 'program')} its graph was far less accurate, on extreme values only"
         )
     lines += [
-        f"the accepted finding {name} showed on {_counted(count, 'program')}" for name, count in result.accepted.items()
+        f"the accepted finding {name} showed on {counted(count, 'program')}" for name, count in result.accepted.items()
     ]
     lines += [
         f"the accepted finding {name} no longer shows: take it out of the baseline" for name in result.no_longer_shown
     ]
-    lines += [
-        f"outside its domain, with {found.needs}: {found.kind}: {found.message.splitlines()[0]}"
-        for found in result.outside
-    ]
+    return list(map(printable, lines))
+
+
+def headline(finding: Finding) -> str:
+    needs = f"with {finding.needs}: " * bool(finding.needs)
+    return printable(f"{needs}{finding.kind}: {finding.message}".partition("\n")[0])
+
+
+def reach(result: Result, most_lines: int | None) -> list[str]:
+    lines = []
     if result.unreached:
         shown = result.unreached[:most_lines]
-        lines.append(f"no program reached {len(result.unreached)} of its {result.lines} lines:")
+        lines.append(f"no program reached {len(result.unreached)} of its {result.lines} lines{':' * bool(shown)}")
         lines += [f"    {line}" for line in shown]
-        lines += [f"    and {len(result.unreached) - len(shown)} more"] * (len(shown) < len(result.unreached))
+        lines += [f"    and {len(result.unreached) - len(shown)} more"] * (0 < len(shown) < len(result.unreached))
     elif result.lines:
         lines.append(
             f"all of its {result.lines} lines were reached" if result.lines > 1 else "its one line was reached"
         )
     return list(map(printable, lines))
+
+
+def evidence(result: Result, most_lines: int | None = MOST_LINES) -> list[str]:
+    """What a verdict rests on, and what it leaves out."""
+    outside = [f"outside its domain, {headline(found)}" for found in result.outside]
+    return [*grounds(result), *outside, *reach(result, most_lines)]
 
 
 def summary(result: Result) -> str:
@@ -120,15 +132,3 @@ def summary(result: Result) -> str:
         f"{result.outside_contract} outside its contract, {result.known.total()} known, "
         f"{accepted}{len(result.findings)} new"
     )
-
-
-COLUMNS: dict[str, Callable[[Result], int]] = {
-    "Tried": lambda result: result.tried,
-    "Fired": lambda result: result.fired,
-    "Skipped": lambda result: result.skipped.total(),
-    "Capture": lambda result: result.blamed_on_capture.total(),
-    "Unstable": lambda result: result.unstable,
-    "Outside": lambda result: result.outside_contract,
-    "Known": lambda result: len(result.known),
-    "New": lambda result: len(result.findings),
-}

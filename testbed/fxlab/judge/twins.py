@@ -1,0 +1,77 @@
+"""Which nodes of a rewritten graph stand for which nodes of the graph before. A retrace renames them all."""
+
+from collections import defaultdict
+from difflib import SequenceMatcher
+from operator import attrgetter
+from typing import Any
+
+from torch import fx
+
+from fxlab.judge.fingerprint import Fingerprint
+
+# From the surest sign of a twin to the weakest. Each takes whether the names agree, and whether each operand does.
+_SIGNS = (
+    lambda name, operands: name and all(operands),
+    lambda name, operands: all(operands),
+    lambda name, operands: name or any(operands),
+)
+
+
+def operands(node: fx.Node) -> list[fx.Node]:
+    """In the order of its arguments, with repeats."""
+    found: list[fx.Node] = []
+    fx.node.map_arg((node.args, node.kwargs), found.append)
+    return found
+
+
+def _calls(gm: fx.GraphModule) -> dict[fx.Node, Any]:
+    """What each node does, whatever it is applied to."""
+    held = {row.node: row.attribute for row in Fingerprint(gm).rows}
+    calls: dict[fx.Node, Any] = {}
+    for node in gm.graph.nodes:
+        if node.op in ("placeholder", "output"):
+            calls[node] = node.op, len(operands(node))
+            continue
+        target = held[node] or str(node.target)
+        if held[node] and isinstance(branch := attrgetter(node.target)(gm), fx.GraphModule):
+            target = branch.code
+        calls[node] = node.op, target, repr(fx.node.map_arg((node.args, node.kwargs), lambda _: ...))
+    return calls
+
+
+def twins(before: fx.GraphModule, after: fx.GraphModule) -> dict[fx.Node, fx.Node]:
+    """For each node of `after` that makes the same call as a node of `before`, that node."""
+    unpaired = defaultdict(list)
+    for node, call in _calls(before).items():
+        unpaired[call].append(node)
+    paired: dict[fx.Node, fx.Node] = {}
+
+    def agreement(new: fx.Node, old: fx.Node) -> tuple[bool, list[bool]]:
+        return new.name == old.name, [paired.get(mine) is theirs for mine, theirs in zip(operands(new), operands(old))]
+
+    calls = _calls(after)
+    for sign in _SIGNS:
+        for new, call in calls.items():
+            likely = [] if new in paired else [old for old in unpaired[call] if sign(*agreement(new, old))]
+            if likely:
+                paired[new] = max(likely, key=lambda old: sum(agreement(new, old)[1]))
+                unpaired[call].remove(paired[new])
+    return paired
+
+
+def changed_nodes(before: fx.GraphModule, after: fx.GraphModule) -> set[fx.Node]:
+    """Those of either graph that have no twin, that were moved, or that read another value than their twin does."""
+    paired = twins(before, after)
+    kept = set(paired.values())
+
+    def is_rewired(new: fx.Node) -> bool:
+        # To read the replacement of a node that is gone is no change.
+        pairs = zip(operands(new), operands(paired[new]))
+        return any(paired.get(mine) is not theirs and (mine in paired or theirs in kept) for mine, theirs in pairs)
+
+    old_order = [node for node in before.graph.nodes if node in kept and node.op.startswith("call")]
+    new_order = [paired[node] for node in after.graph.nodes if node in paired and node.op.startswith("call")]
+    runs = SequenceMatcher(None, old_order, new_order, autojunk=False).get_matching_blocks()
+    moved = set(old_order) - {node for start, _, length in runs for node in old_order[start : start + length]}
+    same = {node for new, old in paired.items() if old not in moved and not is_rewired(new) for node in (new, old)}
+    return {*before.graph.nodes, *after.graph.nodes} - same
