@@ -2,6 +2,8 @@
 
 import csv
 import io
+import shutil
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,6 +13,7 @@ from fxlab import UsageError
 from fxlab.bench import results
 from fxlab.cli.report import formatted
 from fxlab.findings import formats
+from fxlab.findings.records import Result
 from tests.cli.running import FX, mine
 
 REPORT = Path(__file__).with_name("format_1") / "report.json"
@@ -39,8 +42,27 @@ def test_markdown_keeps_its_columns(check):
 
 def test_latex_keeps_its_columns(check):
     begin, _, head, _, row, *_ = formatted(check, "latex").splitlines()
-    assert head.count(" & ") == row.count(" & ") == len(begin.partition("}{")[2]) - 2
+    assert head.count(" & ") == row.count(" & ") == len(begin.partition("}{")[2].replace("{7cm}", "")) - 2
     assert r"50\% of \$x\_1 \& \textbackslash{}input\{a\} \textless{}b\textgreater{}{[}link{]}" in row
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs TeX")
+def test_latex_compiles_whatever_a_subject_is_called(check):
+    report = formats.read(check / "report.json")
+    everything = "".join(map(chr, [*range(0x180), 0x3BB, 0x2026, 0x878D, 0x1F600]))
+    report.subjects += [Result(name) for name in (everything, "[2pt]", "*", "^^5cinput")]
+    (check / "report.json").write_text(formats.dumps(report))
+    document = rf"\documentclass{{article}}\begin{{document}}{formatted(check, 'latex')}\end{{document}}"
+    (check / "paper.tex").write_text(document, encoding="utf-8")
+    tex = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper.tex"], cwd=check, capture_output=True)
+    assert tex.returncode == 0, tex.stdout
+
+
+def test_latex_spells_out_what_its_fonts_lack(check):
+    report = formats.read(check / "report.json")
+    report.subjects[0].subject = "déjà --λ"
+    (check / "report.json").write_text(formats.dumps(report))
+    assert r"déjà \mbox{-}-\textless{}U+03BB\textgreater{} &" in formatted(check, "latex")
 
 
 def test_benchmarks_come_with_their_spreads(tmp_path):

@@ -20,7 +20,12 @@ _LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     # In braces, since one at the start of a row would be read as an argument of the line break before it.
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"}
+    # As they stand, these would turn into curly quotes.
+    | {"`": r"\textasciigrave{}", "'": r"\textquotesingle{}", '"': r"\texttt{\char34}"}
 )
+# pdfLaTeX stops at a character that its default fonts lack.
+_NOT_IN_LATEX = re.compile(r"[^ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿµ…]")
+_WIDEST_UNWRAPPED = 50  # characters in a cell of LaTeX that has spaces to break at
 
 
 class Table(NamedTuple):
@@ -30,6 +35,14 @@ class Table(NamedTuple):
     @property
     def numeric(self) -> list[bool]:
         return [not any(isinstance(row[index], str) for row in self.rows) for index in range(len(self.headings))]
+
+    def for_reading(self) -> "Table":
+        """With four significant digits, and without the columns that have nothing to say."""
+        kept = [
+            i for i, name in enumerate(self.headings) if name in overview.ALWAYS or any(row[i] for row in self.rows)
+        ]
+        rows = [[float(f"{row[i]:.4g}") if isinstance(row[i], float) else row[i] for i in kept] for row in self.rows]
+        return Table([self.headings[index] for index in kept], rows)
 
 
 def of_check(report: Report) -> Table:
@@ -85,6 +98,7 @@ def _csv(table: Table) -> str:
 
 
 def _markdown(table: Table) -> str:
+    table = table.for_reading()
     head, *body = (
         _cells(row, lambda cell: _MARKDOWN_SPECIAL.sub(r"\\\1", cell)) for row in (table.headings, *table.rows)
     )
@@ -92,10 +106,23 @@ def _markdown(table: Table) -> str:
     return "".join(f"| {' | '.join(cells)} |\n" for cells in (head, rule, *body))
 
 
+def _in_latex(cell: str) -> str:
+    typable = _NOT_IN_LATEX.sub(lambda match: f"<U+{ord(match[0]):04X}>", cell)
+    # Two hyphens would make a dash, and a line could break after a minus sign.
+    return re.sub(r"-(?=[-\d])", r"\\mbox{-}", typable.translate(_LATEX))
+
+
 def _latex(table: Table) -> str:
-    rows = (_cells(row, lambda cell: cell.translate(_LATEX)) for row in (table.headings, *table.rows))
+    table = table.for_reading()
+    rows = (_cells(row, _in_latex) for row in (table.headings, *table.rows))
     head, *body = (" & ".join(cells) + r" \\" for cells in rows)
-    columns = "".join("r" if numeric else "l" for numeric in table.numeric)
+    widths = [
+        max(len(str(cell)) * (" " in str(cell)) for cell in column) for column in zip(table.headings, *table.rows)
+    ]
+    columns = "".join(
+        "r" if numeric else "l" if width <= _WIDEST_UNWRAPPED else "p{7cm}"
+        for numeric, width in zip(table.numeric, widths)
+    )
     return "\n".join(
         [rf"\begin{{tabular}}{{{columns}}}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""]
     )
