@@ -13,6 +13,12 @@ from fxlab.reporting.text import describe, printable
 FORMATS = (*exports.WRITERS, "junit")
 
 
+def _stored_in(source: Path) -> tuple[Path, formats.Report | Finding | formats.Baseline | None]:
+    """The file to read, and its record. There is none if the source has only benchmarks."""
+    path = source / "report.json" if source.is_dir() else source
+    return path, formats.read(path) if path.exists() or path == source else None
+
+
 def _show(stored: formats.Report | Finding, store: Store) -> None:
     console = terminal.console()
     if isinstance(stored, Finding):
@@ -26,8 +32,7 @@ def _show(stored: formats.Report | Finding, store: Store) -> None:
 
 
 def run_report(source: Path, baseline: Path | None, out: Path | None) -> None:
-    path = source / "report.json" if source.is_dir() else source
-    stored = formats.read(path) if path.exists() or path == source else None
+    path, stored = _stored_in(source)
     if isinstance(stored, formats.Baseline):
         print(printable("\n".join(f"{entry.id}: {entry.message}" for entry in stored.findings)))
         return
@@ -45,8 +50,7 @@ def formatted(source: Path, form: str) -> str:
     """A folder that has both a check and benchmarks gives the check's."""
     if form not in FORMATS:
         raise UsageError(f"unknown format {form!r}; choose from {', '.join(FORMATS)}")
-    path = source / "report.json" if source.is_dir() else source
-    stored = formats.read(path) if path.exists() or path == source else None
+    _, stored = _stored_in(source)
     if isinstance(stored, formats.Report):
         return junit.render(stored) if form == "junit" else exports.WRITERS[form](exports.of_check(stored))
     if stored is not None or form == "junit":
