@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest
 
-.PHONY: run test lint test-cuda test-python test-lowest test-torch test-wheel bench bench-smoke power sweep
+.PHONY: run test test-hosts lint test-cuda test-python test-lowest test-torch test-wheel bench bench-smoke power sweep
 
 run: $(VENV)/installed
 	$(BIN)/fxlab check --out reports/latest
 
 test: $(VENV)/installed
-	$(PYTEST) -n 2 --dist worksteal $(ARGS)
+	$(PYTEST) -n 2 --dist worksteal --ignore tests/hosts $(ARGS)
+
+test-hosts: $(VENV)/hosts-installed
+	$(PYTEST) -n 2 --dist loadfile tests/hosts $(ARGS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -62,4 +65,8 @@ REQUIREMENTS ?= -c constraints.txt
 $(VENV)/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet $(REQUIREMENTS) -e '.[dev]'
+	touch $@
+
+$(VENV)/hosts-installed: $(VENV)/installed
+	$(BIN)/python -m pip install --quiet $(REQUIREMENTS) -e '.[dev,hosts]'
 	touch $@

@@ -2,7 +2,6 @@
 
 import json
 import re
-import runpy
 import sys
 import textwrap
 from itertools import pairwise
@@ -13,23 +12,12 @@ import torch
 
 import fxgen
 import fxlab
+from tests.pages import HOST_PAGES, ROOT, blocks, run, run_tests_of
 
-ROOT = Path(__file__).parent.parent
 README, TUTORIAL = ROOT / "README.md", ROOT / "docs" / "tutorial.md"
 PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-
-
-def run(examples):
-    """From a file, since fxlab reads the source of a pass."""
-    script = Path("example.py").absolute()
-    script.write_text("\n".join(examples))
-    return runpy.run_path(str(script), run_name="__main__")
 
 
 @pytest.fixture(autouse=True)
@@ -38,13 +26,12 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if page not in (README, TUTORIAL) and blocks(page, "python")], ids=lambda p: p.name
-)
+    "page", [page for page in PAGES if page not in (README, TUTORIAL, *HOST_PAGES) and blocks(page, "python")],
+    ids=lambda page: page.name,
+)  # fmt: skip
 def test_examples_run(page, effort):
     effort(1)
-    for name, test in run(blocks(page, "python")).items():
-        if name.startswith("test_"):
-            test()
+    run_tests_of(page)
 
 
 def shown_failure(output):

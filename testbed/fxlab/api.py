@@ -32,6 +32,7 @@ from fxlab.search.plan import Plan, make_plan
 # The effort for each of a Hypothesis profile's max_examples: its default of 100 gives a minute.
 _PROGRAMS_AN_EXAMPLE, _SECONDS_AN_EXAMPLE = 10, 0.6
 _PROGRAMS_AFTER_A_FINDING = 6
+_FEWEST_PROGRAMS = 4
 _CHEAP_FACTOR = 8  # a cheap IR's programs cost as little as the sketches that the others get besides
 _WORTH_STOPPING_FOR = Severity.SILENT
 _UNLIMITED = float("inf")
@@ -41,14 +42,14 @@ _ADVICE = (
 )
 
 
-def _effort(budget: float | str | None, factor: int) -> tuple[float, float]:
+def _effort(budget: float | str | None, factor: float) -> tuple[float, float]:
     """How many programs, and how many seconds."""
     if budget is not None:
         return _UNLIMITED, seconds(budget)
     profile = hypothesis.settings()
     # A derandomized profile must give the same verdict on a slow machine, so the clock has no say.
     limit = _UNLIMITED if profile.derandomize else _SECONDS_AN_EXAMPLE * profile.max_examples
-    return _PROGRAMS_AN_EXAMPLE * factor * profile.max_examples, limit
+    return max(_PROGRAMS_AN_EXAMPLE * factor * profile.max_examples, _FEWEST_PROGRAMS), limit
 
 
 def _save_new_findings(result: Result, store: Store, saved: set[str]) -> None:
@@ -63,7 +64,7 @@ def _save_new_findings(result: Result, store: Store, saved: set[str]) -> None:
 
 def _search(plan: Plan, budget: float | str | None) -> Result:
     """Ends soon after a silently wrong result. A milder finding may hide one, so after that it goes on."""
-    factor = _CHEAP_FACTOR if all(ir.is_cheap for ir in plan.irs) else 1
+    factor = _CHEAP_FACTOR if all(ir.is_cheap for ir in plan.irs) else min(ir.effort for ir in plan.irs)
     programs, limit = _effort(budget, factor)
     store = Store(Path(os.environ.get("FXLAB_DIR", ".fxlab")).absolute())
     earlier, unreadable = store.stored_findings()

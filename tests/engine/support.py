@@ -9,6 +9,8 @@ import fxgen
 import fxlab
 from fxlab import api
 from fxlab.oracles.mismatch import Severity
+from fxlab.scripts.script import Script
+from fxlab.search.fixed_programs import plain_program
 from fxlab.search.loop import Search, new_memory
 from fxlab.search.options import CheckOptions
 from fxlab.search.plan import make_plan
@@ -42,3 +44,16 @@ def reproduce(finding):
     with pytest.raises(Exception) as caught:
         test()
     return caught.value
+
+
+def judged(subject, program=None, sketch=False, **options):
+    """The plan, the case and the verdict for one program."""
+    plan = make_plan(subject, CheckOptions(**options))
+    case = plan.case(program or plain_program(), plan.irs[0].sketch if sketch else plan.irs[0])
+    return plan, case, plan.subject.judge(case)
+
+
+def run_reproducer(plan, case, verdict):
+    script = Script(case, verdict)
+    exec(script.text("", plan.subject.script(script)), scope := {"__name__": "reproducer"})
+    scope["test_reproducer"]()

@@ -91,8 +91,8 @@ class Campaign:
         if self.elapsed < self.seconds:
             return list(self._idle)
         overtime = self.elapsed < 2 * self.seconds and len(self.plans) > 1
-        least = _LEAST_PROGRAMS if overtime else 1
-        return [index for index in self._idle if self.results[index].tried < least and not running[index]]
+        least = {index: _LEAST_PROGRAMS * self.plans[index].irs[0].effort if overtime else 1 for index in self._idle}
+        return [index for index in self._idle if self.results[index].tried < least[index] and not running[index]]
 
     def _submit(self, executor: Executor, index: int, width: int) -> None:
         lane = self._idle[index].pop(0) if self._idle[index] else self._new_lane(index)

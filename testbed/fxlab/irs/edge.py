@@ -25,5 +25,5 @@ def edge(net: torch.nn.Module, args: Any, kwargs: Any, dims: Any) -> torch.expor
 
 EDGE = IR(
     "edge", edge, cost=700, exported=True, sketch=EDGE_SKETCH, sketches_a_capture=150, context=cheaper_decompositions,
-    extra="executorch", shelf=Shelf("executorch.exir", edge_verifier),
+    effort=0.05, extra="executorch", shelf=Shelf("executorch.exir", edge_verifier),
 )  # fmt: skip

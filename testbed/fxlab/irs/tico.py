@@ -24,6 +24,6 @@ def tico_program(net: torch.nn.Module, args: Any, kwargs: Any, dims: Any) -> tor
 
 TICO = IR(
     "tico", tico_program, cost=400, exported=True, sketches_a_capture=60, context=cheaper_decompositions,
-    sketch=Sketch.of("tico", Level(core_table, composites=True, whole=_KEPT_WHOLE)), extra="tico",
+    sketch=Sketch.of("tico", Level(core_table, composites=True, whole=_KEPT_WHOLE)), effort=0.05, extra="tico",
     shelf=Shelf("tico.utils", lambda: Verifier),
 )  # fmt: skip

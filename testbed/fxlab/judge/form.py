@@ -1,6 +1,7 @@
 """Reading from a pass's signature how to call it."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -74,7 +75,7 @@ def _constructor_parameters(cls: type) -> list[Parameter]:
 
 
 def _takes_program(parameter: Parameter) -> bool:
-    return "ExportedProgram" in str(parameter.annotation) or parameter.name in _PROGRAM_NAMES
+    return bool(re.search(r"\bExportedProgram\b", str(parameter.annotation))) or parameter.name in _PROGRAM_NAMES
 
 
 def _settings_class(parameter: Parameter, owner: Any) -> type | None:

@@ -1,0 +1,136 @@
+"""A pass answers for its domain, after its set-up passes, and within its tolerance."""
+
+import pytest
+import torch
+import torch.ao.quantization.fx._decomposed
+
+import fxlab
+from fxlab import extras
+from fxlab.irs.ir import is_symbolic
+from fxlab.judge.verdict import Status
+from fxlab.search.fixed_programs import _stack
+from tests.engine.support import finding_of, only, reproduce, search_for
+
+FLOAT = {"ir": "fx", "dtypes": [torch.float32], "seed": 0}
+
+
+def replacing(old, new):
+    def rewrite(gm):
+        for node in gm.graph.nodes:
+            if node.target in (old, old.__name__):
+                node.op, node.target = "call_function", new
+
+    return rewrite
+
+
+def tanh_without_nan(x):
+    return torch.tanh(x).nan_to_num()
+
+
+def tanh_off_by(x, error=1e-3):
+    return torch.tanh(x) + error
+
+
+def sigmoid_as_tanh(x):
+    return torch.tanh(x / 2) / 2 + 0.5
+
+
+@pytest.fixture(autouse=True)
+def _brief(effort):
+    effort(1)
+
+
+def test_a_pass_that_is_wrong_on_nan_alone_passes_in_a_finite_domain():
+    lossy, programs = replacing(torch.tanh, tanh_without_nan), only("tanh")
+    assert finding_of(lossy, programs, **FLOAT).kind == "values"
+    assert not fxlab.check_pass(fxlab.Subject(lossy, finite=True), programs, **FLOAT).outside
+    assert finding_of(fxlab.Subject(lossy, finite=True), programs, finite=False, **FLOAT).kind == "values"
+
+
+def test_a_nan_that_the_program_makes_is_listed_apart():
+    result = fxlab.check_pass(replacing(torch.tanh, tanh_without_nan), only("tanh", "log"), finite=True, **FLOAT)
+    (listed,) = result.outside
+    assert listed.needs == "a NaN or an infinity"
+    assert "log" in listed.source
+    assert result.outside_contract >= 1
+    assert "not close" in str(reproduce(listed))
+
+
+def verdict_on(call, subject, **options):
+    plan = search_for(fxlab.Subject(subject, **options), ir="fx").plan
+    return plan.subject.judge(plan.case(_stack((40,), ["nn.Identity()"], call), plan.irs[0]))
+
+
+def test_a_nan_beside_a_wrong_number_hides_nothing():
+    verdict = verdict_on("torch.tanh(<v0>(<v1>).log())", replacing(torch.tanh, tanh_off_by), finite=True)
+    assert verdict.failed
+    assert not verdict.mismatch.needs
+
+
+def test_the_domain_decides_what_is_generated():
+    subject = fxlab.Subject(lambda gm: None, static=True, contiguous=True, dtypes=[torch.float16])
+    search = search_for(subject, ir="fx")
+    programs = [search.memory.real.next(search.plan, search.plan.irs[0]) for _ in range(40)]
+    leaves = [leaf for program in programs for leaf in program.input_leaves() if leaf.fill == "normal"]
+    assert not any(map(is_symbolic, programs))
+    assert {leaf.layout for leaf in leaves} == {"contiguous"}
+    assert {leaf.type.dtype for leaf in leaves} - {"bool"} == {"float16"}
+
+
+def test_a_subject_brings_its_own_programs():
+    assert set(search_for(fxlab.Subject(lambda gm: None, programs=only("tanh"))).plan.settings.rules) == {"tanh"}
+
+
+def test_a_set_up_pass_is_never_blamed():
+    wrong, right = replacing(torch.tanh, tanh_off_by), replacing(torch.sigmoid, sigmoid_as_tanh)
+    call = "torch.tanh(torch.sigmoid(<v0>(<v1>)))"
+    assert verdict_on(call, [wrong, right]).failed
+    assert verdict_on(call, right, after=[wrong]).status is Status.CAPTURE
+
+
+def test_a_pass_sees_what_its_set_up_leaves_and_so_does_its_reproducer():
+    first, second = replacing(torch.sigmoid, sigmoid_as_tanh), replacing(sigmoid_as_tanh, torch.tanh)
+    assert "not close" in str(reproduce(finding_of(second, only("sigmoid"), after=[first], **FLOAT)))
+
+
+@pytest.mark.parametrize(
+    ("tolerance", "fails"),
+    [(None, True), (2e-3, False), (1e-4, True), ({"atol": 2e-3}, False), ({"rtol": 2e-3}, True), ({"steps": 9}, True)],
+)
+def test_a_tolerance_allows_that_much_and_no_more(tolerance, fails):
+    verdict = verdict_on("torch.tanh(<v0>(<v1>))", replacing(torch.tanh, tanh_off_by), tolerance=tolerance)
+    assert verdict.failed == fails
+
+
+@pytest.mark.parametrize(("error", "fails"), [(0.09, False), (0.25, True)])
+def test_a_tolerance_in_steps_goes_by_the_scale(error, fails):
+    call = "torch.fake_quantize_per_tensor_affine(torch.tanh(<v0>(<v1>)), 0.1, 0, -128, 127)"
+    shifted = replacing(torch.tanh, lambda x: tanh_off_by(x, error))
+    assert verdict_on(call, shifted, tolerance={"steps": 1}).failed == fails
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ({"tolerance": -1}, "tolerance takes a number"),
+        ({"tolerance": "step=1"}, "rtol, atol and steps"),
+        ({"tolerance": float("nan")}, "finite"),
+        ({"finite": "yes"}, "True, False or None"),
+        ({"dtypes": ["float33"]}, "dtypes takes some of .*float32"),
+        ({"dtypes": []}, "got none"),
+        ({"after": [3]}, "isn't callable"),
+    ],
+)
+def test_a_wrong_contract_names_the_cause(options, complaint):
+    with pytest.raises(fxlab.UsageError, match=complaint):
+        fxlab.check_pass(lambda gm: None, **options)
+
+
+@pytest.mark.parametrize(
+    ("subject", "ir", "extra"),
+    [(print, "edge", "executorch"), (print, "tico", "tico"), ("tico.passes:A", None, "tico")],
+)
+def test_a_missing_extra_is_one_line_that_names_what_to_install(subject, ir, extra, monkeypatch):
+    monkeypatch.setattr(extras, "find_spec", lambda name: None)
+    with pytest.raises(fxlab.UsageError, match=rf"^[^\n]*pip install 'fxlab\[{extra}\]'$"):
+        fxlab.check_pass(subject, ir=ir)
