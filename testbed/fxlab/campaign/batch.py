@@ -8,7 +8,7 @@ from fxlab.campaign.job import Job
 from fxlab.campaign.plans import plans
 from fxlab.campaign.sandbox import Abandoned, Sandbox
 from fxlab.errors import UsageError
-from fxlab.findings import tally
+from fxlab.findings import listing, tally
 from fxlab.findings.causes import Cause
 from fxlab.findings.records import Result
 from fxlab.judge.case import Case
@@ -92,4 +92,6 @@ def run_batch(job: Job, lane: Lane, reported: list[Cause], seconds: float) -> tu
             break
     for finding in (*search.result.findings, *search.result.outside):
         finding.replay |= {"timeout": job.timeout, "memory": job.memory}
-    return lane, search.finish()
+    result = search.finish()
+    result.source = listing.excerpts(search.plan.subject.hints) if result.lines else []
+    return lane, result

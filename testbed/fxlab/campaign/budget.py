@@ -142,6 +142,7 @@ class Campaign:
             if not tally.is_reported(result, finding):
                 announce(finding)
                 tally.add_finding(result, finding)
+        tally.note_moment(result, self.elapsed)
         # Last, so that a finding that couldn't be saved is met again on resuming.
         self.positions[lane.memory.real.seed] = lane.memory.real.count
 
@@ -157,6 +158,7 @@ class Campaign:
             if self.elapsed > self.seconds and time.monotonic() > newest + _STRAGGLER_SECONDS + 5 * self.job.timeout:
                 raise UsageError("the budget is spent, and the workers have stopped answering")
             for future in finished(self._pending):
+                self.elapsed = time.monotonic() - start
                 self._gather(*self._collect(future), announce)
             self.elapsed = time.monotonic() - start
             progress()

@@ -162,6 +162,10 @@ class Subject:
         files, purpose = frozenset(self.hints.files), purpose_of(self.hints)
         return Pipeline(self.forms, False, files, purpose, self.contract.precondition, self.setup, self.host.verifies)
 
+    def pipeline_on(self, ir: IR, passes: int | None = None) -> Pipeline:
+        """With only so many of the passes, if `passes` is given."""
+        return replace(self._pipeline, forms=self.forms[:passes], lifted=is_lifted([*self.setup, *self.forms], ir))
+
     @property
     def takes_sketches(self) -> bool:
         return not self.contract.inserts_asserts
@@ -190,8 +194,7 @@ class Subject:
 
     def examine(self, trial: Trial) -> None:
         """Fills in the trial's verdict, or raises `Stop`."""
-        lifted = is_lifted([*self.setup, *self.forms], trial.case.ir)
-        variant = Variant(trial, replace(self._pipeline, forms=self.forms[: trial.case.passes], lifted=lifted))
+        variant = Variant(trial, self.pipeline_on(trial.case.ir, trial.case.passes))
         try:
             self.run(variant.build())
         except Stop as stop:
