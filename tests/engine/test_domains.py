@@ -69,7 +69,7 @@ def test_a_nan_beside_a_wrong_number_hides_nothing():
 
 def test_the_domain_decides_what_is_generated():
     subject = fxlab.Subject(lambda gm: None, static=True, contiguous=True, dtypes=[torch.float16])
-    search = search_for(subject, ir="fx")
+    search = search_for(subject, only("add", "tanh", "sum", "item", symbolic=True), ir="fx")
     programs = [search.memory.real.next(search.plan, search.plan.irs[0]) for _ in range(40)]
     leaves = [leaf for program in programs for leaf in program.input_leaves() if leaf.fill == "normal"]
     assert not any(map(is_symbolic, programs))
