@@ -1,6 +1,7 @@
 """A snapshot of a graph, for telling what a pass did to it."""
 
 import operator
+from itertools import count
 from typing import Any, NamedTuple
 
 import torch
@@ -86,12 +87,13 @@ class Fingerprint:
     def values(self, loosely: bool = False) -> list[int]:
         """A number for what each node computes. `loosely` leaves out the names and spellings that a retrace changes."""
         numbers: dict[fx.Node, int] = {}
-        for position, row in enumerate(self.rows):
+        inputs = count()  # not rows: an unlifted module has `get_attr` nodes before its placeholders
+        for row in self.rows:
             arguments: Any = _by_schema(row) if loosely else (row.args, row.kwargs)
             if loosely and row.op == "output":
                 arguments = torch.utils._pytree.tree_leaves(row.args)
             named = not loosely or row.op in ("call_function", "call_method")
-            place = position if row.op == "placeholder" else None
+            place = next(inputs) if row.op == "placeholder" else None
             operands = fx.node.map_arg(arguments, numbers.get)
             numbers[row.node] = hash((row.op, named and str(row.target), place, row.attribute, repr(operands)))
         return list(numbers.values())
