@@ -9,45 +9,32 @@ the shrinking and the trial run of the reproducer, but not importing torch.
 
 import json
 import multiprocessing
-import os
 import statistics
-import tempfile
-import time
 from pathlib import Path
 from typing import Annotated
-from unittest import mock
 
-import psutil
 import typer
 
-import fxlab
+from benchmarks.checking import CpuClock, check_afresh, load_before_forking, seconds_checking_scripts
 from benchmarks.power.catalogue import MUTANTS
 from fxlab.findings.writing import versions
 from fxlab.oracles.mismatch import Severity
-from fxlab.scripts import clean_room
 
 FORMAT_VERSION = 1
 
 
 def measure(task):
     index, side, seed, budget = task
-    mutant, start = MUTANTS[index], time.process_time()
-    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, FXLAB_DIR=folder):
-        try:
-            # After a mild finding check_pass would use its whole budget, looking for a worse one.
-            stop_at_any = mock.patch("fxlab.api._WORTH_STOPPING_FOR", Severity.UNTIDY)
-            with mock.patch("time.monotonic", time.process_time), stop_at_any:
-                result = fxlab.check_pass(getattr(mutant, side), ir=mutant.ir, seed=seed, budget=budget)
-        except (fxlab.Counterexample, fxlab.NeverFired) as verdict:
-            result = verdict.result
-    checking_scripts = sum(sum(child.cpu_times()[:4]) for child in psutil.Process().children())
-    clean_room.close()
+    mutant, clock = MUTANTS[index], CpuClock()
+    # After a mild finding check_pass would use its whole budget, looking for a worse one.
+    result = check_afresh(getattr(mutant, side), clock, Severity.UNTIDY, ir=mutant.ir, seed=seed, budget=budget)
+    checking_scripts = seconds_checking_scripts()
     first = result.findings[0] if result.findings else None
     return {
         "name": mutant.name,
         "category": mutant.category,
         "side": side,
-        "seconds": round(time.process_time() - start + checking_scripts, 1),
+        "seconds": round(clock() + checking_scripts, 1),
         "seconds_checking_scripts": round(checking_scripts, 1),
         "tried": result.tried,
         "fired": result.fired,
@@ -87,8 +74,7 @@ def main(
 ):
     chosen = [index for index, mutant in enumerate(MUTANTS) if not names or {mutant.name, mutant.category} & set(names)]
     tasks = [(index, side, seed, budget) for side in sides.split(",") for index in chosen]
-    # Loaded before forking, as a test suite would have done by the time that it calls check_pass.
-    assert fxlab.check_pass and __import__("torch._dynamo")
+    load_before_forking()
     rows = []
     with multiprocessing.get_context("fork").Pool(jobs, maxtasksperchild=1) as pool:
         for row in pool.imap_unordered(measure, tasks):
