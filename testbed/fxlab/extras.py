@@ -12,6 +12,14 @@ _PACKAGES = {
     "torchao": ("torchao",),
     "onnx": ("onnxscript", "onnxruntime"),
 }
+_NO_DOWNLOAD = ("import os", 'os.environ.setdefault("EXECUTORCH_BUILDING_WHEEL", "1")')
+_OVERRIDE = ("import typing", "import typing_extensions", "typing.override = typing_extensions.override")
+_PREAMBLES = {
+    # Importing it would otherwise download Qualcomm's SDK, which its passes don't need.
+    "executorch.backends.qualcomm": _NO_DOWNLOAD,
+    # Cadence's passes use a name that Python 3.11 lacks.
+    "executorch.backends.cadence": _OVERRIDE if sys.version_info < (3, 12) else (),
+}
 
 
 def missing(extra: str) -> str | None:
@@ -26,10 +34,8 @@ def require(extra: str, user: str = "this") -> None:
 
 
 def import_preamble(module: str) -> list[str]:
-    """What must run before the module can be imported. Cadence's passes use a name that Python 3.11 lacks."""
-    if not module.startswith("executorch.backends.cadence") or sys.version_info >= (3, 12):
-        return []
-    return ["import typing", "import typing_extensions", "typing.override = typing_extensions.override"]
+    """What must run before the module can be imported."""
+    return [line for package, lines in _PREAMBLES.items() if module.startswith(package) for line in lines]
 
 
 def require_for(reference: str) -> None:
@@ -42,4 +48,6 @@ def require_for(reference: str) -> None:
 def prepare_import(module: str) -> None:
     if "" not in sys.path:
         sys.path.append("")
-    exec("\n".join(import_preamble(module)), {})
+    # One backend's modules may import another's.
+    if module.partition(".")[0] == "executorch":
+        exec("\n".join(line for lines in _PREAMBLES.values() for line in lines), {})
