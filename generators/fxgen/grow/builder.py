@@ -32,6 +32,7 @@ SIMPLEST = "SIMPLEST"  # as a hinted choice: take the first option
 ANY_OPERAND = -1  # as a hinted operand: no preference
 _NO_HINT = Step("")
 _UNKNOWN_SIZE = 3  # stands in for a data-dependent size when judging how large a tensor is
+_VIEWS = ("slicing", "reshape", "permutation", "expansion")  # families whose views hold their operand's elements
 _SEEDS = range(1000)
 _AWKWARD_NAMES = (
     "weight", "bias", "_frozen_param0", "_tensor_constant0", "_param_constant0", "_folded_0", "0", "add", "x0",
@@ -62,6 +63,8 @@ class Value:
     grad: bool = False
     constant: bool = False  # depends on weights only
     data_sized: bool = False
+    limit: Size = None  # its elements are known to be indices below this
+    distinct: bool = False  # and no two of them are equal
 
     @property
     def rank(self) -> int:
@@ -94,6 +97,7 @@ class Builder:
         self.odd_layouts = 0.15
         self.leaf_kind: str | None = None
         self.scalars: Sequence[Any] = ()  # extra scalars worth trying
+        self.favoured: Sequence[str] = ()  # operators that a rule which holds others should prefer
         self._hint = _NO_HINT
         self._wanted: dict[str, str] = {}
         self._operands: list[int] = []
@@ -155,6 +159,14 @@ class Builder:
         self._choices[name] = repr(chosen)
         return chosen
 
+    def hinted(self, name: str, valid: Callable[[Any], Any] = bool) -> Any:
+        """A choice that is never drawn, only asked for by a block: its value if that is still valid, else None."""
+        text = self._wanted.get(name, SIMPLEST)
+        if text == SIMPLEST or not valid(value := ast.literal_eval(text)):
+            return None
+        self._choices[name] = text
+        return value
+
     def dim(self, x: Value, name: str = "dim", where: Callable[[int], Any] | None = None) -> int:
         """A dimension of `x`, spelled from either end."""
         dims = [dim for dim in range(x.rank) if where is None or where(dim)]
@@ -187,6 +199,10 @@ class Builder:
     def _hinted(self) -> int:
         position = len(self._operands)
         return self._hint.operands[position] if position < len(self._hint.operands) else ANY_OPERAND
+
+    def offered(self) -> Value | None:
+        """The hinted operand, without taking it."""
+        return self.values.get(self._hinted())
 
     def _take(self, value: Value) -> Value:
         self._operands.append(value.id)
@@ -301,6 +317,18 @@ class Builder:
             return self._take(self.values[old.id])
         return self._take(self.fresh(shape, dtype, 0.5, fill, kind))
 
+    def computed_indices(self, size: Size, where: Callable[[Value], Any]) -> Value | None:
+        """Indices below `size` that the program has computed: the hinted ones, or sometimes the latest."""
+
+        def fits(x: Value) -> Any:
+            room = None if x.limit is None else sizes.normal(size - x.limit)
+            return is_static(room) and room >= 0 and where(x)
+
+        if hinted := self.offered():
+            return self._take(hinted) if fits(hinted) else None
+        latest = next(filter(fits, reversed(self.pool)), None)
+        return self._take(latest) if latest and self.rng.random() < 0.7 else None
+
     def control(self, dtype: str) -> Value:
         """An input that sets the data-dependent symbol u<id>."""
         value = self.special(CONTROL_SHAPES[dtype], dtype, "control", "input")
@@ -413,12 +441,14 @@ class Builder:
                 raise TooLarge
         if contiguous is None:
             contiguous = view_of is None and dense
+        # A view that can't be written to may show an element twice.
+        indices = (view_of.limit, view_of.distinct and writable) if view_of and self._rule.family in _VIEWS else ()
         writable = writable and (view_of is None or view_of.writable)
         hinted, results = self._hint.results, []
         for position, kind in enumerate(kinds):
             value, shape = hinted[position][0] if position < len(hinted) else self.new_id(), kind.shape or ()
             base, data_sized = view_of.base if view_of else value, any(map(sizes.depends_on_data, shape))
-            facts = writable, contiguous, grad, constant, data_sized
+            facts = writable, contiguous, grad, constant, data_sized, *indices
             self.values[value] = result = Value(value, shape, kind.dtype, base, kind.shape is None, kind.expr, *facts)
             self.pool.append(result)
             results.append((value, kind))
@@ -427,12 +457,17 @@ class Builder:
         done = writes.base if writes else None, condition, effects or self._rule.effects
         self.steps.append(Step(self._rule.name, operation, *record, scope, *done))
         if writes:
-            self._note_write(writes, grad)
+            self.note_write(writes, grad)
 
-    def _note_write(self, target: Value, grad: bool) -> None:
+    def note_indices(self, limit: Size, distinct: bool = False) -> None:
+        """Says that the last result holds indices below `limit`."""
+        result = self.values[self.steps[-1].ids[-1]]
+        result.limit, result.distinct = limit, distinct
+
+    def note_write(self, target: Value, grad: bool = False) -> None:
         for value in self.values.values():
             if value.base == target.base:
-                value.constant, value.grad = False, value.grad or grad
+                value.constant, value.grad, value.limit = False, value.grad or grad, None
         # What was written to is the natural next operand: reading it is what shows the write.
         base = self.values[target.base]
         if base in self.pool:

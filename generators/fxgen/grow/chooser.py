@@ -61,6 +61,7 @@ class Chooser:
         self.families = [builder.settings.draws[family] for family in families]
         self.weights = list(accumulate(weights[-1] for _, weights in self.families))
         builder.scalars = [*builder.scalars, *focus.scalars]
+        builder.favoured = self.focused
 
     def op(self) -> str:
         if self.focused and self.rng.random() < self.focus.strength:
@@ -69,7 +70,7 @@ class Chooser:
 
     def among(self, names: Sequence[str]) -> str:
         allowed = [name for name in names if name in self.builder.settings.rules]
-        favoured = [name for name in allowed if name in self.focus.main_ops]
+        favoured = [name for name in allowed if name.removesuffix("_by_size") in self.focus.main_ops]
         if not allowed:
             raise Misfit
         return self.rng.choice(favoured if favoured and self.rng.random() < 0.85 else allowed)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import accumulate
 
+from fxgen.grow import block_table, flows
 from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.grow.chooser import NO_FOCUS, Chooser, Focus
 from fxgen.grow.depth import deepen
@@ -34,8 +35,10 @@ class Generator(Chooser):
         self.idioms = [idiom.run for idiom in idioms.values()]
         # Idioms get a swarm too: a program that leans on one or two combines them, as bugs about effects need.
         leaning = rng.sample(list(idioms), rng.choice([0, 0, 1, 2]))
+        pulls = {"block": block_table.odds(focus.main_ops)[-1], "positions": flows.pull(focus.main_ops)}
         weights = (
-            (25 if name in leaning else idiom.weight) * focus.idioms.get(name, 1) for name, idiom in idioms.items()
+            (25 if name in leaning else idiom.weight * pulls.get(name, 1)) * focus.idioms.get(name, 1)
+            for name, idiom in idioms.items()
         )
         self.idiom_weights = list(accumulate(weights))
         self.nesting = rng.choice([0, 0, 0.4])

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from fxgen.grow import block_table, flows
 from fxgen.grow.builder import ANY_OPERAND, Misfit, Value
 from fxgen.grow.chooser import Chooser
 from fxgen.program.expressions import Spelling
@@ -45,6 +46,7 @@ CHAINS = (
     # Constants that invite simplification
     f"zeros_like|ones_like|full_like; add|mul|sub|div|maximum|where 0 1 {_PAIR}",
     f"zeros|ones|full|tensor; add|mul|sub|div|cat _ 1 {_PAIR}",
+    "zeros|ones|full|arange; cumsum|cumprod|sum|prod|to|pow|permute|view 1",
     # Sizes
     "size; scale_by_size|sized_constructor 1", "size; size_arithmetic 1; scale_by_size|sized_constructor 2",
 )  # fmt: skip
@@ -240,6 +242,20 @@ def checks(g: Chooser) -> None:
     _run_chain(g, g.rng.choice([chain for chain in (*_DATA_CHAINS, *_SIZE_CHAINS) if "check" in chain]))
 
 
+def _sizes(g: Chooser) -> None:
+    if g.rng.random() < 0.35:
+        flows.scalar(g)
+    else:
+        _run_chain(g, g.chain(_SIZE_CHAINS))
+
+
+def _data(g: Chooser) -> None:
+    if g.rng.random() < 0.2:
+        g.rng.choice([flows.data_size, flows.data_size, flows.scalar])(g)
+    else:
+        _run_chain(g, g.chain(_DATA_CHAINS))
+
+
 def _dead_code(g: Chooser) -> None:
     g.builder.abandon(g.single())
 
@@ -287,6 +303,8 @@ IDIOMS = {
     "dead_code": Idiom(_dead_code, 0.6),
     "shared_layer": Idiom(_shared_layer, 1.2),
     "shared_weight": Idiom(_shared_weight, 1.0),
-    "sizes": Idiom(lambda g: _run_chain(g, g.chain(_SIZE_CHAINS)), 1.0),
-    "data": Idiom(lambda g: _run_chain(g, g.chain(_DATA_CHAINS)), 4.5, "data_dependent"),
+    "sizes": Idiom(_sizes, 1.2),
+    "data": Idiom(_data, 5, "data_dependent"),
+    "positions": Idiom(flows.positions, 0.6),
+    "block": Idiom(block_table.block, 0.8),
 }

@@ -31,7 +31,7 @@ def _dtype(b: Builder, among: tuple[str, ...], default: str) -> tuple[Any, str]:
 
 def _shape(b: Builder, least_rank: int = 0) -> tuple[list[Any], Shape]:
     """A shape that suits some value of the program, so that the result can meet it; and its spelling."""
-    recent = [value.shape for value in b.pool[::-1] if not value.scalar and not value.data_sized]
+    recent = [value.shape for value in b.pool[::-1] if not value.scalar]
     dynamic = any(not all(map(is_static, shape)) for shape in recent)
     if b.choose("from_operand", [False] + [True] * 2 * dynamic):
         x = b.tensor(
@@ -52,11 +52,11 @@ def _filled(b: Builder, name: str) -> None:
     b.emit(operation, Type(shape, dtype), contiguous=True)
 
 
-rules("zeros ones", "constructor", "full", weight=1.5)(_filled)
+rules("zeros ones", "constructor", "full", data_sized=True, weight=1.5)(_filled)
 rules("rand randn", "random", **_RANDOM)(_filled)
 
 
-@rules("full", "constructor", "scalar_tensor")
+@rules("full", "constructor", "scalar_tensor", data_sized=True)
 def _full(b: Builder, name: str) -> None:
     code, shape = _shape(b)
     value = b.choose("scalar", [1.0, 0.0, 2, 0, 1, 0.5, True, -1.0])
@@ -79,17 +79,19 @@ rules("rand_like randn_like", "random", weight=1.5, needs=("randomness",), effec
 )
 
 
-@rules("new_zeros new_ones", "constructor", "full", weight=0.5, effects=_LIKE)
+@rules("new_zeros new_ones", "constructor", "full", data_sized=True, weight=0.5, effects=_LIKE)
 def _new_filled(b: Builder, name: str) -> None:
     x = b.tensor()
     b.emit(method(name, x, tuple(shape_arguments(x)[-1:])), Type(x.shape[-1:], x.dtype), contiguous=True)
 
 
-@rules("arange", "constructor", "iota")
+@rules("arange", "constructor", "iota", data_sized=True)
 def _arange(b: Builder, name: str) -> None:
     code, shape = _shape(b, 1)
     argument, dtype = _dtype(b, (*dt.WIDE, "int64", "int32"), "int64")
     b.emit(function("torch.arange", code[-1], dtype=argument, device=DEVICE), Type(shape[-1:], dtype), contiguous=True)
+    if dtype == "int64":
+        b.note_indices(shape[-1], distinct=True)
 
 
 @rules("eye linspace", "constructor", weight=0.4)
@@ -117,6 +119,7 @@ def _randint(b: Builder, name: str) -> None:
 def _randperm(b: Builder, name: str) -> None:
     size = b.choose("size", [4, 3])
     b.emit(function("torch.randperm", size, device=DEVICE), Type((size,), "int64"))
+    b.note_indices(size, distinct=True)
 
 
 @rules("bernoulli", "random", weight=0.6, **_RANDOM)

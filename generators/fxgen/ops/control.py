@@ -1,6 +1,8 @@
 """Control flow."""
 
 from fxgen.grow.builder import Builder, Misfit, Value
+from fxgen.grow.settings import FREE_FILLS
+from fxgen.ops.branches import generated
 from fxgen.ops.spelling import (
     function,
     indexed,
@@ -13,7 +15,7 @@ from fxgen.ops.symbolic import checking
 from fxgen.program import dtypes as dt
 from fxgen.program.expressions import Lambda, Operation, Variable
 from fxgen.program.parsing import template
-from fxgen.program.records import Effects
+from fxgen.program.records import Effects, Leaf
 
 # A branch gives a new tensor, laid out as `t` is. Those further on hold something for a pass to find.
 _BRANCHES = [
@@ -33,13 +35,40 @@ def _branch(parameters: tuple[str, ...], body: str, *checks: Operation) -> Lambd
     return Lambda(parameters, (*checks, template(body, parameters)))
 
 
+def _predicate(flag: Value) -> Operation:
+    return infix("gt", indexed(flag, 0), 3)
+
+
+def _operand_for(b: Builder, leaf: Leaf, others: list[Value]) -> Value:
+    shape, dtype = leaf.type.shape or (), leaf.type.dtype
+    if leaf.fill not in FREE_FILLS:
+        return b.special(shape, dtype, leaf.fill, "buffer" if leaf.kind == "buffer" else None)
+
+    def fits(y: Value) -> bool:
+        return not y.scalar and (y.shape, y.dtype) == (shape, dtype) and _whole(y) and y not in others
+
+    return b.pick(fits, lambda: b.fresh(shape, dtype, 0.5), 0.3)
+
+
+def _generated_cond(b: Builder, x: Value, flag: Value) -> None:
+    branches = [generated(b, x, side) for side in ("yes", "no")]
+    leaves, operands = branches[0].leaves | branches[1].leaves, [x]
+    for leaf in leaves.values():
+        operands.append(_operand_for(b, leaf, operands))
+    functions = [Lambda(("t", *leaves), (branch.body,)) for branch in branches]
+    b.emit(function("torch.cond", _predicate(flag), *functions, tuple(operands)), like(x), contiguous=False)
+
+
 @rules("cond", "control", "higher_order", weight=0.6, needs=("data_dependent",), effects=Effects(data_dependent=True))
 def _cond(b: Builder, name: str) -> None:
     x = b.tensor(dt.WIDE, (1, 3), lambda x: x.contiguous)
     if not _whole(x):
         raise Misfit
     flag = b.control("int64")
-    way = b.choose("way", ["alone", "alone", "partner", "checked"])
+    way = b.choose("way", ["alone", "generated", "generated", "partner", "checked"])
+    if way == "generated":
+        _generated_cond(b, x, flag)
+        return
     options = _WITH_PARTNER if way == "partner" else _BRANCHES
     first, second = b.choose("first", options), b.choose("second", options[::-1])
     operands, checks, condition = [x], [], ""
@@ -53,5 +82,5 @@ def _cond(b: Builder, name: str) -> None:
         checks, condition = [check], f"(u{flag.id} <= 3) | ({demand})"
     parameters = ("t", "u")[: len(operands)]
     branches = _branch(parameters, first, *checks), _branch(parameters, second)
-    operation = function("torch.cond", infix("gt", indexed(flag, 0), 3), *branches, tuple(operands))
+    operation = function("torch.cond", _predicate(flag), *branches, tuple(operands))
     b.emit(operation, like(x), condition=condition)

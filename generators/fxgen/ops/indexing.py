@@ -30,6 +30,7 @@ _SLICES = {
     (None, None, 2): (0, lambda n: floor_div(n + 1, 2)),
     (1, None, 2): (1, lambda n: floor_div(n, 2)),
 }
+_MOST_CLASSES = 8
 _STARTS, _STOPS, _STEPS = (
     (None, 1, 0, 2, -1, -2, 1, -3, -100),
     (None, -1, None, 1, 2, 3, -2, 5, 100),
@@ -41,7 +42,7 @@ def slicing(b: Builder, x: Value, dim: int) -> tuple[tuple[int | None, ...], Siz
     size = x.shape[dim]
     if is_static(size):
         if b.choose("usual", [True, False]):
-            bounds = b.choose("bounds", [*_SLICES, (0, 100, None), (0, size, None)])
+            bounds = b.choose("bounds", [*_SLICES, (0, 100, None), (0, size, None)], any_literal=True)
         else:
             start, step = b.choose("start", _STARTS), b.choose("step", _STEPS)
             stops = [stop for stop in _STOPS if range(size)[start:stop]]
@@ -68,14 +69,14 @@ def subscript(b: Builder, x: Value, by_slice: bool) -> tuple[Operation, Shape]:
     return indexed(x, slice(*bounds), dim), with_dim(x.shape, dim, length)
 
 
-@rules("slice", "slicing", "getitem", weight=4)
+@rules("slice", "slicing", "getitem", data_sized=True, weight=4)
 def _slice(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
     code, shape = subscript(b, x, True)
     b.emit(code, Type(shape, x.dtype), view_of=x)
 
 
-@rules("select", "slicing", "getitem", weight=2)
+@rules("select", "slicing", "getitem", data_sized=True, weight=2)
 def _select(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
     if b.choose("subscript", [True, False]):
@@ -85,7 +86,7 @@ def _select(b: Builder, name: str) -> None:
     b.emit(code, Type(shape, x.dtype), view_of=x)
 
 
-@rules("narrow", "slicing", "slice")
+@rules("narrow", "slicing", "slice", data_sized=True)
 def _narrow(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
     dim, start, length = b.dim(x), b.choose("start", [0, 1, 0, 1, 2, -2]), b.choose("length", [1, 2])
@@ -100,11 +101,27 @@ def indices(b: Builder, x: Value, dim: int, shape: Shape) -> Value:
     return b.special(shape, "int64", limit)
 
 
-@rules("index_select index", "gathering", "getitem")
+def index_vector(b: Builder, x: Value, dim: int, count: int, distinct: bool = False) -> Value:
+    """Indices along `dim`: computed ones, however many, or else `count` of them."""
+    computed = b.computed_indices(x.shape[dim], lambda index: index.rank == 1 and (index.distinct or not distinct))
+    return computed or indices(b, x, dim, (count,))
+
+
+def _index_grid(b: Builder, x: Value, dim: int, count: int, distinct: bool = False) -> Value:
+    """Indices with the shape of `x`, except along `dim`."""
+
+    def fits(index: Value) -> bool:
+        aligned = index.rank == x.rank and with_dim(index.shape, dim) == with_dim(x.shape, dim)
+        return aligned and (index.distinct or not distinct)
+
+    return b.computed_indices(x.shape[dim], fits) or indices(b, x, dim, with_dim(x.shape, dim, count))
+
+
+@rules("index_select index", "gathering", "getitem", data_sized=True)
 def _index_select(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
     dim = b.dim(x)
-    index = indices(b, x, dim, (b.choose("count", [2, 1, 3, 4]),))
+    index = index_vector(b, x, dim, b.choose("count", [2, 1, 3, 4]))
     code = indexed(x, index, dim % x.rank) if name == "index" else call(b, name, x, dim, index)
     b.emit(code, Type(with_dim(x.shape, dim, *index.shape), x.dtype), contiguous=False if name == "index" else None)
 
@@ -113,38 +130,41 @@ def _index_select(b: Builder, name: str) -> None:
 def _gather(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 4))
     dim = b.dim(x)
-    index = indices(b, x, dim, with_dim(x.shape, dim, b.choose("count", [2, 1, 3])))
+    index = _index_grid(b, x, dim, b.choose("count", [2, 1, 3]))
     b.emit(call(b, name, x, dim, index), Type(index.shape, x.dtype))
 
 
 @rules("embedding", "gathering")
 def _embedding(b: Builder, name: str) -> None:
     table = b.tensor(dt.FLOATS, 2, static=[0])
-    index = indices(b, table, 0, b.choose("shape", [(3,), (2, 2)]))
+    index = b.computed_indices(table.shape[0], lambda index: index.rank < 4)
+    index = index or indices(b, table, 0, b.choose("shape", [(3,), (2, 2)]))
     b.emit(function("F.embedding", index, table), Type((*index.shape, table.shape[1]), table.dtype))
 
 
 @rules("one_hot", "gathering", weight=0.3, effects=Effects(data_dependent=True))
 def _one_hot(b: Builder, name: str) -> None:
-    index = b.special((b.choose("count", [2, 3]),), "int64", 3)
-    b.emit(function("F.one_hot", index, 3), Type((*index.shape, 3), "int64"))
+    computed = b.computed_indices(_MOST_CLASSES, lambda index: not index.data_sized)
+    index = computed or b.special((b.choose("count", [2, 3]),), "int64", 3)
+    classes = max(computed.limit, 1) if computed else 3
+    b.emit(function("F.one_hot", index, classes), Type((*index.shape, classes), "int64"))
 
 
-@rules("scatter scatter_add", "scattering")
+@rules("scatter scatter_add", "scattering", data_sized=True)
 def _scatter(b: Builder, name: str) -> None:
     x = b.tensor(dt.NUMBERS, (1, 4))
     dim = b.dim(x)
     # Which of two writes to one place wins is unspecified, so plain scatter gets one index a row.
-    index = indices(b, x, dim, with_dim(x.shape, dim, 1 if name == "scatter" else 3))
+    index = _index_grid(b, x, dim, 1 if name == "scatter" else 3, distinct=name == "scatter")
     b.emit(call(b, name, x, dim, index, b.shaped(index.shape, x.dtype)), like(x))
 
 
-@rules("index_add index_copy index_fill index_put", "scattering")
+@rules("index_add index_copy index_fill index_put", "scattering", data_sized=True)
 def _index_update(b: Builder, name: str) -> None:
     x = b.tensor(dt.NUMBERS, (1, 4))
     dim = 0 if name == "index_put" else b.dim(x)
     accumulate = name == "index_add" or (name == "index_put" and b.choose("accumulate", [False, True]))
-    index = indices(b, x, dim, (3 if accumulate else 1,))
+    index = index_vector(b, x, dim, 3 if accumulate else 1, distinct=not accumulate)
     source = scalar(b, x.dtype) if name == "index_fill" else b.shaped(with_dim(x.shape, dim, *index.shape), x.dtype)
     args = ((index,), source, accumulate) if name == "index_put" else (dim, index, source)
     b.emit(call(b, name, x, *args), like(x))
@@ -165,7 +185,7 @@ def _slice_scatter(b: Builder, name: str) -> None:
     b.emit(call(b, name, x, source, dim, start, stop, step or 1), like(x))
 
 
-@rules("flip", "rearranging")
+@rules("flip", "rearranging", data_sized=True)
 def _flip(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
     dims = [b.dim(x)]

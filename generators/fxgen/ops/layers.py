@@ -193,10 +193,10 @@ def _normalize(b: Builder, name: str) -> None:
     b.emit(function("F.normalize", x, dim=b.dim(x)), like(x))
 
 
-@rules("Linear", "product", "addmm mm t permute", weight=4)
+@rules("Linear", "product", "addmm mm t permute", data_sized=True, weight=4)
 def _linear_layer(b: Builder, name: str) -> None:
     x = b.tensor(dt.FLOATS, (1, 4), static=[-1])
-    out, bias = b.choose("out", [x.shape[-1], 2, 3, 4]), b.choose("bias", [OMIT, OMIT, False])
+    out, bias = b.hinted("width") or b.choose("out", [x.shape[-1], 2, 3, 4]), b.choose("bias", [OMIT, OMIT, False])
     _run_layer(b, constructor(name, x.shape[-1], out, bias=bias), x, (*x.shape[:-1], out))
 
 

@@ -10,7 +10,7 @@ from fxgen.ops.spelling import (
 from fxgen.program import dtypes as dt
 from fxgen.program.expressions import OMIT
 from fxgen.program.records import Type
-from fxgen.program.sizes import Shape
+from fxgen.program.sizes import Shape, is_static
 
 
 def _dtypes(b: Builder) -> tuple[str, ...]:
@@ -28,7 +28,7 @@ def _right_factor(b: Builder, x: Value, lead: Shape) -> Value:
     )
 
 
-@rules("matmul", "product", "mm bmm", weight=4)
+@rules("matmul", "product", "mm bmm", data_sized=True, weight=4)
 def _matmul(b: Builder, name: str) -> None:
     x = b.tensor(_dtypes(b), (1, 4))
     right = b.choose("right", ["matrix"] * 4 + ["vector"] + ["batch"] * 3 * (x.rank > 2))
@@ -92,7 +92,7 @@ def _einsum(b: Builder, name: str) -> None:
     b.emit(code, Type(shape, x.dtype), view_of=None if others else x, contiguous=False, writable=not others)
 
 
-@rules("linear", "product", "addmm mm t permute", weight=4)
+@rules("linear", "product", "addmm mm t permute", data_sized=True, weight=4)
 def _linear(b: Builder, name: str) -> None:
     x = b.tensor(dt.FLOATS, (1, 4), static=[-1])
     weight = b.pick(
@@ -104,12 +104,32 @@ def _linear(b: Builder, name: str) -> None:
     b.emit(call(b, name, x, weight, forms="F", bias=bias), Type((*x.shape[:-1], weight.shape[0]), x.dtype))
 
 
+def _key(b: Builder, query: Value) -> Value:
+    """It may be of another length than the query, and have half as many heads."""
+    *lead, length, width = query.shape
+    grouped = query.rank == 4 and is_static(lead[1]) and lead[1] % 2 == 0
+    leads = [tuple(lead), (lead[0], lead[1] // 2)] if grouped else [tuple(lead)]
+    return b.pick(
+        lambda key: not key.scalar and key.dtype == query.dtype and key.shape[:-2] in leads and key.shape[-1] == width,
+        lambda: b.fresh(
+            (*b.rng.choice(leads[:1] * 3 + leads), b.rng.choice([length, length, 3]), width), query.dtype, 0.4
+        ),
+        0.5,
+    )
+
+
 @rules("scaled_dot_product_attention", "attention", weight=1.5)
 def _attention(b: Builder, name: str) -> None:
     query = b.tensor(dt.FLOATS, (3, 4), static=[-1])
-    b.nonempty(query)
-    key, value = b.shaped(query.shape, query.dtype), b.shaped(query.shape, query.dtype)
-    masking = b.choose("masking", ["none", "causal", "additive"])
-    mask = b.shaped((query.shape[-2],) * 2, query.dtype) if masking == "additive" else OMIT
-    options = {"attn_mask": mask, "is_causal": masking == "causal" or OMIT, "scale": b.choose("scale", [OMIT, 0.5])}
+    key = _key(b, query)
+    value = b.shaped(key.shape, query.dtype)
+    b.nonempty(query, key)
+    masking = b.choose("masking", ["none", "causal", "additive", "boolean"])
+    mask_dtype = {"additive": query.dtype, "boolean": "bool"}.get(masking)
+    options = {
+        "attn_mask": b.shaped((query.shape[-2], key.shape[-2]), mask_dtype) if mask_dtype else OMIT,
+        "is_causal": masking == "causal" or OMIT,
+        "scale": b.choose("scale", [OMIT, 0.5]),
+        "enable_gqa": key.shape[:-2] != query.shape[:-2] or OMIT,
+    }
     b.emit(function(f"F.{name}", query, key, value, **options), Type(query.shape, query.dtype), contiguous=False)

@@ -1,10 +1,8 @@
-"""Pointwise operators, with broadcasting and type promotion; casts; quantization."""
+"""Pointwise operators, with broadcasting and type promotion; casts."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
-
-import torch
 
 from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.ops.spelling import (
@@ -295,27 +293,6 @@ def _type_as(b: Builder, name: str) -> None:
     x, y = b.tensor(), b.tensor()
     code = formula(b.choose("spelling", ["{}.type_as({})", "{}.to({}.dtype)"]), x, y)
     b.emit(code, like(x, y.dtype), view_of=x if x.dtype == y.dtype else None, contiguous=x.contiguous)
-
-
-_QUANTIZED = "torch.ops.quantized_decomposed"
-_QUANTIZED_IMPORT = ("import torch.ao.quantization.fx._decomposed",)
-
-
-@rules("quantize_per_tensor dequantize_per_tensor", "quantization", imports=_QUANTIZED_IMPORT)
-def _per_tensor(b: Builder, name: str) -> None:
-    x = b.tensor(("float32",) if name[0] == "q" else ("int8",))
-    scale, zero_point = b.choose("scale", [0.1, 0.5, 0.02]), b.choose("zero_point", [0, 3, -10])
-    low, high = b.choose("limits", [(-128, 127)] * 3 + [(-127, 127), (-16, 15)])
-    code = function(f"{_QUANTIZED}.{name}.default", x, scale, zero_point, low, high, torch.int8)
-    b.emit(code, like(x, "int8" if name[0] == "q" else "float32"))
-
-
-@rules("quantize_per_channel dequantize_per_channel", "quantization", imports=_QUANTIZED_IMPORT, weight=0.5)
-def _per_channel(b: Builder, name: str) -> None:
-    x = b.tensor(("float32",) if name[0] == "q" else ("int8",), (2, 4), static=[0])
-    scales, zero_points = b.special(x.shape[:1], "float32", "positive"), b.special(x.shape[:1], "int64", 4)
-    code = function(f"{_QUANTIZED}.{name}.default", x, scales, zero_points, 0, -128, 127, torch.int8)
-    b.emit(code, like(x, "int8" if name[0] == "q" else "float32"), contiguous=False)
 
 
 @rules("clone", "copy", data_sized=True, weight=3)

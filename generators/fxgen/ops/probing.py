@@ -130,5 +130,7 @@ def emit_probed(
     facts: dict[str, Any] = {"contiguous": dense and not viewed, "writable": not viewed, "writes": (*written, None)[0]}
     code = indexed(code, 0) if strict and packed and len(results) == 1 else code
     b.emit(code, *types, view_of=viewed, effects=Effects(draws=draws), **facts)
+    for value in written[1:]:
+        b.note_write(value)
     if viewed and packed:
         b.split.add(viewed.base)

@@ -72,6 +72,8 @@ def _extreme_with_index(b: Builder, name: str) -> None:
     _require_elements(b, x, dims)
     dtypes = ["int64"] if name.startswith("arg") else [x.dtype] if dim is OMIT else [x.dtype, "int64"]
     b.emit(call(b, name, x, dim=dim, keepdim=keepdim), *(Type(shape, dtype) for dtype in dtypes))
+    if dim is not OMIT:
+        b.note_indices(x.shape[dim])
 
 
 @rules("any all", "reduction", data_sized=True)
@@ -116,13 +118,14 @@ def _vector_norm(b: Builder, name: str) -> None:
     b.emit(call(b, name, x, forms="torch.linalg", ord=order, dim=dim, keepdim=keepdim), Type(shape, x.dtype))
 
 
-@rules("cumsum cumprod", "scan")
+@rules("cumsum cumprod", "scan", data_sized=True)
 def _scan(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
-    b.emit(call(b, name, x, dim=b.dim(x)), like(x, dt.accumulated(x.dtype)))
+    dim, (argument, dtype) = b.dim(x), _result_dtype(b, dt.accumulated(x.dtype))
+    b.emit(call(b, name, x, dim=dim, dtype=argument), like(x, dtype))
 
 
-@rules("softmax log_softmax", "softmax", weight=2.5)
+@rules("softmax log_softmax", "softmax", data_sized=True, weight=2.5)
 def _softmax(b: Builder, name: str) -> None:
     x = b.tensor(dt.FLOATS, (1, 5))
     dim, (argument, dtype) = b.dim(x), _result_dtype(b, x.dtype)
@@ -133,8 +136,10 @@ def _softmax(b: Builder, name: str) -> None:
 def _sort(b: Builder, name: str) -> None:
     x = b.tensor(dt.NUMBERS, (1, 5))
     # Without `stable` the order of ties is unspecified, and no result could be called wrong.
-    code = function(f"torch.{name}", x, dim=b.dim(x), descending=b.choose("descending", [OMIT, True]), stable=True)
+    dim = b.dim(x)
+    code = function(f"torch.{name}", x, dim=dim, descending=b.choose("descending", [OMIT, True]), stable=True)
     b.emit(code, *[like(x)] * (name == "sort"), like(x, "int64"), contiguous=False)
+    b.note_indices(x.shape[dim], distinct=x.rank == 1)
 
 
 @rules("topk", "scan")
@@ -143,4 +148,10 @@ def _topk(b: Builder, name: str) -> None:
     k, dim = b.choose("k", [1, 2]), b.choose("dim", [OMIT, *range(-x.rank, x.rank)])
     b.require(x.shape[given(dim, -1)], k)
     code = call(b, name, x, k, dim=dim, largest=b.choose("largest", [OMIT, False]))
-    b.emit(indexed(code, 0), Type(with_dim(x.shape, given(dim, -1), k), x.dtype))
+    shape = with_dim(x.shape, given(dim, -1), k)
+    # Which of two equal elements it picks is unspecified, so only expert routing, which must, takes the indices.
+    if b.hinted("with_indices"):
+        b.emit(code, Type(shape, x.dtype), Type(shape, "int64"))
+        b.note_indices(x.shape[given(dim, -1)])
+    else:
+        b.emit(indexed(code, 0), Type(shape, x.dtype))

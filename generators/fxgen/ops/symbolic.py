@@ -31,6 +31,11 @@ def _may_be_negative(n: Value) -> bool:
     return n.dtype == "int" and depends_on_data(n.expr) and not n.expr.is_nonnegative
 
 
+def count(b: Builder) -> Value:
+    """An integer of the program that is never negative."""
+    return b.pick(lambda n: n.scalar and n.dtype == "int" and not _may_be_negative(n), None, 1)
+
+
 @rules("size", "size", "sym_size shape getattr", data_sized=True, weight=2, effects=Effects(lender=0))
 def _size(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
@@ -73,7 +78,7 @@ def _scale(b: Builder, name: str) -> None:
 
 @rules("sized_constructor", "size", "sym_size", weight=1.5)
 def _sized(b: Builder, name: str) -> None:
-    n = b.pick(lambda n: n.scalar and n.dtype == "int" and not _may_be_negative(n), None, 1)
+    n = count(b)
     options = {"ones({}": (n.expr,), "zeros({}, 2": (n.expr, 2), "arange({}": (n.expr,)}
     spelling = b.choose("spelling", list(options))
     dtype = "int64" if "arange" in spelling else "float32"
@@ -96,8 +101,10 @@ def _item(b: Builder, name: str) -> None:
 def _nonzero(b: Builder, name: str) -> None:
     controlled = b.choose("controlled", [True, False])
     x = b.control("bool") if controlled else b.tensor(rank=(1, 3))
-    count = symbol(f"u{x.id if controlled else b.result_id()}")
-    b.emit(method("nonzero", x), Type((count, x.rank), "int64"), contiguous=False)
+    found = symbol(f"u{x.id if controlled else b.result_id()}")
+    b.emit(method("nonzero", x), Type((found, x.rank), "int64"), contiguous=False)
+    if x.rank == 1:
+        b.note_indices(x.shape[0], distinct=True)
 
 
 @rules("masked_select", "data", "index getitem", **_DATA)
@@ -105,8 +112,8 @@ def _masked_select(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 4))
     way = b.choose("way", ["{0}[{0} > 0]", "{0}[{1}]", "{0}.masked_select({1})", "rows"])
     mask = b.shaped(x.shape[:1] if way == "rows" else x.shape, "bool") if way != "{0}[{0} > 0]" else None
-    count = symbol(f"u{b.result_id()}")
-    shape = with_dim(x.shape, 0, count) if way == "rows" else (count,)
+    found = symbol(f"u{b.result_id()}")
+    shape = with_dim(x.shape, 0, found) if way == "rows" else (found,)
     b.emit(formula(way.replace("rows", "{0}[{1}]"), x, mask), Type(shape, x.dtype), contiguous=False)
 
 

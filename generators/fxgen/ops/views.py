@@ -38,6 +38,8 @@ def _times(x: Value, dims: range) -> Any:
 def _regrouped(b: Builder, x: Value) -> tuple[Shape, list[Any]]:
     """Another shape with as many elements, and its spelling."""
     shape, code = x.shape, shape_arguments(x)
+    if head := b.hinted("head", lambda size: shape and is_static(shape[-1]) and shape[-1] % size == 0):
+        return (*shape[:-1], shape[-1] // head, head), [*code[:-1], shape[-1] // head, head]
     ways = ["flat", "same", "unit"] + ["merge", "merge", "swap"] * (x.rank > 1)
     even = [dim for dim, size in enumerate(shape) if floor_div(size, 2) * 2 == size]
     way = b.choose("way", ways + ["halve"] * 2 * bool(even))
@@ -60,7 +62,7 @@ def _regrouped(b: Builder, x: Value) -> tuple[Shape, list[Any]]:
     return shape, code
 
 
-@rules("view reshape", "reshape", "view _unsafe_view", weight=4)
+@rules("view reshape", "reshape", "view _unsafe_view", data_sized=True, weight=4)
 def _reshape(b: Builder, name: str) -> None:
     x = b.tensor(where=lambda x: x.contiguous or name == "reshape")
     shape, code = _regrouped(b, x)
@@ -80,7 +82,7 @@ def _reshape_as(b: Builder, name: str) -> None:
     _view(b, method(name, x, y), x, y.shape, True)
 
 
-@rules("flatten", "reshape", "view", weight=2)
+@rules("flatten", "reshape", "view", data_sized=True, weight=2)
 def _flatten(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
     start = b.choose("start_dim", [OMIT, *range(x.rank), *range(-x.rank, 0)])
@@ -107,7 +109,7 @@ def _unsqueeze(b: Builder, name: str) -> None:
     _view(b, call(b, name, x, dim=dim), x, (*x.shape[:at], 1, *x.shape[at:]), True)
 
 
-@rules("squeeze", "reshape", weight=2)
+@rules("squeeze", "reshape", data_sized=True, weight=2)
 def _squeeze(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
     units = [dim for dim, size in enumerate(x.shape) if size == 1]
@@ -120,7 +122,7 @@ def _squeeze(b: Builder, name: str) -> None:
     _view(b, call(b, name, x, dim=dim), x, shape, True)
 
 
-@rules("transpose", "permutation", "permute swapaxes", weight=4)
+@rules("transpose", "permutation", "permute swapaxes", data_sized=True, weight=4)
 def _transpose(b: Builder, name: str) -> None:
     x = b.tensor(rank=(2, 5))
     first, may_repeat = b.dim(x, "dim0"), b.choose("may_repeat", [False] * 7 + [True])
@@ -130,14 +132,14 @@ def _transpose(b: Builder, name: str) -> None:
     _view(b, call(b, name, x, first, second), x, tuple(shape))
 
 
-@rules("t", "permutation", "permute transpose numpy_T", weight=2)
+@rules("t", "permutation", "permute transpose numpy_T", data_sized=True, weight=2)
 def _t(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 2))
     spelling = b.choose("spelling", ["{}.t()", "torch.t({})", "{}.t()"] + ["{}.T", "{}.mT"] * (x.rank == 2))
     _view(b, formula(spelling, x), x, x.shape[::-1])
 
 
-@rules("permute", "permutation", weight=3)
+@rules("permute", "permutation", data_sized=True, weight=3)
 def _permute(b: Builder, name: str) -> None:
     x = b.tensor(rank=(2, 4))
     order = b.choose("order", list(permutations(range(x.rank))))
@@ -156,7 +158,7 @@ def _movedim(b: Builder, name: str) -> None:
     _view(b, call(b, name, x, source, destination), x, tuple(shape))
 
 
-@rules("expand", "expansion", "broadcast_to", weight=2)
+@rules("expand", "expansion", "broadcast_to", data_sized=True, weight=2)
 def _expand(b: Builder, name: str) -> None:
     x = b.tensor(rank=(0, 4))
     grown, infer = b.choose("grown", [2, 3, 1]), b.choose("infer", [False, True])
@@ -172,7 +174,7 @@ def _expand_as(b: Builder, name: str) -> None:
     _view(b, method(name, x, y), x, y.shape, writable=False)
 
 
-@rules("repeat tile", "expansion", "repeat")
+@rules("repeat tile", "expansion", "repeat", data_sized=True)
 def _repeat(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 4))
     counts = [b.choose(f"count{dim}", [1, 2, 1]) for dim in range(x.rank + b.choose("extra", [0, 0, 1]))]
@@ -247,7 +249,7 @@ def _cat(b: Builder, name: str) -> None:
     b.emit(call(b, name, parts, forms="torch", dim=dim), Type(shape, promoted(*parts)))
 
 
-@rules("stack", "joining", "cat", weight=1.5)
+@rules("stack", "joining", "cat", data_sized=True, weight=1.5)
 def _stack(b: Builder, name: str) -> None:
     x = b.tensor(rank=(0, 4))
     dim = b.choose("dim", [OMIT, *range(-x.rank - 1, x.rank + 1)])
@@ -257,8 +259,12 @@ def _stack(b: Builder, name: str) -> None:
     b.emit(call(b, name, parts, forms="torch", dim=dim), Type(shape, promoted(*parts)))
 
 
-@rules("split chunk unbind", "joining", "split_with_sizes getitem", weight=1.5)
+@rules("split chunk unbind", "joining", "split_with_sizes getitem", data_sized=True, weight=1.5)
 def _split(b: Builder, name: str) -> None:
+    if name == "split" and (sections := b.hinted("sections")):
+        x = b.tensor(rank=(1, 5), where=lambda x: x.shape[-1] == sum(sections))
+        _emit_parts(b, call(b, name, x, sections, dim=-1), x, [with_dim(x.shape, -1, size) for size in sections])
+        return
     x = b.tensor(rank=(1, 5), where=lambda x: any(is_static(size) and 1 < size <= 8 for size in x.shape))
     dim = b.dim(x, where=lambda dim: is_static(x.shape[dim]) and 1 < x.shape[dim] <= 8)
     total = x.shape[dim]
@@ -270,7 +276,10 @@ def _split(b: Builder, name: str) -> None:
     if len(lengths) > 4:
         raise Misfit
     shapes = [with_dim(x.shape, dim, *[length] * (name != "unbind")) for length in lengths]
-    code = call(b, name, x, *[argument] * (name != "unbind"), dim=dim)
+    _emit_parts(b, call(b, name, x, *[argument] * (name != "unbind"), dim=dim), x, shapes)
+
+
+def _emit_parts(b: Builder, code: Operation, x: Value, shapes: list[Shape]) -> None:
     b.split.add(x.base)
     # Autograd forbids writing to one of several views that a single call made.
     b.emit(code, *(Type(shape, x.dtype) for shape in shapes), view_of=x, writable=not x.grad)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from fxgen.grow.builder import Builder, Value
-from fxgen.ops.indexing import position, subscript
+from fxgen.grow.builder import Builder, Misfit, Value
+from fxgen.ops.indexing import index_vector, position, subscript
 from fxgen.ops.pointwise import scalar
 from fxgen.ops.spelling import (
     assignment,
@@ -16,6 +16,7 @@ from fxgen.ops.spelling import (
 from fxgen.program import dtypes as dt
 from fxgen.program.expressions import OMIT, Operation
 from fxgen.program.records import Effects
+from fxgen.program.sizes import with_dim
 
 _WRITES: dict[str, Any] = {"needs": ("mutation",)}
 _AUGMENTED = {"add_": "add", "sub_": "sub", "mul_": "mul", "div_": "truediv"}
@@ -96,6 +97,25 @@ def _setitem(b: Builder, name: str) -> None:
     part = Value(x.id, shape, x.dtype, x.base)
     value = scalar(b, x.dtype) if b.choose("with_scalar", [True, False]) else _source(b, part)
     b.emit(assignment("setitem" if way == "=" else "add", place, value), writes=x)
+
+
+@rules("index_copy_ index_put_", "write", "index_put", data_sized=True, weight=0.5, **_WRITES)
+def _index_write(b: Builder, name: str) -> None:
+    x = _target(b, dt.NUMBERS, 1)
+    dim = b.choose("dim", range(x.rank))
+    index = index_vector(b, x, dim, 1, distinct=True)
+    shape = with_dim(x.shape, dim, *index.shape)
+    if index.base == x.base:
+        raise Misfit
+    source = b.pick(
+        lambda y: not y.scalar and (y.shape, y.dtype) == (shape, x.dtype) and y.base != x.base,
+        lambda: b.fresh(shape, x.dtype, 0.2),
+        0.6,
+    )
+    if name == "index_put_":
+        b.emit(assignment("setitem", indexed(x, index, dim), _detached(b, x, source)), writes=x)
+    else:
+        _write(b, method(name, x, dim, index, _detached(b, x, source)), x)
 
 
 @rules("add_out", "write", "add out", weight=0.4, **_WRITES)

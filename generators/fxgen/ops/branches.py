@@ -1,0 +1,76 @@
+"""A branch of `torch.cond` as a small generated program, written out as one expression."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from fxgen.grow.builder import Builder, Misfit, Value
+from fxgen.grow.dice import Dice
+from fxgen.grow.settings import Rule
+from fxgen.ops.spelling import TABLE, indexed, infix, method, torch_constant
+from fxgen.program.expressions import Ref, Variable, mapped, walk
+from fxgen.program.records import Leaf, Type
+from fxgen.program.sizes import broadcast
+
+_SEEDS = range(50)
+_TRIES = 4
+_OUTSIDE = ("size", "sized", "opinfo")
+
+
+class Branch(NamedTuple):
+    body: Any
+    leaves: dict[str, Leaf]  # by parameter: the further operands that it needs
+
+
+def _suits(rule: Rule) -> bool:
+    """A branch has no effects, layers or Python numbers, and its rules run no code."""
+    return not (rule.needs or rule.imports or rule.name[0].isupper() or rule.family in _OUTSIDE)
+
+
+def _operators(b: Builder) -> list[str]:
+    """Those of the program's mix. If the settings leave none, a branch may still add."""
+    names = [name for name, rule in b.settings.rules.items() if name in TABLE and _suits(rule)] or ["add"]
+    favoured = [name for name in b.favoured if name in names]
+    return names + favoured * (2 * len(names) // max(len(favoured), 1))
+
+
+def _inner_builder(b: Builder, seed: int, names: list[str]) -> Builder:
+    rules = {name: TABLE[name] for name in names}
+    settings = replace(b.settings, rules=rules, max_ops=len(names), mutation=False, contiguous=True)
+    inner = Builder(settings, Dice(seed), b.bindings, training=False)
+    inner.minimums = dict(b.minimums)
+    return inner
+
+
+def _like_operand(x: Value, last: Value, body: Any) -> Any:
+    """Both branches must give a new tensor with the type and the layout of `t`."""
+    if (last.shape, last.dtype, last.base, last.contiguous) == (x.shape, x.dtype, last.id, True) and last.id != x.id:
+        return body
+    if last.dtype != x.dtype:
+        body = method("to", body, torch_constant(x.dtype))
+    return infix("add", Variable("t"), body if broadcast(x.shape, last.shape) == x.shape else method("sum", body))
+
+
+def generated(b: Builder, x: Value, side: str) -> Branch:
+    """A branch on `t`, which stands for `x`. Its operators and its seed are the step's choices."""
+    operators = _operators(b)
+    names = [b.choose(f"{side}{index}", operators) for index in range(b.choose(f"{side}_length", [1, 2, 2, 3]))]
+    inner = _inner_builder(b, b.choose(f"{side}_seed", _SEEDS), names)
+    first = last = inner.add_leaf(Leaf(inner.new_id(), "input", Type(x.shape, x.dtype)))
+    inner.pool.append(first)
+    for name in names:
+        for _ in range(_TRIES):
+            try:
+                last = inner.apply(name, last)[0]
+                break
+            except Misfit:
+                continue
+    b.minimums = inner.minimums
+    parameters = {value: f"{side}{value}" for value in inner.leaves} | {first.id: "t"}
+    trees: dict[int, Any] = {value: Variable(name) for value, name in parameters.items()}
+    for step in inner.steps:
+        tree = mapped(step.operation, lambda node: trees[node.id] if type(node) is Ref else node)
+        for position, value in enumerate(step.ids):
+            trees[value] = indexed(tree, position) if len(step.ids) > 1 else tree
+    used = {node.name for node in walk(trees[last.id]) if type(node) is Variable} - {"t"}
+    leaves = {name: inner.leaves[value] for value, name in parameters.items() if name in used}
+    return Branch(_like_operand(first, last, trees[last.id]), leaves)
