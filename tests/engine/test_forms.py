@@ -157,3 +157,7 @@ def test_a_returned_program_must_pass_its_verifier():
     assert verdict.mismatch.symptom is Symptom.UNVERIFIED
     with pytest.raises(Exception, match="missing val"):
         run_reproducer(plan, case, verdict)
+
+
+def test_a_wrong_pass_fails_on_a_lifted_sketch_too():
+    assert judged(CallStyle, sketch=True)[2].mismatch.symptom is Symptom.VALUE

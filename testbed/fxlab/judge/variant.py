@@ -148,7 +148,7 @@ class Variant:
             self.target = self.transform(target, captured.inputs)
         for slot in before:
             slot.restore()
-        if screening and not (self.fired or self.opaque):
+        if screening and pipeline.forms and not (self.fired or self.opaque):
             # Unlifting and running a graph that wasn't rewritten would cost more than all the rest.
             raise Stop(Status.PASSED)
         with trial.applying("unlifting the exported program") if pipeline.forms else trial.capturing():
