@@ -2,14 +2,18 @@
 
 import ast
 import random
+import re
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from fxgen.edit.written import Editor
 from fxgen.grow.builder import ANY_OPERAND, Builder, Misfit
 from fxgen.grow.generation import assemble, unused
 from fxgen.grow.settings import Settings
+from fxgen.ops.registered import rules_for
 from fxgen.program import dtypes as dt
 from fxgen.program.contents import LAYOUTS
 from fxgen.program.program import Program
@@ -18,6 +22,7 @@ from fxgen.program.sizes import INPUT_SYMBOLS, depends_on_data, is_static
 
 # Runs before the step at a position. It may give values that later steps should read in place of others.
 Insertion = Callable[[Builder], Mapping[int, int] | None]
+_REGISTERED = re.compile(r"(?P<name>\w+)#(?P<namespace>\w+)\.(?P<overload>\w+)")  # the name of such a rule
 
 
 def _scalars(program: Program) -> list[Any]:
@@ -28,15 +33,19 @@ def _scalars(program: Program) -> list[Any]:
     return [value for value in found if type(value) in (int, float)]
 
 
-def rebuild(
-    program: Program,
-    settings: Settings,
-    rng: random.Random,
-    insertions: Mapping[int, Insertion] | None = None,
-    keep_new: bool = True,
-) -> Program:
-    """Replays an edited program. With `keep_new`, values that the edit left unread become outputs."""
-    b = Builder(settings, rng, dict(zip(INPUT_SYMBOLS, (3, 4, 2))) | dict(program.bindings), program.training)
+def with_rules_of(program: Program, settings: Settings) -> Settings:
+    """With the rules of the registered operators in the program, which are made only when they are asked for."""
+    missing = [_REGISTERED.fullmatch(step.op) for step in program.steps if step.op not in settings.rules]
+    found = [rules_for("{namespace}::{name}.{overload}".format_map(match.groupdict())) for match in missing if match]
+    return replace(settings, rules=dict(ChainMap(*found)) | dict(settings.rules)) if found else settings  # type: ignore[arg-type]
+
+
+def replayed(
+    program: Program, settings: Settings, rng: random.Random, insertions: Mapping[int, Insertion] | None = None
+) -> tuple[Editor, dict[int, int]]:
+    """A builder that has made the program's steps again, and the values that insertions put in place of others."""
+    settings = with_rules_of(program, settings)
+    b = Editor(settings, rng, dict(zip(INPUT_SYMBOLS, (3, 4, 2))) | dict(program.bindings), program.training)
     b.next_id, b.scalars = max(program.types(), default=-1) + 1, _scalars(program)
     for leaf in program.leaves:
         b.add_leaf(leaf)
@@ -50,6 +59,18 @@ def rebuild(
         with suppress(Misfit):
             if step:
                 b.replay(replace(step, operands=tuple(moved.get(value, value) for value in step.operands)))
+    return b, moved
+
+
+def rebuild(
+    program: Program,
+    settings: Settings,
+    rng: random.Random,
+    insertions: Mapping[int, Insertion] | None = None,
+    keep_new: bool = True,
+) -> Program:
+    """Replays an edited program. With `keep_new`, values that the edit left unread become outputs."""
+    b, moved = replayed(program, settings, rng, insertions)
     outputs = [moved.get(value, value) for value in program.outputs]
     if keep_new:
         read = {value for step in program.steps for value in step.reads}

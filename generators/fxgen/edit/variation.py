@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from fxgen.edit.rebuilding import Insertion, bypassed, cut_out, rebuild, resized, with_leaves, with_step
+from fxgen.edit.written import by_rule
 from fxgen.grow.builder import ANY_OPERAND, MAX_RANK, Builder, Misfit, Value
 from fxgen.grow.chooser import NO_FOCUS, Focus
 from fxgen.grow.generation import Generator, seal
@@ -33,7 +34,9 @@ class _Edit:
         return rebuild(program, self.settings, self.rng, insertions)
 
     def change_step(self, **changes: Any) -> Program:
-        changed = self.done(with_step(self.program, self.position, replace(self.step, **changes)))
+        step = replace(self.step, **changes)
+        # A written call would override another operator, or another choice.
+        changed = self.done(with_step(self.program, self.position, step if "operands" in changes else by_rule(step)))
         new = next((step for step in changed.steps if step.ids and step.ids[:1] == self.step.ids[:1]), None)
         copies = {step.results for step in self.program.steps if step.code == self.step.code and step is not self.step}
         if not (new and copies) or self.rng.random() < 0.3:

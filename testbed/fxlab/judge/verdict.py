@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import TYPE_CHECKING
 
+from fxlab.judge.wants import NodeView, Want
 from fxlab.oracles.mismatch import Mismatch
 
 if TYPE_CHECKING:  # so that a report can be read without torch
@@ -43,6 +44,8 @@ class Verdict:
     less_accurate: bool = False  # on extreme values only
     coverage: frozenset[int] = frozenset()  # the instructions of the pass that ran
     lines: frozenset[tuple[str, int]] = frozenset()  # the same as files and lines
+    wants: tuple[Want, ...] = ()  # the comparisons that the pass made
+    nodes: tuple[NodeView, ...] = ()  # of the graph that they refer to
     seconds: dict[str, float] = field(default_factory=dict)
     explanation: Explanation = field(default_factory=Explanation)
     takes: tuple[str, ...] = ()  # what each pass turned out to take, which its signature may not have said

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from fxgen.grow.generation import Focus
 from fxgen.grow.settings import Rule
@@ -21,7 +22,9 @@ def rules_named(operators: Mapping[str, float], rules: Mapping[str, Rule]) -> tu
     """The rules that make these operators, each repeated by how much it matters."""
     weights: dict[str, float] = {}
     for operator, weight in operators.items():
+        # A functional graph has a copy in place of each view.
         folded = operator.lower().lstrip("_")
+        folded = folded if folded in rules or folded.startswith("to_") else folded.removesuffix("_copy")
         exact = [name for name in rules if name.partition("#")[0].lower() == folded]
         related = [name for name, rule in rules.items() if name not in exact and {operator, folded} & set(rule.aka)]
         shares = [(name, 1.0) for name in exact] + [
@@ -40,6 +43,8 @@ class Aim:
     minds_checks: bool
     structural: bool = False  # it names no operator, so it probably goes by a graph's structure and effects
     named: Mapping[str, float] = field(default_factory=dict)  # operators, by how much they seem to matter
+    own_files: frozenset[str] = frozenset()  # the pass's, without those of a framework that it is built on
+    main_file: str = ""
 
     @property
     def watched(self) -> frozenset[str]:
@@ -58,9 +63,11 @@ def _named(subject: Subject, rules: Mapping[str, Rule], of_aten_operators: bool)
 def aim_at(subject: Subject, rules: Mapping[str, Rule], of_aten_operators: bool) -> Aim:
     hints = subject.hints
     minds_checks = subject.contract.inserts_asserts or bool(hints.words & _CHECK_WORDS)
+    main_file = next((fn.__code__.co_filename for fn in hints.functions if fn.__code__.co_filename in hints.files), "")
+    files: dict[str, Any] = {"own_files": frozenset(hints.files), "main_file": main_file}
     if subject.focus:
         # It has no one pattern, and fires on most programs, so breadth finds more than variation does.
-        return Aim(subject.focus, 0.8, minds_checks)
+        return Aim(subject.focus, 0.8, minds_checks, **files)
     named = _named(subject, rules, of_aten_operators)
     structural = not any(weight > 0.9 and rules_named({name: 1}, rules) for name, weight in named.items())
     numbers = [number for number in hints.numbers.values() if abs(number) <= 1000][:8]
@@ -68,5 +75,5 @@ def aim_at(subject: Subject, rules: Mapping[str, Rule], of_aten_operators: bool)
     idioms = {"data": 2 if minds_checks else 0.7} | (_STRUCTURAL_IDIOMS if structural else _UNRELATED_IDIOMS)
     focus = Focus(rules_named(named, rules), idioms, tuple(numbers), 0.3 if hints.words & _SYMBOLIC_WORDS else 0.15)
     if structural:
-        return Aim(replace(focus, strength=0.45, swaps=0.2), 0.35, minds_checks, structural, named)
-    return Aim(focus, 0.22, minds_checks, structural, named)
+        return Aim(replace(focus, strength=0.45, swaps=0.2), 0.35, minds_checks, structural, named, **files)
+    return Aim(focus, 0.22, minds_checks, structural, named, **files)

@@ -52,6 +52,7 @@ class Corpus:
     cores: deque[Entry] = field(default_factory=lambda: deque(maxlen=_MAX_CORES))  # trimmed
     novel: deque[Entry] = field(default_factory=lambda: deque(maxlen=120))  # the first to fire in some setting
     trimming: deque[_Trimming] = field(default_factory=deque)
+    unswept: list[Entry] = field(default_factory=list)
     fired_with: set[Any] = field(default_factory=set)
 
     def parent(self, rng: random.Random) -> Entry:
@@ -106,6 +107,7 @@ class Corpus:
             task.tries = min(task.tries, 2 * len(program)) - 1
             if task.tries < 0 or len(program) <= settings.min_ops:
                 self.cores.append(self.trimming.popleft().entry)
+                self.unswept.append(task.entry)
                 continue
             shorter = without_step(program, task.tries // 2, not task.tries % 2, settings, rng)
             if len(shorter) >= settings.min_ops and _size(shorter) < task.entry.size and any(shorter.input_leaves()):

@@ -16,8 +16,11 @@ from fxlab.findings.writing import finding_of
 from fxlab.irs.ir import IR, is_symbolic
 from fxlab.judge.case import Case
 from fxlab.judge.verdict import Status, Verdict
+from fxlab.oracles.mismatch import Severity
 from fxlab.scripts import clean_room
 from fxlab.search.chooser import Chooser
+from fxlab.search.corpus import Entry
+from fxlab.search.parts import is_on
 from fxlab.search.plan import Plan
 from fxlab.search.scouting import Scout
 from fxlab.search.triage import Excuse, Triage
@@ -69,10 +72,14 @@ class Search:
             memory.scout.after_real(self._sketches_wanted())
 
     def finish(self) -> Result:
-        """Adds the lines of the pass that no program reached."""
+        """Adds the lines of the pass that no program reached, and how far one that never fired got."""
         if self._reached and (lines := lines_of(self.plan.subject.hints)):
             self.result.lines = len(lines)
             self.result.unreached = [_spelled(*line) for line in sorted(lines - self._reached)]
+        choosers = [chooser for chooser in (self.memory.sketched, self.memory.real) if chooser.frontier.furthest]
+        if choosers and not self.memory.real.corpus.recent:
+            frontier = max((chooser.frontier for chooser in choosers), key=lambda frontier: frontier.progress)
+            self.result.frontier = frontier.how_far(self.plan)
         return self.result
 
     def judge(self, case: Case) -> Verdict:
@@ -101,7 +108,7 @@ class Search:
 
     def _sketches_wanted(self) -> int:
         plan, memory, ir = self.plan, self.memory, self._next_ir()
-        if not (plan.steered and plan.sketch_of(ir)):
+        if not (plan.steered and plan.sketch_of(ir) and is_on("sketches")):
             return 0
         # A sketch has fixed sizes and no checks, which may be all that the pass looks at.
         idle = not memory.sketched.corpus.recent and (plan.aim.minds_checks or bool(memory.real.corpus.recent))
@@ -111,7 +118,7 @@ class Search:
         """Tries one program on a sketch, and on the real capture if that fails."""
         memory, triage = self.memory, self.memory.triage
         memory.scout.due -= 1
-        if is_symbolic((case := self._draw(memory.sketched, sketch)).program):
+        if is_symbolic((case := self._draw(memory.sketched, sketch)).program) or memory.sketched.is_repeat:
             return
         verdict, real = self.judge(case), replace(case, ir=self._next_ir())
         self.result.sketched += 1
@@ -144,6 +151,8 @@ class Search:
             cause = cause_of(case.program, verdict)
             for chooser in (memory.real, memory.sketched):
                 chooser.avoid(case.program, cause.severity)
+            if cause.severity > Severity.SILENT and not excuse:
+                self._sweep_failure(case)
             is_new = not any(reported.is_same_as(cause) for reported in triage.reported)
             if is_new and not excuse:
                 finding = finding_of(plan.subject, self.judge, case, verdict, plan.options.seed, plan.replay_options)
@@ -151,6 +160,12 @@ class Search:
                 tally.add_finding(self.result, finding)
         if excuse:
             self._count_excused(excuse)
+
+    def _sweep_failure(self, case: Case) -> None:
+        """Where a rewrite raises on one size, it is often silently wrong on another."""
+        sketch = self.plan.sketch_of(case.ir) if is_on("sketches") and not is_symbolic(case.program) else None
+        chooser = self.memory.sketched if sketch else self.memory.real
+        chooser.sweep(self.plan, sketch or case.ir, Entry(case.program, True, frozenset()), delay=-1)
 
     def _count_excused(self, excuse: Excuse) -> None:
         (self.result.accepted if excuse.accepted else self.result.known)[excuse.name] += 1

@@ -1,7 +1,6 @@
 """What a pass's own code says about where to look: the operators and numbers that it names."""
 
 import dis
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,12 +10,15 @@ from typing import Any
 
 import torch
 
+from fxlab.judge.coverage import LIBRARIES
+from fxlab.judge.wants import stem
+from fxlab.judge.watching import operator_name
 from fxlab.scripts.spelling import scope_of
 
 _MAX_DEPTH = 4
+_BOILERPLATE = ("__repr__", "__eq__", "__hash__", "__setattr__", "__delattr__")
 _NAMESPACES = {"torch": torch, "aten": torch.ops.aten, "F": torch.nn.functional, "nn": torch.nn, "ops": torch.ops}
 _MATCHERS = "torch._inductor.pattern_matcher"
-_LIBRARIES = {"torch", "sympy", "numpy", "fxgen", *sys.stdlib_module_names}
 
 
 @dataclass
@@ -25,7 +27,7 @@ class Hints:
     python_operators: Counter[str] = field(default_factory=Counter)  # the same, for the `operator` module's
     numbers: dict[str, Any] = field(default_factory=dict)
     words: set[str] = field(default_factory=set)
-    files: set[str] = field(default_factory=set)  # the pass's own source
+    files: set[str] = field(default_factory=set)  # the pass's own source, without that of the framework under it
     functions: list[FunctionType] = field(default_factory=list)  # those in it that the pass can call
     inherited: set[FunctionType] = field(default_factory=set)  # those that come with a base class of another module
     libraries: set[str] = field(default_factory=set)  # the modules of other callables that it holds
@@ -60,7 +62,8 @@ class _Scan:
 
     def note(self, name: str, weight: float, python: bool = False) -> None:
         weights = self.hints.python_operators if python else self.hints.operators
-        weights[name] = max(weights[name], weight)  # type: ignore[assignment]
+        if weight:
+            weights[name] = max(weights[name], weight)  # type: ignore[assignment]
 
     def is_own(self, value: Any, depth: int) -> bool:
         """The pass's code, as against a library that it calls. The pass itself may live in a library."""
@@ -68,7 +71,7 @@ class _Scan:
         is_operator = home.startswith(("torch.nn", "torch.functional", "torch._jit_internal"))
         if depth <= 1 and not is_operator and (depth == 0 or not self.homes - {"fxlab"}):
             self.homes.add("fxlab" if home.startswith("fxlab.") else home)
-        return home in self.homes or home.partition(".")[0] not in _LIBRARIES
+        return home in self.homes or home.partition(".")[0] not in LIBRARIES
 
     def function(self, fn: FunctionType, weight: float, depth: int) -> None:
         if not str(fn.__module__).startswith("fxlab.subjects"):  # an adapter only calls the pass
@@ -89,11 +92,13 @@ class _Scan:
     def visit(self, value: Any, weight: float, depth: int) -> None:
         if isinstance(value, torch._ops.OperatorBase | torch._ops.OpOverloadPacket):
             self.note(getattr(value, "__name__", "").partition(".")[0], weight)
+        elif "::" in (name := operator_name(value) or ""):
+            self.note(stem(name), weight)
         elif isinstance(value, str):
             self.hints.words.add(value)
             self.note(value.removeprefix("aten::").removeprefix("aten.").partition(".")[0], weight / 2)
         elif type(value) in (int, float):
-            self.hints.numbers[repr(value)] = value
+            self.hints.numbers |= {repr(value): value} if weight else {}
         elif value is not None and depth <= _MAX_DEPTH and id(value) not in self.seen:
             self.compound(value, weight, depth)
 
@@ -129,15 +134,24 @@ class _Scan:
 
     def members(self, members: Iterable[Any], weight: float, depth: int) -> None:
         for member in list(members):
+            if isinstance(member, FunctionType) and member.__name__ in _BOILERPLATE:
+                continue
+            member = member.fget if isinstance(member, property) else member
             self.visit(getattr(member, "__func__", member), weight, depth + (not isinstance(member, FunctionType)))
 
     def instance_or_class(self, value: Any, weight: float, depth: int) -> None:
         classes = (value if isinstance(value, type) else type(value)).__mro__
-        for cls in [cls for cls in classes if self.is_own(cls, 2)]:
-            known = len(self.hints.functions)
-            self.members(vars(cls).values(), weight, depth)
-            if cls.__module__ != classes[0].__module__:
+        # A subclass may only give another name to a pass.
+        home = next((cls for cls in classes if any(map(callable, vars(cls).values()))), classes[0]).__module__
+        own = [cls for cls in classes if self.is_own(cls, 2)]
+        for cls in own:
+            known, files = len(self.hints.functions), set(self.hints.files)
+            is_framework = cls.__module__ == own[-1].__module__ != home
+            self.members(vars(cls).values(), 0 if is_framework else weight, depth)
+            if cls.__module__ not in (home, classes[0].__module__):
                 self.hints.inherited.update(self.hints.functions[known:])
+            if is_framework:
+                self.hints.files = files
         if not isinstance(value, type):
             self.members(getattr(value, "__dict__", {}).values(), weight, depth)
 

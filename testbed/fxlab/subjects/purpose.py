@@ -59,6 +59,7 @@ def purpose_of(hints: Hints) -> Purpose:
     delegates, sweeps = any(map(_edits_graphs, hints.libraries)), "eliminate_dead_code" in hints.words
     # Beside a sweep of dead code, erasing a node is a rewrite of its own.
     if editing or delegates or (erasing and sweeps):
+        delegates |= any(file not in hints.files for file, _ in editing)
         return Purpose(editing_lines=frozenset() if delegates else frozenset(editing | erasing))
     return Purpose(
         cleans_up=bool(erasing) or not writes_meta,

@@ -1,0 +1,104 @@
+"""Rebuilding an edited program so that its steps still feed each other.
+
+A rule that can't use the operand that it is offered takes another, which would cut a pattern in two. So the program
+is rebuilt on other leaves, and with other choices, until every link holds.
+"""
+
+import random
+from collections.abc import Callable
+from dataclasses import replace
+
+from fxgen.edit.rebuilding import rebuild, resized, with_leaves
+from fxgen.edit.written import by_rule
+from fxgen.grow.builder import ANY_OPERAND, Builder
+from fxgen.grow.generation import with_input
+from fxgen.grow.settings import FREE_FILLS, Settings
+from fxgen.program.program import Program
+from fxgen.program.records import Leaf, Step, Type
+
+_DTYPES = ("float32", "float32", "float32", "int64", "int8", "bool")
+
+
+def new_id(program: Program) -> int:
+    return max(program.types(), default=-1) + 1
+
+
+def new_step(op: str, result: int, *operands: int, **choices: object) -> Step:
+    """A hint to a rule, with the id that its result is to have."""
+    spelled = tuple((name, repr(value)) for name, value in choices.items())
+    return Step(op, results=((result, Type((), "float32")),), operands=operands, choices=spelled)
+
+
+def is_free(leaf: Leaf) -> bool:
+    return leaf.kind != "layer" and leaf.fill in FREE_FILLS
+
+
+def synonyms(op: str, settings: Settings) -> list[str]:
+    """The rules of its family that show in a graph under a name that it does, itself among them."""
+    if (rule := settings.rules.get(op)) is None:
+        return [op]
+    names = {op.lower(), *rule.aka}
+    return [name for name in settings.families[rule.family] if names & {name.lower(), *settings.rules[name].aka}]
+
+
+def _links(program: Program) -> set[tuple[int, int]]:
+    """Pairs of a step's first result and a value that it takes from another step. Each step is linked to itself."""
+    made = {value for step in program.steps for value in step.ids}
+    steps = [step for step in program.steps if step.ids]
+    return {(step.ids[0], value) for step in steps for value in (step.ids[0], *step.operands) if value in made}
+
+
+def _on_other_leaves(program: Program, settings: Settings, rng: random.Random, size: int | None) -> Program:
+    """Rules refit the other leaves to the first. With `size`, all sizes are that one: then most operands fit."""
+    free = [leaf for leaf in program.leaves if is_free(leaf)]
+    if not free:
+        return program
+    first = rng.choice([free[0], rng.choice(free)])
+    shape = first.type.shape or ()
+    if rng.random() < 0.6:
+        shape = (*[rng.choice([2, 3, 1]) for _ in range(4)], *shape)[-rng.choice([1, 2, 2, 3, 3, 4, 4]) :]
+    dtype = rng.choice([first.type.dtype] * 6 + [name for name in _DTYPES if name in settings.dtypes])
+
+    def change(leaf: Leaf) -> Leaf:
+        if is_free(leaf) and leaf.type == first.type:
+            leaf = replace(leaf, type=Type(shape, dtype))
+        return resized(leaf, lambda _: size) if size and is_free(leaf) else leaf
+
+    return with_leaves(program, change)
+
+
+def _loosened(step: Step, is_broken: bool, settings: Settings, rng: random.Random, odds: float) -> Step:
+    if is_broken and rng.random() < 0.3:
+        step = replace(by_rule(step), op=rng.choice(synonyms(step.op, settings)))
+    if is_broken and len(step.operands) == 1 and rng.random() < 0.25:
+        step = replace(step, operands=(ANY_OPERAND, *step.operands))  # it may fit as the second operand
+    return replace(step, choices=tuple(choice for choice in step.choices if rng.random() >= odds))
+
+
+def linked(
+    edited: Program,
+    settings: Settings,
+    rng: random.Random,
+    tries: int = 30,
+    keeps_leaves: bool = False,
+    accepts: Callable[[Program], bool] = bool,
+) -> Program | None:
+    """The rebuilt program, or None if no try kept the links. The first tries change the least."""
+    wanted, broken = _links(edited), set[int]()
+    for attempt in range(tries):
+        program, size = edited, rng.choice([None, 2, 3]) if attempt > 2 and not keeps_leaves else None
+        if attempt:
+            odds = 0.5 * attempt / tries * rng.random()
+            steps = [_loosened(step, not broken.isdisjoint(step.ids), settings, rng, odds) for step in edited.steps]
+            program = replace(edited, steps=tuple(steps))
+        if attempt > 2 and not keeps_leaves:
+            program = _on_other_leaves(program, settings, rng, size)
+
+        def plain(b: Builder, size: int | None = size) -> None:
+            b.favourite_dtype, b.odd_layouts, b.size_pool = "float32", 0, [size] if size else [2, 3, 4]
+
+        built = rebuild(program, settings, rng, {0: plain}, keep_new=False)
+        broken = {user for user, _ in wanted - _links(built)}
+        if not broken and accepts(built):
+            return with_input(built, settings)
+    return None

@@ -1,0 +1,46 @@
+"""The order in which the edits of several sweeps are tried."""
+
+import heapq
+import random
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from fxgen import Program
+from fxgen.edit.sweeping import Edit
+from fxgen.grow.settings import Settings
+
+_MOST_WAITING, _MOST_REMEMBERED = 2500, 20_000
+
+
+@dataclass
+class Sweeps:
+    """Every argument gets its first other value before any gets its second."""
+
+    newest_first: bool = False  # each program has got further than those before it
+    waiting: list[tuple[float, int, Edit, Program]] = field(default_factory=list)  # a heap
+    queued: Counter[Any] = field(default_factory=Counter)  # on how many programs each edit has been
+    count: int = 0  # of programs
+
+    def add(self, program: Program, edits: Iterable[Edit], delay: float = 0) -> None:
+        self.count += 1
+        if len(self.queued) > _MOST_REMEMBERED:
+            self.queued.clear()
+        for number, edit in enumerate(edits):
+            label = edit.subject, edit.value
+            # An edit that has been tried on one form of the pattern says less about the next.
+            later = -self.count if self.newest_first else 2 * self.queued[label] ** 0.5
+            self.queued[label] += 1
+            self.waiting.append((edit.turn + later + delay, self.count << 16 | number, edit, program))
+        self.waiting = heapq.nsmallest(_MOST_WAITING, self.waiting)
+
+    @property
+    def staleness(self) -> float:
+        """How far down their lists the sweeps are."""
+        return max(self.waiting[0][0] + self.count * self.newest_first, 0)
+
+    def next(self, settings: Settings, rng: random.Random) -> Program | None:
+        """None if the next edit can't be made."""
+        *_, edit, program = heapq.heappop(self.waiting)
+        return edit.applied(program, settings, rng)
