@@ -100,7 +100,7 @@ class Variant:
         if (given := graph_module(target)) is None:
             raise UsageError(f"{name} follows a pass that returns a callable; only the last of a list may")
         before = Fingerprint(given, target)
-        with trial.applying(name), covering(pipeline.files, self.coverage):
+        with trial.applying(name), covering(pipeline.files, self.coverage, given.graph):
             target, claim, returned_program = apply(form, target, inputs)
         result = graph_module(target)
         # A backend may edit the graph that it is given, and then hide it in a function.
