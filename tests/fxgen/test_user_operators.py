@@ -108,10 +108,10 @@ def test_an_example_is_imported_and_varied(module, args):
 def test_an_example_past_the_size_limit_is_refused_with_the_limit():
     class Grows(nn.Module):
         def forward(self, x):
-            return x.expand(2**25)
+            return x.expand(2**27)
 
-    for module, example in ((nn.Sequential(nn.ReLU()), torch.ones(1).expand(2**25)), (Grows(), torch.ones(1))):
-        with pytest.raises(ValueError, match="too large.*16,777,216 elements"):
+    for module, example in ((nn.Sequential(nn.ReLU()), torch.ones(1).expand(2**27)), (Grows(), torch.ones(1))):
+        with pytest.raises(ValueError, match="too large.*67,108,864 elements"):
             import_module(module, (example,), make_settings())
 
 
