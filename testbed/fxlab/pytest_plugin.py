@@ -1,6 +1,10 @@
-"""Registers the Hypothesis profiles, and lists how often each checked pass fired. It imports no torch."""
+"""Registers the Hypothesis profiles and `--fxlab-watch`, and lists how often each checked pass fired.
+
+It imports no torch unless a pass is watched.
+"""
 
 import zlib
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 PROFILES: dict[str, dict[str, Any]] = {
@@ -12,12 +16,53 @@ PROFILES: dict[str, dict[str, Any]] = {
 forced_seed: int | None = None  # from --hypothesis-seed
 _pending: list[str] = []
 _active = False
+_watcher: Any = None
 
 
 def record(line: str) -> None:
     """Adds a line to the running test's part of the summary."""
     if _active:
         _pending.append(line)
+
+
+def unwatched() -> AbstractContextManager[None]:
+    """For a check that a test runs: it reads the pass's own code, and its programs are no seeds."""
+    return _watcher.paused() if _watcher else nullcontext()
+
+
+def pytest_addoption(parser: Any) -> None:
+    group = parser.getgroup("fxlab")
+    group.addoption(
+        "--fxlab-watch",
+        action="append",
+        metavar="TARGET",
+        help="Record the graphs that a pass is given, and check it on them and on variations of them. TARGET is "
+        "package.module:name, or a package. May be repeated.",
+    )
+    group.addoption(
+        "--fxlab-budget",
+        metavar="TIME",
+        help="How long to vary the recorded graphs, such as 90 or 5m. Default: 5 s a pass, and at least 60 s.",
+    )
+
+
+def _watch(config: Any) -> None:
+    import pytest
+
+    global _watcher
+    targets, budget = config.getoption("fxlab_watch"), config.getoption("fxlab_budget")
+    if not targets:
+        raise pytest.UsageError("--fxlab-budget has no effect without --fxlab-watch")
+
+    from fxlab.errors import UsageError
+    from fxlab.search.options import seconds
+    from fxlab.watching.session import Watcher
+
+    try:
+        _watcher = Watcher(targets, None if budget is None else seconds(budget, "--fxlab-budget"), forced_seed or 0)
+    except UsageError as error:
+        raise pytest.UsageError(str(error)) from None
+    config.pluginmanager.register(_watcher, "fxlab-watcher")
 
 
 def pytest_configure(config: Any) -> None:
@@ -32,6 +77,8 @@ def pytest_configure(config: Any) -> None:
     seed = config.getoption("hypothesis_seed", None)
     forced_seed = None if seed is None else int(seed) if seed.isdigit() else zlib.crc32(seed.encode())
     _active = True
+    if config.getoption("fxlab_watch") or config.getoption("fxlab_budget") is not None:
+        _watch(config)
 
 
 def pytest_runtest_makereport(item: Any) -> None:

@@ -1,33 +1,112 @@
 """Programs that are known to matter to a subject. The search judges them first, and then varies them."""
 
-from typing import Any
+import random
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any, TypeVar
 
 import torch
+from torch import fx
+from torch.export import ExportedProgram
 
 from fxgen import Program
-from fxgen.edit.importing import import_module
+from fxgen.edit.importing import import_module, import_outline, outline_of, suited_to
+from fxgen.edit.importing.splicing import spliced
+from fxgen.grow.builder import Misfit
+from fxgen.grow.narrowing import narrowed
 from fxgen.grow.settings import Settings
+from fxgen.strategies import settings_of
 from fxlab.errors import UsageError
 from fxlab.search.options import CheckOptions
+from fxlab.search.seeds import seeds_of
 from fxlab.subjects.loading import load_object
 from fxlab.subjects.subject import Subject
 
+T = TypeVar("T")
 
-def _around(given: Any, settings: Settings) -> tuple[Program, Settings]:
+_FEWEST_SPLICES = 3
+_FORMS = "around takes (module, args), a GraphModule, an ExportedProgram, a list of those, or a function that gives one"
+
+
+class Lazily(Sequence[T]):
+    """Each item is made when it is first asked for."""
+
+    def __init__(self, makers: Sequence[Callable[[], T]]) -> None:
+        self._makers = [cache(maker) for maker in makers]
+
+    def __len__(self) -> int:
+        return len(self._makers)
+
+    def __getitem__(self, index: Any) -> Any:
+        return Lazily(self._makers[index]) if isinstance(index, slice) else self._makers[index]()
+
+    def mapped(self, change: Callable[[T], Any]) -> "Lazily[Any]":
+        return Lazily([lambda maker=maker: change(maker()) for maker in self._makers])  # type: ignore[misc]
+
+
+def _is_example(given: Any) -> bool:
+    return isinstance(given, Program | fx.GraphModule | ExportedProgram) or _is_pair(given)
+
+
+def _is_pair(given: Any) -> bool:
+    is_two = isinstance(given, tuple | list) and len(given) == 2
+    return is_two and isinstance(given[0], torch.nn.Module) and not _is_example(given[1])
+
+
+def _listed(given: Any) -> list[Any]:
     given = load_object(given) if isinstance(given, str) else given
-    given = given() if callable(given) and not isinstance(given, torch.nn.Module) else given
-    if not (isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[0], torch.nn.Module)):
-        raise UsageError(f"around takes (module, args), or a function that returns them; got {type(given).__name__}")
+    given = given() if callable(given) and not isinstance(given, torch.nn.Module | ExportedProgram) else given
+    if _is_example(given):
+        return [given]
+    if isinstance(given, tuple | list) and given:
+        return [example for item in given for example in _listed(item)]
+    raise UsageError(f"{_FORMS}; got {'an empty ' * (given in ((), []))}{type(given).__name__}")
+
+
+def _imported(given: Any, settings: Settings) -> Program:
+    if isinstance(given, Program):
+        return given
+    if not _is_pair(given):
+        return import_outline(outline_of(given), settings)
     module, args = given
-    try:
-        return import_module(module, tuple(args) if isinstance(args, tuple | list) else (args,), settings)
-    except ValueError as error:
-        raise UsageError(f"around: {error}") from error
+    return import_module(module, tuple(args) if isinstance(args, tuple | list) else (args,), settings)[0]
 
 
-def examples_for(subject: Subject, options: CheckOptions, settings: Settings) -> tuple[tuple[Program, ...], Settings]:
-    """The settings come back with the rules that varying the examples needs."""
-    if options.around is None:
-        return (), settings
-    example, settings = _around(options.around, settings)
-    return (example,), settings
+def _around(given: Any, settings: Settings) -> list[Program]:
+    examples, programs = _listed(given), []
+    for number, example in enumerate(examples, 1):
+        try:
+            programs.append(_imported(example, settings))
+        except (ValueError, Misfit) as error:
+            raise UsageError(f"around{f', example {number}' * (len(examples) > 1)}: {error}") from error
+    return programs
+
+
+def _seeds(subject: Subject, settings: Settings) -> list[Program]:
+    """Whatever their dtypes, since the pass's own tests say that it takes those."""
+    programs = [seed.program for given in subject.passes for seed in seeds_of(given)]
+    return [program for program in programs if settings.mutation or all(s.writes is None for s in program.steps)]
+
+
+def _splice(examples: Sequence[Program], number: int, settings: Settings, seed: int) -> Program:
+    rng = random.Random(f"{seed}/{number}")
+    return spliced(examples[number % len(examples)], rng.choice(examples), settings, rng)
+
+
+def examples_for(subject: Subject, options: CheckOptions, settings: Settings) -> tuple[Lazily[Program], Settings]:
+    """The user's examples, the pass's seeds, and then each of them spliced into a larger program.
+
+    The settings come back with the rules that varying the examples needs.
+    """
+    programs = [] if options.around is None else _around(options.around, settings)
+    # What a strategy's own map or filter ensures, no other program would.
+    if options.programs is not None and settings_of(options.programs) is None:
+        return Lazily([partial(narrowed, program, settings) for program in programs]), suited_to(settings, programs)
+    if subject.takes_graphs:
+        programs += _seeds(subject, settings)
+    programs = list({program.source(): program for program in programs}.values())
+    settings = suited_to(settings, programs)
+    makers = [partial(narrowed, program, settings) for program in programs]
+    whole = Lazily(makers)
+    splices = range(max(len(whole), _FEWEST_SPLICES) if whole else 0)
+    return Lazily([*makers, *(partial(_splice, whole, number, settings, options.seed) for number in splices)]), settings

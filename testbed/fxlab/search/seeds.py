@@ -1,0 +1,73 @@
+"""Seeds: the graphs that a pass was given in its own tests, stored as programs for later checks of that pass."""
+
+import hashlib
+import inspect
+import json
+import os
+import re
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fxgen import Program
+from fxgen.program import storage
+from fxgen.program.rendering import imports
+from fxgen.program.running import base_namespace
+from fxlab.errors import first_line
+from fxlab.findings.store import write_atomically
+
+FORMAT, FORMAT_VERSION = "fxlab-seed", 1
+_MOST_SEEDS = 200  # that one check loads for one pass: the newest
+
+
+class Seed(NamedTuple):
+    program: Program
+    ir: str | None  # that the graph seemed to be in, unless the pass's host says
+    test: str  # the first that gave it to the pass
+
+
+def store_folder() -> Path:
+    return Path(os.environ.get("FXLAB_DIR", ".fxlab")).absolute()
+
+
+def folder_of(given: Any) -> Path:
+    """The same for a class, its instances and their methods, and under whichever name their file was imported."""
+    while isinstance(given, partial) or inspect.ismethod(given):
+        given = given.func if isinstance(given, partial) else given.__self__
+    owner = given if isinstance(given, type) or inspect.isroutine(given) else type(given)
+    parts = [str(owner.__module__).rpartition(".")[2], owner.__qualname__, getattr(given, "pass_name", None)]
+    name = ".".join(part for part in parts if isinstance(part, str))
+    return store_folder() / "seeds" / re.sub(r"[^\w.]", "_", name, flags=re.ASCII)[:200]
+
+
+def save(given: Any, seed: Seed) -> None:
+    """A seed is named by its program, so watching the same tests again adds nothing."""
+    program = storage.dump(seed.program)
+    record = {"format": FORMAT, "format_version": FORMAT_VERSION, "ir": seed.ir, "test": seed.test, "program": program}
+    (folder := folder_of(given)).mkdir(parents=True, exist_ok=True)
+    name = hashlib.sha256(json.dumps(program).encode()).hexdigest()[:16]
+    write_atomically(folder / f"{name}.json", json.dumps(record) + "\n")
+
+
+def _read(path: Path) -> Seed:
+    record = json.loads(path.read_bytes())
+    if not isinstance(record, dict) or record.get("format") != FORMAT:
+        raise ValueError("it isn't a seed")
+    if type(version := record.get("format_version")) is not int or version > FORMAT_VERSION:
+        raise ValueError(f"it has format version {version!r:.20}; upgrade fxlab to read it")
+    seed = Seed(storage.load(record["program"]), record["ir"], record["test"])
+    base_namespace(imports(seed.program))  # the module that defined one of its operators may be gone
+    return seed
+
+
+def seeds_of(given: Any) -> list[Seed]:
+    """A file that can't be used is passed over, with a warning."""
+    newest = sorted(folder_of(given).glob("*.json"), key=lambda path: -path.lstat().st_mtime)[:_MOST_SEEDS]
+    seeds = []
+    for path in sorted(newest):
+        try:
+            seeds.append(_read(path))
+        except Exception as error:
+            warnings.warn(f"passed over the seed {path}: {first_line(error)}", stacklevel=2)
+    return seeds

@@ -1,0 +1,125 @@
+"""Once the tests are over: each pass on the graphs that it was given, and then on variations of them."""
+
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import torch
+
+from fxlab.campaign.batch import Lane, close_sandboxes, run_batch
+from fxlab.campaign.job import Job, isolation_for
+from fxlab.campaign.plans import plans
+from fxlab.campaign.sandbox import warm_up
+from fxlab.errors import UsageError, first_line
+from fxlab.findings import tally
+from fxlab.findings.baseline import accepted_findings
+from fxlab.findings.records import Finding, Result
+from fxlab.findings.store import Store
+from fxlab.judge.trial import quiet
+from fxlab.search import seeds
+from fxlab.search.loop import Search, new_memory
+from fxlab.search.options import CheckOptions
+from fxlab.search.plan import Plan
+from fxlab.subjects.subject import Subject
+from fxlab.watching.recording import Record
+from fxlab.watching.setups import Setup, setups_of
+from fxlab.watching.summary import Watched
+
+DEFAULT_SECONDS, DEFAULT_SECONDS_A_SETUP = 60.0, 5.0
+
+current: Subject | None = None  # a job names its subjects, and a forked child finds this one as it is here
+
+
+def _batches(job: Job, lane: Lane) -> Callable[[float], Result]:
+    """Runs the search for some seconds. Where it can fork, a pass that crashes or hangs doesn't take pytest along."""
+    if job.isolation == "fork" and not torch.cuda.is_available():
+        warm_up(job)
+        return lambda seconds: run_batch(job, lane, lane.memory.triage.reported, seconds)[1]
+
+    def in_process(seconds: float) -> Result:
+        search, deadline = Search(plans(job)[0], lane.memory), time.monotonic() + seconds
+        search.step()
+        while time.monotonic() < deadline and not search.result.findings:
+            search.step()
+        return search.finish()
+
+    return in_process
+
+
+def _searched(job: Job, plan: Plan, graphs: int, seconds: float, earlier: Sequence[Finding]) -> Result:
+    """The recorded graphs are all judged, however long that takes."""
+    lane, total = Lane(0, new_memory(plan, earlier)), Result(plan.subject.name)
+    run, memory = _batches(job, lane), lane.memory
+
+    def add(part: Result) -> None:
+        tally.merge(total, part)
+        for finding in (*part.findings, *part.outside):
+            tally.add_finding(total, finding)
+
+    # The search spreads its examples among other programs, unless it seems to have tried enough of those.
+    memory.real.count = 2 * graphs
+    while memory.given < min(graphs, len(plan.given_programs)):
+        memory.scout.due = 0
+        add(run(0))
+    deadline = time.monotonic() + seconds
+    while (left := deadline - time.monotonic()) > 0:
+        add(run(left))
+    return total
+
+
+def _checked(setup: Setup, record: Record, seconds: float, options: CheckOptions, store: Store) -> Result:
+    global current
+    current = setup.subject
+    job = Job((f"{__name__}:current",), replace(options, ir=setup.ir, around=setup.programs), isolation_for("cpu"))
+    (plan,) = plans(job)
+    plan.reference = setup.reference
+    result = _searched(job, plan, len(setup.seeds), seconds, store.stored_findings()[0])
+    # A test has seen the pass raise from that line, so that is how it declines a graph.
+    declined = [
+        found for found in result.findings if found.kind == "exception" and found.cause.origin in record.refusals
+    ]
+    result.findings = [found for found in result.findings if found not in declined]
+    result.subject = setup.label
+    return result
+
+
+def _keep(watched: Watched, save: Callable[..., None], *what: object) -> None:
+    try:
+        save(*what)
+    except OSError as error:
+        watched.problems.add(f"can't write to {seeds.store_folder()}: {error.strerror}")
+
+
+def check(records: Sequence[Record], budget: float | None, seed: int, announce: Callable[[str], None]) -> list[Watched]:
+    """`budget` is the seconds that all the passes share for variations."""
+    store, options = Store(seeds.store_folder()), CheckOptions(seed=seed, accepted=accepted_findings())
+    told, waiting = [], []
+    with quiet(), warnings.catch_warnings(action="ignore"):
+        for record in records:
+            setups, lost = setups_of(record) if record.calls else ([], record.lost)
+            sources = {source for setup in setups for source in setup.seeds}
+            told.append(watched := Watched(record.target.name, record.target.named, record.calls, sources, lost))
+            waiting += [(setup, record, watched) for setup in setups]
+            for each in (each for setup in setups for each in setup.seeds.values()):
+                _keep(watched, seeds.save, record.target.owner, each)
+        if not waiting:
+            return told
+        budget = budget or max(DEFAULT_SECONDS, DEFAULT_SECONDS_A_SETUP * len(waiting))
+        announce(f"fxlab: judging the recorded graphs, and varying them for {budget:g} s")
+        threads = torch.get_num_threads()
+        try:
+            for setup, record, watched in waiting:
+                try:
+                    result = _checked(setup, record, budget / len(waiting), options, store)
+                except Exception as error:
+                    cause = error if isinstance(error, UsageError) else f"an error in fxlab: {first_line(error)}"
+                    watched.problems.add(f"{setup.label} can't be checked: {cause}")
+                    continue
+                watched.results.append(result)
+                for finding in result.findings:
+                    _keep(watched, store.save_finding, finding)
+        finally:
+            close_sandboxes()
+            torch.set_num_threads(threads)
+    return told

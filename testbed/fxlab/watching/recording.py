@@ -1,0 +1,152 @@
+"""What the watched passes are given while the tests run. Recording only reads, and never raises."""
+
+import inspect
+import threading
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import torch
+from torch import fx
+from torch.export import ExportedProgram
+from torch.utils import _pytree as pytree
+
+from fxgen.edit.importing import outline_of
+from fxgen.edit.importing.outline import Outline
+from fxlab.errors import first_line
+from fxlab.oracles.exceptions import from_exception
+from fxlab.oracles.mismatch import Symptom
+from fxlab.watching import configuration
+from fxlab.watching.dialects import ir_of
+from fxlab.watching.hooks import Hooks
+from fxlab.watching.targets import Target
+
+MOST_GRAPHS = 200  # that are kept for one pass
+_GRAPHS = (fx.GraphModule, fx.Graph, ExportedProgram)
+_RAISED = "the pass raised on it in its test"
+
+
+class Given(NamedTuple):
+    """One graph, and the pass as it was given it."""
+
+    outline: Outline
+    ir: str
+    test: str
+    instance: Any  # a copy, or None for a function
+    settings: dict[str, str]  # the instance's attributes
+    options: dict[str, Any]  # the call's other arguments
+
+
+@dataclass
+class Record:
+    """What one pass was given."""
+
+    target: Target
+    calls: int = 0
+    given: dict[str, Given] = field(default_factory=dict)
+    lost: Counter[str] = field(default_factory=Counter)  # graphs that couldn't be kept, by reason
+    state: set[str] = field(default_factory=set)  # the attributes that the pass itself changes
+    refusals: set[str] = field(default_factory=set)  # where it raised in a test, which may have expected that
+
+
+def _options(fn: FunctionType, args: Sequence[Any], kwargs: dict[str, Any], skipped: int) -> dict[str, Any]:
+    """The arguments by name, without the first few and without those that have their defaults."""
+    signature, options = inspect.signature(fn), {}
+    for name, value in list(signature.bind(*args, **kwargs).arguments.items())[skipped:]:
+        parameter = signature.parameters[name]
+        if parameter.kind is parameter.VAR_KEYWORD:
+            options |= value
+        elif parameter.kind is parameter.VAR_POSITIONAL:
+            options |= {f"{name}{position}": item for position, item in enumerate(value)}
+        elif value is not parameter.default:
+            options[name] = value
+    return options
+
+
+def _program_around(graph: Any, holders: Sequence[Any]) -> ExportedProgram | None:
+    """The program that says which of a bare graph's placeholders are weights."""
+    names = {node.name for node in getattr(graph, "graph", graph).find_nodes(op="placeholder")}
+    programs = (item for item in holders if isinstance(item, ExportedProgram))
+    return next(
+        (item for item in programs if names == {spec.arg.name for spec in item.graph_signature.input_specs}), None
+    )
+
+
+def _is_inputs(value: Any) -> bool:
+    return isinstance(value, tuple | list) and any(isinstance(item, torch.Tensor) for item in value)
+
+
+def _given(instance: Any, options: dict[str, Any], test: str) -> Given:
+    held = list(getattr(instance, "__dict__", {}).values())
+    name = next((name for name, value in options.items() if isinstance(value, _GRAPHS)), None)
+    graph = options.pop(name) if name else next((item for item in held if isinstance(item, ExportedProgram)), None)
+    if graph is None:
+        raise ValueError("the pass was given no graph")
+    inputs = next((options.pop(name) for name, value in list(options.items()) if _is_inputs(value)), None)
+    if any(isinstance(item, configuration.OF_ONE_GRAPH) for item in pytree.tree_leaves(options)):
+        raise ValueError("another argument of the pass belongs to that one graph")
+    outline = outline_of(graph, inputs, _program_around(graph, held))
+    copied = None if instance is None else configuration.frozen_instance(instance)
+    return Given(outline, ir_of(graph), test, copied, configuration.attributes(instance), configuration.frozen(options))
+
+
+class Recorder:
+    def __init__(self, targets: Sequence[Target]) -> None:
+        self.records = list({id(target.owner): Record(target) for target in targets}.values())
+        self.test = ""
+        self.hooks = Hooks()
+        self._running: set[tuple[int, Target]] = set()  # by thread
+        by_entry = defaultdict(list)
+        for record in self.records:
+            for entry in record.target.entries:
+                by_entry[entry].append(record)
+        for entry, records in by_entry.items():
+            self.hooks.add(entry, partial(self._on_call, records))
+
+    def _note(self, record: Record, fn: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> str | None:
+        """Gives the key under which the graph was kept, if it is new."""
+        record.calls += 1
+        is_method = not record.target.is_function
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                given = _given(args[0] if is_method else None, _options(fn, args, kwargs, is_method), self.test)
+                key = f"{given.outline.key}{given.settings}{configuration.described(given.options)}"
+        except Exception as error:
+            record.lost[str(error).partition("\n")[0] or first_line(error)] += 1
+            return None
+        if key in record.given:
+            return None
+        if len(record.given) >= MOST_GRAPHS:
+            record.lost[f"only {MOST_GRAPHS} graphs are kept for a pass"] += 1
+            return None
+        record.given[key] = given
+        return key
+
+    def _on_call(self, records: list[Record], fn: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        __tracebackhide__ = True
+        record = next((each for each in records if each.target.is_function or each.target.runs_on(args[0])), None)
+        # Only the outermost call counts: `__call__` calls `call`, and that calls itself on subgraphs.
+        if record is None or (running := (threading.get_ident(), record.target)) in self._running:
+            return fn(*args, **kwargs)
+        self._running.add(running)
+        key = self._note(record, fn, args, kwargs)
+        try:
+            return fn(*args, **kwargs)
+        except Exception as error:
+            with suppress(Exception):
+                record.refusals.add(from_exception("exception", Symptom.SUBJECT_RAISES, "", error).origin)
+            if key:
+                del record.given[key]
+                record.lost[_RAISED] += 1
+            raise
+        finally:
+            self._running.discard(running)
+            if (given := record.given.get(key or "")) and given.instance is not None:
+                with suppress(Exception):
+                    now = configuration.attributes(args[0])
+                    record.state |= {name for name, text in now.items() if given.settings.get(name) != text}

@@ -1,0 +1,83 @@
+"""A pass's record as checks to run: one for each way in which its tests set it up."""
+
+import copy
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from fxgen import Program
+from fxgen.edit.importing import import_outline
+from fxgen.strategies import make_settings
+from fxlab.errors import first_line
+from fxlab.search.seeds import Seed
+from fxlab.subjects.hosts import NO_HOST, host_of
+from fxlab.subjects.subject import Subject
+from fxlab.watching.configuration import attributes, described, without
+from fxlab.watching.recording import Given, Record
+
+_LONGEST_VALUE, _LONGEST_REASON = 30, 120
+# Where a graph looks like one of these, it says more than the pass's host does.
+_CERTAIN_IRS = ("edge",)
+
+
+@dataclass
+class Setup:
+    label: str  # the pass's name, with the settings that aren't its defaults
+    subject: Subject
+    ir: str | None
+    reference: str | None  # a name that loads the pass in this setup
+    seeds: dict[str, Seed] = field(default_factory=dict)  # by source
+
+    @property
+    def programs(self) -> list[Program]:
+        return [seed.program for seed in self.seeds.values()]
+
+
+def _defaults(owner: Any) -> dict[str, str] | None:
+    """The attributes of the pass as its name alone gives it."""
+    with suppress(Exception):
+        return attributes(owner() if isinstance(owner, type) else owner)
+    return None
+
+
+def _ir(pass_: Any, seen: str) -> str | None:
+    """None leaves it to the host, whose own IR may look like a plainer one."""
+    host = host_of([pass_])
+    irs = host.irs_of(pass_)
+    return seen if host is NO_HOST or seen in _CERTAIN_IRS or irs[0] in _CERTAIN_IRS or seen in irs else None
+
+
+def _setup(record: Record, given: Given, defaults: dict[str, str] | None) -> Setup:
+    target = record.target
+    settings = without(given.settings, record.state)
+    own = {name: text for name, text in settings.items() if (defaults or {}).get(name) != text}
+    is_plain = target.is_function or (defaults is not None and not own)
+    pass_ = target.owner if is_plain else given.instance
+    subject = copy.copy(target.subject) if target.subject else Subject(pass_, name=target.name)
+    subject.passes = (partial(pass_, **given.options) if given.options else pass_,)
+    if given.options and isinstance(pass_, type):  # they are for the call, and not for the constructor
+        subject.passes = (partial(given.instance, **given.options),)
+    shown = (own if defaults else {}) | {name: described(value) for name, value in given.options.items()}
+    listed = ", ".join(f"{name}={text:.{_LONGEST_VALUE}}" for name, text in shown.items())
+    ir = None if subject.contract.irs else _ir(pass_, given.ir)
+    reference = target.reference if is_plain and not given.options else None
+    return Setup(f"{target.name}({listed})" if listed else target.name, subject, ir, reference)
+
+
+def setups_of(record: Record) -> tuple[list[Setup], Counter[str]]:
+    """Also how many graphs couldn't be imported, by reason."""
+    setups: dict[str, Setup] = {}
+    lost, settings = Counter(record.lost), make_settings()
+    defaults = None if record.target.is_function else _defaults(record.target.owner)
+    for given in record.given.values():
+        try:
+            program = import_outline(given.outline, settings)
+        except Exception as error:
+            lost[f"{error if type(error) is ValueError else first_line(error)!s:.{_LONGEST_REASON}}"] += 1
+            continue
+        setup = _setup(record, given, defaults)
+        key = f"{without(given.settings, record.state)}{described(given.options)}{setup.ir}"
+        setups.setdefault(key, setup).seeds.setdefault(program.source(), Seed(program, given.ir, given.test))
+    return list(setups.values()), lost

@@ -1,0 +1,115 @@
+"""What watching sees of a pass, and that the pass's callers see nothing of it."""
+
+import inspect
+import random
+import sys
+from contextlib import contextmanager
+from unittest import mock
+
+import pytest
+import torch
+from torch import fx
+from torch.fx.passes.infra.pass_base import PassBase, PassResult
+
+from fxlab.watching.hooks import Hooks
+from fxlab.watching.recording import Recorder
+from fxlab.watching.setups import setups_of
+from fxlab.watching.targets import targets_of
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+class Scaling(PassBase):
+    def __init__(self, factor=2):
+        self.factor, self.runs = factor, 0
+
+    def call(self, gm):
+        self.runs += 1
+        if self.factor is None:
+            raise NotImplementedError("no factor")
+        for node in gm.graph.find_nodes(op="call_method", target="relu"):
+            node.target = "tanh"
+        return PassResult(gm, True)
+
+
+class Derived(Scaling):
+    pass
+
+
+def strip(gm, example_inputs=None, *, level=1):
+    return gm
+
+
+def graph(function=lambda x: x.relu() + 1):
+    return fx.symbolic_trace(function)
+
+
+@contextmanager
+def watching(name):
+    recorder = Recorder(targets_of(f"{__file__}:{name}"))
+    recorder.hooks.switch(on=True)
+    try:
+        yield recorder.records[0]
+    finally:
+        recorder.hooks.switch(on=False)
+
+
+def test_a_hooked_function_takes_its_arguments_as_before():
+    cell = 10
+
+    def function(a, b=2, /, c=3, *rest, d, e=5, **more):
+        return cell, a, b, c, rest, d, e, more
+
+    calls, code, hooks = [], function.__code__, Hooks()
+    before = inspect.signature(function), inspect.getsource(function), dict(vars(function))
+    hooks.add(function, lambda fn, args, kwargs: calls.append(args) or fn(*args, **kwargs))
+    hooks.switch(on=True)
+    assert function(1, d=4, b=0) == (10, 1, 2, 3, (), 4, 5, {"b": 0})
+    cell = 11
+    assert function(1, 2, 3, 4, d=0)[::4] == (11, (4,))
+    with pytest.raises(TypeError, match="function.* missing 1 required keyword-only argument: 'd'"):
+        function(1)
+    assert (inspect.signature(function), inspect.getsource(function), vars(function)) == before
+    hooks.switch(on=False)
+    assert (function.__code__, len(calls)) == (code, 2)
+
+
+def test_a_test_sees_the_same_class_results_errors_and_random_state():
+    members, gm = dict(vars(Scaling)), graph(lambda x: torch.dropout(x, 0.5, True).relu())
+    state = torch.get_rng_state(), random.getstate()
+    with watching("Scaling") as record:
+        assert dict(vars(Scaling)) == members and vars(sys.modules[__name__])["Scaling"] is Scaling
+        assert Scaling()(gm).graph_module is gm
+        with pytest.raises(NotImplementedError, match="no factor"):
+            Scaling(None)(graph())
+        with mock.patch.object(Scaling, "call", return_value="patched"):
+            assert Scaling()(graph()) == "patched"
+    assert torch.equal(state[0], torch.get_rng_state()) and state[1] == random.getstate()
+    assert all(not node.meta.keys() & {"val", "tensor_meta"} for node in gm.graph.nodes)
+    assert (record.calls, record.lost) == (3, {"the pass raised on it in its test": 1})
+
+
+def test_a_graph_is_kept_as_it_was_given_with_the_settings_of_that_moment():
+    with watching("Scaling") as record:
+        scaling = Scaling()
+        scaling(graph())
+        scaling.call(graph(lambda x: x.relu() * 2))
+        scaling.factor = 5
+        scaling(graph())
+        scaling.factor = 7
+        Derived()(graph())
+    plain, changed = setups_of(record)[0]
+    assert (plain.label, plain.subject.passes, len(plain.programs), plain.ir) == ("Scaling", (Scaling,), 2, "fx")
+    assert (changed.label, changed.subject.passes[0].factor) == ("Scaling(factor=5)", 5)
+    assert all(".relu()" in program.source() for program in plain.programs)
+
+
+def test_a_function_is_seen_under_any_name_with_its_options_and_inputs():
+    pipeline = [strip]
+    with watching("strip") as record:
+        pipeline[0](graph(), [torch.ones(5, 7)], level=3)
+        strip(graph(lambda x: torch.ops.aten.mm.default(x, x.sum())))
+    (setup,), lost = setups_of(record)
+    assert (setup.label, setup.subject.passes[0].keywords) == ("strip(level=3)", {"level": 3})
+    assert setup.programs[0].example().args[0].shape == (5, 7)
+    assert [reason[:43] for reason in lost] == ["no inputs were found on which it runs (mm: "]

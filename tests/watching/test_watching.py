@@ -1,0 +1,128 @@
+"""`pytest --fxlab-watch` on a small project, and the seeds that it leaves."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+
+import fxlab
+from fxgen.edit.importing import import_module
+from fxgen.strategies import make_settings
+from fxlab.search import seeds
+
+PASSES = """
+import torch
+
+def fuse(gm):
+    '''It ignores alpha and the shape of the bias, and looks for a pattern that no generated program has.'''
+    for node in list(gm.graph.nodes):
+        if node.target is torch.add and getattr(node.args[0], "target", None) is torch.mm:
+            product, bias = node.args[0], node.args[1]
+            if "gamma" in str(product.args[0]) and isinstance(bias, torch.fx.Node):
+                node.target, node.args, node.kwargs = torch.addmm, (bias, *product.args), {}
+
+def declines(gm):
+    if any(node.target == "sin" for node in gm.graph.nodes):
+        raise RuntimeError("no sines")
+    for node in gm.graph.find_nodes(op="call_function", target=torch.relu):
+        node.op, node.target = "call_method", "relu"
+"""
+TESTS = """
+import random, pytest, torch
+from project.passes import declines, fuse
+
+def test_fuse():
+    gm = torch.fx.symbolic_trace(lambda x, y, z: torch.add(torch.mm(torch.lgamma(x), y), z))
+    fuse(gm)
+    assert [node.target for node in gm.graph.nodes][-2] is torch.addmm
+
+def test_declines():
+    declines(torch.fx.symbolic_trace(lambda x: torch.relu(x)))
+    with pytest.raises(RuntimeError, match="no sines"):
+        declines(torch.fx.symbolic_trace(lambda x: x.sin()))
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project" / "__init__.py").touch()
+    (tmp_path / "project" / "passes.py").write_text(PASSES)
+    (tmp_path / "test_passes.py").write_text(TESTS)
+    return tmp_path
+
+
+def watch(folder, *options):
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *options]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    return done.returncode, done.stdout + done.stderr
+
+
+def test_a_bug_near_a_tests_graph_fails_the_run_though_the_tests_pass(project):
+    status, output = watch(project, "--fxlab-watch", "project.passes:fuse", "--fxlab-budget", "3")
+    assert status == 1, output
+    assert "2 passed" in output and "fuse: 1 call, 1 graph kept, 0 not imported" in output
+    assert "torch.lgamma" in output and "so this run fails" in output
+    assert any(str(script) in output for script in (seeds.store_folder() / "findings").glob("*.py"))
+    (seed,) = (seeds.store_folder() / "seeds" / "passes.fuse").iterdir()
+    assert json.loads(seed.read_text())["test"] == "test_passes.py::test_fuse"
+
+
+def test_a_worker_of_xdist_reports_a_package_and_an_expected_error_is_no_finding(project):
+    pytest.importorskip("xdist")
+    status, output = watch(project, "--fxlab-watch", "project", "--fxlab-budget", "1", "-n", "1", "-k", "declines")
+    assert status == 0, output
+    assert "declines: 2 calls, 1 graph kept, 1 not imported" in output and "on fx, declines: " in output
+    assert "No test called 1 of the 2 passes" in output
+
+
+def test_wrong_options_are_refused(project):
+    status, output = watch(project, "--fxlab-watch", "project.passes:fuze")
+    assert (status, "project.passes has no 'fuze'" in output) == (4, True), output
+    status, output = watch(project, "--fxlab-budget", "5")
+    assert (status, "no effect without --fxlab-watch" in output) == (4, True), output
+
+
+def drops_mish_after_a_wide_layer(gm):
+    for node in gm.graph.find_nodes(op="call_module"):
+        if isinstance(gm.get_submodule(node.target), nn.Mish) and node.args[0].target == "wide":
+            node.replace_all_uses_with(node.args[0])
+
+
+def wide_example():
+    layers = nn.Sequential()
+    layers.wide, layers.activation = nn.Linear(3, 50), nn.Mish()
+    return layers, (torch.ones(2, 3),)
+
+
+def test_a_check_picks_up_the_seeds_of_its_pass_and_passes_over_damaged_ones():
+    subject = drops_mish_after_a_wide_layer
+    program, _ = import_module(*wide_example(), make_settings())
+    seeds.save(subject, seeds.Seed(program, "fx", "a test"))
+    (seeds.folder_of(subject) / "cut.json").write_text('{"format": "fxlab-seed", "format_version": 1')
+    (seeds.folder_of(subject) / "new.json").write_text('{"format": "fxlab-seed", "format_version": 99}')
+    with pytest.warns(UserWarning, match="passed over the seed") as warned, pytest.raises(fxlab.Counterexample):
+        fxlab.check_pass(subject, ir="fx", budget=0.1)
+    assert "upgrade fxlab" in " ".join(str(warning.message) for warning in warned)
+
+
+def test_a_seed_of_format_1_opens():
+    folder = seeds.folder_of(wide_example)
+    folder.mkdir(parents=True)
+    (folder / "seed.json").write_bytes(Path(__file__).with_name("seed_format_1.json").read_bytes())
+    (seed,) = seeds.seeds_of(wide_example)
+    assert seed.program.module()(*seed.program.example().args).shape == (2, 50)
+
+
+def test_around_takes_several_examples_of_any_form():
+    others = [torch.fx.symbolic_trace(nn.Sequential(nn.Tanh())), torch.export.export(nn.ReLU(), (torch.ones(2),))]
+    with pytest.raises(fxlab.Counterexample):
+        fxlab.check_pass(drops_mish_after_a_wide_layer, ir="fx", around=[*others, wide_example], budget=0.5)
+    with pytest.raises(fxlab.UsageError, match="around, example 2: .*no operators"):
+        fxlab.check_pass(
+            drops_mish_after_a_wide_layer, ir="fx", around=[wide_example(), torch.fx.symbolic_trace(lambda x: x)]
+        )
