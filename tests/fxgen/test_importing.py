@@ -79,13 +79,14 @@ def writing(x, y):
         (lambda *args: args[0] * args[1], (torch.ones(2, 3), torch.ones(3))),
         (lambda *args: torch.stack([x.sin() for x in args]), (torch.ones(3), torch.ones(3))),
         (lambda pair: pair["a"] - pair["b"], ({"a": torch.ones(3), "b": torch.ones(3)},)),
+        (lambda x, y: torch.sub(x, other=y), (torch.ones(3), torch.ones(3))),
         (branching, (torch.ones(2, 3), torch.ones(3))),
         (masked, (torch.ones(2, 3),)),
         (counted, (torch.ones(4, 3), torch.tensor([3]))),
         (writing, (torch.ones(2, 3), torch.ones(2, 3))),
         (lambda x: x.permute(1, 0).contiguous().view(-1) / x.size(0) ** 0.5, (torch.ones(2, 3),)),
     ],
-    ids=["star", "loop over star", "dict", "cond", "masks", "item", "writes", "sizes"],
+    ids=["star", "loop over star", "dict", "keyword", "cond", "masks", "item", "writes", "sizes"],
 )
 def test_a_module_computes_the_same_once_imported_and_can_be_exported_and_varied(function, args):
     program, _ = import_module(module_of(function), args, SETTINGS)

@@ -38,8 +38,10 @@ def _references(operation: Operation) -> list[int]:
 
 
 def _reading(operation: Operation, values: Iterable[int]) -> Operation:
-    remaining = iter(values)
-    return mapped(operation, lambda node: Ref(next(remaining)) if isinstance(node, Ref) else node)
+    """With these values in the places of its operands, in the order of the source, which isn't `mapped`'s."""
+    distinct = mapped(operation, lambda node: Ref(node.id) if isinstance(node, Ref) else node)
+    places = dict(zip((id(node) for node in walk(distinct) if isinstance(node, Ref)), values))
+    return mapped(distinct, lambda node: Ref(places[id(node)]) if isinstance(node, Ref) else node)
 
 
 def _first_tensor(b: Builder, operation: Operation) -> Value | None:
