@@ -1,11 +1,9 @@
 """`check_pass` and `assert_equivalent`."""
 
-import os
 import random
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import hypothesis
@@ -28,6 +26,7 @@ from fxlab.search.in_process import InProcessSearch
 from fxlab.search.loop import new_memory
 from fxlab.search.options import CheckOptions, seconds
 from fxlab.search.plan import Plan, make_plan
+from fxlab.search.seeds import store_folder
 
 # The effort for each of a Hypothesis profile's max_examples: its default of 100 gives a minute.
 _PROGRAMS_AN_EXAMPLE, _SECONDS_AN_EXAMPLE = 10, 0.6
@@ -66,7 +65,7 @@ def _search(plan: Plan, budget: float | str | None) -> Result:
     """Ends soon after a silently wrong result. A milder finding may hide one, so after that it goes on."""
     factor = _CHEAP_FACTOR if all(ir.is_cheap for ir in plan.irs) else min(ir.effort for ir in plan.irs)
     programs, limit = _effort(budget, factor)
-    store = Store(Path(os.environ.get("FXLAB_DIR", ".fxlab")).absolute())
+    store = Store(store_folder())
     earlier, unreadable = store.stored_findings()
     search, deadline, saved = InProcessSearch(plan, new_memory(plan, earlier)), time.monotonic() + limit, set[str]()
     result = search.result
@@ -112,7 +111,7 @@ def check_pass(
         my_pass: a pass, a list of passes, a `Subject`, or a built-in subject's name.
         programs: a strategy from `fxgen.programs()`, to narrow or extend what is generated.
         ir: an IR's name or a capture function. By default the subject's own, or its host's, or "export".
-        around: `(module, args)`, an example to vary.
+        around: an example to vary, or a list of them: `(module, args)`, a GraphModule or an ExportedProgram.
         allow: default oracles to waive. also: optional oracles to add.
         budget: seconds, or a time such as "5m". By default the active Hypothesis profile decides.
         min_fired: on how many judged programs the rewrite must have run, for the check to pass.
@@ -128,10 +127,11 @@ def check_pass(
         accepted=accepted_findings(), domain=as_domain(finite, contiguous, static, dtypes), after=as_passes(after),
         tolerance=as_tolerance(tolerance),
     )  # fmt: skip
-    plan = make_plan(my_pass, options)
-    if plan.skipped:
-        raise UsageError(f"{plan.subject.name} can't run here: {plan.skipped}")
-    result = _search(plan, budget)
+    with pytest_plugin.unwatched():
+        plan = make_plan(my_pass, options)
+        if plan.skipped:
+            raise UsageError(f"{plan.subject.name} can't run here: {plan.skipped}")
+        result = _search(plan, budget)
     for notice in result.notices:
         warnings.warn(notice, stacklevel=2)
     told = "\n    ".join([summary(result), *evidence(result)])

@@ -15,15 +15,15 @@ DEVICE_DOMAIN = Domain(finite=True, contiguous=True, static=True, dtypes=("float
 DEVICE_ALLOW = ("aliasing", "checks")
 
 
-def edge(net: torch.nn.Module, args: Any, kwargs: Any, dims: Any) -> torch.export.ExportedProgram:
+def edge(net: torch.nn.Module, args: Any, kwargs: Any, dims: Any, kept: Any = ()) -> torch.export.ExportedProgram:
     from executorch.exir import EdgeCompileConfig, to_edge
 
     # As the backends do, which have operators of their own.
-    config = EdgeCompileConfig(_check_ir_validity=False)
+    config = EdgeCompileConfig(_check_ir_validity=False, preserve_ops=list(kept))
     return to_edge(exported(net, args, kwargs, dims), compile_config=config).exported_program()
 
 
 EDGE = IR(
     "edge", edge, cost=700, exported=True, sketch=EDGE_SKETCH, sketches_a_capture=150, context=cheaper_decompositions,
-    effort=0.05, extra="executorch", shelf=Shelf("executorch.exir", edge_verifier),
+    effort=0.05, extra="executorch", keeps=True, shelf=Shelf("executorch.exir", edge_verifier),
 )  # fmt: skip

@@ -105,4 +105,6 @@ def _to_edge(recorder: Recorder) -> None:
             graph.erase_node(node)
 
 
-EDGE_SKETCH = Sketch.of("edge", Level(_decompositions, functional=True, finish=_to_edge, verifier=edge_verifier))
+EDGE_SKETCH = Sketch.of(
+    "edge", Level(_decompositions, functional=True, finish=_to_edge, verifier=edge_verifier), keeps=True
+)

@@ -11,6 +11,7 @@ from torch import fx
 from torch.export import ExportedProgram
 
 from fxgen import Inputs, Program
+from fxgen.edit.importing import imported_overloads
 from fxgen.program.calls import dynamic_dims
 from fxlab.irs.domain import Domain
 from fxlab.irs.shelf import Shelf
@@ -70,6 +71,7 @@ class IR:
     hosted: bool = False
     exported: bool = False  # its route may give an ExportedProgram
     keywords: bool = True  # its graphs take keyword inputs by keyword
+    keeps: bool = False  # its route takes `kept`, the overloads that it must not decompose
     symbolic: bool = True  # it can hold sizes that are symbolic or depend on data
     allow: tuple[str, ...] = ()  # the oracles that no pass on it answers to
     also: tuple[str, ...] = ()  # the optional oracles that every pass on it answers to
@@ -98,7 +100,7 @@ class IR:
 
         def make() -> Any:
             with self.context():
-                return self.route(net, *program.example(device), dims_of(program))
+                return self.route(net, *program.example(device), dims_of(program), **self._kept(program))
 
         shelf = self.shelf if device == "cpu" and not is_symbolic(program) else None
         graph = shelf.capture(program, net, make) if shelf else make()
@@ -106,7 +108,11 @@ class IR:
 
     def source(self, program: Program, device: str, spell: Callable[[Any], str]) -> list[str]:
         """Lines that capture a reproducer's `net` as `gm`."""
-        return [f"gm = {spell(self.route)}(net, *example(), dims={dims_of(program)})"]
+        kept = "".join(f", {name}={spell(overloads)}" for name, overloads in self._kept(program).items())
+        return [f"gm = {spell(self.route)}(net, *example(), dims={dims_of(program)}{kept})"]
+
+    def _kept(self, program: Program) -> dict[str, list[Any]]:
+        return {"kept": kept} if self.keeps and (kept := imported_overloads(program)) else {}
 
 
 def _module_itself(net: torch.nn.Module, args: Any, kwargs: Any, dims: Dims) -> torch.nn.Module:

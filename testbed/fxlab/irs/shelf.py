@@ -20,6 +20,7 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils import _pytree as pytree
 
 from fxgen import Program
+from fxgen.edit.importing import imported_overloads
 from fxlab._version import VERSION
 
 _FORMAT = 1
@@ -154,7 +155,8 @@ class Shelf:
 
     def capture(self, program: Program, net: torch.nn.Module, make: Callable[[], ExportedProgram]) -> ExportedProgram:
         """What `make` gives for this program, from the disk if it is there."""
-        key = hashlib.sha256(f"{_edition(self.package)} {program.source('cpu')}".encode()).hexdigest()
+        text = f"{_edition(self.package)} {program.source('cpu')}{imported_overloads(program) or ''}"
+        key = hashlib.sha256(text.encode()).hexdigest()
         if (data := _disk().get(key)) is not None:
             return _unpacked(data, net, self.verifier())
         graph = make()

@@ -7,7 +7,7 @@ whatever it shows is tried again on the real capture.
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -49,6 +49,7 @@ class Level:
     functional: bool = False
     composites: bool = False  # operators such as `linear` are met whole, and not after autograd has taken them apart
     whole: tuple[str, ...] = ()  # those that no decomposition applies to
+    kept: Sequence[Any] = ()  # overloads that stay whole in this one program
     finish: Callable[["Recorder"], None] = lambda recorder: None
     verifier: Callable[[], Any] = lambda: TrainingIRVerifier
 
@@ -62,6 +63,7 @@ class Recorder(TorchDispatchMode):
     def __init__(self, net: torch.nn.Module, level: Level) -> None:
         super().__init__()
         self.graph, self.decompositions, self.whole = fx.Graph(), level.decompositions(), level.whole
+        self.kept = level.kept
         self.weights = {id(value): (path, value) for path, value in named_tensors(net)}
         self.attributes: dict[str, torch.Tensor] = {}
         self.buffers = set(dict(net.named_buffers(remove_duplicate=False)))
@@ -98,7 +100,7 @@ class Recorder(TorchDispatchMode):
         if func is aten.detach.default and "pin_memory" in (source := self.argument(args[0])).kwargs:
             self.bind(source, result := func(*args))
             return result
-        if self.decompositions and func._opname not in self.whole:
+        if self.decompositions and func._opname not in self.whole and func not in self.kept:
             with self:
                 if (result := self.decompositions.get(func, func.decompose)(*args, **kwargs)) is not NotImplemented:
                     return result
@@ -173,8 +175,8 @@ def _lifted(net: torch.nn.Module, recorder: Recorder, call: _PyTreeInfo, verifie
     )
 
 
-def _sketched(level: Level, net: torch.nn.Module, args: Sequence[torch.Tensor], lifted: bool) -> Graph:
-    recorder, call = _record(level, net, args)
+def _sketched(level: Level, net: torch.nn.Module, args: Sequence[torch.Tensor], lifted: bool, kept: Any = ()) -> Graph:
+    recorder, call = _record(replace(level, kept=kept), net, args)
     if lifted:
         with code_on_demand():
             return _lifted(net, recorder, call, level.verifier())
@@ -186,11 +188,12 @@ class Sketch(IR):
     """No reproducer ever needs one, so its route has a signature of its own."""
 
     @classmethod
-    def of(cls, ir: str, level: Level | None = None) -> "Sketch":
+    def of(cls, ir: str, level: Level | None = None, keeps: bool = False) -> "Sketch":
         route = partial(_sketched, level or Level())
-        return cls(f"sketch of {ir}", route, cost=2, exported=True, keywords=False, symbolic=False, screens=True)
+        name = f"sketch of {ir}"
+        return cls(name, route, cost=2, exported=True, keywords=False, keeps=keeps, symbolic=False, screens=True)
 
     def capture(self, program: Program, device: str, lifted: bool = False) -> Captured:
         net = program.module(device)
-        graph = self.route(net, flat(program.example(device)), lifted)
+        graph = self.route(net, flat(program.example(device)), lifted, **self._kept(program))
         return Captured(net, graph, flat(program.example(device)))

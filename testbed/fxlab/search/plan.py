@@ -1,6 +1,6 @@
 """A check's options, resolved for one subject."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
@@ -24,7 +24,7 @@ from fxlab.judge.case import Case
 from fxlab.naming import name_of
 from fxlab.oracles.tolerance import Tolerance
 from fxlab.search.aim import Aim, aim_at, rules_named
-from fxlab.search.examples import examples_for
+from fxlab.search.examples import Lazily, examples_for
 from fxlab.search.fixed_programs import common_programs, real_models
 from fxlab.search.options import CheckOptions
 from fxlab.subjects.hosts import Host, host_of
@@ -39,7 +39,7 @@ class Plan:
     reference: str | None  # a name under which another process can load it
     irs: tuple[IR, ...]  # programs take these in turn
     settings: Settings
-    examples: tuple[Program, ...]
+    examples: Lazily[Program]
     wrong_ir: str | None  # why it can't take the IR that was asked for
     in_a_package: bool = False  # it was found there, among others
 
@@ -66,10 +66,10 @@ class Plan:
         return self.options.programs is None or settings_of(self.options.programs) is not None
 
     @cached_property
-    def given_programs(self) -> list[tuple[str, Program]]:
+    def given_programs(self) -> Sequence[tuple[str, Program]]:
         """Those to try early on, each with its name if it is a real model."""
         if self.examples:
-            return [("", example) for example in self.examples]
+            return self.examples.mapped(lambda example: ("", example))
         models = real_models() if self.options.real_models else {}
         # Every pass of a package gets these, so that one slow capture serves them all.
         shared = common_programs(self.settings, self.options.seed) if self.in_a_package and self.irs[0].shelf else []
