@@ -49,6 +49,12 @@ def read_then_write(x, y):
             [["relu", "output"], ["output"]],
             id="renamed",
         ),
+        pytest.param(
+            lambda x, y: torch.nn.functional.silu(x) * y.neg(),
+            lambda x, y: (x * x.sigmoid()) * torch.neg(y),
+            [["silu", "neg"], ["sigmoid", "mul", "neg"]],
+            id="a new node takes an old one's name",
+        ),
         pytest.param(write_then_read, read_then_write, [["sin"], ["sin"]], id="moved"),
     ],
 )

@@ -12,7 +12,7 @@ from torch import fx
 from fxlab.judge.forms import graph_module
 from fxlab.judge.outline import Outline
 from fxlab.judge.outlining import outline
-from fxlab.judge.twins import changed_nodes, operands, twins
+from fxlab.judge.twins import changed_nodes, namesakes, operands, twins
 from fxlab.judge.variant import Variant
 from fxlab.judge.verdict import Explanation
 from fxlab.oracles.interpreting import each_value
@@ -54,13 +54,10 @@ def _first_diverging(variant: Variant) -> fx.Node | None:
     trial, untouched = variant.trial, variant.untouched
     call = trial.verdict.calls[-1].call
     (before, _), (after, raised) = _values(untouched, trial.inputs(call)), _values(variant, trial.inputs(call))
-    paired = twins(untouched.module, variant.module)
-    # A node whose arguments were edited has no twin, but it keeps its name and its target.
-    edited = {(old.name, old.target): old for old in set(untouched.module.graph.nodes) - set(paired.values())}
+    # A node whose arguments were edited has no twin, but it keeps its name.
+    paired = namesakes(untouched.module, variant.module) | twins(untouched.module, variant.module)
     wrong = set()
-    for node in variant.module.graph.nodes:
-        if (twin := paired.get(node) or edited.get((node.name, node.target))) is None:
-            continue
+    for node, twin in paired.items():
         if node.name in after and not _same(before.get(twin.name), after[node.name]):
             wrong.add(node)
         # A node that has a twin shows what its operands stand for, new ones included.
@@ -76,6 +73,14 @@ def _diff(code_before: str, gm: fx.GraphModule) -> str:
     return "\n".join(line for line in diff if not line.startswith("@@"))
 
 
+def _graph_before(variant: Variant) -> fx.GraphModule | None:
+    """A host may compile several graphs of one program, and the untouched one's may be another of them."""
+    gm = graph_module(variant.untouched.target)
+    if gm is None or not variant.case.ir.hosted:
+        return gm
+    return gm if len(_lines(gm.code)) == len(_lines(variant.code_before)) else None
+
+
 def explain(variant: Variant) -> Illustrated:
     """This is a courtesy: a graph too broken to be explained is still a finding."""
     explanation, gm, diverging = Illustrated(), graph_module(variant.target), None
@@ -87,7 +92,7 @@ def explain(variant: Variant) -> Illustrated:
             if node := _first_diverging(variant):
                 explanation.node, diverging = node.format_node(), node.name
     with suppress(Exception):
-        if (untouched := graph_module(variant.untouched.target)) is not None:
+        if (untouched := _graph_before(variant)) is not None:
             changed = set() if gm is None else changed_nodes(untouched, gm)
             explanation.before = outline(untouched, changed)
             explanation.after = None if gm is None else outline(gm, changed, diverging)

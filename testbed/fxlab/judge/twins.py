@@ -1,6 +1,7 @@
 """Which nodes of a rewritten graph stand for which nodes of the graph before. A retrace renames them all."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from difflib import SequenceMatcher
 from operator import attrgetter
 from typing import Any
@@ -8,13 +9,6 @@ from typing import Any
 from torch import fx
 
 from fxlab.judge.fingerprint import Fingerprint
-
-# From the surest sign of a twin to the weakest. Each takes whether the names agree, and whether each operand does.
-_SIGNS = (
-    lambda name, operands: name and all(operands),
-    lambda name, operands: all(operands),
-    lambda name, operands: name or any(operands),
-)
 
 
 def operands(node: fx.Node) -> list[fx.Node]:
@@ -39,23 +33,43 @@ def _calls(gm: fx.GraphModule) -> dict[fx.Node, Any]:
     return calls
 
 
+def namesakes(before: fx.GraphModule, after: fx.GraphModule) -> dict[fx.Node, fx.Node]:
+    """By name and target, but not where calls of that target have come or gone: a retrace then renumbers the rest."""
+    old_counts, new_counts = (Counter(node.target for node in gm.graph.nodes) for gm in (before, after))
+    old = {(node.name, node.target): node for node in before.graph.nodes}
+    steady = [node for node in after.graph.nodes if old_counts[node.target] == new_counts[node.target]]
+    return {node: old[node.name, node.target] for node in steady if (node.name, node.target) in old}
+
+
 def twins(before: fx.GraphModule, after: fx.GraphModule) -> dict[fx.Node, fx.Node]:
     """For each node of `after` that makes the same call as a node of `before`, that node."""
     unpaired = defaultdict(list)
     for node, call in _calls(before).items():
         unpaired[call].append(node)
+    calls, by_name = _calls(after), namesakes(before, after)
     paired: dict[fx.Node, fx.Node] = {}
 
-    def agreement(new: fx.Node, old: fx.Node) -> tuple[bool, list[bool]]:
-        return new.name == old.name, [paired.get(mine) is theirs for mine, theirs in zip(operands(new), operands(old))]
+    def agreement(new: fx.Node, old: fx.Node) -> list[bool]:
+        return [paired.get(mine) is theirs for mine, theirs in zip(operands(new), operands(old))]
 
-    calls = _calls(after)
-    for sign in _SIGNS:
-        for new, call in calls.items():
-            likely = [] if new in paired else [old for old in unpaired[call] if sign(*agreement(new, old))]
-            if likely:
-                paired[new] = max(likely, key=lambda old: sum(agreement(new, old)[1]))
-                unpaired[call].remove(paired[new])
+    def pair(new: fx.Node, sign: Callable[[fx.Node, fx.Node], bool]) -> None:
+        if new not in paired and (likely := [old for old in unpaired[calls[new]] if sign(new, old)]):
+            paired[new] = max(likely, key=lambda old: sum(agreement(new, old)))
+            unpaired[calls[new]].remove(paired[new])
+
+    def has_the_same_reader(new: fx.Node, old: fx.Node) -> bool:
+        return any((new, old) in zip(operands(user), operands(paired[user])) for user in new.users if user in paired)
+
+    # From the surest sign of a twin to the weakest.
+    for sign in (
+        lambda new, old: new.name == old.name and all(agreement(new, old)),
+        lambda new, old: all(agreement(new, old)),
+        lambda new, old: by_name.get(new) is old or any(agreement(new, old)),
+    ):
+        for node in calls:
+            pair(node, sign)
+    for node in reversed(calls):
+        pair(node, has_the_same_reader)
     return paired
 
 

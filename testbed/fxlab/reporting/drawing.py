@@ -9,7 +9,7 @@ from fxlab.reporting.text import printable
 LINE_HEIGHT = 15
 _CHARACTER_WIDTH = 7.3  # of the page's 12-pixel monospace font
 _PADDING = 8
-_LONGEST_LINE = 32
+_LONGEST_LINE = 40
 
 
 @dataclass

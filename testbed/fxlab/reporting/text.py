@@ -68,7 +68,7 @@ def notes(result: Result, most: int | None = None) -> list[str]:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def judged_percent(result: Result) -> str:
