@@ -30,6 +30,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     tried, failed, seconds = Counter[int](), Counter[int](), Counter[int]()
 
     def visit(programs: Sequence[fxgen.Program]) -> str:
+        if not tried:  # the first check imports much of torch, which is no cost of the smallest size
+            fails(programs[0])
         for size, program in zip(SIZES, programs):
             start = time.process_time()
             failed[size] += fails(program)

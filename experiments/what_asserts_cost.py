@@ -25,7 +25,7 @@ def scaled(x: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
 
 
 def microseconds(gm: torch.fx.GraphModule, args: Sequence[torch.Tensor]) -> float:
-    return timeit.timeit(lambda: gm(*args), number=CALLS_A_ROUND) * 1e6 / CALLS_A_ROUND
+    return timeit.timeit(lambda: gm(*args), timer=time.process_time, number=CALLS_A_ROUND) * 1e6 / CALLS_A_ROUND
 
 
 def measure(checks: int, seconds: float, generator: torch.Generator) -> Row:
@@ -54,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     whole.plot(columns["asserts"], columns["with (µs)"], marker="o", label="with asserts")
     whole.plot(columns["asserts"], columns["without (µs)"], marker="s", label="without")
     whole.legend(frameon=False)
-    whole.set(xlabel="asserts", ylabel="µs a call", xticks=columns["asserts"], ylim=(0, None))
+    whole.set(xlabel="asserts", ylabel="µs of CPU a call", xticks=columns["asserts"], ylim=(0, None))
     each.plot(columns["asserts"], columns["each (µs)"], marker="o")
     each.fill_between(columns["asserts"], columns["lower quartile"], columns["upper quartile"], alpha=0.2)
     each.set(xlabel="asserts", ylabel="µs added by one assert", xticks=columns["asserts"])
