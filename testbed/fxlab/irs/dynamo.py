@@ -7,9 +7,11 @@ import torch
 from fxlab.irs.ir import IR
 
 
-def compiled(net: torch.nn.Module, backend: Any, dims: Any) -> Any:
+def compiled(net: torch.nn.Module, backend: Any, dims: Any, wrap: Any = None) -> Any:
+    """`wrap` is put around each function that the backend gives."""
     torch._dynamo.reset()
-    function = torch.compile(net, backend=backend, fullgraph=True)
+    wrapping = backend if wrap is None else lambda gm, inputs: wrap(backend(gm, inputs))
+    function = torch.compile(net, backend=wrapping, fullgraph=True)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         for value, some in zip([*args, *kwargs.values()], dims or ()):

@@ -1,69 +1,161 @@
 """Running passes inside a host, whose graphs exist only while it compiles."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import fx
+from torch._dynamo.exc import BackendCompilerFailed
+from torch._dynamo.utils import counters
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 from fxlab.errors import UsageError
 from fxlab.irs.ir import Captured, dims_of
-from fxlab.judge.verdict import Stop
-from fxlab.oracles.observation import Runnable
+from fxlab.irs.staging import Stage
+from fxlab.judge.verdict import Status, Stop
+from fxlab.oracles.observation import Runnable, observe
 from fxlab.oracles.state import slots
+from fxlab.oracles.table import graph_checks
 from fxlab.timing import timed
 
 if TYPE_CHECKING:
     from fxlab.judge.variant import Variant
 
 
+def _copy_of(gm: fx.GraphModule) -> fx.GraphModule:
+    """It shares the module's attributes and the nodes' fake tensors."""
+    return fx.GraphModule(gm, copy.deepcopy(gm.graph))
+
+
+@contextmanager
+def _as_capture(context: Callable[[], AbstractContextManager[Any]]) -> Iterator[None]:
+    with timed("capture"), context():
+        yield
+
+
 class Hosting:
     def __init__(self, variant: "Variant") -> None:
-        self.variant = variant
+        self.variant, self.ir = variant, variant.case.ir
+        self.builds_on_aot_autograd = False  # the pass is a backend that calls it
         self._stop: BaseException | None = None
+        self._failures: dict[bool, Exception] = {}  # of the host's, by grad mode
         self._mode: Any = nullcontext()
+        self._fake_mode: Any = None
+
+    def as_the_host_calls(self) -> AbstractContextManager[Any]:
+        """For the pass itself. The testbed's work around it needs real tensors."""
+        return self._fake_mode or nullcontext()
 
     @contextmanager
     def _watching(self, mode: Any) -> Iterator[None]:
-        """A host stops compiling under a dispatch mode, so the mode is entered inside, around the graph."""
         self._mode = mode
         try:
-            yield
+            with mode:
+                yield
         finally:
             self._mode = nullcontext()
 
-    def runnable(self) -> Runnable:
-        variant, case = self.variant, self.variant.case
+    def _call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Dynamo stops compiling under a dispatch mode, so the mode is left here, and entered around each graph."""
+        if failure := self._stop or self._failures.get(torch.is_grad_enabled()):
+            raise failure
+        self._mode.__exit__(None, None, None)
+        try:
+            return function(*args, **kwargs)
+        except BackendCompilerFailed as error:
+            # Every later call would take as long to fail in the same way.
+            self._failures[torch.is_grad_enabled()] = error
+            raise
+        finally:
+            self._mode.__enter__()
+
+    def _watched(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def watched(*args: Any) -> Any:
+            with self._mode:
+                return function(*args)
+
+        return function if self.variant.opaque and not isinstance(self.ir, Stage) else watched
+
+    def _visit_stage(self, visit: Callable[[], Any]) -> Any:
+        """What concerns the graph alone is settled now, since the host goes on to edit it."""
+        variant = self.variant
+        shown, changed_before, variant.changed = (variant.code_before, variant.target), variant.changed, False
+        try:
+            result = visit()
+        finally:
+            changed_now, variant.changed = variant.changed, variant.changed or changed_before
+        if variant.opaque and self.ir.gives == "graph":
+            raise UsageError(f"a pass on {self.ir.name} must edit or return the graph; a backend's IR is dynamo")
+        for check in graph_checks(variant.case.oracles & {"idempotence"}):
+            for mismatch in check(variant):
+                variant.trial.note(mismatch)
+        if changed_before and not changed_now:
+            variant.code_before, variant.target = shown
+        elif variant.case.explain and isinstance(result, fx.GraphModule):
+            with suppress(Exception):  # a graph too broken to be copied is shown as the host leaves it
+                variant.target = _copy_of(result)
+        return result
+
+    def _backend(self, net: torch.nn.Module, state: Any, gm: fx.GraphModule, inputs: Sequence[Any]) -> Any:
+        visit = partial(self.variant.visit, Captured(net, gm, inputs), state)
+        compilations = counters["aot_autograd"]["total"]
+        try:
+            with timed("testbed"), unset_fake_temporarily() as self._fake_mode:
+                return self._visit_stage(visit) if isinstance(self.ir, Stage) else visit()
+        except (Stop, UsageError) as stop:
+            # The host would wrap it in an exception of its own, or suppress it.
+            self._stop = self._stop or stop
+            raise
+        finally:
+            self._fake_mode = None
+            self.builds_on_aot_autograd |= counters["aot_autograd"]["total"] > compilations
+
+    def _compile(self, runnable: Runnable, gradients: bool) -> Exception | None:
+        """Makes the example's call, so that the pass meets its graphs."""
+        trial = self.variant.trial
+        capturing = replace(runnable, context=partial(_as_capture, runnable.context))
+        (seen,) = observe(capturing, trial.probes([trial.case.example]), gradients)
+        self.check_stopped()
+        return seen.error
+
+    def runnable(self, backend: Callable[..., Any] | None = None) -> Runnable:
+        """`backend` stands in for the passes."""
+        variant, case, ir = self.variant, self.variant.case, self.ir
         net = case.program.module(case.device)
         state = slots(net, "net")
-
-        def backend(gm: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
-            # The host would wrap an exception in its own, so it is kept and raised again outside.
-            try:
-                with timed("testbed"):
-                    module = variant.visit(Captured(net, gm, inputs), state)
-            except (Stop, UsageError) as stop:
-                self._stop = self._stop or stop
-                raise
-
-            def watched(*args: Any) -> Any:
-                with self._mode:
-                    return module(*args)
-
-            return module if variant.opaque else watched
-
-        runnable = Runnable(case.ir.route(net, backend, dims_of(case.program)), state, watch=self._watching)
-        example = case.program.example(case.device)
-        with variant.trial.capturing(), torch.no_grad(), runnable.restored(), runnable.context():
-            try:
-                runnable.call(*example.args, **example.kwargs)
-            except Exception:
-                self.check_stopped()
-                if variant.module is None:
-                    raise
+        with variant.trial.capturing():
+            function = ir.route(
+                net, backend or partial(self._backend, net, state), dims_of(case.program), self._watched
+            )
+        runnable = Runnable(partial(self._call, function), state, watch=self._watching)
+        if backend:
+            return runnable
+        # A pass on a stage may match only what autograd adds.
+        modes = [False] * self.judges_outputs + [True] * (isinstance(ir, Stage) and "gradients" in case.oracles)
+        errors = [error for gradients in modes if (error := self._compile(runnable, gradients))]
+        if variant.module is None and variant.pipeline.forms:
+            self._raise_why_no_graph(errors)
         return replace(runnable, watch=None) if variant.opaque else runnable
+
+    def _raise_why_no_graph(self, errors: Sequence[Exception]) -> None:
+        trial = self.variant.trial
+        if errors and not self.judges_outputs:
+            (eager,) = observe(trial.eager, trial.probes([trial.case.example]), gradients=True)
+            if eager.error:
+                raise Stop(Status.SKIPPED, "eager can't differentiate it")
+        if errors:
+            with trial.capturing():
+                raise errors[0]
+        if isinstance(self.ir, Stage):
+            raise Stop(Status.SKIPPED, f"it has no {self.ir.name} graph")
+
+    @property
+    def judges_outputs(self) -> bool:
+        return not isinstance(self.ir, Stage) or self.ir.forward
 
     def check_stopped(self) -> None:
         """Raises what ended a trial while the host was compiling."""

@@ -1,16 +1,21 @@
 """Judges a pass on one program with three runs: eager, the graph untouched, and the graph after the pass."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, cached_property
+
+import torch
 
 from fxgen.program.calls import Call
+from fxlab.irs.staging import Stage
 from fxlab.judge.case import Role, Scheduled
+from fxlab.judge.hosting import Hosting
 from fxlab.judge.schedule import schedule
 from fxlab.judge.trial import Trial
-from fxlab.judge.variant import Variant
+from fxlab.judge.variant import Pipeline, Variant
 from fxlab.judge.verdict import Status, Stop
 from fxlab.oracles.comparison import Comparison
 from fxlab.oracles.mismatch import Mismatch, Severity
+from fxlab.oracles.observation import Runnable
 from fxlab.oracles.table import graph_checks
 
 # Where the untouched graph is wrong in one of these ways, nothing about that call can be held against the pass.
@@ -36,14 +41,20 @@ class ThreeRuns:
     def needs_every_call(self) -> bool:
         return self.variant.changed
 
+    @cached_property
+    def baseline(self) -> Runnable:
+        """The same pipeline without the pass. For a backend that calls AOTAutograd, that is part of the pipeline."""
+        if self.variant.hosting.builds_on_aot_autograd:
+            return Hosting(Variant(self.trial, Pipeline((), False))).runnable(torch._dynamo.lookup_backend("aot_eager"))
+        return self.variant.untouched.runnable
+
     def _faults_of_capture(self, comparison: Comparison) -> Callable[[int], list[Mismatch]]:
         """By call. The untouched graph is captured only if this is asked."""
 
         @cache
         def baseline() -> Comparison:
-            untouched = self.variant.untouched.runnable
             return Comparison(
-                self.trial.eager, untouched, comparison.probes, self.case.oracles, comparison.expected,
+                self.trial.eager, self.baseline, comparison.probes, self.case.oracles, comparison.expected,
                 comparison.gradients,
             )  # fmt: skip
 
@@ -82,11 +93,14 @@ class ThreeRuns:
     def run(self) -> None:
         case, verdict = self.case, self.trial.verdict
         calls = schedule(case, self._admits) if self.needs_every_call() else [*case.calls, case.example][:1]
-        self._compare(calls)
-        if "gradients" in case.oracles and self.variant.changed:
+        outputs_too = self.variant.hosting.judges_outputs
+        if outputs_too:
+            self._compare(calls)
+        settled = verdict.mismatch is not None and verdict.mismatch.severity is Severity.SILENT
+        if "gradients" in case.oracles and (self.variant.changed or not outputs_too) and not settled:
             # At a tie or an infinity, two right graphs may pick different subgradients.
             self._compare([c for c in calls if c.call.regime == "normal" and c.role != Role.BREAKING], gradients=True)
-        for check in graph_checks(case.oracles):
+        for check in () if isinstance(case.ir, Stage) else graph_checks(case.oracles):
             if verdict.mismatch and verdict.mismatch.severity < Severity.UNTIDY:
                 break
             for mismatch in check(self.variant):

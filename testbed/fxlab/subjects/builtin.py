@@ -14,6 +14,7 @@ from fxlab.errors import first_line
 from fxlab.known.catalogue import CATALOGUE
 from fxlab.subjects import ours, torch_folding, torch_passes
 from fxlab.subjects.capture_as_subject import CaptureAsSubject
+from fxlab.subjects.compiler import Compiler
 from fxlab.subjects.propagator import Propagator
 from fxlab.subjects.subject import Subject
 from fxlab.subjects.tracer import Tracer
@@ -154,8 +155,8 @@ def _table() -> dict[str, Subject]:
             focus=_BATCH_NORMS,
             precondition=_in_eval_mode,
         ),
-        "aot_eager": _entry(torch_passes.aot_eager, "dynamo"),
-        "inductor": _entry(torch_passes.inductor, "dynamo", _no_compiler),
+        "aot_eager": _entry(torch_passes.aot_eager, "dynamo", kind=Compiler),
+        "inductor": _entry(torch_passes.inductor, "dynamo", _no_compiler, kind=Compiler),
     }
 
 

@@ -1,0 +1,16 @@
+"""The IRs that lie in the middle of a host's pipeline, with their default contracts."""
+
+from functools import partial
+
+from fxlab.irs.domain import Domain
+from fxlab.irs.inductor.routes import hooked, with_backward_compiler
+from fxlab.irs.staging import Stage
+
+# The host sorts, lints and refreshes the metadata after a pass. What it can't mend shows as an error.
+_stage = partial(Stage, hosted=True, gives="graph", allow=("health",), domain=Domain(finite=True))
+_functional = partial(_stage, allow=("health", "aliasing"))
+
+PRE_GRAD = _stage("pre-grad", partial(hooked, "pre_grad_custom_pass"), cost=200)
+JOINT = _functional("joint", partial(hooked, "joint_custom_post_pass"), cost=600, also=("gradients",))
+POST_GRAD = _functional("post-grad", partial(hooked, "post_grad_custom_post_pass"), cost=200)
+BACKWARD = _functional("backward", with_backward_compiler, cost=250, also=("gradients",), gives="gm", forward=False)
