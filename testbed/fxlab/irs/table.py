@@ -16,6 +16,10 @@ IRS = {
     "edge": "fxlab.irs.edge:EDGE",
     "tico": "fxlab.irs.tico:TICO",
     "dynamo": "fxlab.irs.dynamo:DYNAMO",
+    "pre-grad": "fxlab.irs.inductor.stages:PRE_GRAD",
+    "joint": "fxlab.irs.inductor.stages:JOINT",
+    "post-grad": "fxlab.irs.inductor.stages:POST_GRAD",
+    "backward": "fxlab.irs.inductor.stages:BACKWARD",
 }
 
 

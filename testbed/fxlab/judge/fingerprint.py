@@ -71,12 +71,17 @@ def _by_schema(row: _Row) -> dict[str, Any]:
     return defaults | dict(zip(defaults, row.args)) | dict(row.kwargs)
 
 
+def _metadata(node: fx.Node) -> list[tuple[str, int]]:
+    # Inductor's matcher writes this key whether or not it matches.
+    return [(key, id(value)) for key, value in node.meta.items() if key != "mutation_region_id"]
+
+
 class Fingerprint:
     def __init__(self, gm: fx.GraphModule, holder: Any = None) -> None:
         """`holder` may be the ExportedProgram that has the graph's weights."""
         graphs = [module for module in gm.modules() if isinstance(module, fx.GraphModule)]
         self.rows = [_row(module, node) for module in graphs for node in module.graph.nodes]
-        self.meta = [[(key, id(value)) for key, value in row.node.meta.items()] for row in self.rows]
+        self.meta = [_metadata(row.node) for row in self.rows]
         lifted = holder.state_dict | holder.constants if isinstance(holder, ExportedProgram) else {}
         self.lifted = sorted(map(_contents, lifted.values()))
         self.attributes = [name for name, _ in (*gm.named_parameters(), *gm.named_buffers(), *gm.named_modules())]

@@ -11,6 +11,7 @@ from typing import Any, get_args
 
 from fxlab._signatures import signature_of
 from fxlab.errors import UsageError, first_line
+from fxlab.irs.inductor.routes import is_inference
 from fxlab.naming import name_of
 
 FORMS = (
@@ -40,7 +41,7 @@ class Form:
     inputs: str = ""  # how example inputs are passed, as source: "", "inputs", "*inputs" or "name=inputs"
     declared: bool = False  # `takes` comes from an annotation, not a guess
     method: str = ""  # which of the object's to call, if it isn't callable
-    settings: Mapping[str, type | None] = field(default_factory=dict)  # arguments, each with the class that makes it
+    settings: dict[str, Callable[[], Any] | None] = field(default_factory=dict)  # arguments, each with what makes it
     cls: type | None = None  # if the user gave a class, or an instance that holds a program
     options: Mapping[str, Any] = field(default_factory=dict)  # for its constructor
     program_as: str = ""  # the constructor's parameter that takes the ExportedProgram
@@ -147,6 +148,7 @@ def form_of(given: Any, default: str = "gm") -> Form:
         return form
     later = [p for p in parameters[1:] if _is_required(p)]
     form.settings = {p.name: _settings_class(p, form.fn) for p in later if _is_settings(p, form.fn)}
+    form.settings |= {p.name: is_inference for p in later if p.name == "is_inference"}
     required = [p for p in later if p.name not in form.settings]
     if not parameters or len(required) > 1 or parameters[0].kind == Parameter.KEYWORD_ONLY:
         listed = ", ".join(map(str, parameters))

@@ -28,7 +28,8 @@ def adopt(target: Any, result: Any) -> Any:
         gm.graph = result
     elif gm is not target and isinstance(result, torch.fx.GraphModule):
         target._graph_module = result
-    elif getattr(result, "_boxed_call", False):
+    # What AOTAutograd gives is no boxed function, but has copied the mark from the one that it wraps.
+    elif getattr(result, "_boxed_call", False) and "named_parameters" not in vars(result):
         return lambda *inputs: result(list(inputs))
     elif result is not None:
         return result

@@ -1,6 +1,7 @@
 """Judges a pass on one program with three runs: eager, the graph untouched, and the graph after the pass."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 
 import torch
@@ -81,7 +82,7 @@ class ThreeRuns:
                 bearing = range(0 if comparison.written else mismatch.call, mismatch.call + 1)
                 if self._blamed(mismatch, [fault for call in bearing for fault in faults_on(call)]):
                     continue
-            trial.note_on_call(mismatch, comparison, calls)
+            trial.note_on_call(replace(mismatch, training=gradients), comparison, calls)
             if mismatch.severity is Severity.SILENT:
                 break
         trial.count(comparison)

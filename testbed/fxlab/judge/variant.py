@@ -100,7 +100,8 @@ class Variant:
         if (given := graph_module(target)) is None:
             raise UsageError(f"{name} follows a pass that returns a callable; only the last of a list may")
         before = Fingerprint(given, target)
-        with trial.applying(name), covering(pipeline.files, self.coverage, given.graph):
+        following = covering(pipeline.files, self.coverage, given.graph)
+        with self.hosting.as_the_host_calls(), trial.applying(name), following:
             target, claim, returned_program = apply(form, target, inputs)
         result = graph_module(target)
         # A backend may edit the graph that it is given, and then hide it in a function.
@@ -133,7 +134,7 @@ class Variant:
         trial, pipeline = self.trial, self.pipeline
         with trial.capturing():
             target = captured.graph if pipeline.lifted else captured.gm
-            with _seeded() if pipeline.setup else nullcontext():
+            with _seeded() if pipeline.setup else nullcontext(), self.hosting.as_the_host_calls():
                 for form in pipeline.setup:
                     target = recompiled(apply(form, target, captured.inputs).target)
         if pipeline.precondition:

@@ -91,6 +91,7 @@ class Mismatch:
     check: Check = Check()  # noqa: RUF009
     places: tuple[Key, ...] = ()
     call: int = -1  # the call that showed it, or -1 if none was needed
+    training: bool = False  # that call was made under autograd
     error: float | None = None
     tolerance: float | None = None
     raised: Raised | None = None

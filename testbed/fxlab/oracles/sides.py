@@ -47,7 +47,7 @@ class Sides:
     def keys(self) -> list[Key]:
         """What must agree. An attribute that eager never writes needn't."""
         if self.gradients:
-            return [key for key in self.expected.values if key[0] == "gradient"]
+            return [key for key in self.expected.values if key[0] in ("gradient", "output")]
         return [key for key in self.expected.values if key[0] != "state" or key[1] in self.written]
 
     @cached_property

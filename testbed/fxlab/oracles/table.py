@@ -59,7 +59,8 @@ def graph_checks(names: Collection[str]) -> list[Callable[[Any], Iterable[Any]]]
 
 def as_names(names: Any, option: str) -> tuple[str, ...]:
     """The value of `allow` or `also`, checked."""
-    valid = DEFAULT if option == "allow" else OPTIONAL
+    # Some IRs turn these two the other way.
+    valid = (*DEFAULT, "gradients") if option == "allow" else (*OPTIONAL, "aliasing")
     if not isinstance(names, Iterable):
         raise UsageError(f"{option} takes an oracle's name or a list of them; got {names!r}. Leave it out for none")
     names = (names,) if isinstance(names, str) else tuple(names)

@@ -49,6 +49,12 @@ def gradient(result: Any, source: torch.Tensor) -> torch.Tensor:
     return torch.autograd.grad(total, source, retain_graph=True, allow_unused=True, materialize_grads=True)[0]
 
 
+def backpropagate(result: Any, inputs: Any) -> None:
+    total = uneven_loss([value for _, value in named_leaves(result)])
+    if isinstance(total, torch.Tensor):
+        total.backward()
+
+
 def put_back_state(net: torch.nn.Module, fresh: torch.nn.Module) -> None:
     """Undoes the writes of a run made before the comparison."""
     initial = dict(fresh.named_buffers(remove_duplicate=False))
@@ -56,4 +62,4 @@ def put_back_state(net: torch.nn.Module, fresh: torch.nn.Module) -> None:
         buffer.data.copy_(initial.get(name, buffer))
 
 
-HELPERS = (flat_inputs, run, raises, by_position, by_keyword, gradient, put_back_state)
+HELPERS = (flat_inputs, run, raises, by_position, by_keyword, gradient, backpropagate, put_back_state)

@@ -72,7 +72,7 @@ class Script:
         """The calls that lead to the mismatch, in eager and in `graph`."""
         mismatch, lines = self.mismatch, ["eager = Net()"]
         groups = {group for group, _ in mismatch.places}
-        options = ", gradients=True" if mismatch.kind == "gradients" or "gradient" in groups else ""
+        options = ", gradients=True" if mismatch.training or "gradient" in groups else ""
         for position, (call, role) in enumerate(self.verdict.calls):
             inputs = rendering.call_source(self.case.program, call, self.case.device)
             lines += ["", function("call()", [f"return {inputs}"])]
@@ -82,7 +82,7 @@ class Script:
             lines += ["earlier = actual"] * ("earlier" in groups and position > 0)
             lines.append(f"expected, expected_inputs = run(eager, call, seed={call.seed + 1}{options})")
             lines.append(f"actual, actual_inputs = run({graph}, call, seed={call.seed + 1}{options})")
-        return lines
+        return lines + ["backpropagate(actual, actual_inputs)"] * (mismatch.training and mismatch.raised is not None)
 
     def _tests(self, lines: Sequence[str], tries: int) -> list[str]:
         body = ["net, (args, kwargs) = Net(), example()", "inputs = [*args, *kwargs.values()]", *lines]

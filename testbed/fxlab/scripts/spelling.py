@@ -73,6 +73,10 @@ def _lambda_source(fn: FunctionType) -> str:
     return ast.unparse(found[-1])
 
 
+def _is_matcher(value: Any) -> bool:
+    return any(cls.__name__ == "PatternMatcherPass" for cls in type(value).__mro__)
+
+
 def with_attributes(cls: Any, attributes: dict[str, Any]) -> Any:
     """An instance as it was configured, whatever its constructor was given."""
     instance = cls.__new__(cls)
@@ -114,6 +118,8 @@ class Speller:
     def _importable(self, value: Any) -> tuple[ModuleType, str] | None:
         """A module that holds the value. A script doesn't count."""
         homes = [getattr(owner, "__module__", None) for owner in (value, getattr(value, "func", None))]
+        if _is_matcher(value):  # its patterns were registered by the module that holds it
+            homes += [name for name, held in list(sys.modules.items()) if type(held) is ModuleType]
         for home in [*homes, "torch", "torch.nn.functional"]:
             module = sys.modules.get(home or "")
             if module is None or home == "__main__" or module.__name__.startswith(_EMBEDDED):
@@ -200,6 +206,8 @@ class Speller:
             return f"{self.spell(defaultdict)}({self.spell(factory)}, {items})" if factory else items
         if found := self._importable(value):
             return self._import(*found)
+        if _is_matcher(value):  # walking through its patterns takes minutes, and ends at something without source
+            raise Unspellable("a PatternMatcherPass")
         if isinstance(value, partial):
             named = [f"{key}={self.spell(item)}" for key, item in value.keywords.items()]
             return f"{self.spell(partial)}({', '.join([*map(self.spell, (value.func, *value.args)), *named])})"

@@ -41,7 +41,9 @@ def _comparison(script: Script) -> list[str]:
     graph = "graph" if by_keyword else "by_position(graph)"
     if script.verdict.calls:
         return script.calls(graph)
-    return [f"run({graph}, example, seed=1)"] * (case.ir.hosted or script.mismatch.symptom is Symptom.FATAL)
+    lines = [f"run({graph}, example, seed=1)"] * (case.ir.hosted or script.mismatch.symptom is Symptom.FATAL)
+    trains = case.ir.hosted and "gradients" in case.oracles
+    return lines + [f"backpropagate(*run({graph}, example, seed=1, gradients=True))"] * trains
 
 
 def applying(script: Script, setup: Sequence[Form], forms: Sequence[Form]) -> list[str]:

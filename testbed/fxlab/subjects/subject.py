@@ -172,7 +172,9 @@ class Subject:
 
     def oracles_on(self, ir: IR, allow: tuple[str, ...] = (), also: tuple[str, ...] = ()) -> frozenset[str]:
         by_default = set(ir.allow) - {"checks"} if self.contract.inserts_asserts else {*ir.allow, *self.host.allow}
-        also_by_default = set(ir.also) - {*allow, *self.contract.allow}
+        by_default -= {*also, *self.contract.also}
+        compiles_backward = ir.hosted and "bw_compiler" in self.hints.words
+        also_by_default = {*ir.also, *["gradients"] * compiles_backward} - {*allow, *self.contract.allow}
         return select((*allow, *self.contract.allow, *by_default), (*also, *self.contract.also, *also_by_default))
 
     def prepare(self, program: Program) -> Program:
