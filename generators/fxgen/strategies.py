@@ -14,7 +14,7 @@ from fxgen.drawing import Programs
 from fxgen.drawn import made
 from fxgen.grow.chooser import NO_FOCUS, Focus
 from fxgen.grow.settings import Rule, Settings
-from fxgen.ops import TABLE
+from fxgen.ops import TABLE, opinfo
 from fxgen.ops.custom import Op, dtype_names
 from fxgen.ops.registered import rules_for
 from fxgen.program import dtypes as dt
@@ -58,6 +58,8 @@ def make_settings(
     }
     if not rules:
         raise InvalidArgument("no operator is left to generate")
+    if opinfo.RULE in rules:
+        opinfo.catalogue()  # now, and not in a draw that has a deadline or a search that has a budget
     try:
         device_type = torch.device(device).type
     except RuntimeError as error:

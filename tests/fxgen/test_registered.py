@@ -54,7 +54,7 @@ def test_programs_with_it_are_valid_and_can_be_stored(name):
 def test_it_takes_the_operand_that_it_is_offered():
     b = Builder(make_settings(ops=["aten::permute_copy"]), random.Random(0), {}, False)
     x = b.fresh((5, 2, 7), "float32", 0)
-    shapes = {b.apply(*rules_for("aten::permute_copy"), x)[0].shape for _ in range(15)}
+    shapes = {b.apply("permute_copy#aten.default", x)[0].shape for _ in range(15)}
     assert all(step.reads == (x.id,) for step in b.steps)
     assert len(shapes) >= 3
     assert all(sorted(shape) == [2, 5, 7] for shape in shapes)

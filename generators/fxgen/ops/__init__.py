@@ -7,6 +7,7 @@ from fxgen.ops import (  # noqa: F401
     indexing,
     layers,
     linear_algebra,
+    opinfo,
     pointwise,
     quantization,
     reductions,

@@ -156,7 +156,8 @@ def _scatter(b: Builder, name: str) -> None:
     dim = b.dim(x)
     # Which of two writes to one place wins is unspecified, so plain scatter gets one index a row.
     index = _index_grid(b, x, dim, 1 if name == "scatter" else 3, distinct=name == "scatter")
-    b.emit(call(b, name, x, dim, index, b.shaped(index.shape, x.dtype)), like(x))
+    filled = name == "scatter" and b.choose("with_value", [False, False, True])
+    b.emit(call(b, name, x, dim, index, scalar(b, x.dtype) if filled else b.shaped(index.shape, x.dtype)), like(x))
 
 
 @rules("index_add index_copy index_fill index_put", "scattering", data_sized=True)

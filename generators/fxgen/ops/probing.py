@@ -11,7 +11,7 @@ from fxgen.ops.spelling import indexed
 from fxgen.ops.vetting import Conduct, sample
 from fxgen.program.calls import MAX_SIZE
 from fxgen.program.contents import layer
-from fxgen.program.expressions import Operation, source
+from fxgen.program.expressions import Operation, is_non_finite, source, walk
 from fxgen.program.records import Effects, Type
 from fxgen.program.rendering import TORCH_IMPORTS
 from fxgen.program.running import base_namespace
@@ -95,6 +95,8 @@ def emit_probed(
         {name for value in operands for size in (*value.shape, value.expr or 0) for name in symbols_in(size)}
     )
     if any(name[0] != "s" for name in names):
+        raise Misfit
+    if strict and b.settings.finite and any(map(is_non_finite, walk(code))):
         raise Misfit
     samples, results, draws, packed = _run(b, code, operands, imports, b.bindings)
     if strict and draws and not b.settings.randomness:

@@ -61,10 +61,13 @@ def _extremes(x: torch.Tensor) -> tuple[float, ...]:
 
 
 def _other_values(operands: Sequence[Operand]) -> Iterator[list[torch.Tensor]]:
-    """Operands with other values, and then each free one at its extremes."""
+    """Operands with other values, and then each one at its extremes."""
     for seed, regime in enumerate(("zeros", "large", "ties"), 1):
         yield (tensors := _made(operands, regime, seed))
     for index, operand in enumerate(operands):
+        if operand.fill in ("positive", "nonzero"):  # a few small seeded values may all be lucky
+            far = tensors[index].abs() * (4 if operand.fill == "positive" else -4)
+            yield [far if at == index else x.clone() for at, x in enumerate(tensors)]
         for extreme in _extremes(tensors[index]) if operand.fill == "normal" else ():
             yield [torch.full_like(x, extreme) if at == index else x.clone() for at, x in enumerate(tensors)]
 
@@ -105,7 +108,8 @@ def _with_marked_memory(call: Caller, tensors: list[torch.Tensor]) -> list[torch
 
 def _takes_any_operand(call: Caller, operands: Sequence[Operand], expected: list[torch.Tensor]) -> bool:
     try:
-        _results(call, [x.requires_grad_(x.is_floating_point()) for x in _made(operands)])
+        results = _results(call, [x.requires_grad_(x.is_floating_point()) for x in _made(operands)])
+        torch.autograd.backward([result.sum() for result in results if result.requires_grad])
         return all(_alike(_results(call, _made(operands, layout=odd)), expected) for odd in ("transposed", "sliced"))
     except Exception:
         return False

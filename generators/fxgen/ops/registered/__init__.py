@@ -8,6 +8,7 @@ import torch
 
 from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.grow.settings import Rule
+from fxgen.ops import opinfo
 from fxgen.ops.probing import emit_probed, vetted_operand
 from fxgen.ops.registered.discovery import Discovery, Found, discover
 from fxgen.ops.registered.origins import registering_imports
@@ -122,5 +123,11 @@ def rules_for(qualified_name: str) -> Mapping[str, Rule]:
     """Rules, by name, for an operator such as "aten::view_copy", or for one overload, such as "aten::addmm.default".
 
     They can be merged into `Settings.rules`. There are none if the operator isn't registered or no call of it is found.
+    The namespace "opinfo" names an entry of OpInfo, as in "opinfo::linalg.cross".
     """
-    return {rule.name: rule for operator in _overloads(qualified_name) for rule in _rules_of(operator)}
+    namespace, _, name = qualified_name.partition("::")
+    if namespace == opinfo.RULE:
+        return opinfo.rules_named(name)
+    rules = {rule.name: rule for operator in _overloads(qualified_name) for rule in _rules_of(operator)}
+    # OpInfo knows what the arguments mean, and so has calls that no search by schema would find.
+    return {**rules, **opinfo.rules_named(*name.split(".")[:2])} if namespace == "aten" else rules

@@ -1,0 +1,103 @@
+"""Calls drawn from OpInfo, torch's own table of operators and their sample inputs.
+
+One rule stands for them all, so that hundreds of rare operators don't crowd out the common ones.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+from fxgen.grow.builder import MAX_RANK, Builder, Misfit, Value
+from fxgen.grow.settings import Rule
+from fxgen.ops.opinfo.caching import catalogue
+from fxgen.ops.probing import emit_probed, vetted_operand
+from fxgen.ops.spelling import register
+from fxgen.ops.vetting import Conduct, Operand
+from fxgen.program import dtypes as dt
+from fxgen.program.expressions import Operation, Ref, mapped
+from fxgen.program.parsing import parse
+from fxgen.program.sizes import is_static
+
+RULE = "opinfo"
+
+
+class _Call(NamedTuple):
+    template: Operation  # `$0` is the first of the operands
+    operands: list[Operand]
+    conduct: Conduct
+    exact: bool  # it is valid only at these sizes
+    pointwise: bool
+
+
+@cache
+def _calls(name: str) -> list[_Call]:
+    return [
+        _Call(
+            parse(record["code"]),
+            [Operand(tuple(shape), dtype, fill) for shape, dtype, fill in record["operands"]],
+            Conduct(*record["conduct"]),
+            record["exact"] or not record["operands"],
+            record.get("pointwise", False),
+        )
+        for record in catalogue()[name]
+    ]
+
+
+@cache
+def _names() -> list[str]:
+    return list(catalogue())
+
+
+def _emit(b: Builder, call: _Call, taken: Sequence[Value], others: Sequence[Operand]) -> None:
+    operands = list(taken)
+    for operand in others:
+        if operand.dtype not in (*b.settings.dtypes, "bool"):
+            raise Misfit
+        operands.append(vetted_operand(b, *operand, call.conduct, operands))
+    code = mapped(call.template, lambda node: Ref(operands[node.id].id) if type(node) is Ref else node)
+    emit_probed(b, code, operands, (), [operands[position] for position in call.conduct.written], strict=True)
+
+
+def _adapted(b: Builder, call: _Call) -> None:
+    """The call on a value of the program. The other operands' sizes follow those of the first."""
+    first, *others = call.operands
+
+    def fits(x: Value) -> bool:
+        odd = call.conduct.plain and (x.grad or not x.contiguous)
+        return not odd and (call.pointwise or all(map(is_static, x.shape)))
+
+    rank = (0, MAX_RANK) if call.pointwise else len(first.shape)
+    x = b.tensor(dt.WIDE if first.dtype == "float32" else (first.dtype,), rank, fits)
+    b.nonempty(x)
+    sizes = dict(zip(first.shape, x.shape)) | {1: 1}
+
+    def following(operand: Operand) -> Operand:
+        alike = call.pointwise or operand.shape == first.shape
+        shape = x.shape if alike else tuple(sizes.get(size, size) for size in operand.shape)
+        return Operand(shape, x.dtype if operand.dtype == first.dtype else operand.dtype, operand.fill)
+
+    _emit(b, call, [x], [following(operand) for operand in others])
+
+
+def _build(names: Sequence[str], b: Builder) -> None:
+    if b.settings.device != "cpu":  # where the calls were tried
+        raise Misfit
+    calls = _calls(b.choose("operator", names))
+    call = calls[b.choose("call", range(len(calls)))]
+    ways = [partial(_adapted, b, call)] * (not call.exact)
+    b.first_fitting(*ways, partial(_emit, b, call, [], call.operands))
+
+
+register(RULE, RULE, lambda b: _build(_names(), b), weight=4)
+
+
+def rules_named(name: str, overload: str = "") -> Mapping[str, Rule]:
+    """A rule for OpInfo's calls of the ATen operator of this name, if there are any."""
+    if overload:
+        names = [each for each in _names() if each == f"aten.{name}.{overload}"]
+    else:
+        spelled = {each: each.removeprefix("nn.functional.").replace(".", "_") for each in _names()}
+        names = [each for each in _names() if name in (each, spelled[each]) or each.startswith(f"aten.{name}.")]
+    stem = name.rpartition(".")[2]
+    rule = Rule(f"{stem}#{RULE}.{overload or name}", "registered", partial(_build, names), aka=(stem,))
+    return {rule.name: rule} if names else {}
