@@ -7,6 +7,7 @@ import pytest
 
 from fxgen.edit.variation import vary
 from fxgen.grow.builder import Builder, Misfit
+from fxgen.grow.chooser import NO_FOCUS, Chooser
 from fxgen.grow.generation import assemble, random_program, unused
 from fxgen.ops.opinfo import caching, catalogue
 from fxgen.ops.registered import rules_for
@@ -35,14 +36,19 @@ def test_nearly_every_entry_gives_a_program_that_runs_on_other_values_and_can_be
 
 def test_its_calls_mix_with_others_and_can_be_varied():
     settings, rng = make_settings(ops=["opinfo", "add", "transpose", "slice", "mul_"], finite=True), random.Random(0)
-    chained = 0
     for _ in range(100):
         program = vary(random_program(settings, rng, moves=3), settings, rng)
         assert settings.allows(program)
         assert_predictions_hold(program, draw_call(program, rng, smallest=0), "cpu")
-        computed = {value for step in program.steps for value in step.ids}
-        chained += any(step.op == "opinfo" and computed.intersection(step.reads) for step in program.steps)
-    assert chained >= 5
+
+
+def test_many_calls_adapt_to_the_operand_that_they_are_offered():
+    settings, taken = make_settings(ops=["opinfo"]), 0
+    for seed in range(200):
+        chooser = Chooser(b := Builder(settings, random.Random(seed), {}, training=False), NO_FOCUS)
+        chooser.single(x := b.fresh((7, 6), "float32", 0))
+        taken += x.id in b.steps[0].reads
+    assert taken >= 60
 
 
 def test_it_has_a_small_share_of_default_programs():

@@ -83,7 +83,10 @@ def _build(names: Sequence[str], b: Builder) -> None:
     if b.settings.device != "cpu":  # where the calls were tried
         raise Misfit
     calls = _calls(b.choose("operator", names))
-    call = calls[b.choose("call", range(len(calls)))]
+    offered = b.offered()
+    ranks = [len(call.operands[0].shape) if call.operands and not call.exact else None for call in calls]
+    suited = [index for index, rank in enumerate(ranks) if offered and rank == offered.rank]
+    call = calls[b.choose("call", [*range(len(calls)), *suited * 8])]
     ways = [partial(_adapted, b, call)] * (not call.exact)
     b.first_fitting(*ways, partial(_emit, b, call, [], call.operands))
 
