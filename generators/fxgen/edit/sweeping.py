@@ -81,7 +81,7 @@ def _of_choices(program: Program, settings: Settings, positions: Collection[int]
     """What the rules offer. They refit a step's operands to it, as a change of `groups` needs."""
     plain = replace(program, steps=tuple(map(by_rule, program.steps)))
     b, _ = replayed(plain, settings, random.Random(0))
-    for (position, name), options in b.offered.items() if len(b.steps) == len(program) else ():
+    for (position, name), options in b.options.items() if len(b.steps) == len(program) else ():
         step = program.steps[position]
         others = [text for text in dict.fromkeys(map(repr, options)) if (name, text) not in step.choices]
         for text in others[:_MOST_OPTIONS] if position in positions else ():

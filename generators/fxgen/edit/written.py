@@ -82,10 +82,10 @@ class Editor(Builder):
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self.offered: dict[tuple[int, str], Sequence[Any]] = {}  # by a step's position and a choice's name
+        self.options: dict[tuple[int, str], Sequence[Any]] = {}  # by a step's position and a choice's name
 
     def choose(self, name: str, options: Sequence[T], *args: Any, **kwargs: Any) -> T:
-        self.offered[len(self.steps), name] = options
+        self.options[len(self.steps), name] = options
         return super().choose(name, options, *args, **kwargs)
 
     def replay(self, hint: Step) -> list[Value]:
