@@ -122,23 +122,48 @@ class Hosting:
         self.check_stopped()
         return seen.error
 
-    def runnable(self, backend: Callable[..., Any] | None = None) -> Runnable:
-        """`backend` stands in for the passes."""
-        variant, case, ir = self.variant, self.variant.case, self.ir
+    def _modes(self) -> list[bool]:
+        """Whether each compilation is for training. A pass on a stage may match only what autograd adds."""
+        trains = isinstance(self.ir, Stage) and "gradients" in self.variant.case.oracles
+        return [False] * self.judges_outputs + [True] * trains
+
+    def _sketched(self) -> Runnable:
+        variant, case, trial = self.variant, self.variant.case, self.variant.trial
+        torch_level = isinstance(self.ir, Stage) and self.ir.torch_level
+        net = case.program.graph(case.device) if torch_level else case.program.module(case.device)
+        state = slots(net, "net")
+        host = self.ir.route(net, trial.inputs, partial(self._backend, net, state), self._watched)
+        runnable = Runnable(partial(self._call, host), state, watch=self._watching)
+        # Programs take the modes in turn. One that fires is run in all of them.
+        modes = self._modes()
+        with trial.capturing(), runnable.restored():
+            host.prepare(bool(modes) and modes[case.seed % len(modes)])
+        if variant.pipeline.forms and not (variant.fired or variant.opaque):
+            raise Stop(Status.PASSED)
+        return runnable
+
+    def _compiled(self, backend: Callable[..., Any] | None = None) -> Runnable:
+        case = self.variant.case
         net = case.program.module(case.device)
         state = slots(net, "net")
-        with variant.trial.capturing():
-            function = ir.route(
-                net, backend or partial(self._backend, net, state), dims_of(case.program), self._watched
-            )
-        runnable = Runnable(partial(self._call, function), state, watch=self._watching)
-        if backend:
-            return runnable
-        # A pass on a stage may match only what autograd adds.
-        modes = [False] * self.judges_outputs + [True] * (isinstance(ir, Stage) and "gradients" in case.oracles)
-        errors = [error for gradients in modes if (error := self._compile(runnable, gradients))]
-        if variant.module is None and variant.pipeline.forms:
-            self._raise_why_no_graph(errors)
+        backend = backend or partial(self._backend, net, state)
+        with self.variant.trial.capturing():
+            function = self.ir.route(net, backend, dims_of(case.program), self._watched)
+        return Runnable(partial(self._call, function), state, watch=self._watching)
+
+    def through_aot_autograd(self) -> Runnable:
+        """With no pass."""
+        return self._compiled(torch._dynamo.lookup_backend("aot_eager"))
+
+    def runnable(self) -> Runnable:
+        variant = self.variant
+        if self.ir.screens:
+            runnable = self._sketched()
+        else:
+            runnable = self._compiled()
+            errors = [error for gradients in self._modes() if (error := self._compile(runnable, gradients))]
+            if variant.module is None and variant.pipeline.forms:
+                self._raise_why_no_graph(errors)
         return replace(runnable, watch=None) if variant.opaque else runnable
 
     def _raise_why_no_graph(self, errors: Sequence[Exception]) -> None:

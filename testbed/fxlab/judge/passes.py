@@ -4,12 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 
-import torch
-
 from fxgen.program.calls import Call
 from fxlab.irs.staging import Stage
 from fxlab.judge.case import Role, Scheduled
-from fxlab.judge.hosting import Hosting
 from fxlab.judge.schedule import schedule
 from fxlab.judge.trial import Trial
 from fxlab.judge.variant import Pipeline, Variant
@@ -46,7 +43,7 @@ class ThreeRuns:
     def baseline(self) -> Runnable:
         """The same pipeline without the pass. For a backend that calls AOTAutograd, that is part of the pipeline."""
         if self.variant.hosting.builds_on_aot_autograd:
-            return Hosting(Variant(self.trial, Pipeline((), False))).runnable(torch._dynamo.lookup_backend("aot_eager"))
+            return Variant(self.trial, Pipeline((), False)).hosting.through_aot_autograd()
         return self.variant.untouched.runnable
 
     def _faults_of_capture(self, comparison: Comparison) -> Callable[[int], list[Mismatch]]:

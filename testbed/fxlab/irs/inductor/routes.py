@@ -45,6 +45,12 @@ def is_inference() -> bool:
     return "_inference_" in get_aot_graph_name()
 
 
+def needs_lowering(gm: torch.fx.GraphModule) -> bool:
+    """What a lowering pattern leaves in the graph can't run until Inductor has generated code for it."""
+    graphs = [module.graph for module in gm.modules() if isinstance(module, torch.fx.GraphModule)]
+    return any(hasattr(node.target, "_inductor_lowering_function") for graph in graphs for node in graph.nodes)
+
+
 def without_code(gm: torch.fx.GraphModule, inputs: Sequence[Any], **options: Any) -> Any:
     """Takes a forward or backward graph through the post-grad passes as Inductor does, and then runs it as it is."""
     from torch._functorch.aot_autograd import make_boxed_func
@@ -59,10 +65,8 @@ def without_code(gm: torch.fx.GraphModule, inputs: Sequence[Any], **options: Any
             fake_mode = compile_fx.fake_tensor_prop(gm, inputs)
         with V.set_fake_mode(fake_mode):
             compile_fx._recursive_post_grad_passes(gm, options.get("is_inference", False))
-    graphs = [module.graph for module in gm.modules() if isinstance(module, torch.fx.GraphModule)]
-    if not any(hasattr(node.target, "_inductor_lowering_function") for graph in graphs for node in graph.nodes):
+    if not needs_lowering(gm):
         return make_boxed_func(gm)
-    # What a lowering pattern leaves in the graph means nothing until it is lowered.
     done = {"fake_tensor_prop": lambda *_: fake_mode, "_recursive_post_grad_passes": lambda *_, **__: None}
     with mock.patch.multiple(compile_fx, **done):
         return compile_fx.compile_fx_inner(gm, inputs, **options)

@@ -1,0 +1,188 @@
+"""Graphs like Dynamo's and AOTAutograd's, with weights as placeholders, recorded from one real run."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import torch
+from torch import fx
+from torch._dispatch.python import enable_python_dispatcher
+from torch._higher_order_ops import auto_functionalize
+from torch.fx._lazy_graph_module import _LazyGraphModule
+from torch.nn.utils.stateless import _reparametrize_module
+from torch.overrides import TorchFunctionMode
+from torch.utils import _pytree as pytree
+
+from fxlab.irs.sketch import Level, Recorder
+
+
+class Recording(NamedTuple):
+    """The graph takes the inputs, the weights and any tangents. It gives the tensor outputs and any gradients."""
+
+    gm: fx.GraphModule
+    leaves: list[Any]  # of the program's result
+    structure: pytree.TreeSpec
+    differentiable: Sequence[int] = ()  # the outputs that have tangents
+
+    def result(self, tensors: Sequence[Any]) -> Any:
+        remaining = iter(tensors)
+        leaves = [next(remaining) if isinstance(leaf, torch.Tensor) else leaf for leaf in self.leaves]
+        return pytree.tree_unflatten(leaves, self.structure)
+
+
+def _tensors(values: Any) -> list[torch.Tensor]:
+    return [value for value in pytree.tree_leaves(values) if isinstance(value, torch.Tensor)]
+
+
+class _AtenRecorder(Recorder):
+    supports_higher_order_operators = True
+
+    def placeholder(self, name: str, value: torch.Tensor) -> torch.Tensor:
+        """Gives the tensor that the run must use."""
+        calls = (node for node in self.graph.nodes if node.op != "placeholder")
+        with self.graph.inserting_before(next(calls, self.graph._root)):
+            self.bind(self.graph.placeholder(name), value)
+        return torch._to_functional_tensor(value)
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if isinstance(func, torch._ops.OpOverload):
+            return super().__torch_dispatch__(func, types, args, kwargs)
+        named = {name: self.argument(value) for name, value in kwargs.items()}
+        self.bind(self.graph.call_function(func, args, named), result := func(*args, **kwargs))
+        return result
+
+
+class _AutoFunctionalizing(TorchFunctionMode):
+    """The dispatcher's own functionalization, which is the quick one, refuses a custom operator that writes."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        op = getattr(func, "default", None) if isinstance(func, torch._ops.OpOverloadPacket) else func
+        if not auto_functionalize.can_auto_functionalize(op):  # type: ignore[arg-type]
+            return func(*args, **kwargs)
+        defaults = {argument.name: argument.default_value for argument in op._schema.arguments}  # type: ignore[union-attr]
+        named = defaults | dict(zip(defaults, args)) | kwargs
+        written = {name: named[name] for name in auto_functionalize.get_mutable_args(op)[0]}  # type: ignore[arg-type]
+        wrapper: Any = auto_functionalize.auto_functionalized
+        if torch._inductor.config.enable_auto_functionalized_v2:
+            wrapper = auto_functionalize.auto_functionalized_v2
+            named = {name: value for name, value in named.items() if name not in written}
+            named |= {f"_{name}_base_index": index for index, name in enumerate(written)}
+            named["_all_bases"] = list(written.values())
+        results = wrapper(op, **named)
+        for target, value in zip(written.values(), results[-len(written) :]):
+            target.copy_(value)
+        return results[0] if len(results) == len(written) + 1 else results[: -len(written)]
+
+
+def _plain(x: torch.Tensor) -> torch.Tensor:
+    if not torch._is_functional_tensor(x):
+        return x
+    torch._sync(x)
+    return torch._from_functional_tensor(x)
+
+
+def record_aten(
+    net: torch.nn.Module,
+    inputs: Sequence[torch.Tensor],
+    weights: Mapping[str, torch.Tensor],
+    decompositions: Callable[[], Mapping[Any, Callable[..., Any]]],
+    training: bool,
+) -> Recording:
+    recorder, given = _AtenRecorder(net, Level(decompositions)), [*inputs, *weights.values()]
+    name = "primals_{}" if training else "arg{}_1"
+    primals = [recorder.placeholder(name.format(index + training), x.detach()) for index, x in enumerate(given)]
+    placeholders, graph = list(recorder.graph.nodes), recorder.graph
+    for index, primal in enumerate(primals if training else ()):
+        primal.requires_grad_(primal.is_floating_point() if index < len(inputs) else given[index].requires_grad)
+    with ExitStack() as stack:
+        stack.enter_context(_reparametrize_module(net, dict(zip(weights, primals[len(inputs) :])), tie_weights=True))
+        for context in (torch.set_grad_enabled(training), enable_python_dispatcher(), recorder):
+            stack.enter_context(context)
+        torch._enable_functionalization(reapply_views=True)
+        stack.callback(torch._disable_functionalization)
+        with _AutoFunctionalizing():
+            leaves, structure = pytree.tree_flatten(net(*primals[: len(inputs)]))
+        outputs = _tensors(leaves)
+        results = recorder.argument([_plain(x) for x in outputs])
+        finals = recorder.argument([_plain(x) for x in primals])
+        differentiable = [index for index, x in enumerate(outputs) if x.requires_grad]
+        if differentiable:
+            results += _record_backward(recorder, [outputs[index] for index in differentiable], primals)
+    for placeholder, final in zip(placeholders, finals):
+        if final is not placeholder:
+            write = graph.call_function(torch.ops.aten.copy_.default, (placeholder, final))
+            write.meta["val"] = placeholder.meta["val"]
+    graph.output(tuple(results))
+    graph.eliminate_dead_code()
+    return Recording(_LazyGraphModule(recorder.attributes, graph), leaves, structure, differentiable)
+
+
+def _record_backward(recorder: _AtenRecorder, outputs: list[torch.Tensor], primals: list[torch.Tensor]) -> list[Any]:
+    """Gives a node or None for the gradient of each primal."""
+    with torch._C._DisableTorchDispatch():
+        ones = [torch.ones(x.shape, dtype=x.dtype, device=x.device) for x in outputs]
+    tangents = [recorder.placeholder(f"tangents_{index + 1}", _plain(x)) for index, x in enumerate(ones)]
+    forward, sources = set(recorder.graph.nodes), [x for x in primals if x.requires_grad]
+    found = dict(zip(map(id, sources), torch.autograd.grad(outputs, sources, tangents, allow_unused=True)))
+    gradients = recorder.argument([None if found.get(id(x)) is None else _plain(found[id(x)]) for x in primals])
+    for node in recorder.graph.nodes:
+        is_backward = node not in forward or node.name.startswith("tangents_")
+        node.meta["partitioner_tag"] = "is_backward" if is_backward else "is_forward"
+    return gradients
+
+
+class _TorchRecorder(TorchFunctionMode):
+    """As a mode, it records the functions that a layer calls, since Dynamo inlines layers."""
+
+    def __init__(self, net: torch.nn.Module) -> None:
+        super().__init__()
+        self.graph, self.fake = fx.Graph(), Recorder(net, Level()).fake
+        self.nodes: dict[int, tuple[fx.Node, Any]] = {}  # holding the value keeps its id its own
+
+    def bind(self, node: fx.Node, value: Any) -> None:
+        node.meta["example_value"], self.nodes[id(value)] = self.fake(value), (node, value)
+
+    def argument(self, value: Any) -> Any:
+        if id(value) in self.nodes:
+            return self.nodes[id(value)][0]
+        if isinstance(value, dict):
+            return {name: self.argument(item) for name, item in value.items()}
+        return type(value)(map(self.argument, value)) if type(value) in (tuple, list) else value
+
+    def call(self, op: str, target: Any, args: Any, kwargs: Any) -> Any:
+        operands = self.argument(tuple(args)), self.argument(dict(kwargs))
+        result = getattr(args[0], target)(*args[1:], **kwargs) if op == "call_method" else target(*args, **kwargs)
+        if _tensors(result):  # sizes are constants
+            self.bind(self.graph.create_node(op, target, *operands), result)
+        elif result is None:
+            self.graph.create_node(op, target, *operands)
+        return result
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(torch.Tensor, func.__name__, None) is func:
+            return self.call("call_method", func.__name__, args, kwargs or {})
+        return self.call("call_function", func, args, kwargs or {})
+
+
+def record_torch(net: fx.GraphModule, inputs: Sequence[torch.Tensor], weights: Mapping[str, torch.Tensor]) -> Recording:
+    """`net` is the program's emitted graph, which has its spellings. The run makes the program's writes."""
+    recorder = _TorchRecorder(net)
+    for index, value in enumerate([*inputs, *weights.values()]):
+        recorder.bind(recorder.graph.placeholder(f"l_x{index}_"), value)
+
+    class Run(fx.Interpreter):
+        def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+            return recorder.call("call_function", target, args, kwargs)
+
+        def call_method(self, target: Any, args: Any, kwargs: Any) -> Any:
+            return recorder.call("call_method", target, args, kwargs)
+
+        def call_module(self, target: Any, args: Any, kwargs: Any) -> Any:
+            with recorder:
+                return super().call_module(target, args, kwargs)
+
+    with torch.no_grad():
+        leaves, structure = pytree.tree_flatten(Run(net).run(*inputs))
+    recorder.graph.output(recorder.argument(tuple(_tensors(leaves))))
+    return Recording(_LazyGraphModule({}, recorder.graph), leaves, structure)
