@@ -1,7 +1,9 @@
 """Passes at Inductor's hooks, and backward compilers."""
 
 import runpy
+from dataclasses import replace
 from functools import partial
+from unittest import mock
 
 import pytest
 import torch
@@ -62,6 +64,10 @@ def gelu(x, y):
 
 def scaled_by_three(x, y):
     return scaled(x, 3.0) + y
+
+
+def attend(x, y):
+    return torch.matmul(torch.matmul(x, y.transpose(-2, -1)).div(2.0).softmax(dim=-1), y * 2)
 
 
 def dead_draw(x, y):
@@ -151,6 +157,60 @@ def test_a_wrong_pass_gets_a_reproducer_that_works(subject, program, ir, kind, t
         runpy.run_path(str(path))["test_reproducer"]()
     expected = verdict.mismatch.raised.type if verdict.mismatch.raised else "AssertionError"
     assert expected in f"{caught.typename} {caught.value}"
+
+
+@pytest.mark.parametrize(
+    ("subject", "program", "ir", "kind"),
+    [
+        (passes.sine_becomes_cosine, sine, "pre-grad", "values"),
+        (passes.FuseAddRelu(sign=1), add_relu, None, "values"),
+        (passes.forget_the_factor, scaled_by_three, "post-grad", "values"),
+        (passes.cosine_becomes_sine, sine, "joint", "gradients"),
+        (passes.zero_gelu_gradient, gelu, "backward", "gradients"),
+    ],
+)
+def test_a_sketch_shows_a_wrong_pass(subject, program, ir, kind):
+    plan, case = case_of(subject, program, ir, sketch=True)
+    assert plan.subject.judge(replace(case, seed=1)).mismatch.kind == kind
+
+
+@pytest.mark.parametrize(
+    ("ir", "program"), [("pre-grad", attend), ("joint", attend), ("post-grad", attend), ("post-grad", scaled_by_three)]
+)
+def test_a_sketch_has_the_calls_of_the_real_graph(ir, program):
+    seen = []
+
+    def look(graph):
+        calls = [node for node in graph.nodes if node.op.startswith("call")]
+        seen.append((surroundings(graph)[:2], sorted((str(node.target), *sorted(node.kwargs)) for node in calls)))
+
+    for sketch in (False, True):
+        verdict_of(look, program, ir, sketch=sketch, allow=("gradients",))
+    assert seen[0] == seen[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "program"),
+    [
+        ("split-cat", lambda x, y: torch.cat([(parts := torch.split(x, [2, 2], 1))[0], parts[1]], 1) + y),
+        ("batch-fusion", lambda x, y: torch.tanh(x) + torch.tanh(y)),
+        ("no-ops", lambda x, y: x.repeat(1, 1) + y),
+        ("attention", lambda x, y: attend(x.view(1, 2, 2, 2), y.view(1, 2, 2, 2))),
+        ("joint-patterns", lambda x, y: x.permute(1, 0).permute(1, 0) + y),
+        ("post-grad-patterns", lambda x, y: torch.mm(x, y.t()) + x[:, :2]),
+    ],
+)
+def test_each_family_fires_since_the_host_runs_without_it(name, program):
+    verdict = verdict_of(f"inductor-{name}", program)
+    assert verdict.fired and verdict.rewritten
+    assert verdict.mismatch is None or verdict.mismatch.needs == "a NaN or an infinity"
+
+
+def test_a_family_that_is_off_is_off_after_its_hook_too():
+    plan, case = case_of("inductor-no-ops", lambda x, y: x.repeat(1, 1) + y)
+    with mock.patch("torch._inductor.fx_passes.post_grad.remove_noop_ops") as removal:
+        plan.subject.judge(replace(case, oracles=case.oracles - {"gradients"}))
+    assert removal.call_count == 1
 
 
 def test_a_right_pattern_fires_and_one_that_misses_does_not():

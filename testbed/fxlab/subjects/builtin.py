@@ -12,10 +12,12 @@ from fxgen.grow.generation import Focus
 from fxgen.ops import TABLE
 from fxlab.errors import first_line
 from fxlab.known.catalogue import CATALOGUE
-from fxlab.subjects import ours, torch_folding, torch_passes
+from fxlab.subjects import inductor_passes, ours, torch_folding, torch_passes
 from fxlab.subjects.capture_as_subject import CaptureAsSubject
 from fxlab.subjects.compiler import Compiler
+from fxlab.subjects.inductor_family import InductorFamily
 from fxlab.subjects.propagator import Propagator
+from fxlab.subjects.runtimes import RUNTIMES
 from fxlab.subjects.subject import Subject
 from fxlab.subjects.tracer import Tracer
 from fxlab.subjects.tracker import Tracker
@@ -42,6 +44,25 @@ _EFFECTS = Focus(idioms={"view_write": 3, "state": 2, "shared_layer": 4, "data":
 _LAYOUTS = Focus(("t", "transpose", "permute"), symbolic=0.3, strength=0.3)
 _SYMBOLIC = Focus(symbolic=0.8)
 _WRITES = Focus(tuple(name for name, rule in TABLE.items() if rule.family == "write"), {"data": 0.2}, strength=0.5)
+_SPLITS = Focus(
+    ("split", "split", "cat", "cat", "stack", "unbind", "chunk", "squeeze", "select", "reshape", "tanh", "clamp"),
+    {"chain": 3, "data": 0.1},
+    symbolic=0.1,
+)
+_SIBLINGS = Focus(
+    ("linear", "Linear", "layer_norm", "tanh", "sigmoid", "relu", "clamp", "nan_to_num", "addmm", "add", "sub", "div"),
+    {"siblings": 25, "repeat": 3, "data": 0.1},
+    symbolic=0.1,
+)
+_NO_OPS = Focus(
+    ("slice", "slice_scatter", "repeat", "pad", "to", "round", "pow", "cat", "view", "clone", "copy_", "contiguous"),
+    {"view_write": 3, "data": 0.3},
+    (0, 1),
+    0.3,
+)
+_ATTENTION = Focus(("matmul", "softmax", "transpose", "div", "masked_fill"), {"block": 40, "data": 0}, symbolic=0.1)
+_JOINT = Focus(("to", "view", "permute", "bmm", "softmax", "mul", "div", "full", "scatter"), {"chain": 3}, symbolic=0.2)
+_POST_GRAD = Focus(("mm", "add", "cumsum", "full", "cat", "split", "slice", "amax", "max"), {"chain": 3}, symbolic=0.2)
 
 
 def _missing(requirement: str) -> str | None:
@@ -90,6 +111,8 @@ def _table() -> dict[str, Subject]:
     tracer = partial(_entry, kind=Tracer, system="tracer")
     tracker = partial(_entry, kind=Tracker, focus=_MODULES, system="tracker")
     jit = partial(tracer, needs="torch.jit._trace:trace", refusals=NotImplementedError)
+    family = partial(_entry, kind=InductorFamily)
+    no_ops = inductor_passes.remove_no_ops
     aten_irs = ("export", "aten", "core", "fx")
     return {
         "fxlab-fold": folder(ours.fold, _EVERY_IR, system="folding"),
@@ -157,6 +180,24 @@ def _table() -> dict[str, Subject]:
         ),
         "aot_eager": _entry(torch_passes.aot_eager, "dynamo", kind=Compiler),
         "inductor": _entry(torch_passes.inductor, "dynamo", _no_compiler, kind=Compiler),
+        "inductor-split-cat": family(inductor_passes.split_cat, ("pre-grad", "post-grad"), focus=_SPLITS),
+        "inductor-batch-fusion": family(inductor_passes.batch_fusion, ("pre-grad", "post-grad"), focus=_SIBLINGS),
+        # It sets out to add no alias between inputs and outputs.
+        "inductor-no-ops": family(no_ops, "joint", focus=_NO_OPS, off=("joint", "post-grad"), also="aliasing"),
+        "inductor-attention": family(
+            inductor_passes.attention,
+            "joint",
+            focus=_ATTENTION,
+            off=("joint",),
+            after=(no_ops, inductor_passes.remove_pointless_views),
+        ),
+        "inductor-joint-patterns": family(
+            inductor_passes.joint_patterns, "joint", focus=_JOINT, off=("joint",), after=no_ops
+        ),
+        "inductor-post-grad-patterns": family(
+            inductor_passes.post_grad_patterns, "post-grad", _no_compiler, focus=_POST_GRAD, off=("post-grad",)
+        ),
+        **{name: make() for name, make in RUNTIMES.items()},
     }
 
 

@@ -17,7 +17,8 @@ BUILTIN_SUBJECTS = (
     *DEFAULT_SUBJECTS,
     "torch-cse", "torch-reinplace", "torch-split-module", "torch-dce", "torch-fuse", "torch-uniform-fold",
     "torch-export-fold-unpatched", "torch-strict-export-asserts", "fxlab-trace-outplace", "torch-jit-trace-outplace",
-    "aot_eager", "inductor",
+    "aot_eager", "inductor", "inductor-split-cat", "inductor-batch-fusion", "inductor-no-ops", "inductor-attention",
+    "inductor-joint-patterns", "inductor-post-grad-patterns", "xnnpack", "onnx",
 )  # fmt: skip
 
 
