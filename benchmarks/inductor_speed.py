@@ -1,0 +1,103 @@
+"""Programs a second on Inductor's stages, against a plain loop that captures each program and runs the pass on it.
+
+python -m benchmarks.inductor_speed [--seconds 20] [STAGE or inductor]...
+"""
+
+import argparse
+import resource
+import time
+from contextlib import suppress
+
+import torch
+from torch._inductor.pattern_matcher import CallFunction, KeywordArg, PatternMatcherPass, register_graph_pattern
+
+from fxgen.grow.dice import Dice
+from fxgen.grow.generation import random_program
+from fxlab.irs.ir import dims_of, flat
+from fxlab.judge.trial import quiet
+from fxlab.scripts.harness import backpropagate
+from fxlab.search.loop import Search, new_memory
+from fxlab.search.options import CheckOptions
+from fxlab.search.plan import make_plan
+
+aten = torch.ops.aten
+STAGES = ("pre-grad", "joint", "post-grad", "backward")
+
+patterns = PatternMatcherPass()
+
+
+def cancel_negations(match, x):
+    node = match.output_node()
+    node.target, node.args = aten.clone.default if "val" in node.meta else torch.clone, (x,)
+
+
+for neg in (aten.neg.default, torch.neg):
+    register_graph_pattern(CallFunction(neg, CallFunction(neg, KeywordArg("x"))), pass_dict=patterns)(cancel_negations)
+
+
+def cpu_seconds():
+    """With those of the C++ compiler."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def rate(step, count, seconds):
+    """Programs a CPU second."""
+    start, before = cpu_seconds(), count()
+    while cpu_seconds() - start < seconds:
+        step()
+    return (count() - before) / (cpu_seconds() - start)
+
+
+class PlainLoop:
+    """It compares nothing, and compiles for training only where the stage needs that."""
+
+    def __init__(self, plan, backend):
+        self.plan, self.backend, self.count = plan, backend, 0
+
+    def step(self):
+        ir, rng = self.plan.irs[0], Dice(self.count)
+        program = random_program(self.plan.settings, rng, self.plan.aim.focus, rng.randint(1, 4))
+        example, training = program.example(), "gradients" in ir.also
+        for x in flat(example):
+            x.requires_grad_(training and x.is_floating_point())
+        with quiet(), suppress(Exception), torch.set_grad_enabled(training):
+            result = ir.route(program.module(), self.backend, dims_of(program))(*example.args, **example.kwargs)
+            backpropagate(result, example)
+        self.count += 1
+
+
+def apply_patterns(gm, inputs):
+    patterns.apply(gm.graph)
+    return gm
+
+
+def default_inductor(gm, inputs):
+    from torch._inductor.compile_fx import compile_fx
+
+    return compile_fx(gm, inputs, config_patches={"fallback_random": True, "emulate_precision_casts": True})
+
+
+def measure(name, seconds, seed):
+    whole = name == "inductor"
+    plan = make_plan(name if whole else patterns, CheckOptions(ir=None if whole else name, seed=seed))
+    plain, search = PlainLoop(plan, default_inductor if whole else apply_patterns), Search(plan, new_memory(plan))
+    # The first compilation loads Inductor's patterns and builds its headers.
+    for _ in range(2):
+        plain.step()
+        search.step()
+    result = search.result
+    theirs = rate(plain.step, lambda: plain.count, seconds / 2)
+    ours = rate(search.step, lambda: result.tried + result.sketched, seconds)
+    counts = f"{result.tried} captured, {result.sketched} sketched, fired on {result.fired}"
+    print(f"{name}: {ours:.2f} programs a second against {theirs:.2f}: {ours / theirs:.1f}x ({counts})", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=STAGES)
+    parser.add_argument("--seconds", type=float, default=20, help="of CPU for the search; the plain loop gets half")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    for name in options.names:
+        measure(name, options.seconds, options.seed)
