@@ -54,7 +54,7 @@ class Plan:
 
     @cached_property
     def aim(self) -> Aim:
-        return aim_at(self.subject, self.settings.rules, all(ir.sketch for ir in self.irs))
+        return aim_at(self.subject, self.settings.rules, all(ir.sketch and ir.name != "pre-grad" for ir in self.irs))
 
     @cached_property
     def rules_behind(self) -> Callable[[str], tuple[str, ...]]:
