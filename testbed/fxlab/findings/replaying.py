@@ -8,6 +8,7 @@ from fxgen.program import storage
 from fxgen.program.calls import Call
 from fxlab.errors import first_line
 from fxlab.judge.case import Case, Role, Scheduled
+from fxlab.judge.earlier import way_named
 from fxlab.judge.verdict import Verdict
 
 Judge = Callable[[Case], Verdict]
@@ -16,7 +17,8 @@ TRIES = 100  # for a failure that doesn't always repeat
 
 def stored(case: Case, verdict: Verdict) -> dict[str, Any]:
     calls = [call._asdict() | {"role": str(role)} for call, role in verdict.calls]
-    return {"seed": case.seed, "program": storage.dump(case.program), "calls": calls}
+    earlier = {"earlier": case.earlier} if case.earlier else {}
+    return {"seed": case.seed, "program": storage.dump(case.program), "calls": calls} | earlier
 
 
 def restored(replay: dict[str, Any], as_case: Callable[..., Case]) -> Case:
@@ -29,7 +31,7 @@ def restored(replay: dict[str, Any], as_case: Callable[..., Case]) -> Case:
         )
         for call, _ in calls:
             call.inputs(case.program, "cpu")
-        return replace(case, seed=int(replay["seed"]), calls=calls)
+        return replace(case, seed=int(replay["seed"]), calls=calls, earlier=way_named(replay.get("earlier", "")))
     except (KeyError, TypeError, AttributeError, RuntimeError) as error:
         raise ValueError(f"can't read the stored calls ({first_line(error)})") from error
 

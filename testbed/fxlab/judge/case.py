@@ -39,6 +39,7 @@ class Case:
     shrinking: str = ""  # the kind of failure that this is a smaller try at
     trusts_capture: bool = False  # don't check a failure against the untouched graph
     passes: int | None = None  # run only so many of the passes
+    earlier: str = ""  # what has been done to the graph before the pass gets it: one of the ways in `earlier.py`
     finite: bool = False  # a difference that needs a NaN or an infinity is outside the subject's domain
     tolerance: Tolerance = Tolerance()  # noqa: RUF009
 

@@ -17,6 +17,7 @@ from fxlab.irs.table import check_ir
 from fxlab.judge import divergence
 from fxlab.judge.applying import WrongForm
 from fxlab.judge.case import Case
+from fxlab.judge.earlier import as_told, earlier_forms
 from fxlab.judge.form import FORMS, Form, entry_of, form_of
 from fxlab.judge.passes import ThreeRuns
 from fxlab.judge.trial import Trial
@@ -182,7 +183,7 @@ class Subject:
         return by_position_only(program) if any(form.inputs for form in (*self.setup, *self.forms)) else program
 
     def judge(self, case: Case) -> Verdict:
-        verdict = Trial(case, self.contract.refusals).run(self.examine)
+        verdict = as_told(case.earlier, Trial(case, self.contract.refusals).run(self.examine))
         if case.explain and verdict.failed and len(self.passes) > 1 and not verdict.poisoned:
             verdict.explanation.guilty = self._guilty(case)
         return verdict
@@ -194,9 +195,13 @@ class Subject:
         count = next(fails, total)
         return f"{name_of(self.forms[count - 1].fn)} (pass {count} of {total})"
 
+    def _setup_for(self, case: Case) -> list[Form]:
+        return [*self.setup, *earlier_forms(case.earlier, self.forms, self.pipeline_on(case.ir).lifted)]
+
     def examine(self, trial: Trial) -> None:
         """Fills in the trial's verdict, or raises `Stop`."""
-        variant = Variant(trial, self.pipeline_on(trial.case.ir, trial.case.passes))
+        pipeline = self.pipeline_on(trial.case.ir, trial.case.passes)
+        variant = Variant(trial, replace(pipeline, setup=self._setup_for(trial.case)))
         try:
             self.run(variant.build())
         except Stop as stop:
@@ -218,13 +223,13 @@ class Subject:
         verdict.fired, verdict.opaque = variant.fired, variant.opaque and not variant.fired
         verdict.rewritten, verdict.takes = (
             tuple(sorted(variant.rewritten)),
-            tuple(form.takes for form in (*self.setup, *self.forms)),
+            tuple(form.takes for form in (*variant.pipeline.setup, *self.forms)),
         )
         variant.coverage.record_in(verdict)
 
     def script(self, script: Script) -> list[str]:
         """The lines of a reproducer's test."""
-        return pass_script.applying(script, self.setup, self.forms)
+        return pass_script.applying(script, self._setup_for(script.case), self.forms)
 
 
 def by_position_only(program: Program) -> Program:
