@@ -8,20 +8,30 @@ from rich.console import Console
 from torch import fx
 from torch.utils import module_tracker
 
-from fxlab.bench import measure, results, runner, user
+from fxlab.bench import measure, results, runner, subject_programs, user
 from fxlab.bench.cases import Point, Trial
 from fxlab.bench.comparisons import SYSTEMS
 from fxlab.bench.results import Measurement, Run, Timing
 from fxlab.errors import UsageError
-from fxlab.irs.table import IRS
+from fxlab.irs.table import IRS, as_ir
 from fxlab.reporting.benchmarks import run_benchmarks
-from fxlab.subjects.loading import as_subject
+from fxlab.search.options import CheckOptions
+from fxlab.search.plan import make_plan
 from fxlab.subjects.subject import Subject
 
 
 @pytest.fixture(autouse=True)
 def no_real_models(monkeypatch):
-    monkeypatch.setattr(user, "REAL_MODELS", ())
+    monkeypatch.setattr(subject_programs, "MODELS", ())
+
+
+def example():
+    return torch.nn.Sequential(torch.nn.Linear(4, 4), Relu()), (torch.randn(3, 4),)
+
+
+class Relu(torch.nn.Module):
+    def forward(self, x):
+        return x.relu()
 
 
 def mine(apply, **contract):
@@ -34,12 +44,12 @@ def bench(subject, out, **options):
 
 
 def test_a_pass_gets_a_fresh_graph_each_time_and_a_report(tmp_path, monkeypatch):
-    monkeypatch.setattr(user, "REAL_MODELS", ("conv-bn",))
+    monkeypatch.setattr(subject_programs, "MODELS", ("conv-bn",))
     stale = []
 
     def capture(module):
-        if any(isinstance(layer, torch.nn.Conv2d) for layer in module.modules()):
-            raise NotImplementedError("no convolutions")
+        if hasattr(module, "model"):
+            raise NotImplementedError("no real models")
         return fx.symbolic_trace(module)
 
     def stamp(graph_module):
@@ -50,7 +60,6 @@ def test_a_pass_gets_a_fresh_graph_each_time_and_a_report(tmp_path, monkeypatch)
     run, printed = bench(mine(stamp), tmp_path, ir=capture)
     assert len(stale) >= 3 and not any(stale)
     assert [row.label.contender for row in run.measurements] == ["mine", "after the pass", "untouched graph"]
-    assert run.measurements[0].note.endswith("nodes, unchanged")
     assert not run.failed
     assert all("capture failed" in why for why in run.skipped.values()) and len(run.skipped) == 3
     assert results.load(tmp_path / "benchmarks.json") == run
@@ -62,6 +71,7 @@ def add_clone(unannotated):
     x = next(node for node in unannotated.nodes if node.op.startswith("call") and node.users and not node.is_impure())
     with unannotated.inserting_after(x):
         clone = unannotated.call_function(torch.ops.aten.clone.default, (x,))
+    clone.meta = dict(x.meta)
     x.replace_all_uses_with(clone, delete_user_cb=lambda user: user is not clone)
 
 
@@ -72,19 +82,49 @@ def decompose(exported):
 @pytest.mark.parametrize(
     ("subject", "ir"),
     [
-        *((add_clone, ir) for ir in IRS),
+        *((add_clone, ir) for ir in IRS if not as_ir(ir).extra),
         (decompose, None),
         pytest.param(add_clone, lambda module: fx.symbolic_trace(module), id="capture step"),
     ],
 )
 def test_each_ir_and_form(tmp_path, subject, ir):
-    run, _ = bench(subject, tmp_path, ir=ir)
+    run, _ = bench(subject, tmp_path, ir=ir, around=example)
     assert (run.failed, run.skipped, len(run.measurements)) == ({}, {}, 3)
     assert "became" in run.measurements[0].note
 
 
+def fold_negation(gm):
+    for add in gm.graph.find_nodes(op="call_function", target=torch.ops.aten.add.Tensor):
+        x, negated = add.args[:2]
+        if getattr(negated, "target", None) is torch.ops.aten.neg.default and x.meta["val"].is_floating_point():
+            add.target, add.args = torch.ops.aten.sub.Tensor, (x, negated.args[0])
+    gm.graph.eliminate_dead_code()
+
+
+def test_workloads_make_the_pass_fire_and_one_that_does_not_is_labelled(tmp_path, monkeypatch):
+    pytest.importorskip("transformers")
+    monkeypatch.setattr(subject_programs, "MODELS", ("llama-block",))
+    run, _ = bench(fold_negation, tmp_path)
+    notes = {(row.label.point, row.label.contender): row.note for row in run.measurements}
+    assert (run.failed, run.skipped) == ({}, {})
+    for contender in ("fold_negation", "after the pass"):
+        assert "became" in notes[20, contender] and "unchanged" in notes["llama-block", contender]
+
+
+def test_set_up_passes_run_first_and_off_the_clock():
+    calls = []
+    plan = make_plan(mine(lambda _: calls.append("pass"), after=[lambda _: calls.append("set-up")]), CheckOptions())
+    ((case,), *_) = user.comparisons(plan, tiny=True)[0].cases("small", "cpu")
+    prepare = case.set_up()
+    assert calls[-2:] == ["set-up", "pass"]
+    trial = prepare()
+    calls.clear()
+    measure.seconds(trial, "cpu")
+    assert calls == ["pass"]
+
+
 def test_a_built_in_subject_gets_its_whole_system():
-    assert user.comparisons(as_subject("torch-tracker")) == SYSTEMS["tracker"]
+    assert user.comparisons(make_plan("torch-tracker", CheckOptions())) == SYSTEMS["tracker"]
 
 
 def relu_to_tanh(graph_module):
@@ -92,11 +132,11 @@ def relu_to_tanh(graph_module):
         node.target = "tanh"
 
 
-@pytest.mark.parametrize(("apply", "why"), [(relu_to_tanh, "differs from eager"), (lambda _: 1 / 0, "ZeroDivision")])
+@pytest.mark.parametrize(("apply", "why"), [(relu_to_tanh, "but eager's is"), (lambda _: 1 / 0, "ZeroDivision")])
 def test_a_wrong_or_raising_pass_gets_no_time(tmp_path, apply, why):
-    run, printed = bench(mine(apply), tmp_path)
+    run, printed = bench(mine(apply), tmp_path, around=example)
     assert [row.label.contender for row in run.measurements] == ["untouched graph"]
-    assert why in run.failed["mine, 20 nodes, cpu: mine"]
+    assert why in run.failed["mine, 20 operators, cpu: mine"]
     assert why in printed
 
 
@@ -104,36 +144,38 @@ def test_a_change_to_a_subgraph_is_run_though_the_pass_does_not_recompile(tmp_pa
     def nested(module):
         # Torch's own recompile stops at a module that isn't a GraphModule, such as this holder.
         graph = fx.Graph()
-        graph.output(graph.call_module("holder.inner", (graph.placeholder("x"),)))
+        graph.output(graph.call_module("holder.inner", (graph.placeholder("x0"),)))
         return fx.GraphModule({"holder.inner": fx.symbolic_trace(module)}, graph)
 
-    run, _ = bench(mine(lambda outer: relu_to_tanh(outer.holder.inner)), tmp_path, ir=nested)
+    run, _ = bench(mine(lambda outer: relu_to_tanh(outer.holder.inner)), tmp_path, ir=nested, around=example)
     assert [row.label.contender for row in run.measurements] == ["untouched graph"]
-    assert "differs from eager" in run.failed["mine, 20 nodes, cpu: mine"]
+    assert "but eager's is" in run.failed["mine, 20 operators, cpu: mine"]
 
 
 def test_a_contract_is_honoured(tmp_path):
-    assert len(bench(mine(relu_to_tanh, allow="values"), tmp_path)[0].measurements) == 3
+    assert len(bench(mine(relu_to_tanh, allow="values"), tmp_path, around=example)[0].measurements) == 3
     run, _ = bench(mine(lambda _: 1 / 0, refusals=ZeroDivisionError), tmp_path)
-    assert (len(run.failed), len(run.skipped)) == (0, 2)
+    assert not run.failed and len(run.skipped) == 3 and all("refused" in why for why in run.skipped.values())
 
 
 def test_an_interrupted_run_keeps_what_it_measured(tmp_path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(user._Bench, "run_after", interrupt)
+    monkeypatch.setattr(user, "_run_after", interrupt)
     with pytest.raises(KeyboardInterrupt):
         bench(mine(lambda _: None), tmp_path)
     assert len(results.load(tmp_path / "benchmarks.json").measurements) == 1
 
 
 def test_a_size_that_would_take_too_long_is_skipped():
-    (small,), (larger,), _, largest, *_ = user.comparisons(mine(lambda _: None))[0].cases("full", "cpu")
+    (small,), (larger,), _, largest, *_ = user.comparisons(make_plan(mine(lambda _: None), CheckOptions()))[0].cases(
+        "full", "cpu"
+    )
     run = Run([Measurement(small.label, Timing.of([0.01])), Measurement(larger.label, Timing.of([0.09]))])
     runner.run_group(largest, run)
     assert run.skipped == {
-        "mine, 10,000 nodes, cpu: mine": "a round would take about 100 s, going by the smaller sizes"
+        "mine, 10,000 operators, cpu: mine": "a round would take about 100 s, going by the smaller sizes"
     }
 
 
@@ -144,8 +186,11 @@ def test_a_size_that_would_take_too_long_is_skipped():
         ({"device": "cuda"}, "needs a GPU"),
         ({"ir": "onnx"}, "unknown IR 'onnx'"),
         ({"subjects": ["absent.py:fold"]}, "can't import absent.py"),
-        ({"subjects": [mine(lambda _: 3)]}, "returned int"),
+        ({"subjects": [mine(lambda _: "done")]}, "returned str"),
         ({"subjects": [mine(lambda _: None)], "ir": lambda module: 3}, "the capture step returned int"),
+        ({"around": example}, "apply to a pass; name one"),
+        ({"subjects": ["torch-tracker"], "around": example}, "takes no --around"),
+        ({"subjects": [mine(lambda _: None)], "around": 3}, "around takes"),
         ({"scale": "huge"}, "unknown scale 'huge'"),
         ({"out": "benchmarks.json/below"}, "cannot write"),
         ({"out": "."}, "benchmarks.json exists and fxlab didn't write it"),

@@ -2,6 +2,7 @@
 
 import copy
 import operator
+from dataclasses import replace
 from itertools import combinations
 
 import pytest
@@ -15,6 +16,8 @@ from fxlab.judge.outlining import MOST_NODES, outline
 from fxlab.judge.twins import changed_nodes
 from fxlab.reporting.drawing import draw
 from fxlab.reporting.layout import lay_out
+from fxlab.search.options import CheckOptions
+from fxlab.search.plan import make_plan
 
 
 def marked(before, after):
@@ -98,3 +101,35 @@ def test_boxes_never_overlap_and_edges_point_down(nodes):
     for edge in layout.edges:
         assert [y for _, y in edge] == sorted(y for _, y in edge)
         assert not any(box.top == y and abs(box.x - x) < box.width / 2 for x, y in edge[1:-1] for box in layout.boxes)
+
+
+class Doubled(torch.nn.Module):
+    def forward(self, x):
+        return x.sin() * 2
+
+
+def sin_to_cos(graph):
+    for node in graph.find_nodes(op="call_function", target=torch.ops.aten.sin.default):
+        node.target = torch.ops.aten.cos.default
+
+
+def raises(gm):
+    raise ValueError
+
+
+def explained(broken, ir):
+    plan = make_plan(broken, CheckOptions(ir, around=(Doubled(), (torch.ones(3),))))
+    case = plan.case(plan.examples[0], plan.irs[0])
+    return plan.subject.judge(replace(case, explain=True)).explanation
+
+
+@pytest.mark.parametrize("ir", ["export", "post-grad"])
+def test_a_finding_has_both_graphs(ir):
+    found = explained(sin_to_cos, ir)
+    changed = [[node.target for node in graph.nodes if node.changed] for graph in (found.before, found.after)]
+    assert changed == [["sin"], ["cos"]]
+
+
+def test_a_pass_that_raises_has_the_graph_that_it_was_given():
+    found = explained(raises, "export")
+    assert [node.target for node in found.before.nodes] == ["x0", "sin", "mul.Tensor", "output"] and found.after is None

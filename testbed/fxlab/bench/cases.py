@@ -1,5 +1,6 @@
 """How a benchmark is described: a comparison sets contenders on one workload, at several points."""
 
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -20,6 +21,8 @@ class Trial:
 
     run: Callable[[], Any]
     check: Callable[[Any], str | None]
+    # Calls the function that it is given at the one moment when `run` can be called, such as while a host compiles.
+    staged: Callable[[Callable[[], None]], None] = operator.call
 
 
 Prepare = Callable[[], Trial]

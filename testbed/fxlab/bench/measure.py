@@ -7,18 +7,21 @@ import shlex
 import sys
 import time
 import tracemalloc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
 import torch
 
 from fxlab._version import VERSION
 from fxlab.bench.cases import Case, Prepare, Trial
+
+T = TypeVar("T")
 
 _FEWEST_ROUNDS, _FEWEST_QUICK_ROUNDS, _MOST_ROUNDS = 3, 5, 40
 _SLOW_ROUND = 2.5  # seconds. Tracing memory takes five times as long, so a rival this slow is spared it.
@@ -57,7 +60,13 @@ def finish(trial: Trial, device: str) -> Any:
     return result
 
 
-def seconds(trial: Trial, device: str) -> float:
+def _staged(measure: Callable[[Trial, str], T], trial: Trial, device: str) -> T:
+    figures: list[T] = []
+    trial.staged(lambda: figures.append(measure(trial, device)))
+    return figures[0]
+
+
+def _seconds(trial: Trial, device: str) -> float:
     start = time.perf_counter()
     _result = finish(trial, device)  # kept, so that freeing it isn't timed
     return time.perf_counter() - start
@@ -81,7 +90,7 @@ def _tensor_peak(device: str, peaks: list[int]) -> Iterator[None]:
     peaks.append(max(accumulate((event.nbytes() for event in events), initial=0)))
 
 
-def peak_bytes(trial: Trial, device: str) -> int:
+def _peak_bytes(trial: Trial, device: str) -> int:
     """The peak of Python's heap plus the peak of tensor memory, each above its level at the start."""
     peaks: list[int] = []
     was_tracing = tracemalloc.is_tracing()
@@ -98,6 +107,9 @@ def peak_bytes(trial: Trial, device: str) -> int:
     return sum(peaks)
 
 
+seconds, peak_bytes = partial(_staged, _seconds), partial(_staged, _peak_bytes)
+
+
 @dataclass(frozen=True)
 class Rehearsal:
     """A case that has run once and been found right."""
@@ -111,7 +123,7 @@ def rehearse(case: Case, prepare: Prepare) -> Rehearsal:
     """The untimed runs: one that warms up and is checked against eager, and one for memory."""
     device, start = case.point.device, time.perf_counter()
     trial = ready(prepare, device)
-    result = finish(trial, device)
+    result = _staged(finish, trial, device)
     elapsed = time.perf_counter() - start
     note = trial.check(result) or ""
     fewest = _FEWEST_QUICK_ROUNDS if elapsed < case.comparison.seconds else _FEWEST_ROUNDS

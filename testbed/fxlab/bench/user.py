@@ -1,143 +1,110 @@
 """The comparisons that `fxlab bench` makes of a subject."""
 
-import copy
-import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
-from torch.export import ExportedProgram
-
-from fxlab.bench import graphs, workloads
-from fxlab.bench.cases import REAL_MODELS, Comparison, Contender, Point, Prepare, Trial, built
+from fxlab.bench import subject_programs
+from fxlab.bench.cases import Comparison, Contender, Point, Prepare
 from fxlab.bench.comparisons import SYSTEMS
-from fxlab.bench.errors import BenchmarkError, Unavailable, one_line
-from fxlab.errors import UsageError
-from fxlab.judge import forms
-from fxlab.subjects.subject import Subject
+from fxlab.bench.errors import BenchmarkError, Unavailable
+from fxlab.bench.repeating import repeated
+from fxlab.bench.rewriting import Rewriting
+from fxlab.bench.subject_programs import Sample, case_of
+from fxlab.campaign.job import Job
+from fxlab.campaign.plans import plans
+from fxlab.search.fixed_programs import plain_program
+from fxlab.search.options import CheckOptions
+from fxlab.search.plan import Plan, make_plan
+from fxlab.subjects.references import is_package
 
-_REHEARSAL_NODES = 20
-
-
-@dataclass(frozen=True)
-class _Captured:
-    workload: workloads.Workload
-    graph: graphs.Graph
-    inputs: Sequence[Any]
-
-
-def _copy(value: Any) -> Any:
-    # Copying an exported graph sets off a deprecation inside torch that nobody else can act on.
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        return copy.deepcopy(value)
+# In operators. Where capture is slow, it would take far longer than the pass at the larger sizes.
+_SMALLEST, _SMALLEST_ON_A_SLOW_IR = 100, 30
+_FACTORS, _FACTORS_ON_A_SLOW_IR = (1, 3, 10, 100), (1, 3, 10, 30)
 
 
-def _runnable(graph: Any) -> Callable[..., Any]:
-    return forms.unlifted(forms.recompiled(graph))
+class _Workloads:
+    def __init__(self, plan: Plan, tiny: bool) -> None:
+        self.plan, self.tiny = plan, tiny
 
-
-def _effect(before: graphs.Graph, after: Any) -> str:
-    if not isinstance(after, graphs.Graph):
-        return f"{len(before.graph.nodes):,} nodes"
-    if str(before.graph) == str(after.graph):
-        return f"{len(before.graph.nodes):,} nodes, unchanged"
-    return f"{len(before.graph.nodes):,} nodes became {len(after.graph.nodes):,}"
-
-
-class _Bench:
-    """One subject on one IR."""
-
-    def __init__(self, subject: Subject, ir: Any) -> None:
-        self.subject, self.ir = subject, ir
-        self.forms = [forms.form_of(fn) for fn in subject.passes]
-
-    def capture(self, point: Point) -> _Captured:
-        if reason := self.subject.unavailable and self.subject.unavailable():
-            raise Unavailable(reason)
-        workload = built(workloads.blocks, point)
+    @cached_property
+    def _sample(self) -> Sample | Unavailable:
+        """A search that finds nothing isn't made again for each size."""
+        plan = self.plan
+        if plan.skipped:
+            return Unavailable(plan.skipped)
+        if plan.options.around is not None:
+            example = plan.examples[0]
+            firing = (
+                ir for ir in plan.irs if len(set(plan.irs)) > 1 and plan.subject.judge(case_of(plan, example, ir)).fired
+            )
+            return Sample([example], next(firing, plan.irs[0]))
         try:
-            graph, inputs = graphs.capture(workload, self.ir)
-        except Exception as error:
-            raise Unavailable(f"capture failed, through no fault of the pass: {one_line(error)}") from error
-        if isinstance(graph, ExportedProgram) and all(form.takes != "exported" for form in self.forms):
-            graph = graph.module()  # type: ignore[assignment]
-        return _Captured(workload, graph, inputs)
-
-    def apply(self, graph: Any, inputs: Sequence[Any]) -> Any:
-        try:
-            for form in self.forms:
-                graph, _ = forms.apply(form, graph, inputs)
-        except self.subject.contract.refusals as refusal:
-            raise Unavailable(f"the pass refused: {one_line(refusal)}") from refusal
-        return graph
-
-    def learn_forms(self) -> None:
-        """A first call settles what an unannotated pass takes, and refuses a wrong call before any real work."""
-        try:
-            captured = self.capture(Point(_REHEARSAL_NODES))
+            return subject_programs.searched(plan, self.tiny)
         except Unavailable as reason:
-            raise BenchmarkError(f"can't benchmark {self.subject.name}: {reason}") from reason
-        try:
-            self.cost(captured)().run()
-        except forms.WrongForm:
-            self.learn_forms()
-        except UsageError:
-            raise
-        except (Exception, SystemExit):
-            return  # it will happen again in a case, which reports it
+            return reason
 
-    def check(self, captured: _Captured, output: Any) -> None:
-        if "values" not in self.subject.contract.allow:
-            captured.workload.check(output)
-
-    def cost(self, captured: _Captured) -> Prepare:
-        def check(result: Any) -> str:
-            self.check(captured, _runnable(result)(*captured.inputs))
-            return _effect(captured.graph, result)
-
-        def prepare() -> Trial:
-            graph, inputs = _copy(captured.graph), _copy(list(captured.inputs))
-            return Trial(lambda: self.apply(graph, inputs), check)
-
-        return prepare
-
-    def _calling(self, graph: Any, captured: _Captured) -> Prepare:
-        function = _runnable(graph)
-        return lambda: Trial(lambda: function(*captured.inputs), lambda output: self.check(captured, output))
-
-    def run_after(self, captured: _Captured) -> Prepare:
-        return self._calling(self.cost(captured)().run(), captured)
-
-    def run_before(self, captured: _Captured) -> Prepare:
-        return self._calling(_copy(captured.graph), captured)
+    def at(self, point: Point) -> Rewriting:
+        if isinstance(sample := self._sample, Unavailable):
+            raise sample
+        if isinstance(point.at, int):
+            program = repeated(sample.programs, point.at)
+        else:
+            program = subject_programs.model(point, sample.ir)
+        return Rewriting(self.plan.subject, case_of(self.plan, program, sample.ir))
 
 
-def comparisons(subject: Subject, ir: Any = None) -> tuple[Comparison, ...]:
+def _cost(rewriting: Rewriting) -> Prepare:
+    rewriting.note()
+    return rewriting.pass_trial
+
+
+def _run_after(rewriting: Rewriting) -> Prepare:
+    rewriting.note()
+    return partial(rewriting.graph_trial, rewriting.variant)
+
+
+def _run_before(rewriting: Rewriting) -> Prepare:
+    return partial(rewriting.graph_trial, rewriting.untouched)
+
+
+def _sizes(plan: Plan) -> tuple[int, ...]:
+    slow = plan.irs[0].is_slow
+    smallest = _SMALLEST_ON_A_SLOW_IR if slow else _SMALLEST
+    smallest = smallest if plan.options.around is None else max(smallest, len(plan.examples[0]))
+    return tuple(smallest * factor for factor in (_FACTORS_ON_A_SLOW_IR if slow else _FACTORS))
+
+
+def plans_of(given: Any, options: CheckOptions) -> list[Plan]:
+    """One plan, or one for each pass of a package."""
+    if isinstance(given, str) and is_package(given):
+        return plans(Job((given,), options))
+    # A check skips a subject on an IR that it doesn't declare. Here the IR that was asked for wins.
+    return [replace(make_plan(given, options), wrong_ir=None)]
+
+
+def comparisons(plan: Plan, tiny: bool = False) -> tuple[Comparison, ...]:
     """What the subject costs, and what it does to the graph's run time."""
-    name = subject.name
+    subject, name, around = plan.subject, plan.subject.name, plan.options.around is not None
     if subject.system:
+        if around:
+            raise BenchmarkError(f"{name} is timed on the fixed workloads of its system, so it takes no --around")
         return SYSTEMS[subject.system]
-    bench = _Bench(subject, ir or next(iter(subject.contract.irs), "export"))
-    bench.learn_forms()
-    on = f" on the {bench.ir} IR" if isinstance(bench.ir, str) else ""
-    after = Contender("after the pass", "subject", bench.run_after)
-    before = Contender("untouched graph", "reference", bench.run_before)
+    if not plan.in_a_package:
+        if plan.skipped:
+            raise BenchmarkError(f"can't benchmark {name}: {plan.skipped}")
+        # Only a call shows that a pass or a capture step returns something unknown.
+        subject.judge(case_of(plan, plain_program(), plan.irs[0]))
+    workloads, sizes = _Workloads(plan, tiny), _sizes(plan)
+    common = partial(
+        Comparison, workload=workloads.at, unit="operators", models=() if around else subject_programs.MODELS
+    )
+    after = Contender("after the pass", "subject", _run_after)
+    before = Contender("untouched graph", "reference", _run_before)
+    cost = Contender(name, "subject", _cost)
     return (
-        Comparison(
-            name,
-            f"What {name} costs{on}",
-            bench.capture,
-            (Contender(name, "subject", bench.cost),),
-            sizes=(100, 300, 1_000, 10_000),
-            models=REAL_MODELS,
-        ),
-        Comparison(
-            f"{name}-run",
-            f"Running a graph after {name}",
-            bench.capture,
-            (after, before),
-            sizes=(1_000,),
-            models=REAL_MODELS,
-            memory=False,
+        common(name, f"What {name} costs on the {plan.ir_names} IR", contenders=(cost,), sizes=sizes),
+        common(
+            f"{name}-run", f"Running a graph after {name}", contenders=(after, before), sizes=sizes[2:3], memory=False
         ),
     )

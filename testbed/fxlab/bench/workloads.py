@@ -8,12 +8,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
-from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves
 
 from fxlab.bench.cases import Point
 from fxlab.bench.errors import Unavailable, WrongResult
+from fxlab.irs.aten import ATEN
 from fxlab.models import ARCHITECTURES, HUGGING_FACE, MODELS
 from fxlab.models._seeding import Builder, Example, seeded
 
@@ -105,9 +105,14 @@ def sized(describe: Callable[[int], Example]) -> Callable[[Point], Workload]:
     def build(point: Point) -> Workload:
         if isinstance(size := point.at, int):
             return Workload(*seeded(lambda: describe(size))(device=point.device))
-        return _model((MODELS | HUGGING_FACE)[size], point, 1 if point.tiny else _LAYERS[size])
+        return model(point)
 
     return build
+
+
+def model(point: Point, layers: int | None = None) -> Workload:
+    name = str(point.at)
+    return _model((MODELS | HUGGING_FACE)[name], point, 1 if point.tiny else layers or _LAYERS[name])
 
 
 def architecture(point: Point, layers: int) -> Workload:
@@ -138,5 +143,4 @@ def aten_graph(workload: Workload) -> Captured:
 
 
 def real_make_fx(module: nn.Module, args: tuple[Tensor, ...]) -> fx.GraphModule:
-    # GPT-2 looks at its position ids' values, which make_fx refuses by default.
-    return make_fx(module, tracing_mode="real", _error_on_data_dependent_ops=False)(*args)
+    return ATEN.route(module, args, {}, None)

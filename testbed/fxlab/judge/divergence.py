@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from fxlab.judge.forms import graph_module
+from fxlab.judge.outcomes import graph_module
 from fxlab.judge.outline import Outline
 from fxlab.judge.outlining import outline
 from fxlab.judge.twins import changed_nodes, namesakes, operands, twins

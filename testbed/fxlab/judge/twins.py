@@ -29,7 +29,7 @@ def _calls(gm: fx.GraphModule) -> dict[fx.Node, Any]:
         target = held[node] or str(node.target)
         if held[node] and isinstance(branch := attrgetter(node.target)(gm), fx.GraphModule):
             target = branch.code
-        calls[node] = node.op, target, repr(fx.node.map_arg((node.args, node.kwargs), lambda _: ...))
+        calls[node] = node.op, target, repr(fx.node.map_arg((node.args, node.kwargs), lambda _: "<node>"))
     return calls
 
 

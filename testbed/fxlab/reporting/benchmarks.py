@@ -14,8 +14,8 @@ from fxlab.bench.cases import Case, Scale
 from fxlab.bench.errors import BenchmarkError, NoBenchmarks
 from fxlab.errors import UsageError
 from fxlab.findings.store import write_atomically
-from fxlab.irs.table import check_ir
 from fxlab.reporting import benchmarks_page, benchmarks_tables
+from fxlab.search.options import CheckOptions
 
 __all__ = ["BenchmarkError", "NoBenchmarks", "report_benchmarks", "run_benchmarks"]
 
@@ -32,23 +32,25 @@ def run_benchmarks(
     device: str = "cpu",
     scale: Scale = "medium",
     console: Console | None = None,
+    **options: Any,
 ) -> results.Run:
     """Benchmark each pass or, with none, ours against PyTorch's. Prints tables and writes JSON and HTML to `out`.
 
-    A subject is a `Subject`, a pass, or a name as on the command line. `ir` defaults to its first IR, or "export".
-    A case that raises, or whose result differs from eager's, gets no time and is listed in the run's `failed`.
+    A subject is a `Subject`, a pass, or a name as on the command line. `options` are more of a check's, such as
+    `around`. A case that raises, or whose result differs from eager's, gets no time and is in the run's `failed`.
     """
     if scale not in get_args(Scale):
         raise BenchmarkError(f"unknown scale {scale!r}; choose from {', '.join(get_args(Scale))}")
-    if ir is not None:
-        check_ir(ir)
     _check_device(device)
+    checked = CheckOptions(ir, device, **options)
+    if not subjects and (checked.around or checked.after or checked.tolerance):
+        raise BenchmarkError("--around, --after and --tolerance apply to a pass; name one")
     data, page = _claim(Path(out) / _DATA), _claim(Path(out) / _PAGE)
 
     from fxlab.bench import measure, runner
 
     console = console or Console()
-    groups = _groups(subjects, ir, scale, device)
+    groups = _groups(subjects, checked, scale)
     run = results.Run(started=datetime.now(UTC).isoformat(), environment=measure.environment("fxlab"))
     columns = MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     try:
@@ -82,17 +84,17 @@ def report_benchmarks(source: str | Path, *, baseline: str | Path | None = None,
     return page
 
 
-def _groups(subjects: Sequence[Any], ir: Any, scale: Scale, device: str) -> list[list[Case]]:
+def _groups(subjects: Sequence[Any], options: CheckOptions, scale: Scale) -> list[list[Case]]:
     from fxlab.bench import user
     from fxlab.bench.comparisons import SYSTEMS
-    from fxlab.subjects.loading import as_subject
 
-    families = [user.comparisons(subject, ir) for subject in list(map(as_subject, subjects))] or list(SYSTEMS.values())
+    plans = [plan for subject in subjects for plan in user.plans_of(subject, options)]
+    families = [user.comparisons(plan, scale == "small") for plan in plans] or list(SYSTEMS.values())
     comparisons = list(dict.fromkeys(comparison for family in families for comparison in family))
     names = [comparison.name for comparison in comparisons]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise BenchmarkError(f"two subjects are both called {repeated[0]!r}")
-    return [group for comparison in comparisons for group in comparison.cases(scale, device)]
+    return [group for comparison in comparisons for group in comparison.cases(scale, options.device)]
 
 
 def _check_device(device: str) -> None:
