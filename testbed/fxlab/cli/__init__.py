@@ -18,6 +18,8 @@ from fxlab.findings.formats import read_as
 from fxlab.findings.records import Finding
 from fxlab.findings.store import Store, unless_left_empty
 from fxlab.irs.table import IRS
+from fxlab.naming import as_passes
+from fxlab.oracles.tolerance import as_tolerance
 from fxlab.reporting.text import printable
 from fxlab.search.options import CheckOptions, seconds
 from fxlab.subjects.names import BUILTIN_SUBJECTS
@@ -173,22 +175,25 @@ def bench(
     ir: Ir = None,
     device: Device = None,
     size: Annotated[str, typer.Option(help="small, medium or full.")] = "medium",
+    around: Annotated[str | None, typer.Option(help="Time it on this (module, args).", metavar="FILE:NAME")] = None,
+    after: Annotated[list[str] | None, typer.Option(help="Run this pass first, untimed.", metavar="FILE:NAME")] = None,
+    tolerance: Annotated[str | None, typer.Option(help="For a lossy pass, as in a check.", metavar="AMOUNTS")] = None,
     out: Out = _DEFAULT_OUT,
 ) -> None:
     """Measure what subjects cost.
 
     With none: fxlab's five systems against PyTorch's.
     """
-    job = Job(tuple(subjects or ()), CheckOptions(ir, device or "cpu"))
+    options: dict[str, Any] = {"ir": ir, "device": device or "cpu", "around": around}
+    options |= {"after": as_passes(after or None), "tolerance": as_tolerance(tolerance)}
+    job = Job(tuple(subjects or ()), CheckOptions(**options))
     job.require_files()
     if size not in _SIZES:
         raise UsageError(f"unknown size {size!r}; choose from {', '.join(_SIZES)}")
     from fxlab.reporting.benchmarks import run_benchmarks
-    from fxlab.subjects.loading import load_object
 
-    route = load_object(ir) if ir and ":" in ir else ir
     with unless_left_empty(out):
-        run = run_benchmarks(job.subjects, out=out, ir=route, device=job.options.device, scale=size)  # type: ignore[arg-type]
+        run = run_benchmarks(job.subjects, out=out, scale=size, **options)  # type: ignore[arg-type]
     raise typer.Exit(1 if run.failed else 0)
 
 
