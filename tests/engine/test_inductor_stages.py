@@ -17,6 +17,7 @@ from torch.nn import functional
 import fxlab
 from fxgen.edit.importing import import_module
 from fxgen.strategies import make_settings
+from fxlab.irs.inductor.recording import record_aten
 from fxlab.judge.verdict import Status
 from fxlab.scripts.script import Script
 from fxlab.search.options import CheckOptions
@@ -204,6 +205,13 @@ def test_each_family_fires_since_the_host_runs_without_it(name, program):
     verdict = verdict_of(f"inductor-{name}", program)
     assert verdict.fired and verdict.rewritten
     assert verdict.mismatch is None or verdict.mismatch.needs == "a NaN or an infinity"
+
+
+def test_a_sketch_leaves_a_shared_layer_its_own_weights():
+    net = torch.nn.Sequential(layer := torch.nn.Linear(2, 2), layer)
+    weights = list(net.parameters())
+    record_aten(net, [torch.ones(2)], weights, dict, training=True)
+    assert layer.weight is weights[0] and layer.bias is weights[1]
 
 
 def test_a_family_that_is_off_is_off_after_its_hook_too():

@@ -68,10 +68,10 @@ class Hosting:
             return function(*args, **kwargs)
         except BackendCompilerFailed as error:
             # Every later call would take as long to fail in the same way.
-            self._failures[torch.is_grad_enabled()] = error
-            raise
+            failure = self._failures[torch.is_grad_enabled()] = error.inner_exception
         finally:
             self._mode.__enter__()
+        raise failure
 
     def _watched(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def watched(*args: Any) -> Any:

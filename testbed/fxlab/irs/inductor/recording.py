@@ -1,7 +1,7 @@
 """Graphs like Dynamo's and AOTAutograd's, with weights as placeholders, recorded from one real run."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -9,9 +9,9 @@ from torch import fx
 from torch._dispatch.python import enable_python_dispatcher
 from torch._higher_order_ops import auto_functionalize
 from torch.fx._lazy_graph_module import _LazyGraphModule
-from torch.nn.utils.stateless import _reparametrize_module
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import _disable_current_modes
 
 from fxlab.irs.sketch import Level, Recorder
 
@@ -82,21 +82,35 @@ def _plain(x: torch.Tensor) -> torch.Tensor:
     return torch._from_functional_tensor(x)
 
 
+@contextmanager
+def _replaced_in(net: torch.nn.Module, by_id: Mapping[int, torch.Tensor]) -> Iterator[None]:
+    """Torch's own `functional_call` doesn't put back the weights of a layer that has two names."""
+    tables: list[Any] = [table for part in net.modules() for table in (vars(part), part._buffers, part._parameters)]
+    places = [(table, name, value) for table in tables for name, value in table.items() if id(value) in by_id]
+    for table, name, value in places:
+        table[name] = by_id[id(value)]
+    try:
+        yield
+    finally:
+        for table, name, value in places:
+            table[name] = value
+
+
 def record_aten(
     net: torch.nn.Module,
     inputs: Sequence[torch.Tensor],
-    weights: Mapping[str, torch.Tensor],
+    weights: Sequence[torch.Tensor],
     decompositions: Callable[[], Mapping[Any, Callable[..., Any]]],
     training: bool,
 ) -> Recording:
-    recorder, given = _AtenRecorder(net, Level(decompositions)), [*inputs, *weights.values()]
+    recorder, given = _AtenRecorder(net, Level(decompositions)), [*inputs, *weights]
     name = "primals_{}" if training else "arg{}_1"
     primals = [recorder.placeholder(name.format(index + training), x.detach()) for index, x in enumerate(given)]
     placeholders, graph = list(recorder.graph.nodes), recorder.graph
     for index, primal in enumerate(primals if training else ()):
         primal.requires_grad_(primal.is_floating_point() if index < len(inputs) else given[index].requires_grad)
     with ExitStack() as stack:
-        stack.enter_context(_reparametrize_module(net, dict(zip(weights, primals[len(inputs) :])), tie_weights=True))
+        stack.enter_context(_replaced_in(net, dict(zip(map(id, weights), primals[len(inputs) :]))))
         for context in (torch.set_grad_enabled(training), enable_python_dispatcher(), recorder):
             stack.enter_context(context)
         torch._enable_functionalization(reapply_views=True)
@@ -120,9 +134,10 @@ def record_aten(
 
 def _record_backward(recorder: _AtenRecorder, outputs: list[torch.Tensor], primals: list[torch.Tensor]) -> list[Any]:
     """Gives a node or None for the gradient of each primal."""
-    with torch._C._DisableTorchDispatch():
+    functionalization = torch._C.DispatchKeySet(torch._C.DispatchKey.Functionalize)
+    with _disable_current_modes(), torch._C._ExcludeDispatchKeyGuard(functionalization):
         ones = [torch.ones(x.shape, dtype=x.dtype, device=x.device) for x in outputs]
-    tangents = [recorder.placeholder(f"tangents_{index + 1}", _plain(x)) for index, x in enumerate(ones)]
+        tangents = [recorder.placeholder(f"tangents_{index + 1}", x) for index, x in enumerate(ones)]
     forward, sources = set(recorder.graph.nodes), [x for x in primals if x.requires_grad]
     found = dict(zip(map(id, sources), torch.autograd.grad(outputs, sources, tangents, allow_unused=True)))
     gradients = recorder.argument([None if found.get(id(x)) is None else _plain(found[id(x)]) for x in primals])
@@ -165,10 +180,10 @@ class _TorchRecorder(TorchFunctionMode):
         return self.call("call_function", func, args, kwargs or {})
 
 
-def record_torch(net: fx.GraphModule, inputs: Sequence[torch.Tensor], weights: Mapping[str, torch.Tensor]) -> Recording:
+def record_torch(net: fx.GraphModule, inputs: Sequence[torch.Tensor], weights: Sequence[torch.Tensor]) -> Recording:
     """`net` is the program's emitted graph, which has its spellings. The run makes the program's writes."""
     recorder = _TorchRecorder(net)
-    for index, value in enumerate([*inputs, *weights.values()]):
+    for index, value in enumerate([*inputs, *weights]):
         recorder.bind(recorder.graph.placeholder(f"l_x{index}_"), value)
 
     class Run(fx.Interpreter):

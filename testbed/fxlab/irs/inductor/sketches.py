@@ -62,11 +62,11 @@ class SketchedHost:
         self, stage: str, net: Any, example: Callable[[], list[Any]], backend: Any, wrap: Any, off: Sequence[str] = ()
     ) -> None:
         self.stage, self.net, self.example, self.backend, self.wrap, self.off = stage, net, example, backend, wrap, off
-        self.weights = dict({id(value): (path, value) for path, value in named_tensors(net)}.values())
+        self.weights = list({id(value): value for _, value in named_tensors(net)}.values())
         self._functions: dict[bool, Callable[..., Any]] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.prepare(torch.is_grad_enabled())(*args, *kwargs.values(), *self.weights.values())
+        return self.prepare(torch.is_grad_enabled())(*args, *kwargs.values(), *self.weights)
 
     def prepare(self, training: bool) -> Callable[..., Any]:
         """Shows the pass its graphs, without running them."""
@@ -109,14 +109,15 @@ class SketchedHost:
             raise NotImplementedError("a lowering pattern has matched")
         return gm
 
-    def _inferred(self, gm: fx.GraphModule) -> fx.GraphModule:
+    def _inferred(self, gm: fx.GraphModule) -> Callable[..., Any]:
         if self.stage == "pre-grad":
             with _compiling(""):
                 self._hook("pre-grad", gm)
-        elif self.stage != "backward":
+            return gm
+        if self.stage != "backward":
             self._joint(gm, "inference")
             self._post_grad(gm, "inference")
-        return gm
+        return torch.no_grad()(lambda *inputs: gm(*inputs))
 
     def _trained(self, recording: Recording) -> Callable[..., Any]:
         gm, differentiable = recording.gm, recording.differentiable
