@@ -15,8 +15,9 @@ from fxgen.edit.importing.splicing import spliced
 from fxgen.grow.builder import Misfit
 from fxgen.grow.narrowing import narrowed
 from fxgen.grow.settings import Settings
-from fxgen.strategies import settings_of
+from fxgen.strategies import make_settings, settings_of
 from fxlab.errors import UsageError
+from fxlab.search.declared import declared_examples
 from fxlab.search.options import CheckOptions
 from fxlab.search.seeds import seeds_of
 from fxlab.subjects.loading import load_object
@@ -33,6 +34,13 @@ class Lazily(Sequence[T]):
 
     def __init__(self, makers: Sequence[Callable[[], T]]) -> None:
         self._makers = [cache(maker) for maker in makers]
+
+    @staticmethod
+    def of(items: Sequence[T]) -> "Lazily[T]":
+        return Lazily([partial(items.__getitem__, index) for index in range(len(items))])
+
+    def __add__(self, other: "Lazily[T]") -> "Lazily[T]":
+        return Lazily([*self._makers, *other._makers])
 
     def __len__(self) -> int:
         return len(self._makers)
@@ -82,10 +90,21 @@ def _around(given: Any, settings: Settings) -> list[Program]:
     return programs
 
 
-def _seeds(subject: Subject, settings: Settings) -> list[Program]:
-    """Whatever their dtypes, since the pass's own tests say that it takes those."""
-    programs = [seed.program for given in subject.passes for seed in seeds_of(given)]
-    return [program for program in programs if settings.mutation or all(s.writes is None for s in program.steps)]
+def _is_open(subject: Subject, options: CheckOptions) -> bool:
+    """Whether the user leaves room for programs that fxlab comes by itself, which may have any operator."""
+    if options.programs is None:
+        return subject.takes_graphs
+    given = settings_of(options.programs)
+    return subject.takes_graphs and given is not None and given.rules.keys() >= make_settings().rules.keys()
+
+
+def _admits(subject: Subject, options: CheckOptions, settings: Settings, program: Program) -> bool:
+    """A host's default dtypes don't count here: the pass's own tests and patterns say what it takes."""
+    given = settings_of(options.programs) if options.programs is not None else None
+    dtypes = subject.contract.domain.dtypes or (given.dtypes if given else Settings.dtypes)
+    free = [leaf for leaf in program.leaves if leaf.fill == "normal" and leaf.kind != "layer"]
+    writes = any(step.writes is not None for step in program.steps)
+    return all(leaf.type.dtype in (*dtypes, "bool") for leaf in free) and (settings.mutation or not writes)
 
 
 def _splice(examples: Sequence[Program], number: int, settings: Settings, seed: int) -> Program:
@@ -94,19 +113,20 @@ def _splice(examples: Sequence[Program], number: int, settings: Settings, seed: 
 
 
 def examples_for(subject: Subject, options: CheckOptions, settings: Settings) -> tuple[Lazily[Program], Settings]:
-    """The user's examples, the pass's seeds, and then each of them spliced into a larger program.
+    """The user's examples, the pass's seeds, its declared patterns, and then each spliced into a larger program.
 
     The settings come back with the rules that varying the examples needs.
     """
     programs = [] if options.around is None else _around(options.around, settings)
-    # What a strategy's own map or filter ensures, no other program would.
-    if options.programs is not None and settings_of(options.programs) is None:
-        return Lazily([partial(narrowed, program, settings) for program in programs]), suited_to(settings, programs)
-    if subject.takes_graphs:
-        programs += _seeds(subject, settings)
+    makers: list[Callable[[], Program]] = []
+    if is_open := _is_open(subject, options):
+        admits = partial(_admits, subject, options, settings)
+        programs += filter(admits, (seed.program for given in subject.passes for seed in seeds_of(given)))
+        makers, settings = declared_examples(subject, settings, options.seed, admits)
     programs = list({program.source(): program for program in programs}.values())
     settings = suited_to(settings, programs)
-    makers = [partial(narrowed, program, settings) for program in programs]
-    whole = Lazily(makers)
-    splices = range(max(len(whole), _FEWEST_SPLICES) if whole else 0)
-    return Lazily([*makers, *(partial(_splice, whole, number, settings, options.seed) for number in splices)]), settings
+    whole = (Lazily.of(programs) + Lazily(makers)).mapped(lambda program: narrowed(program, settings))
+    count = max(len(whole), _FEWEST_SPLICES) if whole and is_open else 0
+    return whole + Lazily(
+        [partial(_splice, whole, number, settings, options.seed) for number in range(count)]
+    ), settings

@@ -1,10 +1,12 @@
 """Once the tests are over: each pass on the graphs that it was given, and then on variations of them."""
 
+import multiprocessing
 import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import pebble.concurrent
 import torch
 
 from fxlab.campaign.batch import Lane, close_sandboxes, run_batch
@@ -31,10 +33,13 @@ DEFAULT_SECONDS, DEFAULT_SECONDS_A_SETUP = 60.0, 5.0
 current: Subject | None = None  # a job names its subjects, and a forked child finds this one as it is here
 
 
+def _can_fork() -> bool:
+    return isolation_for("cpu") == "fork" and not torch.cuda.is_available()
+
+
 def _batches(job: Job, lane: Lane) -> Callable[[float], Result]:
-    """Runs the search for some seconds. Where it can fork, a pass that crashes or hangs doesn't take pytest along."""
-    if job.isolation == "fork" and not torch.cuda.is_available():
-        warm_up(job)
+    """Runs the search for some seconds. Where it can fork, a crash or a hang of the pass is a finding."""
+    if _can_fork():
         return lambda seconds: run_batch(job, lane, lane.memory.triage.reported, seconds)[1]
 
     def in_process(seconds: float) -> Result:
@@ -65,7 +70,16 @@ def _searched(job: Job, plan: Plan, graphs: int, seconds: float, earlier: Sequen
     deadline = time.monotonic() + seconds
     while (left := deadline - time.monotonic()) > 0:
         add(run(left))
+    close_sandboxes()
     return total
+
+
+def _apart(search: Callable[[], Result], job: Job) -> Result:
+    """Varying a call runs its kernel on arguments that it may not check, and pytest has yet to print its report."""
+    if not _can_fork():
+        return search()
+    warm_up(job)
+    return pebble.concurrent.process(context=multiprocessing.get_context("fork"))(search)().result()
 
 
 def _checked(setup: Setup, record: Record, seconds: float, options: CheckOptions, store: Store) -> Result:
@@ -74,7 +88,8 @@ def _checked(setup: Setup, record: Record, seconds: float, options: CheckOptions
     job = Job((f"{__name__}:current",), replace(options, ir=setup.ir, around=setup.programs), isolation_for("cpu"))
     (plan,) = plans(job)
     plan.reference = setup.reference
-    result = _searched(job, plan, len(setup.seeds), seconds, store.stored_findings()[0])
+    earlier, _ = store.stored_findings()
+    result = _apart(lambda: _searched(job, plan, len(setup.seeds), seconds, earlier), job)
     # A test has seen the pass raise from that line, so that is how it declines a graph.
     declined = [
         found for found in result.findings if found.kind == "exception" and found.cause.origin in record.refusals
@@ -107,19 +122,14 @@ def check(records: Sequence[Record], budget: float | None, seed: int, announce: 
             return told
         budget = budget or max(DEFAULT_SECONDS, DEFAULT_SECONDS_A_SETUP * len(waiting))
         announce(f"fxlab: judging the recorded graphs, and varying them for {budget:g} s")
-        threads = torch.get_num_threads()
-        try:
-            for setup, record, watched in waiting:
-                try:
-                    result = _checked(setup, record, budget / len(waiting), options, store)
-                except Exception as error:
-                    cause = error if isinstance(error, UsageError) else f"an error in fxlab: {first_line(error)}"
-                    watched.problems.add(f"{setup.label} can't be checked: {cause}")
-                    continue
-                watched.results.append(result)
-                for finding in result.findings:
-                    _keep(watched, store.save_finding, finding)
-        finally:
-            close_sandboxes()
-            torch.set_num_threads(threads)
+        for setup, record, watched in waiting:
+            try:
+                result = _checked(setup, record, budget / len(waiting), options, store)
+            except Exception as error:
+                cause = error if isinstance(error, UsageError) else f"an error in fxlab: {first_line(error)}"
+                watched.problems.add(f"{setup.label} can't be checked: {cause}")
+                continue
+            watched.results.append(result)
+            for finding in result.findings:
+                _keep(watched, store.save_finding, finding)
     return told

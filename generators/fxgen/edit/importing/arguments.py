@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from fxgen.edit.importing.spelling import name_of_target, schema_of
 from fxgen.program import dtypes as dt
 from fxgen.program.expressions import OMIT, Operation, Ref, Spelling, is_literal
 
@@ -69,6 +70,12 @@ def _parameters(target: str) -> tuple[list[Parameter], bool]:
         return parameters_of(found._schema), torch.Tag.pointwise in found.tags
     except AttributeError:
         return [], False
+
+
+def parameters_for(target: Any) -> list[Parameter]:
+    """Those of a node's target, as far as they are known."""
+    schema = schema_of(target)
+    return parameters_of(schema) if schema else _parameters(name_of_target(target))[0]
 
 
 def _is_variable(value: Any) -> bool:

@@ -49,10 +49,13 @@ def _first_tensor(b: Builder, operation: Operation) -> Value | None:
     return next((x for x in values if not x.scalar and not (x.id in b.leaves and b.leaves[x.id].code)), None)
 
 
+def _first_shape(b: Builder, operation: Operation) -> tuple[int, ...]:
+    return tuple(map(b.example, first.shape)) if (first := _first_tensor(b, operation)) else ()
+
+
 def _redrawn(b: Builder, operation: Operation, wanted: Mapping[str, str], share: float) -> Operation:
     """With the arguments that are `wanted`. This share of the others is drawn anew."""
-    first, changes = _first_tensor(b, operation), {}
-    shape = tuple(map(b.example, first.shape)) if first else ()
+    first, shape, changes = _first_tensor(b, operation), _first_shape(b, operation), {}
     for argument in arguments_of(operation):
         text = wanted.get(argument.parameter.name)
         if text == repr(argument.value) or (text is None and b.rng.random() >= share):
@@ -74,12 +77,19 @@ def _check_writes(b: Builder, operands: list[Value], outcome: Outcome) -> None:
             raise Misfit("it writes to a tensor, which isn't allowed here")
 
 
+def _record_arguments(b: Builder, operation: Operation) -> None:
+    """An argument that is as it was hinted is chosen from among all its values, which is how a sweep learns them."""
+    wanted, shape = dict(b._hint.choices), _first_shape(b, operation)
+    for argument in arguments_of(operation):
+        name, value = argument.parameter.name, argument.value
+        b.choose(name, alternatives(argument, shape) if wanted.get(name) == repr(value) else [value])
+
+
 def _emit(b: Builder, operation: Operation, outcome: Outcome) -> None:
     operands = [b.values[identifier] for identifier in operation.reads]
     for value in map(b.values.__getitem__, _references(operation)):
         b.pick(lambda other, value=value: other is value, lambda value=value: value, 0)  # type: ignore[misc]
-    for argument in arguments_of(operation):
-        b.choose(argument.parameter.name, [argument.value])
+    _record_arguments(b, operation)
     viewed = None if outcome.viewed is None else operands[outcome.viewed]
     dense = all(value.contiguous for value in operands) or any(word in operation.code for word in _ALWAYS_DENSE)
     if outcome.listed and len(outcome.types) == 1:

@@ -1,8 +1,9 @@
 """Finding inputs on which a graph runs, when nothing says what they are."""
 
+import heapq
 import random
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,6 +11,7 @@ from torch import fx
 
 from fxgen.edit.importing.outline import Outline, Wildcard, fill_for_use
 from fxgen.edit.importing.translation import Stuck, translated
+from fxgen.edit.importing.wildcards import options_for, tensors_for
 from fxgen.grow.builder import Misfit
 from fxgen.grow.settings import Settings
 from fxgen.program.program import Program
@@ -17,23 +19,16 @@ from fxgen.program.records import Leaf, Type
 
 T = TypeVar("T")
 
-_TRIES = 150
+_TRIES = 500
 _PLAINEST = 4  # so many of a guess's first options count as plain
-_PATIENCE = 40  # tries without progress, after which all is drawn anew
-# With all sizes equal, most operators ask only for the right rank. Variation makes the sizes differ afterwards.
-_SHAPES = [(4, 4), (4, 4, 4, 4), (4,), (4, 4, 4), (), (1,), (4, 1), (4, 8), (4, 2), (4, 4, 4, 4, 4)]
-TENSORS = (
-    *(Type(shape, "float32") for shape in _SHAPES[:4] * 2 + _SHAPES[4:]),
-    *(Type(shape, dtype) for dtype in ("int64", "bool") for shape in _SHAPES[:3]),
-    *(Type(shape, dtype) for dtype in ("int8", "uint8") for shape in _SHAPES[:1]),
-)
+_MOST_SUSPECTS = 10
 
 
 class Setback(NamedTuple):
     """How far an attempt got, and the positions of the guesses that may be at fault."""
 
     progress: int
-    suspects: Collection[int]
+    suspects: Sequence[int]
     cause: str
 
 
@@ -49,6 +44,14 @@ def _plainest(
     return result
 
 
+def _neighbours(guesses: list[Any], suspects: Sequence[int], options: Sequence[Sequence[Any]]) -> Iterator[list[Any]]:
+    """With another value for one suspect, or for all that can have it: operands often have to be alike."""
+    for rank in range(max((len(options[at]) for at in suspects), default=0)):
+        for value, suspect in ((options[at][rank], at) for at in suspects if rank < len(options[at])):
+            for changed in ([suspect], [at for at in suspects if options[at] == options[suspect]]):
+                yield [value if at in changed else old for at, old in enumerate(guesses)]
+
+
 def fitted(
     attempt: Callable[[list[Any]], T | Setback],
     options: Sequence[Sequence[Any]],
@@ -57,50 +60,42 @@ def fitted(
 ) -> T:
     """The result of the first attempt that succeeds, with one of its options for each guess.
 
-    It changes a guess that the last attempt stumbled on, and keeps the change unless the next gets less far.
-    With `plain`, it starts from the first of each one's options.
+    An attempt that fails in a new way is followed up with changes to its suspects, and the one that got furthest
+    first. With `plain`, it starts from the first of each one's options.
     """
-    kept = [choices[0] if plain or rng.random() < 0.6 else rng.choice(choices) for choices in options]
-    guesses, best, stalled = kept, None, 0
-    for _ in range(_TRIES):
+    options = [list({repr(value): value for value in choices}.values()) for choices in options]
+
+    def drawn() -> list[Any]:
+        return [rng.choice(choices[:_PLAINEST]) if rng.random() < 0.5 else choices[0] for choices in options]
+
+    leads: list[tuple[int, int, Iterator[list[Any]]]] = [(0, 0, iter([[each[0] for each in options]] * plain))]
+    tried, causes, cause = set[str](), set[Any](), ""
+    for turn in range(1, _TRIES):
+        while (guesses := next((each for each in leads[0][2] if repr(each) not in tried), None)) is None:
+            heapq.heappop(leads)
+            if not leads:
+                guesses, causes = drawn(), set()
+                leads.append((0, 0, iter(())))
+                break
+        tried.add(repr(guesses))
         if not isinstance(result := attempt(guesses), Setback):
             return _plainest(attempt, options, guesses, result) if plain else result
-        stalled = 0 if best is None or result.progress > best.progress else stalled + 1
-        if best is None or result.progress >= best.progress:
-            kept, best = guesses, result
-        if not best.suspects:
+        cause = result.cause if not cause or -result.progress < leads[0][0] else cause
+        if not result.suspects:
             break
-        suspect = rng.choice(list(best.suspects))
-        value = rng.choice(options[suspect])
-        # Operands often have to be alike.
-        changed = rng.choice([[suspect], [suspect], best.suspects, range(len(options))])
-        guesses = [value if at in changed and value in options[at] else old for at, old in enumerate(kept)]
-        if stalled > _PATIENCE:
-            guesses, best = [rng.choice(choices[:_PLAINEST]) for choices in options], None
-    raise Misfit(f"no inputs were found on which it runs ({result.cause})")
-
-
-def _tensors_for(outline: Outline) -> tuple[Type, ...]:
-    """Layers and weights say which sizes their inputs are likely to have."""
-    sizes = [int(found[1]) for leaf in outline.leaves if (found := re.search(r"[=(](\d+)", leaf.code))]
-    sizes += [size for leaf in outline.leaves for size in (leaf.type.shape or ())[1::-1] if type(size) is int]
-    shapes = [
-        shape
-        for n in list(dict.fromkeys(sizes))[:2]
-        for shape in [(2, n), (2, n, 8, 8), (2, n, 8), (2, 3, n), (2, n, 32, 32), (2, n, 28, 28), (2, n, 4, 4, 4)]
-    ]
-    return (*(Type(shape, "float32") for shape in shapes), *TENSORS)
+        if (way := (result.progress, re.sub(r"\d+", "", result.cause))) not in causes:
+            causes.add(way)
+            heapq.heappush(leads, (-result.progress, turn, _neighbours(guesses, result.suspects, options)))
+    raise Misfit(f"no inputs were found on which it runs ({cause})")
 
 
 def _suspects(node: fx.Node, wildcards: list[fx.Node]) -> list[int]:
-    """The wildcards that lead to the node. Its own arguments count several times."""
-    seen, pending = {node}, [node]
-    while pending:
-        new = set(pending.pop().all_input_nodes) - seen
-        seen |= new
-        pending += new
-    times = {wildcard: 4 if wildcard in node.all_input_nodes else 1 for wildcard in wildcards if wildcard in seen}
-    return [at for at, wildcard in enumerate(wildcards) for _ in range(times.get(wildcard, 0))]
+    """The wildcards that lead to the node, the nearest first."""
+    seen = {node: None}
+    for each in (queue := [node]):
+        queue += [source for source in each.all_input_nodes if source not in seen]
+        seen |= dict.fromkeys(each.all_input_nodes)
+    return [wildcards.index(each) for each in seen if each in wildcards][:_MOST_SUSPECTS]
 
 
 def _as_inputs(guess: Any, node: fx.Node, ids: Iterator[int]) -> Any:
@@ -123,6 +118,6 @@ def guessed(outline: Outline, settings: Settings, seed: int = 0) -> Program:
         except Stuck as stuck:
             return Setback(order[stuck.node], _suspects(stuck.node, wildcards), str(stuck))
 
-    tensors = _tensors_for(outline)
-    options = [outline.held[node].options or tensors for node in wildcards]
+    tensors = tensors_for(outline)
+    options = [outline.held[node].options or options_for(node, tensors) for node in wildcards]
     return fitted(attempt, options, random.Random(seed), plain=not seed)

@@ -5,6 +5,7 @@ import operator
 import random
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -37,7 +38,7 @@ _NUMBER_MODULES = ("_operator", "math", "builtins")
 class Stuck(Misfit):
     """The graph can't be imported past this node."""
 
-    def __init__(self, node: fx.Node, cause: Misfit) -> None:
+    def __init__(self, node: fx.Node, cause: Exception) -> None:
         name = "" if node.op in ("placeholder", "get_attr", "output") else f"{name_of_target(node.target)}: "
         limits = f"an input, a weight or a result may have {MOST_ELEMENTS:,} elements, and {MAX_RANK} dimensions"
         self.node, self.too_large = node, isinstance(cause, TooLarge)
@@ -114,11 +115,14 @@ class _Translator:
         schema, given = target._schema, dict(kwargs)
         names = [item.name for item in schema.arguments if item.alias_info and item.alias_info.is_write]
 
-        def copied(value: Any) -> Any:
-            return pytree.tree_map_only(
-                Ref, lambda x: self.step("clone", Operation(Spelling.METHOD, "clone", (x,))), value
-            )
+        spare = [self.env[each] for each in node.all_input_nodes if each.op == "call_function" and len(each.users) == 1]
 
+        def own(x: Ref) -> Ref:
+            """A copy would come between this call and the one before it in a pattern."""
+            is_spare = x in spare and self.b.values[x.id].base == x.id and pytree.tree_leaves(kwargs).count(x) == 1
+            return x if is_spare else self.step("clone", Operation(Spelling.METHOD, "clone", (x,)))
+
+        copied = partial(pytree.tree_map_only, Ref, own)
         if "_all_bases" in given:
             written = copied(list(given.pop("_all_bases")))
             given |= {
@@ -175,8 +179,8 @@ class _Translator:
                     self.output(pytree.tree_leaves(args))
                 else:
                     self.env[node] = self.call(node, args, dict(kwargs))
-            except Misfit as misfit:
-                raise Stuck(node, misfit) from misfit
+            except (Misfit, LookupError) as cause:  # the latter for a result that isn't there
+                raise Stuck(node, cause) from cause
 
 
 def translated(outline: Outline, settings: Settings, guesses: Mapping[fx.Node, Any]) -> Program:
