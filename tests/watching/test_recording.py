@@ -9,8 +9,10 @@ from unittest import mock
 import pytest
 import torch
 from torch import fx
+from torch._inductor.compile_fx import compile_fx
 from torch.fx.passes.infra.pass_base import PassBase, PassResult
 
+from fxlab.irs.inductor.routes import without_code
 from fxlab.watching.hooks import Hooks
 from fxlab.watching.recording import Recorder
 from fxlab.watching.setups import setups_of
@@ -102,6 +104,17 @@ def test_a_graph_is_kept_as_it_was_given_with_the_settings_of_that_moment():
     assert (plain.label, plain.subject.passes, len(plain.programs), plain.ir) == ("Scaling", (Scaling,), 2, "fx")
     assert (changed.label, changed.subject.passes[0].factor) == ("Scaling(factor=5)", 5)
     assert all(".relu()" in program.source() for program in plain.programs)
+
+
+def test_a_pass_at_one_of_inductors_hooks_is_seen_with_its_stage():
+    def backend(gm, inputs):
+        return compile_fx(gm, inputs, inner_compile=without_code, config_patches=hooks)
+
+    hooks = {"pre_grad_custom_pass": strip, "post_grad_custom_post_pass": strip, "fx_graph_cache": False}
+    with watching("strip") as record:
+        torch.compile(lambda x: x.sin() * 2, backend=backend)(torch.ones(3))
+    setups, lost = setups_of(record)
+    assert ([setup.ir for setup in setups], lost) == (["pre-grad", "post-grad"], {})
 
 
 def test_a_function_is_seen_under_any_name_with_its_options_and_inputs():

@@ -68,7 +68,7 @@ def _listed(given: Any) -> list[Any]:
         return [given]
     if isinstance(given, tuple | list) and given:
         return [example for item in given for example in _listed(item)]
-    raise UsageError(f"{_FORMS}; got {'an empty ' * (given in ((), []))}{type(given).__name__}")
+    raise UsageError(f"{_FORMS}; got {'an empty ' * isinstance(given, tuple | list)}{type(given).__name__}")
 
 
 def _imported(given: Any, settings: Settings) -> Program:

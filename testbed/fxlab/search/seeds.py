@@ -6,6 +6,8 @@ import json
 import os
 import re
 import warnings
+from collections import Counter
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +18,7 @@ from fxgen.program.rendering import imports
 from fxgen.program.running import base_namespace
 from fxlab.errors import first_line
 from fxlab.findings.store import write_atomically
+from fxlab.irs.table import IRS
 
 FORMAT, FORMAT_VERSION = "fxlab-seed", 1
 _MOST_SEEDS = 200  # that one check loads for one pass: the newest
@@ -50,24 +53,40 @@ def save(given: Any, seed: Seed) -> None:
     write_atomically(folder / f"{name}.json", json.dumps(record) + "\n")
 
 
-def _read(path: Path) -> Seed:
+def _record(path: Path) -> dict[str, Any]:
     record = json.loads(path.read_bytes())
     if not isinstance(record, dict) or record.get("format") != FORMAT:
         raise ValueError("it isn't a seed")
     if type(version := record.get("format_version")) is not int or version > FORMAT_VERSION:
         raise ValueError(f"it has format version {version!r:.20}; upgrade fxlab to read it")
-    seed = Seed(storage.load(record["program"]), record["ir"], record["test"])
-    base_namespace(imports(seed.program))  # the module that defined one of its operators may be gone
-    return seed
+    if record["ir"] not in (None, *IRS):
+        raise ValueError(f"it can't have the IR {record['ir']!r:.40}")
+    return record
+
+
+def _files(given: Any) -> list[Path]:
+    return sorted(sorted(folder_of(given).glob("*.json"), key=lambda path: -path.lstat().st_mtime)[:_MOST_SEEDS])
 
 
 def seeds_of(given: Any) -> list[Seed]:
     """A file that can't be used is passed over, with a warning."""
-    newest = sorted(folder_of(given).glob("*.json"), key=lambda path: -path.lstat().st_mtime)[:_MOST_SEEDS]
     seeds = []
-    for path in sorted(newest):
+    for path in _files(given):
         try:
-            seeds.append(_read(path))
+            record = _record(path)
+            seed = Seed(storage.load(record["program"]), record["ir"], record["test"])
+            base_namespace(imports(seed.program))  # the module that defined one of its operators may be gone
         except Exception as error:
             warnings.warn(f"passed over the seed {path}: {first_line(error)}", stacklevel=2)
+        else:
+            seeds.append(seed)
     return seeds
+
+
+def usual_ir(given: Any) -> str | None:
+    """The IR of most of the graphs that the pass's tests gave it."""
+    irs = Counter[str | None]()
+    for path in _files(given):
+        with suppress(Exception):  # `seeds_of` says what is wrong with it
+            irs[_record(path)["ir"]] += 1
+    return irs.most_common(1)[0][0] if irs else None

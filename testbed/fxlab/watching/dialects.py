@@ -1,22 +1,39 @@
-"""Which IR a graph is in, going by its operators and its metadata."""
+"""Which IR a graph is in, going by its operators, its metadata and who is calling the pass."""
 
 from typing import Any
 
 import torch
+from torch import fx
 from torch.export import ExportedProgram
+
+# Nothing else looks like these, so they say more than the pass's host does.
+UNMISTAKABLE = ("edge", "pre-grad", "joint", "post-grad")
+
+
+def _under_torch_compile(given: Any, placeholders: list[fx.Node]) -> str:
+    """Inductor gives its custom passes a bare graph, and a backend gets a GraphModule."""
+    if not any("val" in node.meta for node in placeholders):
+        return "pre-grad" if isinstance(given, fx.Graph) else "dynamo"
+    kinds = {node.name.partition("_")[0] for node in placeholders}
+    # A backward graph has both kinds too, but takes them one by one.
+    is_joint = {"primals", "tangents"} <= kinds and type(
+        getattr(given, "graph", given)._codegen
+    ) is not fx.graph.CodeGen
+    return "joint" if is_joint else "post-grad"
 
 
 def ir_of(given: Any) -> str:
     graph = getattr(given, "graph", given)
-    targets = [node.target for node in graph.nodes]
-    known = {key for node in graph.find_nodes(op="placeholder") for key in node.meta}
-    aten = [target for target in targets if isinstance(target, torch._ops.OpOverload) and target.namespace == "aten"]
-    if any(type(target).__name__ == "EdgeOpOverload" for target in targets):
+    placeholders = list(graph.find_nodes(op="placeholder"))
+    operators = [node.target for node in graph.nodes if isinstance(node.target, torch._ops.OperatorBase)]
+    if any(type(node.target).__name__ == "EdgeOpOverload" for node in graph.nodes):
         return "edge"
+    if torch._guards.CompileContext.try_get() and not torch.compiler.is_exporting():
+        return _under_torch_compile(given, placeholders)
+    if any("auto_functionalized" in str(operator) for operator in operators):
+        return "core"
     if isinstance(given, ExportedProgram):
-        computing = [target for target in aten if not target._opname.startswith("_assert")]
-        is_core = given.dialect == "ATEN" and all(torch.Tag.core in target.tags for target in computing)
-        return "core" if is_core else "export"
-    if "val" in known and any(isinstance(target, torch._ops.OperatorBase) for target in targets):
-        return "export"
-    return "dynamo" if "example_value" in known else "fx"
+        aten = [op for op in operators if str(op).startswith("aten.") and "_assert" not in str(op)]
+        return "core" if given.dialect == "ATEN" and all(torch.Tag.core in op.tags for op in aten) else "export"  # type: ignore[attr-defined]
+    known = {key for node in placeholders for key in node.meta}
+    return "export" if operators and "val" in known else "dynamo" if "example_value" in known else "fx"

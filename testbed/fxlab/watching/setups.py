@@ -15,11 +15,10 @@ from fxlab.search.seeds import Seed
 from fxlab.subjects.hosts import NO_HOST, host_of
 from fxlab.subjects.subject import Subject
 from fxlab.watching.configuration import attributes, described, without
+from fxlab.watching.dialects import UNMISTAKABLE
 from fxlab.watching.recording import Given, Record
 
 _LONGEST_VALUE, _LONGEST_REASON = 30, 120
-# Where a graph looks like one of these, it says more than the pass's host does.
-_CERTAIN_IRS = ("edge",)
 
 
 @dataclass
@@ -46,7 +45,7 @@ def _ir(pass_: Any, seen: str) -> str | None:
     """None leaves it to the host, whose own IR may look like a plainer one."""
     host = host_of([pass_])
     irs = host.irs_of(pass_)
-    return seen if host is NO_HOST or seen in _CERTAIN_IRS or irs[0] in _CERTAIN_IRS or seen in irs else None
+    return seen if host is NO_HOST or seen in (*UNMISTAKABLE, *irs) or irs == ("edge",) else None
 
 
 def _setup(record: Record, given: Given, defaults: dict[str, str] | None) -> Setup:
@@ -79,5 +78,5 @@ def setups_of(record: Record) -> tuple[list[Setup], Counter[str]]:
             continue
         setup = _setup(record, given, defaults)
         key = f"{without(given.settings, record.state)}{described(given.options)}{setup.ir}"
-        setups.setdefault(key, setup).seeds.setdefault(program.source(), Seed(program, given.ir, given.test))
+        setups.setdefault(key, setup).seeds.setdefault(program.source(), Seed(program, setup.ir, given.test))
     return list(setups.values()), lost

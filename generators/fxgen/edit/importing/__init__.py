@@ -15,7 +15,7 @@ from torch import fx, nn
 from fxgen.edit.importing.calls import SUFFIX, apply_call, with_calls_of
 from fxgen.edit.importing.guessing import guessed
 from fxgen.edit.importing.outline import Outline, Wildcard, layer_code, outline_of
-from fxgen.edit.importing.translation import Stuck, at_fixed_sizes, empty_builder, translated
+from fxgen.edit.importing.translation import MOST_ELEMENTS, Stuck, at_fixed_sizes, empty_builder, translated
 from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.grow.settings import Settings
 from fxgen.program.expressions import Operation, Ref, filled
@@ -88,10 +88,11 @@ def suited_to(settings: Settings, programs: Iterable[Program]) -> Settings:
     """Settings under which imported programs can be varied: with their calls, and with room for their sizes."""
     if not (programs := list(programs)):
         return settings
+    largest = max(map(_largest_tensor, programs))
     return replace(
         with_calls_of(settings, programs),
         max_ops=settings.max_ops + max(map(len, programs)),
-        max_elements=max(settings.max_elements, _ROOM_TO_GROW * max(map(_largest_tensor, programs))),
+        max_elements=max(settings.max_elements, min(_ROOM_TO_GROW * largest, MOST_ELEMENTS)),
     )
 
 
