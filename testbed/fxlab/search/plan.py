@@ -27,6 +27,7 @@ from fxlab.search.aim import Aim, aim_at, rules_named
 from fxlab.search.examples import Lazily, examples_for
 from fxlab.search.fixed_programs import common_programs, real_models
 from fxlab.search.options import CheckOptions
+from fxlab.search.seeds import usual_ir
 from fxlab.subjects.hosts import Host, host_of
 from fxlab.subjects.loading import as_subject, load_object, reference_to
 from fxlab.subjects.subject import Subject
@@ -68,14 +69,14 @@ class Plan:
     @cached_property
     def given_programs(self) -> Sequence[tuple[str, Program]]:
         """Those to try early on, each with its name if it is a real model."""
-        if self.examples:
-            return self.examples.mapped(lambda example: ("", example))
+        examples = self.examples.mapped(lambda example: ("", example))
+        if self.options.around is not None:
+            return examples
         models = real_models() if self.options.real_models else {}
         # Every pass of a package gets these, so that one slow capture serves them all.
         shared = common_programs(self.settings, self.options.seed) if self.in_a_package and self.irs[0].shelf else []
-        return [(name, narrowed(program, self.settings)) for name, program in models.items()] + [
-            ("", program) for program in shared
-        ]
+        named = [(name, narrowed(program, self.settings)) for name, program in models.items()]
+        return examples + Lazily.of([*named, *(("", program) for program in shared)])
 
     @cached_property
     def accepted(self) -> list[Accepted]:
@@ -167,8 +168,11 @@ def _loaded(given: Any) -> Any:
 def make_plan(given: Any, options: CheckOptions) -> Plan:
     """`given` is a pass, a list of passes, a Subject or a name. Raises UsageError before any work is done."""
     devices.require(options.device)
-    subject, asked = as_subject(given), _loaded(options.ir)
+    subject = as_subject(given)
     own = subject.contract.irs
+    if options.ir is None and not own and subject.takes_graphs:
+        options = replace(options, ir=usual_ir(subject.passes[0]))
+    asked = _loaded(options.ir)
     host = host_of(subject.passes, own if asked is None else [asked])
     irs = _irs(subject, asked, host)
     for ir in irs:
