@@ -2,14 +2,13 @@
 
 import ast
 import random
-import re
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from fxgen.edit.written import Editor
+from fxgen.edit.written import REGISTERED, Editor
 from fxgen.grow.builder import ANY_OPERAND, Builder, Misfit
 from fxgen.grow.generation import assemble, unused
 from fxgen.grow.settings import Settings
@@ -22,7 +21,6 @@ from fxgen.program.sizes import INPUT_SYMBOLS, depends_on_data, is_static
 
 # Runs before the step at a position. It may give values that later steps should read in place of others.
 Insertion = Callable[[Builder], Mapping[int, int] | None]
-_REGISTERED = re.compile(r"(?P<name>\w+)#(?P<namespace>\w+)\.(?P<overload>\w+)")  # the name of such a rule
 
 
 def _scalars(program: Program) -> list[Any]:
@@ -35,7 +33,7 @@ def _scalars(program: Program) -> list[Any]:
 
 def with_rules_of(program: Program, settings: Settings) -> Settings:
     """With the rules of the registered operators in the program, which are made only when they are asked for."""
-    missing = [_REGISTERED.fullmatch(step.op) for step in program.steps if step.op not in settings.rules]
+    missing = [REGISTERED.fullmatch(step.op) for step in program.steps if step.op not in settings.rules]
     found = [rules_for("{namespace}::{name}.{overload}".format_map(match.groupdict())) for match in missing if match]
     return replace(settings, rules=dict(ChainMap(*found)) | dict(settings.rules)) if found else settings  # type: ignore[arg-type]
 

@@ -101,6 +101,13 @@ def _twice(shared: Collection[int], how: str, program: Program) -> Program:
     return replace(program, leaves=(*program.leaves, *leaves), steps=(*program.steps, *steps), outputs=outputs)
 
 
+def _again(position: int, slot: int, program: Program) -> Program:
+    """The step once more, outside the pattern, on an input of its own."""
+    step, result = program.steps[position], new_id(program)
+    copy = replace(step, results=((result, step.results[0][1]),))
+    return with_stranger(len(program), slot, returning(result, inserted(program, len(program), copy)))
+
+
 def _numbered(program: Program) -> Program:
     """Its layers and weights are named as those of an `nn.Sequential` are."""
     held = [leaf.id for leaf in program.leaves if leaf.kind != "input"]
@@ -148,6 +155,8 @@ def _of_step(program: Program, settings: Settings, position: int) -> Changes:
             yield (step.op, "operands"), name, partial(_with_operands, position, operands)
     if weights := [leaf.id for leaf in program.leaves if leaf.kind != "input" and leaf.id in step.operands]:
         yield (step.op, "weights used twice"), True, partial(_twice, weights, "alike")
+        if slots and step.ids:
+            yield (step.op, "weights used elsewhere"), True, partial(_again, position, slots[0][0])
 
 
 def changes(program: Program, settings: Settings, positions: Collection[int]) -> Changes:

@@ -12,7 +12,7 @@ from fxgen.edit.arguments import NewTensor, Surroundings, alternatives
 from fxgen.edit.linking import is_free, linked, new_id, synonyms
 from fxgen.edit.rebuilding import replayed, with_leaves, with_rules_of, with_step
 from fxgen.edit.structure import Change, Changes
-from fxgen.edit.written import by_rule, calls_written, can_be_written, written
+from fxgen.edit.written import by_rule, calls_written, can_be_written, frozen, written
 from fxgen.grow.settings import Settings
 from fxgen.ops import TABLE
 from fxgen.program.contents import LAYOUTS
@@ -35,13 +35,20 @@ class Edit(NamedTuple):
 
     def applied(self, program: Program, settings: Settings, rng: random.Random) -> Program | None:
         """None if the change can't be made while the steps still feed each other."""
-        edited, of_leaf = self.change(program), self.subject[0] == "leaf"
-        built = linked(edited, settings, rng, _TRIES, keeps_leaves=of_leaf)
-        if built is None or (of_leaf and (set(edited.leaves) - set(program.leaves)).isdisjoint(built.leaves)):
-            return None
+        edited = self.change(program)
+        if self.subject[0] == "leaf":
+            return _on_new_leaves(edited, set(edited.leaves) - set(program.leaves), settings, rng)
         # A rule takes over a written call that doesn't run, and that gives the program that there was.
-        is_new_call = calls_written(edited) - calls_written(program)
-        return built if is_new_call <= calls_written(built) else None
+        built, new_calls = linked(edited, settings, rng, _TRIES), calls_written(edited) - calls_written(program)
+        return built if built and new_calls <= calls_written(built) else None
+
+
+def _on_new_leaves(edited: Program, new: set[Leaf], settings: Settings, rng: random.Random) -> Program | None:
+    """An operator may take a rank or a dtype that its rule doesn't."""
+    for program, tries in ((edited, _TRIES), (frozen(edited), 1)):
+        if (built := linked(program, settings, rng, tries, keeps_leaves=True)) and not new.isdisjoint(built.leaves):
+            return built
+    return None
 
 
 def layer_of(program: Program, step: Step) -> Leaf | None:
@@ -97,8 +104,7 @@ def _is_only_written(layer: str, step: Step, settings: Settings) -> bool:
 def _of_arguments(program: Program, settings: Settings, position: int) -> Changes:
     """What the schemas allow."""
     step, bindings = program.steps[position], dict(program.bindings)
-    # A kernel that no rule vouches for may not check its arguments, and its own rule offers those that were vetted.
-    if not can_be_written(step) or step.op not in settings.rules or settings.rules[step.op].family == "registered":
+    if not can_be_written(step) or step.op not in settings.rules:
         return
     layer, types = layer_of(program, step), program.types()
     shapes = [types[value].shape for value in step.reads if not layer or value != layer.id]

@@ -4,6 +4,7 @@ Such a step keeps its rule's name, and holds its source among its choices. Its t
 no longer runs, or an edit takes that choice away, the rule takes over again.
 """
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -18,9 +19,14 @@ from fxgen.program.parsing import parse
 from fxgen.program.records import ProgramData, Step
 
 T = TypeVar("T")
+P = TypeVar("P", bound=ProgramData)
 
 # The names of the two choices: the call, in which `$0` is the first operand, and its layer's constructor.
 CALL, LAYER = "written call", "written layer"
+
+REGISTERED = re.compile(
+    r"(?P<name>\w+)#(?P<namespace>\w+)\.(?P<overload>\w+)"
+)  # the name of a registered operator's rule
 
 _parsed = lru_cache(maxsize=1024)(parse)
 
@@ -33,6 +39,10 @@ def can_be_written(step: Step) -> bool:
     """Whether running it once tells all that there is to know about it."""
     gives_tensors = bool(step.results) and all(kind.shape is not None for _, kind in step.results)
     branches = any(isinstance(node, Lambda) for node in walk(step.operation))
+    # A registered operator's kernel may not check its arguments, so it gets only those that its rule has vetted.
+    # An `out=` argument of the wrong shape would be resized.
+    if REGISTERED.fullmatch(step.op) or "out" in step.keywords:
+        return False
     return gives_tensors and not (step.effects.data_dependent or step.condition or branches)
 
 
@@ -58,6 +68,17 @@ def written(step: Step, operation: Operation, layer: str = "") -> Step:
     choices = [choice for choice in by_rule(step).choices if choice[1] not in gone]
     choices += [(CALL, template.code), *[(LAYER, layer)] * bool(layer)]
     return replace(step, operation=operation, operands=operands, choices=tuple(choices))
+
+
+def frozen(program: P) -> P:
+    """With each call kept as it is, where its rule would draw other arguments or refuse an operand. Needs a rebuild."""
+    steps = [
+        written(step, step.operation)
+        if can_be_written(step) and step.operation.spelling is not Spelling.LAYER
+        else step
+        for step in program.steps
+    ]
+    return replace(program, steps=tuple(steps))
 
 
 def _build(hint: Step, imports: Sequence[str], b: Builder) -> None:

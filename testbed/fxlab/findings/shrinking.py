@@ -27,6 +27,8 @@ def shows_again(case: Case, first: Verdict, second: Verdict) -> bool:
 
 
 def shrunk(judge: Judge, case: Case, verdict: Verdict, settings: Settings, sketch: IR | None) -> tuple[Case, Verdict]:
+    if case.earlier and shows_again(case, verdict, plain := judge(replace(case, earlier=""))):
+        case, verdict = replace(case, earlier=""), plain
     assert verdict.mismatch is not None
     kind = verdict.mismatch.kind
 

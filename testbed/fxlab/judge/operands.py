@@ -23,7 +23,8 @@ _SEQUENCES = (tuple, list)
 CONTAINERS = (*_SEQUENCES, set, frozenset, dict, type({}.keys()), type({}.values()))
 _ARITHMETIC = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod, ast.BitOr: operator.or_,
+    ast.Mod: operator.mod, ast.BitOr: operator.or_, ast.Pow: operator.pow, ast.Div: operator.truediv,
+    ast.LShift: operator.lshift,
 }  # fmt: skip
 # Each is given only a container, and so can't use up an iterator.
 _OF_CONTAINERS: dict[Any, Callable[[Any], Any]] = {

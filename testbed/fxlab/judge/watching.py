@@ -171,13 +171,19 @@ class Watcher:
         callers = islice(_callers(frame), _CALLERS + 1)
         return _number(tuple([(caller.f_code.co_qualname, caller.f_lasti) for caller in callers]))
 
-    def _move_to(self, position: int | None, opens: bool = False) -> None:
-        """The trail ends where the pass turns to a node that doesn't touch it, or starts its pattern afresh."""
+    def _move_to(self, position: int | None, opens: bool = False, turns: bool = False) -> None:
+        """The trail ends where the pass turns to a node that doesn't touch it, or starts its pattern afresh.
+
+        With `turns`, a node that `find_nodes` gave is taken to be the next in the pass's loop.
+        """
         if position is None:
             return
         near = self._neighbours[position]
         if opens or near.isdisjoint(self._trail):
-            self._trail = tuple(each for each in self._looked_up if each in near)[:1]
+            anchors = [each for each in self._looked_up if each in near]
+            self._trail = (position,) if position in anchors else tuple(anchors[:1])
+        elif position in self._looked_up and self._trail[0] in self._looked_up and len(self._trail) == 1 and turns:
+            self._trail = (position,)
 
     def _see_operator(self, frame: FrameType, site: Site, wanted: Any, held: bool, node: fx.Node | None) -> None:
         position, place = self._position(node), self._place(frame)
@@ -195,7 +201,7 @@ class Watcher:
             found = [position for position, node in enumerate(self.nodes) if node.operator == name]
             self._trail = ()
             self._record(frame, site, OPERATOR, (name,), name * bool(found), bool(found), [*found, None][0])
-            self._looked_up = found or self._looked_up
+            self._looked_up, self._trail = found or self._looked_up, tuple(found[:1])
 
     def _see_layer(self, frame: FrameType, site: Site, layer: Any, node: fx.Node | None, kinds: Any) -> None:
         if isinstance(layer, nn.Module):
@@ -212,15 +218,20 @@ class Watcher:
         partly = site.relation in ("has", "starts") and isinstance(found, str)
         held = any(text in found for text in wanted) if partly else found in wanted
         if found in _NODE_KINDS and wanted[0] in _NODE_KINDS:
-            position = self._position(node)
-            # Only of a pattern's inputs: the loop over all nodes asks this too.
-            if any(position in self.nodes[each].inputs for each in self._trail or self._looked_up):
-                self._move_to(position)
-                self._record(frame, site, NODE_KIND, wanted, found, held, position)
+            self._see_kind(frame, site, wanted, found, self._position(node))
         elif not isinstance(found, str) or _is_a_name(site.left, node) or self._is_operator_name(found):
             self._see_operator(frame, site, wanted, held, node or self._node_named(found, frame))
         else:
             self._record(frame, site, VALUE, wanted, found, held, self._position(node))
+
+    def _see_kind(self, frame: FrameType, site: Site, wanted: Any, found: str, position: int | None) -> None:
+        """Only next to a match: the loop over all nodes asks this too."""
+        openings = self._openings[self._place(frame)]
+        self._move_to(position, opens=wanted in openings)
+        if not self._trail:
+            openings.add(wanted)
+        elif position is not None and position not in self._trail:
+            self._record(frame, site, NODE_KIND, wanted, found, found in wanted, position)
 
     def _is_operator_name(self, text: str) -> bool:
         return text.startswith(("aten.", "aten::", "<EdgeOp")) or any(
@@ -249,6 +260,7 @@ class Watcher:
             found, modulus = (plain(operands.of(side)[0]) for side in (site.left.left, site.left.right))
             wanted = (modulus + wanted[0], 2 * modulus + wanted[0])
         if found is not None and wanted != (None,):
+            self._move_to(self._position(node), turns=True)
             self._record(frame, site, VALUE, wanted, found, held, self._position(node))
 
 

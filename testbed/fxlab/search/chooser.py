@@ -1,7 +1,6 @@
 """Choosing the next program: fresh ones at first, then mostly variations of those that got furthest into the pass."""
 
 import random
-import zlib
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -12,7 +11,6 @@ import hypothesis
 
 from fxgen import Program
 from fxgen.edit.rebuilding import side_by_side
-from fxgen.edit.sweeping import sweep
 from fxgen.edit.variation import made_dynamic, variations, vary
 from fxgen.grow.dice import Dice
 from fxgen.grow.generation import Focus, random_program
@@ -20,31 +18,25 @@ from fxgen.grow.idioms import IDIOMS
 from fxgen.grow.settings import Settings
 from fxlab.errors import UsageError
 from fxlab.irs.ir import IR
+from fxlab.judge.earlier import ways_for
 from fxlab.judge.verdict import Status, Verdict
-from fxlab.judge.wants import OPERATOR, stem
 from fxlab.oracles.mismatch import Severity
 from fxlab.search.aim import rules_named
-from fxlab.search.corpus import Corpus, Entry
-from fxlab.search.frontier import Frontier
+from fxlab.search.corpus import Corpus, Entry, key_of
+from fxlab.search.directing import Director
 from fxlab.search.parts import is_on
 from fxlab.search.plan import Plan
-from fxlab.search.sweeps import Sweeps
 from fxlab.search.traits import SETTING, traits
 
 _MAX_SEEN = 20_000
-_CANDIDATES, _DIRECTED_TRIES = 3, 12
+_CANDIDATES = 3
+_REVISITS = 15  # one program in so many is tried again after earlier passes, as is each that shows something new
 # How many programs may share a capture. Some go alone, for passes that give up on a whole graph at one operator.
 _PARTS, _PARTS_ON_A_SLOW_IR = (1, 1, 2), (1, 2, 3)
 # How often to steer clear of what is known to fail. After a mild failure, a worse one may lie in the same operators.
 _AVOIDANCE, _AVOIDANCE_OF_MILD = 0.7, 0.25
 _MAX_UNNAMED = 4  # a pass that rewrites more operators than this without naming them takes any
 _EFFECTFUL_FAMILIES = ("random", "write", "copy", "constructor")
-
-
-def _key(program: Program) -> int:
-    leaves = [(leaf.kind, leaf.type, leaf.fill, leaf.layout, leaf.name, leaf.code) for leaf in program.leaves]
-    steps = [(step.code, step.scope) for step in program.steps]
-    return zlib.crc32(f"{steps}{leaves}{program.outputs}{program.bindings}{program.training}".encode())
 
 
 def _has_any(program: Program, combinations: Iterable[frozenset[str]]) -> bool:
@@ -89,15 +81,13 @@ class Chooser:
     corpus: Corpus = field(default_factory=Corpus)
     rewritten: Counter[str] = field(default_factory=Counter)
     learned: tuple[str, ...] = ()  # rules to favour, going by `rewritten`
-    wanted: tuple[str, ...] = ()  # the same, going by the frontier
     seen: set[int] = field(default_factory=set)
     traits: defaultdict[Any, float] = field(default_factory=lambda: defaultdict(float))
     failing: deque[tuple[frozenset[str], float]] = field(default_factory=lambda: deque(maxlen=20))
     queue: list[Program] = field(default_factory=list)
     parts: list[Program] = field(default_factory=list)  # of the latest program
-    frontier: Frontier = field(default_factory=Frontier)
-    towards: Sweeps = field(default_factory=partial(Sweeps, newest_first=True))  # of programs that nearly fired
-    around: Sweeps = field(default_factory=Sweeps)  # of those that did
+    director: Director = field(default_factory=Director)
+    revisits: deque[tuple[Program, str]] = field(default_factory=lambda: deque(maxlen=6))  # see judge/earlier.py
     is_repeat: bool = False  # whether the latest program has been given before
 
     def avoid(self, shrunk: Program, severity: int) -> None:
@@ -105,47 +95,12 @@ class Chooser:
         odds = _AVOIDANCE if severity == Severity.SILENT else _AVOIDANCE_OF_MILD
         self.failing.append((frozenset(step.op for step in shrunk.steps), odds))
 
-    def sweep(self, plan: Plan, ir: IR, entry: Entry, delay: float = 0) -> None:
-        if is_on("sweeps") and entry.program.steps:
-            sweeps = self.around if entry.fired else self.towards
-            sweeps.add(entry.program, sweep(entry.program, plan.settings_for(ir), entry.sites), delay)
-
     def _focus(self, plan: Plan) -> Focus:
-        focus = plan.aim.focus
+        focus, wanted = plan.aim.focus, self.director.wanted
         # What the pass has been seen to want counts for more than what its code names.
-        ops = focus.ops[:: 4 if self.wanted and not plan.aim.structural else 1] + self.wanted + self.learned
+        ops = focus.ops[:: 4 if wanted and not plan.aim.structural else 1] + wanted + self.learned
         idioms = focus.idioms if is_on("idioms") else dict.fromkeys(IDIOMS.keys() - {"compose"}, 0.0)
         return replace(focus, ops=ops, idioms=idioms)
-
-    def _directed_source(self, plan: Plan, rng: random.Random) -> Frontier | Sweeps | None:
-        """Each gets its share while it has something promising, and less as that runs out."""
-        fired, roll = bool(self.corpus.recent), rng.random()
-        urgency = self.frontier.urgency
-        shares = [(self.frontier, (0.35 if fired else 0.8) * urgency / (urgency + 0.3))]
-        for sweeps, most in ((self.around, 0.75 - plan.aim.fresh / 2), (self.towards, 0.12 if fired else 0.6)):
-            shares.append((sweeps, most / (1 + sweeps.staleness / 8) if sweeps.waiting else 0))  # type: ignore[arg-type]
-        left = 1.0
-        for source, share in shares:
-            if (roll := roll - left * share) < 0:
-                return source
-            left *= 1 - share
-        return None
-
-    def _directed(self, plan: Plan, ir: IR, rng: random.Random, avoided: list[frozenset[str]]) -> Program | None:
-        """A program from the frontier or from a sweep, if it is the turn of one."""
-        settings, source = plan.settings_for(ir), self._directed_source(plan, rng)
-        for _ in range(_DIRECTED_TRIES):
-            if isinstance(source, Frontier) and source.goals:
-                program = source.next(plan, settings, rng)
-            elif isinstance(source, Sweeps) and source.waiting:
-                program = source.next(settings, rng)
-            else:
-                break
-            fits = program and len(program) >= settings.min_ops
-            if program and fits and _key(program) not in self.seen and not _has_any(program, avoided):
-                return program
-        self.frontier.pursued = None
-        return None
 
     def _candidates(self, plan: Plan, ir: IR, rng: random.Random, scouted: Corpus) -> Iterable[Program]:
         """A few programs from one source: what sketches found, the user's example, an earlier program, or nothing."""
@@ -171,7 +126,7 @@ class Chooser:
         return (random_program(settings, rng, focus, moves) for _ in range(_CANDIDATES))
 
     def _novelty(self, plan: Plan, program: Program) -> float:
-        if _key(program) in self.seen:
+        if key_of(program) in self.seen:
             return -1
         rarest = sorted(self.traits.get(trait, 0) for trait in traits(program, plan.aim.watched))[:4]
         return sum(1 / (1 + count) for count in rarest) / max(len(program), 2) ** 0.5
@@ -182,13 +137,22 @@ class Chooser:
         avoided = [operators for operators, odds in self.failing if roll < odds]
         # A mild failure may have a worse one next to it, which is what a sweep is for.
         shunned = [operators for operators, odds in self.failing if roll < odds == _AVOIDANCE]
-        # Where there are sketches, they do this work.
-        if not scouted.recent and (program := self._directed(plan, ir, rng, shunned)):
-            return program
+
+        def is_new(program: Program) -> bool:
+            return key_of(program) not in self.seen and not _has_any(program, shunned)
+
+        fired = bool(self.corpus.recent)
+        if scouted.recent:
+            # Sketches do the rest. The sizes of the first part hold for all.
+            directed = self.director.with_other_sizes(plan, ir, rng, is_new) if fired and not self.parts else None
+        else:
+            directed = self.director.next(plan, ir, rng, is_new, fired)
+        if directed:
+            return directed
         for _ in range(10):
             program, *others = self._candidates(plan, ir, rng, scouted)
             program = max(program, *others, key=partial(self._novelty, plan)) if others else program
-            if _key(program) not in self.seen and not _has_any(program, avoided):
+            if key_of(program) not in self.seen and not _has_any(program, avoided):
                 break
         return program
 
@@ -207,7 +171,9 @@ class Chooser:
         if ir.is_cheap and (program := next(trimmed, None)):
             return program
         while self.corpus.unswept:
-            self.sweep(plan, ir, self.corpus.unswept.pop(0))
+            self.director.sweep(plan, ir, self.corpus.unswept.pop(0))
+        if scouted and plan.settings_for(ir).symbolic:
+            self.director.sweep_sizes(plan, scouted.cores)
         for _ in range(1 if ir.is_cheap else rng.choice(_PARTS_ON_A_SLOW_IR if ir.is_slow else _PARTS)):
             self.parts.append(self._part(plan, ir, rng, scouted or Corpus()))
             self.is_repeat = not self._is_new(self.parts[-1])
@@ -215,7 +181,7 @@ class Chooser:
 
     def _is_new(self, program: Program) -> bool:
         known = len(self.seen)
-        self.seen.add(_key(program))
+        self.seen.add(key_of(program))
         return len(self.seen) > known
 
     def _learn_operators(self, plan: Plan) -> None:
@@ -228,22 +194,6 @@ class Chooser:
             families = [plan.settings.families.get(family, []) for family in _EFFECTFUL_FAMILIES]
             self.learned = tuple(name for names in families for name in names * (1 + 40 // (1 + len(names))))
 
-    def _follow(self, plan: Plan, program: Program, verdict: Verdict) -> bool:
-        if not (is_on("frontier") and plan.steered):
-            return False
-        known = len(self.frontier.named)
-        advanced = self.frontier.learn(plan, program, verdict)
-        if len(self.frontier.named) > known:
-            named = {stem(operator): weight for operator, weight in self.frontier.named.items()}
-            self.wanted = rules_named(named, plan.settings.rules)
-        return advanced
-
-    def _sweep_near_miss(self, plan: Plan, ir: IR, program: Program, verdict: Verdict) -> None:
-        """The pass matched its operators, and may have stopped at something that no comparison shows."""
-        matched = {want.node for want in verdict.wants if want.subject == OPERATOR and want.held}
-        if matched and len(program) <= len(matched) + 2:
-            self.sweep(plan, ir, Entry(program, False, frozenset(self.wanted)))
-
     def learn(self, plan: Plan, ir: IR, program: Program, verdict: Verdict) -> None:
         parts, self.parts = self.parts or [program], []
         sites = frozenset(name for operator in verdict.rewritten for name in plan.rules_behind(operator))
@@ -252,23 +202,24 @@ class Chooser:
         novel = any(self.traits[trait] < 1 for trait in shown if trait[0] == SETTING)
         for trait in shown:
             self.traits[trait] += 1 if fired else 0.2 * (self.traits[trait] < 0.7)
-        advanced = self._follow(plan, program, verdict)
+        is_news = not verdict.coverage <= self.corpus.smallest.keys()
+        if plan.steered:
+            self.director.learn(plan, ir, program, verdict, is_news)
         # Variations of a failure mostly find it again, and those of a skipped program are mostly skipped.
         if verdict.status is not Status.PASSED:
             return
         # Which part earned the verdict isn't known. One that has none of the rewritten operators didn't.
         parts = [part for part in parts if any(step.op in sites for step in part.steps)] or parts
         entries = [Entry(part, fired, sites) for part in parts]
-        is_news = not verdict.coverage <= self.corpus.smallest.keys()
-        if not fired and (advanced or is_news):
-            self._sweep_near_miss(plan, ir, program, verdict)
         self.corpus.add(entries, [*sorted(verdict.coverage), *[verdict.rewritten] * fired])
+        if verdict.fired and fired and plan.aim.fresh < 0.5 and (is_news or self.count % _REVISITS == 0):
+            self.revisits += [(program, way) for way in ways_for(program, plan.subject.forms)]
         if fired and novel:
             self.corpus.note_novel(entries)
         # Trimming pays only where most programs are variations.
         if fired and ir.is_cheap and plan.aim.fresh < 0.5:
             self.corpus.note_for_trimming(entries[0], verdict.coverage or frozenset(verdict.rewritten))
-        elif fired and (is_news or not self.around.count) and plan.aim.fresh < 0.5:
+        elif fired and (is_news or not self.director.around.count) and plan.aim.fresh < 0.5:
             self.corpus.unswept.append(min(entries, key=lambda entry: entry.size))
         known, removed = len(self.rewritten), verdict.rewritten if verdict.fired else ()
         # Where the pass removes a check, its comparison goes too: that is no comparison of tensors.

@@ -1,6 +1,7 @@
 """The programs that are worth varying: those that got furthest into the pass, cut down to what it needs."""
 
 import random
+import zlib
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,13 @@ from fxgen.grow.settings import Settings
 
 _MAX_FEATURES = 5000
 _MAX_CORES = 40
+
+
+def key_of(program: Program) -> int:
+    """The same for two programs that differ only in the values of their leaves."""
+    leaves = [(leaf.kind, leaf.type, leaf.fill, leaf.layout, leaf.name, leaf.code) for leaf in program.leaves]
+    steps = [(step.code, step.scope) for step in program.steps]
+    return zlib.crc32(f"{steps}{leaves}{program.outputs}{program.bindings}{program.training}".encode())
 
 
 def _size(program: Program) -> int:

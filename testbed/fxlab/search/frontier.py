@@ -23,7 +23,7 @@ from fxlab.search.plan import Plan
 
 _MOST_GOALS, _MOST_KEYS, _LONGEST_PARENT = 1500, 20_000, 24
 _TRIES = {OPERATOR: 10, NODE_KIND: 3, VALUE: 6}
-_MOST_REPAIRS, _TRIES_OF_A_REPAIR = 3, 3
+_MOST_REPAIRS, _TRIES_OF_A_REPAIR, _WORTH_OF_A_REPAIR = 3, 3, 3.0
 # For how many operators with no rule calls are searched for at once, and after how many programs for one more.
 _FIRST_SEARCHES, _A_SEARCH = 5, 60
 
@@ -57,7 +57,8 @@ class Goal:
 
 def _size(program: Program, nodes: tuple[NodeView, ...]) -> int:
     """A step that a capture takes apart counts for more, since no edit can go between its nodes."""
-    return len(program) + sum(node.kind.startswith("call") for node in nodes)
+    is_empty = any(0 in (node.shape or ()) for node in nodes)
+    return len(program) + sum(node.kind.startswith("call") for node in nodes) + 3 * is_empty
 
 
 def _key(want: Want, wanted: Any = None) -> Key:
@@ -96,6 +97,7 @@ class Frontier:
     named: dict[str, float] = field(default_factory=dict)  # the operators that the pass wants, by how much
     searched: set[str] = field(default_factory=set)  # operators
     programs: int = 0
+    firing: dict[Key, bool] = field(default_factory=dict)  # how values compared when the pass last fired
     pursued: Goal | None = None  # by the latest program
     furthest: tuple[tuple[int, ...], Want, tuple[str, ...]] | None = None  # a score, where it stopped, what had matched
 
@@ -113,7 +115,7 @@ class Frontier:
         is_known = self.met.get(key[:2], goal.depth) != goal.depth
         return goal.worth * (0.03 if is_known else 1 + 2 * goal.depth) / (1 + goal.tries) ** 1.5
 
-    def learn(self, plan: Plan, program: Program, verdict: Verdict) -> bool:
+    def learn(self, plan: Plan, program: Program, verdict: Verdict, was_swept: bool) -> bool:
         """Gives whether the pass matched an operator that it hadn't matched there before."""
         pursued, self.pursued, known = self.pursued, None, len(self.met)
         self.programs += 1
@@ -131,10 +133,14 @@ class Frontier:
                     goal.tries += 0.25  # met by luck in a long program, which is a poor start for the next goal
                 else:
                     self._close(key)
+        if verdict.fired:
+            self.firing |= outcomes
+            return len(self.met) > known
         if pursued and pursued.repairs < _MOST_REPAIRS:
-            self._repair(pursued, program, verdict)
-        if not verdict.fired:
-            self._note_how_far(plan, verdict)
+            self._repair(pursued.outcomes, pursued.repairs, program, verdict)
+        elif was_swept:
+            self._repair(dict(self.firing), _MOST_REPAIRS - 2, program, verdict)
+        self._note_how_far(plan, verdict)
         return len(self.met) > known
 
     def _note_operators(self, want: Want, worth: float) -> None:
@@ -158,13 +164,13 @@ class Frontier:
         elif len(self.goals) < _MOST_GOALS and len(self.closed) < _MOST_KEYS:
             self.goals[key] = goal
 
-    def _repair(self, pursued: Goal, program: Program, verdict: Verdict) -> None:
-        """An edit for a late comparison often upsets an early one. Mending that keeps what the edit gained."""
+    def _repair(self, outcomes: Mapping[Key, bool], repairs: int, program: Program, verdict: Verdict) -> None:
+        """An edit often upsets a comparison that had gone well. Mending that keeps what the edit gained."""
         for want in verdict.wants:
-            upset = want.subject == VALUE and pursued.outcomes.get(_key(want), want.held) != want.held
-            if upset and 0 < len(want.trail) <= pursued.depth and want.found not in want.wanted:
-                goal = Goal(want, want.wanted, program, verdict.nodes, pursued.outcomes, 2.0 + pursued.depth)
-                goal.repairs, goal.is_pruned = pursued.repairs + 1, True
+            upset = want.subject == VALUE and outcomes.get(_key(want), want.held) != want.held
+            if upset and want.trail and want.found not in want.wanted and len(program) <= _LONGEST_PARENT:
+                goal = Goal(want, want.wanted, program, verdict.nodes, outcomes, _WORTH_OF_A_REPAIR)
+                goal.repairs, goal.is_pruned = repairs + 1, True
                 self.goals[_key(want, "again")] = goal
                 return
 
@@ -197,12 +203,17 @@ class Frontier:
 
     def _note_how_far(self, plan: Plan, verdict: Verdict) -> None:
         own = [want for want in verdict.wants if want.subject == OPERATOR or _worth(plan, want) >= 1]
+        own = [want for want in own if want.subject != NODE_KIND]
+        # The loop over all nodes goes on to the next with the trail as it was.
+        openings = {(want.place, want.wanted) for want in own if not want.trail}
+        own = [want for want in own if not want.trail or (want.place, want.wanted) not in openings]
         deepest = max((len(want.trail) for want in own), default=0)
         last = [want for want in own if len(want.trail) == deepest]
         if last:
             # A comparison that fails on one node and holds on another isn't what stops the pass.
             stuck = [want for want in last if want.subject != OPERATOR or not self._was_met(want)] or last
-            want, score = stuck[-1], (deepest + stuck[-1].held, len({each.place for each in last}))
+            want = stuck[-1]
+            score = deepest + (want.subject == OPERATOR and want.held), len({each.place for each in last})
             if self.furthest is None or score > self.furthest[0] or self._was_met(self.furthest[1]):
                 matched = [*want.trail, *[want.node] * (want.subject == OPERATOR and want.held)]
                 names = tuple(stem(verdict.nodes[at].operator) for at in dict.fromkeys(matched) if at is not None)
@@ -229,6 +240,11 @@ class Frontier:
 
 def _towards_value(goal: Goal, near: set[int], settings: Settings, rng: random.Random) -> Program | None:
     pairs = [(goal.want.found, rng.choice(goal.wanted))]
+    found, wanted = pairs[0]
+    # In `[1] + shape == other`, only what follows the common start is a shape of the program.
+    if isinstance(found, tuple) and isinstance(wanted, tuple) and found and wanted:
+        pairs += [(found[1:], wanted[1:])] * (found[0] == wanted[0])
+        pairs += [(found[:-1], wanted[:-1])] * (found[-1] == wanted[-1])
     # Where neither side is written in the pass, either may be the one that the program can change.
     pairs += [pair[::-1] for pair in pairs if not goal.want.is_fixed]
     positions = sorted(near) or range(len(goal.program))

@@ -26,6 +26,9 @@ from fxlab.search.scouting import Scout
 from fxlab.search.triage import Excuse, Triage
 from fxlab.subjects.purpose import lines_of
 
+_FAIR_TRY = 600  # sketches, after which a pass that has fired on none probably can't
+_SOON = 40  # sketches
+
 
 @dataclass
 class Memory:
@@ -76,10 +79,9 @@ class Search:
         if self._reached and (lines := lines_of(self.plan.subject.hints)):
             self.result.lines = len(lines)
             self.result.unreached = [_spelled(*line) for line in sorted(lines - self._reached)]
-        choosers = [chooser for chooser in (self.memory.sketched, self.memory.real) if chooser.frontier.furthest]
-        if choosers and not self.memory.real.corpus.recent:
-            frontier = max((chooser.frontier for chooser in choosers), key=lambda frontier: frontier.progress)
-            self.result.frontier = frontier.how_far(self.plan)
+        if not self.memory.real.corpus.recent:
+            frontiers = [chooser.director.frontier for chooser in (self.memory.sketched, self.memory.real)]
+            self.result.frontier = max(frontiers, key=lambda frontier: frontier.progress).how_far(self.plan)
         return self.result
 
     def judge(self, case: Case) -> Verdict:
@@ -104,39 +106,64 @@ class Search:
             memory.given += 1
             self.result.models += [name] * bool(name)
             return plan.case(program, plan.irs[0])
-        return self._draw(memory.real, self._next_ir(), memory.sketched.corpus)
+        # Sketches see to the revisits, if the pass fires on those.
+        revisit = None if memory.sketched.corpus.recent else self._revisit(memory.real, self._next_ir())
+        return revisit or self._draw(memory.real, self._next_ir(), memory.sketched.corpus)
 
     def _sketches_wanted(self) -> int:
         plan, memory, ir = self.plan, self.memory, self._next_ir()
         if not (plan.steered and plan.sketch_of(ir) and is_on("sketches")):
             return 0
         # A sketch has fixed sizes and no checks, which may be all that the pass looks at.
-        idle = not memory.sketched.corpus.recent and (plan.aim.minds_checks or bool(memory.real.corpus.recent))
-        return ir.sketches_a_capture // (8 if idle else 1)
+        lacking = plan.aim.minds_checks or bool(memory.real.corpus.recent) or memory.sketched.count > _FAIR_TRY
+        return ir.sketches_a_capture // (8 if lacking and not memory.sketched.corpus.recent else 1)
 
     def _screen(self, sketch: IR) -> None:
         """Tries one program on a sketch, and on the real capture if that fails."""
-        memory, triage = self.memory, self.memory.triage
+        memory = self.memory
         memory.scout.due -= 1
-        if is_symbolic((case := self._draw(memory.sketched, sketch)).program) or memory.sketched.is_repeat:
+        had_fired = bool(memory.sketched.corpus.recent)
+        case = self._revisit(memory.sketched, sketch) or self._draw(memory.sketched, sketch)
+        if is_symbolic(case.program) or (memory.sketched.is_repeat and not case.earlier):
             return
         verdict, real = self.judge(case), replace(case, ir=self._next_ir())
         self.result.sketched += 1
         tally.add_seconds(self.result, verdict.seconds)
-        memory.sketched.learn(self.plan, sketch, case.program, verdict)
+        memory.scout.after_sketch(verdict.seconds.get("pass", 0), real.ir.cost / 1000)
+        if not case.earlier:
+            memory.sketched.learn(self.plan, sketch, case.program, verdict)
         if verdict.status is Status.PASSED and verdict.fired:
             memory.scout.vindicated()
-        if not verdict.failed or triage.is_repeat(real, verdict):
+            # A short budget must not end before a real capture has shown that the pass fires.
+            if not (had_fired or memory.real.corpus.recent):
+                memory.scout.due = min(memory.scout.due, _SOON)
+        if verdict.failed:
+            self._confirm(real, verdict)
+
+    def _confirm(self, real: Case, of_sketch: Verdict) -> None:
+        scout, triage = self.memory.scout, self.memory.triage
+        failure = cause_of(real.program, of_sketch).appearance, frozenset(step.op for step in real.program.steps)
+        if triage.is_repeat(real, of_sketch):
             return
-        if triage.is_due(real, verdict, triage.excuse(self.plan, real, verdict), peeking=True):
-            memory.scout.due = 0
+        if not scout.is_worth_a_capture(failure):
+            scout.misled(failure)
+        elif triage.is_due(real, of_sketch, triage.excuse(self.plan, real, of_sketch), peeking=True):
+            scout.due = 0
             if not self._check(real).failed:
-                memory.scout.misled()
+                scout.misled(failure)
+
+    def _revisit(self, chooser: Chooser, ir: IR) -> Case | None:
+        """A program on which the pass fired, with its graph as earlier passes would leave it."""
+        if not chooser.revisits or ir.hosted:
+            return None
+        program, way = chooser.revisits.pop()
+        return replace(self.plan.case(program, ir, chooser.count), earlier=way)
 
     def _check(self, case: Case, intermittent: str = "") -> Verdict:
         verdict = replayed(self.judge, case, intermittent)
         tally.count(self.result, verdict)
-        self.memory.real.learn(self.plan, case.ir, case.program, verdict)
+        if not case.earlier:
+            self.memory.real.learn(self.plan, case.ir, case.program, verdict)
         if verdict.failed and not self.memory.triage.is_repeat(case, verdict):
             self._investigate(case, verdict)
         return verdict
@@ -165,7 +192,7 @@ class Search:
         """Where a rewrite raises on one size, it is often silently wrong on another."""
         sketch = self.plan.sketch_of(case.ir) if is_on("sketches") and not is_symbolic(case.program) else None
         chooser = self.memory.sketched if sketch else self.memory.real
-        chooser.sweep(self.plan, sketch or case.ir, Entry(case.program, True, frozenset()), delay=-1)
+        chooser.director.sweep(self.plan, sketch or case.ir, Entry(case.program, True, frozenset()), is_urgent=True)
 
     def _count_excused(self, excuse: Excuse) -> None:
         (self.result.accepted if excuse.accepted else self.result.known)[excuse.name] += 1

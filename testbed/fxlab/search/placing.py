@@ -26,7 +26,7 @@ def aligned(program: Program, nodes: Sequence[NodeView], rules_behind: Callable[
     def likeness(node: NodeView, position: int) -> float:
         step = program.steps[position]
         name = stem(node.operator)
-        named = step.op in rules_behind(name) or step.operation.target.endswith(name)
+        named = step.op in rules_behind(name) or name in step.operation.target.split(".")
         return 2 * named + any(types[value] == (node.shape, node.dtype) for value in step.ids[:1])
 
     @cache

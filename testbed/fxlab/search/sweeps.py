@@ -23,7 +23,7 @@ class Sweeps:
     queued: Counter[Any] = field(default_factory=Counter)  # on how many programs each edit has been
     count: int = 0  # of programs
 
-    def add(self, program: Program, edits: Iterable[Edit], delay: float = 0) -> None:
+    def add(self, program: Program, edits: Iterable[Edit], is_urgent: bool = False) -> None:
         self.count += 1
         if len(self.queued) > _MOST_REMEMBERED:
             self.queued.clear()
@@ -32,13 +32,15 @@ class Sweeps:
             # An edit that has been tried on one form of the pattern says less about the next.
             later = -self.count if self.newest_first else 2 * self.queued[label] ** 0.5
             self.queued[label] += 1
-            self.waiting.append((edit.turn + later + delay, self.count << 16 | number, edit, program))
+            self.waiting.append(
+                (edit.turn / 2 - 1 if is_urgent else edit.turn + later, self.count << 16 | number, edit, program)
+            )
         self.waiting = heapq.nsmallest(_MOST_WAITING, self.waiting)
 
     @property
     def staleness(self) -> float:
         """How far down their lists the sweeps are."""
-        return max(self.waiting[0][0] + self.count * self.newest_first, 0)
+        return max(self.waiting[0][0] + self.count * self.newest_first, 0) if self.waiting else 0
 
     def next(self, settings: Settings, rng: random.Random) -> Program | None:
         """None if the next edit can't be made."""

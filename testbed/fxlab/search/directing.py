@@ -1,0 +1,100 @@
+"""The programs that aren't left to chance: those of the frontier, and those of the sweeps."""
+
+import random
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+
+from fxgen import Program
+from fxgen.edit.resizing import sweep_of_sizes
+from fxgen.edit.sweeping import sweep
+from fxlab.irs.ir import IR
+from fxlab.judge.verdict import Status, Verdict
+from fxlab.judge.wants import OPERATOR, stem
+from fxlab.search.aim import rules_named
+from fxlab.search.corpus import Entry, key_of
+from fxlab.search.frontier import Frontier
+from fxlab.search.parts import is_on
+from fxlab.search.plan import Plan
+from fxlab.search.sweeps import Sweeps
+
+_TRIES = 12  # for a program that can be built and is new
+_IDLE_STEPS = 2  # a near miss is swept only if it has no more steps than this that the pass didn't match
+
+Source = Frontier | Sweeps
+
+
+def _share(sweeps: Sweeps, most: float) -> float:
+    return most / (1 + sweeps.staleness / 8) if sweeps.waiting else 0
+
+
+@dataclass
+class Director:
+    frontier: Frontier = field(default_factory=Frontier)
+    towards: Sweeps = field(default_factory=partial(Sweeps, newest_first=True))  # of programs that nearly fired
+    around: Sweeps = field(default_factory=Sweeps)  # of those that did
+    resized: Sweeps = field(default_factory=Sweeps)  # of those that did as sketches, with symbolic sizes
+    cores_resized: set[int] = field(default_factory=set)
+    wanted: tuple[str, ...] = ()  # rules for random programs to favour, going by the frontier
+    was_swept: bool = False  # whether the latest program is an edit of one that fired
+
+    def sweep(self, plan: Plan, ir: IR, entry: Entry, is_urgent: bool = False) -> None:
+        if is_on("sweeps") and entry.program.steps:
+            sweeps = self.around if entry.fired else self.towards
+            sweeps.add(entry.program, sweep(entry.program, plan.settings_for(ir), entry.sites), is_urgent)
+
+    def sweep_sizes(self, plan: Plan, cores: Iterable[Entry]) -> None:
+        for entry in cores if is_on("sweeps") else ():
+            if (key := key_of(entry.program)) not in self.cores_resized:
+                self.cores_resized.add(key)
+                self.resized.add(entry.program, sweep_of_sizes(entry.program, plan.aim.focus.scalars))
+
+    def next(
+        self, plan: Plan, ir: IR, rng: random.Random, is_new: Callable[[Program], bool], fired: bool
+    ) -> Program | None:
+        """Each source gets its share while it has something promising. None leaves the turn to chance."""
+        urgency = self.frontier.urgency
+        shares: list[tuple[Source, float]] = [
+            (self.frontier, (0.35 if fired else 0.8) * urgency / (urgency + 0.3)),
+            (self.around, _share(self.around, 0.75 - plan.aim.fresh / 2)),
+            (self.towards, _share(self.towards, 0.12 if fired else 0.6)),
+        ]
+        source = next((source for source, share in shares if rng.random() < share), None)
+        program = self._from(source, plan, ir, rng, is_new) if source else None
+        self.was_swept = program is not None and source is self.around
+        return program
+
+    def with_other_sizes(
+        self, plan: Plan, ir: IR, rng: random.Random, is_new: Callable[[Program], bool]
+    ) -> Program | None:
+        return self._from(self.resized, plan, ir, rng, is_new) if rng.random() < _share(self.resized, 0.6) else None
+
+    def _from(
+        self, source: Source, plan: Plan, ir: IR, rng: random.Random, is_new: Callable[[Program], bool]
+    ) -> Program | None:
+        settings = plan.settings_for(ir)
+        for _ in range(_TRIES):
+            if isinstance(source, Frontier):
+                program = source.next(plan, settings, rng) if source.goals else None
+            else:
+                program = source.next(settings, rng) if source.waiting else None
+            if program and len(program) >= settings.min_ops and is_new(program):
+                return program
+        self.frontier.pursued = None
+        return None
+
+    def learn(self, plan: Plan, ir: IR, program: Program, verdict: Verdict, is_news: bool) -> None:
+        """`is_news` says that the program reached new instructions of the pass."""
+        was_swept, self.was_swept = self.was_swept, False
+        if not is_on("frontier"):
+            return
+        known = len(self.frontier.named)
+        is_news |= self.frontier.learn(plan, program, verdict, was_swept)
+        if len(self.frontier.named) > known:
+            named = {stem(operator): weight for operator, weight in self.frontier.named.items()}
+            self.wanted = rules_named(named, plan.settings.rules)
+        # The pass matched its operators, and may have stopped at something that no comparison shows.
+        matched = {want.node for want in verdict.wants if want.subject == OPERATOR and want.held}
+        is_near_miss = verdict.status is Status.PASSED and not verdict.fired and is_news
+        if is_near_miss and matched and len(program) <= len(matched) + _IDLE_STEPS:
+            self.sweep(plan, ir, Entry(program, False, frozenset(self.wanted)))

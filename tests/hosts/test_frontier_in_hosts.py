@@ -1,0 +1,35 @@
+"""The frontier on passes that ExecuTorch ships."""
+
+import pytest
+
+pytest.importorskip("executorch")
+
+from executorch.backends.transforms.mean_to_sum_div import MeanToSumDiv
+from executorch.exir.dialects._ops import ops
+from executorch.exir.pass_base import ExportPass
+
+from fxlab.judge.wants import stem
+from tests.engine.support import search_for
+
+
+class DropsAfterViews(ExportPass):
+    def call_operator(self, op, args, kwargs, meta):
+        if op == ops.edge.aten.erf.default and args[0].node.target == ops.edge.aten.unsqueeze_copy.default:
+            op = ops.edge.aten.tanh.default
+        return super().call_operator(op, args, kwargs, meta)
+
+
+@pytest.mark.parametrize(
+    ("subject", "wanted"), [(MeanToSumDiv, {"mean"}), (DropsAfterViews, {"erf", "unsqueeze_copy"})]
+)
+def test_only_the_pass_itself_is_heeded_and_it_soon_fires(subject, wanted):
+    search = search_for(subject)
+    search._investigate = lambda case, verdict: None
+    fired = []
+    judge = search._judge
+    search._judge = lambda case: fired.append(verdict := judge(case)) or verdict
+    while not any(verdict.fired for verdict in fired):
+        assert len(fired) < 40
+        search.step()
+    frontiers = (search.memory.real.director.frontier, search.memory.sketched.director.frontier)
+    assert {stem(name) for frontier in frontiers for name in frontier.named} == wanted
