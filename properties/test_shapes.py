@@ -1,6 +1,7 @@
 """What a shape propagator must do."""
 
 import pytest
+import torch
 from hypothesis import assume, event, given, target
 
 import fxgen
@@ -38,7 +39,9 @@ def test_recorded_shapes_are_the_real_ones(propagate, mode, ir, device, program)
     gm = capture(program, ir, device, keep_metadata=False)
     args, *_ = valid_inputs(program, gm, device)
 
-    propagate(gm, args, mode=mode)
+    # A size may depend on random numbers, so the run that checks it must draw the same ones.
+    with torch.random.fork_rng():
+        propagate(gm, args, mode=mode)
 
     assert wrong_metadata(gm, args) is None
     target(len(gm.graph.nodes), label="nodes")
