@@ -88,18 +88,17 @@ class _Together(torch.nn.Module):
         return [part(*args) for part, args in zip(self.parts, inputs)]
 
 
-def _exported_targets(programs: list[Program]) -> tuple[set[str], set[str]]:
+def _exported_targets(programs: list[Program]) -> set[str]:
     """Those before and after decompositions. A program that can't be exported gives none."""
     inputs = [[*args, *kwargs.values()] for args, kwargs in (program.example() for program in programs)]
     shapes = [[dict.fromkeys(dims, torch.export.Dim.AUTO) for dims in dynamic_dims(each)] for each in programs]
     try:
         exported = torch.export.export(_Together(programs), (inputs,), dynamic_shapes=(shapes,))
-        return _targets(exported), _targets(exported.run_decompositions())
+        return _targets(exported) | _targets(exported.run_decompositions())
     except Exception:
         if len(programs) == 1:
-            return set(), set()
-    first, second = _exported_targets(programs[::2]), _exported_targets(programs[1::2])
-    return first[0] | second[0], first[1] | second[1]
+            return set()
+    return _exported_targets(programs[::2]) | _exported_targets(programs[1::2])
 
 
 def _core_overloads() -> set[str]:
@@ -115,26 +114,24 @@ def _report(title: str, every: set[str], reached: set[str]) -> None:
 
 def _may_give(overload: str, label: str, calls: set[str]) -> bool:
     stem = overload.split(".")[1].strip("_").removeprefix("sym_")
-    by_name = label in (overload, stem) or (label in TABLE and stem in TABLE[label].aka)
+    names = [label.rpartition(".")[2], *(TABLE[label].aka if label in TABLE else ())]
+    by_name = label == overload or stem in [name.strip("_") for name in names]
     return by_name or overload in calls or (stem == "copy" and label == "copy_")
 
 
 def _count_core(ran: list[tuple[str, Program, set[str]]]) -> None:
     """For each overload that hasn't been seen yet, exports a few of the programs that may give it."""
     core, rng = _core_overloads(), random.Random(0)
-    before: set[str] = set()
-    after: set[str] = set()
+    reached: set[str] = set()
     for count in _PROGRAMS_A_ROUND:
         chosen: list[Program] = []
-        for overload in sorted(core - after):
+        for overload in sorted(core - reached):
             direct = [program for label, program, _ in ran if label == overload] if count == 1 else []
             likely = direct or [program for label, program, calls in ran if _may_give(overload, label, calls)]
             chosen += rng.sample(likely, min(count, len(likely)))
         for start in range(0, len(chosen), _PROGRAMS_A_CAPTURE):
-            found = _exported_targets(chosen[start : start + _PROGRAMS_A_CAPTURE])
-            before, after = before | found[0], after | found[1]
-    _report("Core ATen overloads", core, before | after)
-    _report("Core ATen overloads after decompositions", core, after)
+            reached |= _exported_targets(chosen[start : start + _PROGRAMS_A_CAPTURE])
+    _report("Core ATen overloads", core, reached)
 
 
 def main() -> None:
