@@ -321,8 +321,7 @@ class Builder:
         """Indices below `size` that the program has computed: the hinted ones, or sometimes the latest."""
 
         def fits(x: Value) -> Any:
-            room = None if x.limit is None else sizes.normal(size - x.limit)
-            return is_static(room) and room >= 0 and where(x)
+            return x.limit is not None and is_static(room := sizes.normal(size - x.limit)) and room >= 0 and where(x)
 
         if hinted := self.offered():
             return self._take(hinted) if fits(hinted) else None

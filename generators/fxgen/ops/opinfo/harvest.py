@@ -34,7 +34,7 @@ Record = tuple[str, dict[str, Any]]
 def _spellings(name: str) -> Iterator[tuple[Spelling, str]]:
     """An OpInfo's own callable is often a wrapper, so its name decides what a program calls."""
     for path in (name, f"torch.{name}"):
-        found = reduce(lambda owner, part: getattr(owner, part, None), path.split(".")[1:], torch)
+        found = reduce(lambda owner, part: getattr(owner, part, None), path.split(".")[1:], torch)  # type: ignore
         if path.startswith("torch.") and callable(found):
             yield Spelling.FUNCTION, path.replace("torch.nn.functional", "F")
     if hasattr(torch.Tensor, name):
