@@ -28,7 +28,7 @@ from fxgen.program.sizes import symbol
 from fxgen.strategies import make_settings
 
 _SEEDS_A_RULE, _SEEDS_AN_ENTRY = 16, 3
-_PROGRAMS_A_ROUND, _PROGRAMS_A_CAPTURE = (1, 3, 8), 16
+_PROGRAMS_A_ROUND, _PROGRAMS_A_CAPTURE = (1, 3, 8, 24), 16
 
 
 class _Calls(TorchDispatchMode):
@@ -49,7 +49,9 @@ def _program(settings: Settings, name: str, seed: int, **choices: Any) -> Progra
     try:
         if settings.rules[name].family in ("size", "sized", "data"):  # most of these need a number to work on
             b.apply("size", b.fresh((symbol("s0"), 2), "float32", 0, kind="input"))
-        b.apply(name, **choices)
+        results = b.apply(name, **choices)
+        if results and results[0].scalar:  # a number that nothing uses is dropped from the graph
+            b.apply("scale_by_size", results[0])
     except Misfit:
         return None
     return assemble(b, unused(b), "tuple")
