@@ -191,3 +191,12 @@ def test_a_search_goes_on_alike_after_its_memory_has_been_pickled():
         return seen
 
     assert sources(True) == sources(False)
+
+
+def test_a_comparison_with_an_empty_table_wants_nothing():
+    def among_none(gm, ranks=()):
+        for node in gm.graph.find_nodes(op="call_function", target=aten.neg.default):
+            if node.meta["val"].dim() in ranks:
+                node.meta["matched"] = True
+
+    assert programs_until_it_fires(among_none, 15) is None

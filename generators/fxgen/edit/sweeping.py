@@ -109,7 +109,7 @@ def _of_arguments(program: Program, settings: Settings, position: int) -> Change
     layer, types = layer_of(program, step), program.types()
     shapes = [types[value].shape for value in step.reads if not layer or value != layer.id]
     shapes = [shape for shape in (*shapes, step.results[0][1].shape) if shape is not None]
-    first, result = (concrete(shape, bindings) for shape in (shapes[0], shapes[-1]))
+    first, result = (concrete(shape or (), bindings) for shape in (shapes[0], shapes[-1]))
     if not all(type(size) is int for size in (*first, *result)):
         return
     # Indices are in range only along the dimension that they were made for.

@@ -113,7 +113,13 @@ class Editor(Builder):
         if is_written(hint) and hint.op in self.settings.rules:
             with suppress(Misfit):
                 return self._replay_written(hint)
-        return super().replay(hint)
+        try:
+            return super().replay(hint)
+        except RuntimeError as error:
+            # A registered operator may give a tensor that has no storage to look at.
+            if REGISTERED.fullmatch(hint.op):
+                raise Misfit from error
+            raise
 
     def _replay_written(self, hint: Step) -> list[Value]:
         settings, rule = self.settings, self.settings.rules[hint.op]

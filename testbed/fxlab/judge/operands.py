@@ -20,7 +20,7 @@ _RELATIONS = {
 }  # fmt: skip
 _COMPARING, _CALLING = ("COMPARE_OP", "IS_OP", "CONTAINS_OP"), ("CALL", "CALL_KW")
 _SEQUENCES = (tuple, list)
-CONTAINERS = (*_SEQUENCES, set, frozenset, dict, type({}.keys()), type({}.values()))
+CONTAINERS: tuple[Any, ...] = (*_SEQUENCES, set, frozenset, dict, type({}.keys()), type({}.values()))
 _ARITHMETIC = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod, ast.BitOr: operator.or_, ast.Pow: operator.pow, ast.Div: operator.truediv,

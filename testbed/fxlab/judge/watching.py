@@ -259,7 +259,7 @@ class Watcher:
         if isinstance(site.left, ast.BinOp) and isinstance(site.left.op, ast.Mod) and site.relation == "==":
             found, modulus = (plain(operands.of(side)[0]) for side in (site.left.left, site.left.right))
             wanted = (modulus + wanted[0], 2 * modulus + wanted[0])
-        if found is not None and wanted != (None,):
+        if found is not None and wanted not in ((), (None,)):
             self._move_to(self._position(node), turns=True)
             self._record(frame, site, VALUE, wanted, found, held, self._position(node))
 

@@ -135,11 +135,10 @@ class Chooser:
         """Building a program costs far less than judging it, so it pays to take the most novel of a few."""
         roll = rng.random()
         avoided = [operators for operators, odds in self.failing if roll < odds]
-        # A mild failure may have a worse one next to it, which is what a sweep is for.
-        shunned = [operators for operators, odds in self.failing if roll < odds == _AVOIDANCE]
 
         def is_new(program: Program) -> bool:
-            return key_of(program) not in self.seen and not _has_any(program, shunned)
+            # Nothing is avoided here: each edit of a sweep comes once, and a second bug may lie next to the first.
+            return key_of(program) not in self.seen
 
         fired = bool(self.corpus.recent)
         if scouted.recent:

@@ -10,7 +10,7 @@ from fxlab.judge.wants import stem
 from fxlab.search.aim import rules_named
 
 # A graph of torch's functions shows how each call was spelled.
-_SPELLINGS = {
+_SPELLINGS: dict[str, dict[str, object]] = {
     "operator": {"infix": True},
     "torch": {"infix": False, "form": "torch"},
     "F": {"form": "F"},
