@@ -1,6 +1,7 @@
 """Programs from the patterns that a pass declares."""
 
 import operator
+import random
 from unittest import mock
 
 import pytest
@@ -12,7 +13,8 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import fxgen
 import fxlab
-from fxlab.search import declared, parts
+from fxgen.edit.sweeping import sweep
+from fxlab.search import declared
 from fxlab.search.options import CheckOptions
 from fxlab.search.plan import make_plan
 from tests.declared.fusions import Fusions
@@ -87,13 +89,16 @@ def test_a_pass_without_patterns_is_not_run_to_look_for_them_and_a_narrowed_chec
 
 
 @config.patch(enable_auto_functionalized_v2=False)
-def test_fusions_of_operators_that_write_fire_on_their_patterns_and_an_omitted_keyword_is_tried(monkeypatch):
-    monkeypatch.setenv(parts.VARIABLE, "frontier")  # so that the patterns alone lead there
-    plan = make_plan(Fusions(careful=True), CheckOptions(ir="post-grad"))
-    assert [program.steps[1].op for program in plan.examples[:2]] == ["rms_norm#call", "silu_and_mul#call"]
-    for program in plan.examples[:2]:
-        verdict = plan.subject.judge(plan.case(program, plan.irs[0]))
+def test_fusions_of_operators_that_write_fire_on_their_patterns_and_fail_on_an_omitted_keyword():
+    careful, careless = (make_plan(Fusions(careful), CheckOptions(ir="post-grad")) for careful in (True, False))
+
+    def judged(plan, program):
+        return plan.subject.judge(plan.case(program, plan.irs[0]))
+
+    norm, gate = careful.examples[:2]
+    assert (norm.steps[1].op, gate.steps[1].op) == ("rms_norm#call", "silu_and_mul#call")
+    for verdict in (judged(careful, norm), judged(careful, gate)):
         assert verdict.fired and not verdict.failed, verdict
-    with pytest.raises(fxlab.Counterexample) as caught:
-        fxlab.check_pass(Fusions(careful=False), ir="post-grad")
-    assert "negated=True" in caught.value.result.findings[0].source
+    swept = (edit.applied(gate, careful.settings, random.Random(0)) for edit in sweep(gate, careful.settings))
+    negated = next(program for program in swept if program and "negated=True" in program.source())
+    assert judged(careless, negated).failed and not judged(careful, negated).failed
