@@ -19,6 +19,7 @@ class Bug:
     kinds: tuple[str, ...] = WRONG  # of the findings that it can cause
     raises: str = ""  # for a bug that shows as an exception, a regular expression for its text
     ir: str | None = None  # for a plain function, which says nothing of its host
+    family: str = ""  # for one of the patterns that Inductor always runs, the built-in subject that holds it
     by_values: bool = False  # the inputs' values decide, so the trigger holds for the witness's right program too
 
     @property

@@ -65,8 +65,9 @@ class _Observer:
             with self.clock.stopped():
                 self.saw_result(search.result)
 
+        subject = self.bug.family or self.bug.witness().PASS
         with mock.patch.multiple(Search, judge=judge, step=step), suppress(_Caught):
-            check_afresh(self.bug.witness().PASS, self.clock, _NO_SEVERITY, ir=self.bug.ir, seed=seed, budget=budget)
+            check_afresh(subject, self.clock, _NO_SEVERITY, ir=self.bug.ir, seed=seed, budget=budget)
 
 
 def _described(finding):

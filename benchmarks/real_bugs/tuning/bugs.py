@@ -176,12 +176,12 @@ BUGS = [
     Bug(copy_loses_conversion, "tico", ("copy",), kinds=WRONG + ("error",)),
     Bug(linear_batch_norm_layer_reused, "torchao", ("linear", "batch_norm"), ir="export"),
     Bug(fold_freezes_counter, "torchao", ("add|sub|mul|div|fill|zero|clamp|neg|relu",), ir="export"),
-    Bug(inductor_addmm_ignores_alpha, "inductor", ("mm", "add"), ir="post-grad"),
-    Bug(inductor_scaled_max_other_axis, "inductor", ("mul|div", "amax", "sub"), ir="joint"),
+    Bug(inductor_addmm_ignores_alpha, "inductor", ("mm", "add"), family="inductor-post-grad-patterns"),
+    Bug(inductor_scaled_max_other_axis, "inductor", ("mul|div", "amax", "sub"), family="inductor-joint-patterns"),
     Bug(
         inductor_scatter_rounds_to_float32,
         "inductor",
         ("full|zeros|ones|full_like|zeros_like|ones_like", "scatter"),
-        ir="joint",
+        family="inductor-joint-patterns",
     ),
 ]

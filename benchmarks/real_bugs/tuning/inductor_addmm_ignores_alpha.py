@@ -5,9 +5,6 @@ pass's source.
 """
 
 import torch
-from torch._inductor.fx_passes.post_grad import pass_patterns
-
-PASS = pass_patterns[2].apply
 
 
 class Net(torch.nn.Module):

@@ -5,9 +5,6 @@ by reading the pass's source.
 """
 
 import torch
-from torch._inductor.fx_passes.joint_graph import pass_patterns
-
-PASS = pass_patterns[1].apply
 
 
 class Net(torch.nn.Module):

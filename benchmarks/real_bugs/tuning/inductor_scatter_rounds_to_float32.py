@@ -5,9 +5,6 @@ pass's source.
 """
 
 import torch
-from torch._inductor.fx_passes.joint_graph import patterns
-
-PASS = patterns.apply
 
 
 class Net(torch.nn.Module):

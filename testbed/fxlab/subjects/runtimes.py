@@ -18,7 +18,7 @@ from fxlab.subjects.subject import Subject
 
 # How each runtime says that it lacks an operator, a dtype or an option.
 EXECUTORCH_LACKS = (
-    "not in Core ATen opset", "Missing out variants", "Missing operator", "Unhandled dtype",
+    r"[\w.]+ is not in Core ATen opset", "Missing out variants", "kernel .* not found", "Unhandled dtype",
     "Padding values must be non-negative",
 )  # fmt: skip
 ONNX_LACKS = ("No ONNX function found", "NOT_IMPLEMENTED", "Type Error: Type .* of input parameter .* is invalid")
