@@ -79,7 +79,8 @@ def _apart(search: Callable[[], Result], job: Job) -> Result:
     if not _can_fork():
         return search()
     warm_up(job)
-    return pebble.concurrent.process(context=multiprocessing.get_context("fork"))(search)().result()
+    in_a_fork = pebble.concurrent.process(context=multiprocessing.get_context("fork"))  # type: ignore[call-overload]
+    return in_a_fork(search)().result()
 
 
 def _checked(setup: Setup, record: Record, seconds: float, options: CheckOptions, store: Store) -> Result:

@@ -56,7 +56,7 @@ class Record:
 
 def _options(fn: FunctionType, args: Sequence[Any], kwargs: dict[str, Any], skipped: int) -> dict[str, Any]:
     """The arguments by name, without the first few and without those that have their defaults."""
-    signature, options = inspect.signature(fn), {}
+    signature, options = inspect.signature(fn), dict[str, Any]()
     for name, value in list(signature.bind(*args, **kwargs).arguments.items())[skipped:]:
         parameter = signature.parameters[name]
         if parameter.kind is parameter.VAR_KEYWORD:

@@ -42,7 +42,7 @@ def _target(name: str, reference: str, named: bool) -> Target:
     while isinstance(owner, partial) or inspect.ismethod(owner):
         owner = owner.func if isinstance(owner, partial) else owner.__self__
     if isinstance(owner, FunctionType):
-        entries = [owner]
+        entries: list[Any] = [owner]
     else:
         cls = owner if isinstance(owner, type) else type(owner)
         entries = [getattr(cls, method, None) for method in (entry_of(owner) or "__call__", "call", "apply")]

@@ -174,7 +174,8 @@ def _run(b: Builder, code: str, operands: Sequence[Value], imports: tuple[str, .
         outcome = _outcome(_Call(code, samples, imports, b.training, b.settings.max_elements))
         if isinstance(outcome, Outcome):
             return outcome
-    raise type(outcome)(*outcome.args)
+        misfit = outcome
+    raise type(misfit)(*misfit.args)
 
 
 def _extents(types: Sequence[Type]) -> list[Any]:

@@ -113,10 +113,10 @@ def _fill_of_values(value: torch.Tensor, kind: str) -> str | int:
         return high + 1 if low >= 0 else "normal"
     if kind == "input":
         return "normal"
-    low, high = (float(bound) for bound in value.detach().float().aminmax())
-    if low == high == 1 and kind == "constant":
+    least, most = (float(bound) for bound in value.detach().float().aminmax())
+    if least == most == 1 and kind == "constant":
         return "ones"
-    return "zeros" if low == high == 0 else "positive" if low > 0 else "normal"
+    return "zeros" if least == most == 0 else "positive" if least > 0 else "normal"
 
 
 def roles(node: fx.Node) -> Iterator[str]:
@@ -262,7 +262,8 @@ def outline_of(
     It changes nothing, draws nothing, and adds no guard.
     """
     if isinstance(graph, ExportedProgram):
-        graph, exported = graph.graph_module, graph
+        exported = graph
+        graph = exported.graph_module
     if isinstance(graph, fx.Graph):
         owner = graph.owning_module
         graph = owner if owner is not None and owner.graph is graph else _Unowned(graph)  # type: ignore[assignment]

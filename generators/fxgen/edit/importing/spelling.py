@@ -19,7 +19,12 @@ from fxgen.program.expressions import DEVICE, OPERATORS, Lambda, Name, Operation
 Imports = tuple[str, ...]
 
 _OPERATOR_NAMES = {getattr(operator, name): name for name in OPERATORS}
-_IN_PLACE = {operator.iadd: "add_", operator.isub: "sub_", operator.imul: "mul_", operator.itruediv: "div_"}
+_IN_PLACE: dict[Any, str] = {
+    operator.iadd: "add_",
+    operator.isub: "sub_",
+    operator.imul: "mul_",
+    operator.itruediv: "div_",
+}
 # Capture writes the first of each pair for the second.
 _METHODS = {"sym_size": "size", "sym_numel": "numel", "sym_stride": "stride", "_local_scalar_dense": "item"}
 # Memory that nothing has written to would differ between any two runs.

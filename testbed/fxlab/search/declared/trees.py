@@ -71,13 +71,14 @@ class _Builder:
         if pattern.op == "call_module" or not fns:
             raise ValueError("it matches a module, or no overload takes its arguments")
         fn = self.rng.choice(fns) if self.seed else fns[0]
+        args: tuple[Any, ...]
         if fn is operator.getitem and hasattr(pattern, "args") and _is(pattern.args[1], "PatternExpr"):
             args, kwargs = (self.part(pattern.args[0]), self.wildcard(self.repeat, 0, 1)), {}
         elif hasattr(pattern, "args"):
             args, kwargs = pytree.tree_map(self.part, (pattern.args, pattern.kwargs))
         else:  # it takes any arguments
             required = [item for item in parameters_for(fn) if item.default is OMIT and not item.keyword_only]
-            args, kwargs = tuple(self.wildcard() for _ in required or [None]), {}
+            args, kwargs = tuple(self.wildcard() for _ in range(len(required) or 1)), {}
         node = self.outline.graph.create_node(pattern.op, fn, args, kwargs, name="call")
         self.users[node] = pattern.users if isinstance(pattern.users, int) else 0
         return node
