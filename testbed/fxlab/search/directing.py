@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from fxgen import Program
+from fxgen.edit.linking import without_unit_sizes
 from fxgen.edit.resizing import sweep_of_sizes
 from fxgen.edit.sweeping import sweep
 from fxlab.irs.ir import IR
@@ -41,7 +42,10 @@ class Director:
     def sweep(self, plan: Plan, ir: IR, entry: Entry, is_urgent: bool = False) -> None:
         if is_on("sweeps") and entry.program.steps:
             sweeps = self.around if entry.fired else self.towards
-            sweeps.add(entry.program, sweep(entry.program, plan.settings_for(ir), entry.sites), is_urgent)
+            settings = plan.settings_for(ir)
+            roomier = without_unit_sizes(entry.program, settings, random.Random(0)) if entry.fired else None
+            for program in filter(None, (roomier, entry.program)):
+                sweeps.add(program, sweep(program, settings, entry.sites), is_urgent)
 
     def sweep_sizes(self, plan: Plan, cores: Iterable[Entry]) -> None:
         for entry in cores if is_on("sweeps") else ():
