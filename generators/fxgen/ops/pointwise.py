@@ -156,10 +156,11 @@ for _name, _also in {"add": "", "sub": "rsub subtract", "mul": "multiply"}.items
 
 
 def _divisor(b: Builder, x: Value) -> Any:
-    """Integer division by zero raises, so integers get a divisor that has none."""
+    """Integer division by 0 raises. By -1, it ends the process if it meets the least integer, which a cast NaN is."""
+    real = x.dtype in dt.FLOATS
     if b.choose("with_scalar", [True, False]):
-        return scalar(b, where=lambda value: value > 0 or (value < 0 and x.dtype != "uint8"))
-    return b.partner(x) if x.dtype in dt.FLOATS else b.special(x.shape, x.dtype, "nonzero")
+        return scalar(b, where=lambda value: value > 0 or (value < 0 and x.dtype != "uint8" and (real or value != -1)))
+    return b.partner(x) if real else b.special(x.shape, x.dtype, "divisor")
 
 
 @rules("div", "arithmetic", "truediv true_divide divide reciprocal", data_sized=True, weight=_COMMON["div"])

@@ -5,7 +5,7 @@ import torch
 # What an unconstrained input may hold, from the plainest.
 REGIMES = ("normal", "ties", "nan", "large", "inf", "tiny")
 NON_FINITE = ("nan", "inf")
-FILLS = (*REGIMES, "zeros", "ones", "uniform", "positive", "nonzero")
+FILLS = (*REGIMES, "zeros", "ones", "uniform", "positive", "nonzero", "divisor")
 LAYOUTS = ("contiguous", "transposed", "sliced", "channels_last", "offset", "expanded")
 
 
@@ -21,6 +21,8 @@ def tensor(
         data = torch.full(shape, {"zeros": 0, "ones": 1, "uniform": 2}[fill])
     elif fill in ("positive", "nonzero"):
         data = (data.abs() + (0.25 if dtype.is_floating_point else 1)) * (data.sign() if fill == "nonzero" else 1)
+    elif fill == "divisor":
+        data = torch.where(data < 0, data - 2, data + 1)
     elif dtype == torch.bool:
         data = data > 0
     elif not dtype.is_floating_point:

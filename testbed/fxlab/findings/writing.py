@@ -28,7 +28,7 @@ _REPEATS, _REPEATS_ON_A_SLOW_IR, _REPEATS_IF_INTERMITTENT = 6, 2, 20
 _VALUES = {
     "normal": "ordinary values", "ties": "values with ties and zeros", "tiny": "tiny values", "large": "large values",
     "nan": "values with NaN", "inf": "values with infinities", "control": "a value that decides a size or a check",
-    "positive": "positive values", "nonzero": "values other than 0",
+    "positive": "positive values", "nonzero": "values other than 0", "divisor": "values other than 0 and -1",
 }  # fmt: skip
 
 

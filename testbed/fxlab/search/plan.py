@@ -18,6 +18,7 @@ from fxlab.errors import UsageError
 from fxlab.findings.formats import Accepted
 from fxlab.irs.domain import Domain
 from fxlab.irs.ir import EAGER, IR
+from fxlab.irs.staging import Stage
 from fxlab.irs.table import as_ir
 from fxlab.judge import devices
 from fxlab.judge.case import Case
@@ -55,7 +56,8 @@ class Plan:
 
     @cached_property
     def aim(self) -> Aim:
-        return aim_at(self.subject, self.settings.rules, all(ir.sketch and ir.name != "pre-grad" for ir in self.irs))
+        of_aten_operators = all(ir.sketch and not (isinstance(ir, Stage) and ir.torch_level) for ir in self.irs)
+        return aim_at(self.subject, self.settings.rules, of_aten_operators)
 
     @cached_property
     def rules_behind(self) -> Callable[[str], tuple[str, ...]]:
