@@ -29,7 +29,9 @@ class Slot(NamedTuple):
             setattr(self.owner, self.name, self.original)
         if self.original.grad_fn is not None and not self.original._is_view():
             self.original.detach_()
-        if not identical(self.original, self.initial):
+        if self.original.shape != self.initial.shape:  # an operator's `out` may have resized it
+            self.original.data = self.initial.clone()
+        elif not identical(self.original, self.initial):
             self.original.data.copy_(self.initial)
 
 

@@ -1,12 +1,13 @@
-"""Programs a second on Inductor's stages, against a plain loop that captures each program and runs the pass on it.
+"""Programs a second on a host's IR, against a plain loop that captures each program and runs the pass on it.
 
-python -m benchmarks.inductor_speed [--seconds 20] [STAGE or inductor]...
+python -m benchmarks.host_speed [--seconds 20] [STAGE, inductor, or MODULE:NAME of an ExecuTorch pass]...
 """
 
 import argparse
 import resource
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 import torch
 from torch._inductor.pattern_matcher import CallFunction, KeywordArg, PatternMatcherPass, register_graph_pattern
@@ -14,6 +15,7 @@ from torch._inductor.pattern_matcher import CallFunction, KeywordArg, PatternMat
 from fxgen.grow.dice import Dice
 from fxgen.grow.generation import random_program
 from fxlab.irs.ir import dims_of, flat
+from fxlab.judge.applying import apply
 from fxlab.judge.trial import quiet
 from fxlab.scripts.harness import backpropagate
 from fxlab.search.loop import Search, new_memory
@@ -67,6 +69,15 @@ class PlainLoop:
         self.count += 1
 
 
+class PlainExportLoop(PlainLoop):
+    def step(self):
+        ir, rng = self.plan.irs[0], Dice(self.count)
+        program = random_program(self.plan.settings, rng, self.plan.aim.focus, rng.randint(1, 4))
+        with quiet(), suppress(Exception):
+            apply(self.plan.subject.forms[0], ir.route(program.module(), *program.example(), None), ())
+        self.count += 1
+
+
 def apply_patterns(gm, inputs):
     patterns.apply(gm.graph)
     return gm
@@ -78,10 +89,18 @@ def default_inductor(gm, inputs):
     return compile_fx(gm, inputs, config_patches={"fallback_random": True, "emulate_precision_casts": True})
 
 
+def plain_loop(name, seed):
+    if name in STAGES:
+        return PlainLoop(make_plan(patterns, CheckOptions(ir=name, seed=seed)), apply_patterns)
+    plan = make_plan(name, CheckOptions(seed=seed))
+    # Kept captures would make a second run look faster than a first.
+    plan.irs = tuple(replace(ir, shelf=None) for ir in plan.irs)
+    return PlainLoop(plan, default_inductor) if name == "inductor" else PlainExportLoop(plan, None)
+
+
 def measure(name, seconds, seed):
-    whole = name == "inductor"
-    plan = make_plan(name if whole else patterns, CheckOptions(ir=None if whole else name, seed=seed))
-    plain, search = PlainLoop(plan, default_inductor if whole else apply_patterns), Search(plan, new_memory(plan))
+    plain = plain_loop(name, seed)
+    search = Search(plain.plan, new_memory(plain.plan))
     # The first compilation loads Inductor's patterns and builds its headers.
     for _ in range(2):
         plain.step()
