@@ -19,7 +19,6 @@ from fxlab.findings.reproducer import reproducer
 from fxlab.findings.shrinking import shows_again
 from fxlab.irs.ir import flat
 from fxlab.judge.case import Case
-from fxlab.judge.divergence import Illustrated
 from fxlab.judge.verdict import Verdict
 from fxlab.oracles.mismatch import Symptom
 from fxlab.subjects.subject import Subject
@@ -83,7 +82,6 @@ def finding_of(subject: Subject, judge: Judge, case: Case, verdict: Verdict, see
     calls = [scheduled.call for scheduled in (case.example, *verdict.calls)]
     traced_sizes, run_sizes = ([list(x.shape) for x in flat(calls[at].inputs(program, "cpu"))] for at in (0, -1))
     finite = mismatch.error is not None and mismatch.error < float("inf")
-    graphs = explanation if isinstance(explanation, Illustrated) else Illustrated()
     return Finding(
         f"{name}_{mismatch.kind}_{digest[:8]}", subject.name, mismatch.kind, mismatch.message, source, script,
         len(program), case.ir.name, case.device, seed, versions(), traced_sizes, run_sizes,
@@ -91,6 +89,6 @@ def finding_of(subject: Subject, judge: Judge, case: Case, verdict: Verdict, see
         node=explanation.node, guilty=explanation.guilty, traceback=mismatch.traceback,
         cause=cause_of(program, verdict), replay=options | stored(case, verdict),
         inputs=describe_inputs(program, calls[-1]), intermittent=intermittent, caveat=caveat,
-        before=graphs.before, after=graphs.after,
+        before=explanation.before, after=explanation.after,
         needs=mismatch.needs,
     )  # fmt: skip

@@ -23,7 +23,8 @@ from fxgen import Program
 from fxgen.edit.importing import imported_overloads
 from fxlab._version import VERSION
 
-_FORMAT = 1
+_FORMAT = 2
+_PARTS = ("graph_signature", "state_dict", "module_call_graph", "example_inputs", "constants")
 _MOST_BYTES = 256 << 20
 
 
@@ -107,8 +108,7 @@ def _packed(program: ExportedProgram, net: torch.nn.Module) -> bytes:
     for node in program.graph.nodes:
         packer.dump((node.op, node.target, node.args, node.kwargs, node.name, node.meta))
     packer.dump(program.graph_module.meta)
-    packer.dump((program.graph_signature, program.state_dict, {}, program.module_call_graph, program.example_inputs))
-    packer.dump(program.constants)
+    packer.dump({name: getattr(program, name) for name in _PARTS})
     return file.getvalue()
 
 
@@ -118,8 +118,8 @@ def _unpacked(data: bytes, net: torch.nn.Module, verifier: Any) -> ExportedProgr
         op, target, args, kwargs, name, meta = unpacker.load()
         unpacker.nodes[name] = node = graph.create_node(op, target, args, kwargs, name)
         node.meta = meta
-    meta, parts, constants = unpacker.load(), unpacker.load(), unpacker.load()
-    program = ExportedProgram({}, graph, *parts, constants=constants, verifiers=[verifier])
+    meta, parts = unpacker.load(), unpacker.load()
+    program = ExportedProgram({}, graph, range_constraints={}, verifiers=[verifier], **parts)
     program.graph_module.meta.update(meta)
     return program
 

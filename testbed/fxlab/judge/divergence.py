@@ -3,28 +3,18 @@
 import difflib
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import fx
 
 from fxlab.judge.outcomes import graph_module
-from fxlab.judge.outline import Outline
 from fxlab.judge.outlining import outline
 from fxlab.judge.twins import changed_nodes, namesakes, operands, twins
 from fxlab.judge.variant import Variant
 from fxlab.judge.verdict import Explanation
 from fxlab.oracles.interpreting import each_value
 from fxlab.oracles.rounding.allowance import close
-
-
-@dataclass
-class Illustrated(Explanation):
-    """With the graphs to draw. A pass that raises, or hides its graph, has none after it."""
-
-    before: Outline | None = None
-    after: Outline | None = None
 
 
 def _lines(code: str) -> list[str]:
@@ -81,9 +71,9 @@ def _graph_before(variant: Variant) -> fx.GraphModule | None:
     return gm if len(_lines(gm.code)) == len(_lines(variant.code_before)) else None
 
 
-def explain(variant: Variant) -> Illustrated:
+def explain(variant: Variant) -> Explanation:
     """This is a courtesy: a graph too broken to be explained is still a finding."""
-    explanation, gm, diverging = Illustrated(), graph_module(variant.target), None
+    explanation, gm, diverging = Explanation(), graph_module(variant.target), None
     if gm is not None:
         with suppress(Exception):
             explanation.diff = _diff(variant.code_before, gm)

@@ -32,7 +32,7 @@ def schedule(case: Case, admits: Callable[[Call], bool] = lambda call: True) -> 
     def values(regime: str) -> Scheduled:
         call = draw_call(program, rng, smallest=None)
         assert call is not None
-        return Scheduled(call._replace(regime=regime), Role.VALUES)
+        return Scheduled(call._replace(regime=regime).within(program), Role.VALUES)
 
     checked = any(step.condition for step in program.steps)
     calls = [*case.calls, case.example, *(values("normal") for _ in range(8 if checked else 1))]

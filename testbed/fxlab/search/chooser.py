@@ -114,10 +114,12 @@ class Chooser:
         if scouted.smallest:
             # Sketches see to the plain programs.
             focus = replace(focus, symbolic=focus.symbolic + 0.2, idioms={**focus.idioms, "data": 2.5, "sizes": 2.5})
-        if plan.examples and (not fired or rng.random() < 0.5):
+        # A user's example is all that the user asked for. Seeds and declared patterns only add to the search.
+        only_examples = plan.options.around is not None
+        if plan.examples and ((only_examples and not fired) or rng.random() < 0.5):
             return variations(rng.choice(plan.examples), settings, rng, focus, _CANDIDATES)
         fresh = plan.aim.fresh if fired else max(plan.aim.fresh, 0.6)
-        if self.corpus.smallest and (plan.examples or rng.random() >= fresh):
+        if self.corpus.smallest and (only_examples or rng.random() >= fresh):
             parent = self.corpus.parent(rng)
             return variations(parent.program, settings, rng, replace(focus, sites=parent.sites), _CANDIDATES)
         if ir.is_cheap:

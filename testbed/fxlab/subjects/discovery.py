@@ -154,7 +154,7 @@ def passes_in(target: str) -> list[Found]:
         if not name.startswith("_")
     ]
     classes = [value for module in modules.values() for value in vars(module).values() if isinstance(value, type)]
-    objects = {}  # one that several modules import is listed once
+    objects: dict[int, Found] = {}  # one that several modules import is listed once
     for where, module in modules.items():
         for name in _names_of_passes(module, classes):
             objects.setdefault(id(getattr(module, name)), Found(name, f"{where}:{name}"))

@@ -26,6 +26,6 @@ def check_reference(text: str) -> None:
     if ":" not in text and text not in BUILTIN_SUBJECTS:
         near = "".join(f" Did you mean {match}?" for match in get_close_matches(text, BUILTIN_SUBJECTS, 1))
         raise UsageError(
-            f"unknown subject {text!r}.{near} Give a built-in name (`fxlab check --list`), package.module:name "
-            "or path/to/file.py:name."
+            f"unknown subject {text!r}.{near} Give a built-in name (`fxlab check --list`), a package, "
+            "package.module:name or path/to/file.py:name."
         )

@@ -175,8 +175,8 @@ class _TorchRecorder(TorchFunctionMode):
         return result
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(torch.Tensor, func.__name__, None) is func:
-            return self.call("call_method", func.__name__, args, kwargs or {})
+        if getattr(torch.Tensor, name := func.__name__, None) is func:
+            return self.call("call_method", name, args, kwargs or {})
         return self.call("call_function", func, args, kwargs or {})
 
 

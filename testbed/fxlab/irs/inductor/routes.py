@@ -67,8 +67,10 @@ def without_code(gm: torch.fx.GraphModule, inputs: Sequence[Any], **options: Any
             compile_fx._recursive_post_grad_passes(gm, options.get("is_inference", False))
     if not needs_lowering(gm):
         return make_boxed_func(gm)
-    done = {"fake_tensor_prop": lambda *_: fake_mode, "_recursive_post_grad_passes": lambda *_, **__: None}
-    with mock.patch.multiple(compile_fx, **done):
+    with (
+        mock.patch.object(compile_fx, "fake_tensor_prop", lambda *_: fake_mode),
+        mock.patch.object(compile_fx, "_recursive_post_grad_passes", lambda *_, **__: None),
+    ):
         return compile_fx.compile_fx_inner(gm, inputs, **options)
 
 
