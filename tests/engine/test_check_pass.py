@@ -21,7 +21,8 @@ NEG = only("neg", dtypes=[torch.float32])
 
 
 def retarget(graph, new):
-    nodes = [node for node in graph.nodes if "neg" in str(node.target) and node.target is not new]
+    calls = [node for node in graph.nodes if node.op.startswith("call")]
+    nodes = [node for node in calls if "neg" in str(node.target) and node.target is not new]
     for node in nodes:
         node.op, node.target = "call_function", new
     return bool(nodes)
@@ -139,7 +140,7 @@ def test_distinct_causes_are_reported_once_each():
 def merges_additions(gm):
     for node in gm.graph.find_nodes(op="call_function", target=torch.ops.aten.add.Tensor):
         inner, amount = node.args
-        if inner.target is node.target and type(amount) is type(inner.args[1]) is int:
+        if getattr(inner, "target", None) is node.target and type(amount) is type(inner.args[1]) is int:
             inner.args = (inner.args[0], inner.args[1] + amount)
             node.replace_all_uses_with(inner)
             gm.graph.erase_node(node)
@@ -271,7 +272,8 @@ def test_a_strategy_of_the_users_own_is_followed(effort):
     sizes = []
     strategy = fxgen.programs(3, 3, ops=["neg"]).filter(lambda program: len(program.example().args) == 1)
     fxlab.check_pass(lambda gm: sizes.append(str(gm.graph).count("placeholder")) or annotates(gm), strategy, ir="fx")
-    assert len(sizes) == 160
+    assert len(sizes) >= 160
+    assert set(sizes) == {1}
 
 
 def test_the_callers_random_state_and_threads_are_left_alone(effort):

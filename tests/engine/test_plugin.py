@@ -26,7 +26,7 @@ def test_a_profile_can_be_chosen(tmp_path, profile, examples):
 
 
 def test_the_profile_sets_the_effort_and_firing_is_reported(tmp_path):
-    source = "import fxlab\ndef mark(gm):\n    gm.graph.output_node().meta['seen'] = 1\n"
+    source = "import fxlab\ndef mark(gm):\n    gm.graph.output_node().meta['seen'] = object()\n"
     source += "def test_it():\n    fxlab.check_pass(mark, ir='fx')\n"
     assert "mark: 960 programs, fired on 960" in run_pytest(tmp_path, source, "--hypothesis-profile", "fxlab-quick")
 

@@ -1,5 +1,7 @@
 """What a generated program contains, read from its data and its module."""
 
+import re
+
 from hypothesis import Phase, given, settings
 
 from fxgen.program.rendering import classes
@@ -57,9 +59,7 @@ FEATURES = {
     "nonzero": _op("nonzero"),
     "masks": _op("masked_select"),
     "checks": _op("check"),
-    "random operators": lambda program: any(
-        word in classes(program, "cpu") for word in ("rand", "ropout", "bernoulli")
-    ),
+    "random operators": lambda program: bool(re.search("rand|ropout(?!_backward)|bernoulli", classes(program, "cpu"))),
 }
 
 
