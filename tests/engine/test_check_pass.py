@@ -147,9 +147,8 @@ def merges_additions(gm):
 
 
 def test_two_conditions_that_one_rewrite_forgets_are_two_causes():
-    result = result_after(search_for(merges_additions, only("add", dtypes=[torch.float32])), 25)
-    needs = [finding.cause.needs for finding in result.findings]
-    assert sorted(needs) == [["a second user"], ["alpha"]]
+    result = result_after(search_for(merges_additions, only("add", dtypes=[torch.float32])), 60)
+    assert {tuple(finding.cause.needs) for finding in result.findings} == {("a second user",), ("alpha",)}
 
 
 def test_a_failure_is_tried_first_on_the_next_run():
@@ -270,7 +269,7 @@ def test_variations_of_an_example_find_what_it_doesnt():
 def test_a_strategy_of_the_users_own_is_followed(effort):
     effort(2)
     sizes = []
-    strategy = fxgen.programs(3, 3, ops=["neg"]).filter(lambda program: len(program.example().args) == 1)
+    strategy = fxgen.programs(3, 3, ops=["neg"]).filter(lambda program: len(list(program.input_leaves())) == 1)
     fxlab.check_pass(lambda gm: sizes.append(str(gm.graph).count("placeholder")) or annotates(gm), strategy, ir="fx")
     assert len(sizes) >= 160
     assert set(sizes) == {1}

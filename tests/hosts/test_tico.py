@@ -27,9 +27,12 @@ class DropBias(PassBase):
         return PassResult(bool(biased))
 
 
-class Declines(PassBase):
+class Raises(PassBase):
+    def __init__(self, error):
+        self.error = error
+
     def call(self, exported_program):
-        raise NotYetSupportedError("no graph is")
+        raise self.error
 
 
 @pytest.mark.parametrize("sketch", [False, True], ids=["captured", "sketched"])
@@ -52,5 +55,34 @@ def test_views_are_reshapes_by_the_time_that_a_pass_sees_them():
     assert not judged(RemoveRedundantReshapePattern4, program, after=())[2].fired
 
 
-def test_what_tico_doesn_t_support_is_a_refusal():
-    assert judged(Declines)[2].status is Status.SKIPPED
+@pytest.mark.parametrize(
+    ("error", "status"),
+    [
+        (NotYetSupportedError("no graph is"), Status.SKIPPED),
+        (RuntimeError("a step of 2 is not yet supported"), Status.SKIPPED),
+        (NotImplementedError(), Status.SKIPPED),
+        (RuntimeError("the step is 2"), Status.FAILED),
+    ],
+)
+def test_what_a_pass_says_that_it_doesn_t_support_is_a_refusal(error, status):
+    assert judged(Raises(error))[2].status is status
+
+
+class CallsTorchWrongly(PassBase):
+    def call(self, exported_program):
+        torch.ones(2, dtype=torch.int64).softmax(0)
+
+
+def test_what_torch_doesn_t_support_is_the_pass_s_mistake():
+    assert "not implemented" in judged(CallsTorchWrongly)[2].mismatch.message
+
+
+class RunsOnce(PassBase):
+    def call(self, exported_program):
+        LowerPow2ToMul().call(exported_program)
+        return PassResult(False)
+
+
+def test_a_pass_may_ask_to_run_once():
+    verdict = judged(RunsOnce, _stack((2, 3), ["nn.Tanh()"], "<v0>(<v1>) ** 2"))[2]
+    assert (verdict.status, verdict.fired) == (Status.PASSED, True)

@@ -78,7 +78,7 @@ class Rewriting:
         self._examine()
 
     def _examine(self) -> None:
-        trial = Trial(self.case, self.subject.contract.refusals)
+        trial = self.subject.trial(self.case)
         self.variant = _Counting(trial, self.subject.pipeline_on(self.case.ir))
         try:
             self.verdict = trial.run(self._judge)
@@ -104,7 +104,7 @@ class Rewriting:
         return f"{before:,} nodes{effect}{unjudged}"
 
     def _intercept(self, meet: Callable[[Any, Sequence[Any]], None]) -> None:
-        trial = Trial(self.case, self.subject.contract.refusals)
+        trial = self.subject.trial(self.case)
         _raise_unless_passed(trial.run(lambda _: _build(_Intercepting(trial, self.variant.pipeline, meet))))
 
     @cached_property

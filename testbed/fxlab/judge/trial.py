@@ -22,7 +22,7 @@ from fxlab.judge.case import Case, Role, Scheduled
 from fxlab.judge.schedule import input_maker
 from fxlab.judge.verdict import Status, Stop, Verdict, failure
 from fxlab.oracles.comparison import Comparison
-from fxlab.oracles.exceptions import from_exception, gist
+from fxlab.oracles.exceptions import from_exception, gist, says_unsupported
 from fxlab.oracles.global_state import left_behind
 from fxlab.oracles.mismatch import Mismatch, Symptom
 from fxlab.oracles.observation import Observation, Probe, Runnable, observe
@@ -60,6 +60,7 @@ def reference(net: Any) -> Runnable:
 class Trial:
     case: Case
     refusals: tuple[type[Exception], ...] = ()
+    refuses_in_words: bool = False  # any exception that says "not supported" is a refusal too
     verdict: Verdict = field(default_factory=Verdict)
     inside_contract: bool = True
     _in_hand: Sequence[Scheduled] = ()  # the call that is being made, after those of its series that came before
@@ -134,9 +135,9 @@ class Trial:
                 yield
         except (Stop, UsageError, RestartAnalysis):  # the last is how a backend asks dynamo to trace again
             raise
-        except self.refusals as error:
-            raise Stop(Status.SKIPPED, f"refused with {gist(error)}") from error
         except (Exception, SystemExit) as error:
+            if isinstance(error, self.refusals) or (self.refuses_in_words and says_unsupported(error)):
+                raise Stop(Status.SKIPPED, f"refused with {gist(error)}") from error
             kind = "memory" if isinstance(error, MemoryError) else "exception"
             raise failure(from_exception(kind, Symptom.SUBJECT_RAISES, f"{name} raises", error)) from error
         finally:

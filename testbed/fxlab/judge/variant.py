@@ -42,7 +42,7 @@ class Pipeline:
     purpose: Purpose = field(default_factory=Purpose)
     precondition: Callable[[Any], bool] | None = None
     setup: Sequence[Form] = ()  # they run first, as a part of the capture
-    verifies: bool = True  # whether a returned ExportedProgram must pass its verifier
+    is_strict: bool = True  # they must report their changes, and return only programs that pass the verifier
 
 
 def is_lifted(forms: Sequence[Form], ir: IR) -> bool:
@@ -114,10 +114,10 @@ class Variant:
         self.touched |= self.changed or before.meta != after.meta
         if changed and "health" in self.case.oracles and (broken := lint(result)):
             raise failure(broken)
-        must_verify = changed and returned_program and pipeline.verifies and "health" in self.case.oracles
+        must_verify = changed and returned_program and pipeline.is_strict and "health" in self.case.oracles
         if must_verify and (invalid := unverified(target)):
             trial.note(invalid)
-        if changed and claim is False:
+        if changed and claim is False and pipeline.is_strict:
             message = f"{name} changed the graph, but reports that it didn't"
             trial.note(Mismatch("modified", Symptom.DENIES_CHANGE, message))
         with trial.applying(f"after {name}, recompiling"):

@@ -7,10 +7,20 @@ from pathlib import Path
 from fxlab.errors import first_line
 from fxlab.oracles.mismatch import Check, Mismatch, Raised, Symptom
 
+_UNSUPPORTED = re.compile(r"not (yet |currently )?(support|implemented)|unsupported|only support", re.IGNORECASE)
+
 
 def gist(error: BaseException) -> str:
     """The exception without the names and numbers that change from program to program."""
     return re.sub(r"\d+|'[^']*'|\[[^\]]*\]|%\w+", "_", first_line(error, 80))[:70]
+
+
+def says_unsupported(error: BaseException) -> bool:
+    """Whether the pass's own code raised it, to say that it lacks something. Torch says the same of a wrong call."""
+    frames = traceback.extract_tb(error.__traceback__)
+    on_purpose = frames and (frames[-1].line or "").startswith(("raise", "assert"))
+    says_so = isinstance(error, NotImplementedError) or _UNSUPPORTED.search(str(error))
+    return bool(on_purpose and says_so and "torch" not in Path(frames[-1].filename).parts)
 
 
 def from_exception(

@@ -28,7 +28,8 @@ class Host:
     tolerance: Tolerance = Tolerance()  # noqa: RUF009
     refusals: tuple[str, ...] = ()  # its exceptions for what it doesn't support, as module:name
     after: tuple[str, ...] = ()  # its own passes that run before the others, as module:name
-    verifies: bool = True  # a program that a pass returns must pass the verifier; otherwise the host repairs it
+    refuses_in_words: bool = False  # its passes say "not supported" with whatever exception
+    is_strict: bool = True  # a pass must report its changes, and a program that it returns must pass the verifier
 
 
 def _owners(given: Any) -> Iterator[Any]:
@@ -69,7 +70,7 @@ HOSTS = (
         functional=True,
         allow=DEVICE_ALLOW,
         tolerance=Tolerance(steps=1),
-        refusals=("builtins:NotImplementedError",),
+        refuses_in_words=True,
     ),
     Host(
         "TICO",
@@ -81,9 +82,10 @@ HOSTS = (
         functional=True,
         allow=DEVICE_ALLOW,
         tolerance=Tolerance(steps=1),
-        refusals=("builtins:NotImplementedError", "tico.utils.errors:NotYetSupportedError"),
+        refuses_in_words=True,
+        refusals=("tico.utils.errors:NotYetSupportedError",),
         after=("tico.passes.convert_layout_op_to_reshape:ConvertLayoutOpToReshape",),
-        verifies=False,
+        is_strict=False,
     ),
     Host("Inductor", r"torch\._inductor\.(custom_graph_pass|pattern_matcher)", irs_of=lambda given: ("post-grad",)),
     Host("export", r"torch\._export\.pass_base", managers=dict.fromkeys(("gm", "graph"), managers.through_export)),

@@ -161,7 +161,7 @@ class Subject:
     @cached_property
     def _pipeline(self) -> Pipeline:
         files, purpose = frozenset(self.hints.files), purpose_of(self.hints)
-        return Pipeline(self.forms, False, files, purpose, self.contract.precondition, self.setup, self.host.verifies)
+        return Pipeline(self.forms, False, files, purpose, self.contract.precondition, self.setup, self.host.is_strict)
 
     def pipeline_on(self, ir: IR, passes: int | None = None) -> Pipeline:
         """With only so many of the passes, if `passes` is given."""
@@ -182,8 +182,11 @@ class Subject:
         """A pass that is given example inputs gets them as a flat list, so its graph must take them by position."""
         return by_position_only(program) if any(form.inputs for form in (*self.setup, *self.forms)) else program
 
+    def trial(self, case: Case) -> Trial:
+        return Trial(case, self.contract.refusals, self.host.refuses_in_words)
+
     def judge(self, case: Case) -> Verdict:
-        verdict = as_told(case.earlier, Trial(case, self.contract.refusals).run(self.examine))
+        verdict = as_told(case.earlier, self.trial(case).run(self.examine))
         if case.explain and verdict.failed and len(self.passes) > 1 and not verdict.poisoned:
             verdict.explanation.guilty = self._guilty(case)
         return verdict
