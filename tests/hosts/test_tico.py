@@ -5,6 +5,7 @@ import torch
 
 pytest.importorskip("tico")
 
+from tico.passes.decompose_grouped_conv2d import DecomposeGroupedConv2d
 from tico.passes.lower_pow2_to_mul import LowerPow2ToMul
 from tico.passes.remove_redundant_reshape import RemoveRedundantReshapePattern4
 from tico.utils.errors import NotYetSupportedError
@@ -85,4 +86,9 @@ class RunsOnce(PassBase):
 
 def test_a_pass_may_ask_to_run_once():
     verdict = judged(RunsOnce, _stack((2, 3), ["nn.Tanh()"], "<v0>(<v1>) ** 2"))[2]
+    assert (verdict.status, verdict.fired) == (Status.PASSED, True)
+
+
+def test_a_repeated_pass_finds_metadata_on_the_nodes_that_it_made():
+    verdict = judged(DecomposeGroupedConv2d, _stack((1, 4, 3, 3), ["nn.Conv2d(4, 4, 1, groups=2)"], "<v0>(<v1>)"))[2]
     assert (verdict.status, verdict.fired) == (Status.PASSED, True)

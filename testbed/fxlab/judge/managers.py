@@ -27,11 +27,14 @@ def through_executorch(program: Any, run: Any) -> Any:
 
 
 def through_tico(program: Any, run: Any) -> Any:
-    """TICO repeats a pass until it reports no change."""
+    """TICO repeats a pass until it reports no change, and fills in missing metadata before each repeat."""
+    from tico.passes.fill_meta_val import FillMetaVal
     from tico.utils.passes import PassManager
 
     def one_pass(given: Any) -> Any:
-        return SimpleNamespace(modified=bool(says_modified(run(given))))
+        if modified := bool(says_modified(run(given))):
+            FillMetaVal().call(given)
+        return SimpleNamespace(modified=modified)
 
     PassManager([SimpleNamespace(call=one_pass)]).run(program)
     return program
