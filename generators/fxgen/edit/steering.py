@@ -140,15 +140,18 @@ def with_value(
     program: Program, near: Collection[int], old: Any, new: Any, settings: Settings, rng: random.Random
 ) -> Program | None:
     """With `new` for `old` in one of the places that have it: an argument of a step in `near`, a shape or a dtype."""
+    # A pass may compare with a bound such as `sys.maxsize`. That can be an argument, but no size of a leaf or a layer.
+    numbers = new if isinstance(new, tuple | list) else [new]
+    is_huge = any(type(number) is int and number > settings.max_elements for number in numbers)
     of_steps: list[Attempt] = []
     for position in near:
         step = program.steps[position]
-        if can_be_written(step):
+        if can_be_written(step) and not (is_huge and step.operation.spelling is Spelling.LAYER):
             calls = substitutions(call_of(program, step), old, new)
             if _is_shape(new) and step.results[0][1].shape == old:
                 of_steps += [partial(_with_result, program, position, new)] * 4
             of_steps += [partial(_with_call, program, position, call) for call in calls]
     fits = not isinstance(new, torch.dtype) or str(new).removeprefix("torch.") in settings.dtypes
     of_leaves: list[Attempt] = [partial(_on_leaves, edited) for edited in _of_leaves(program, old, new)]
-    attempts = (of_steps * 3 + of_leaves) * fits
+    attempts = (of_steps * 3 + of_leaves * (not is_huge)) * fits
     return rng.choice(attempts)(settings, rng) if attempts else None

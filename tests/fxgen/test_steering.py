@@ -1,0 +1,16 @@
+import random
+import sys
+
+from fxgen.edit.steering import with_value
+from fxgen.grow.generation import Focus, random_program
+from fxgen.strategies import make_settings
+
+
+def test_a_huge_bound_becomes_no_size_of_a_layer_or_an_input():
+    settings = make_settings(max_ops=1, ops=["Linear"], symbolic=False)
+    for seed in range(20):
+        rng = random.Random(seed)
+        program = random_program(settings, rng, Focus(), 1)
+        width = program.steps[0].results[0][1].shape[-1]
+        assert with_value(program, [0], width, sys.maxsize - 1, settings, rng) is None
+    assert any(with_value(program, [0], width, width + 1, settings, rng) for _ in range(10))
