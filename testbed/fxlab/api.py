@@ -9,7 +9,7 @@ from typing import Any
 import hypothesis
 import torch
 
-from fxlab import pytest_plugin
+from fxlab import pytest_plugin, timing
 from fxlab.errors import Counterexample, NeverFired, UsageError
 from fxlab.findings import tally
 from fxlab.findings.baseline import accepted_findings
@@ -131,7 +131,8 @@ def check_pass(
         plan = make_plan(my_pass, options)
         if plan.skipped:
             raise UsageError(f"{plan.subject.name} can't run here: {plan.skipped}")
-        result = _search(plan, budget)
+        with timing.old_objects_frozen():
+            result = _search(plan, budget)
     for notice in result.notices:
         warnings.warn(notice, stacklevel=2)
     told = "\n    ".join([summary(result), *evidence(result)])

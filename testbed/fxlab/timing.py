@@ -3,6 +3,7 @@
 It also tracks when the subject is at work, since only then may a time or memory limit be held against it.
 """
 
+import gc
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -39,6 +40,18 @@ def collect() -> dict[str, float]:
     spent = dict(_spent)
     _spent.clear()
     return spent  # type: ignore[return-value]
+
+
+@contextmanager
+def old_objects_frozen() -> Iterator[None]:
+    """The garbage collector stays on but ignores what exists already, which is mostly torch itself."""
+    was_frozen = gc.get_freeze_count()
+    gc.freeze()
+    try:
+        yield
+    finally:
+        if not was_frozen:
+            gc.unfreeze()
 
 
 # Each is told True when the subject starts work, and False when it stops.

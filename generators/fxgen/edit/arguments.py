@@ -14,7 +14,7 @@ from fxgen.program.expressions import OMIT, Operation, Ref, Spelling, is_literal
 _LEFT_ALONE = frozenset(
     """device layout pin_memory requires_grad generator non_blocking out stable sorted training train accumulate
     track_running_stats use_input_stats cudnn_enable cudnn_enabled sparse sparse_grad max_norm names implicit
-    half_to_float assume_unique in_channels in_features num_features""".split()  # noqa: SIM905
+    half_to_float assume_unique in_channels in_features num_features N C HxW""".split()  # noqa: SIM905
 )
 _POSITIVE = ("stride", "kernel", "group", "dilation", "step", "chunks", "channels", "features", "eps", "scale", "size")
 # No schema lists the words that it takes.

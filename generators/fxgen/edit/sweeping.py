@@ -33,6 +33,10 @@ class Edit(NamedTuple):
     turn: int  # how many edits of the same thing come before it
     change: Change
 
+    @property
+    def only_respells(self) -> bool:
+        return self.subject[-1] in _SPELLINGS
+
     def applied(self, program: Program, settings: Settings, rng: random.Random) -> Program | None:
         """None if the change can't be made while the steps still feed each other."""
         edited = self.change(program)

@@ -45,8 +45,8 @@ def _per_tensor(b: Builder, name: str) -> None:
 def _per_channel(b: Builder, name: str) -> None:
     x, stored, dtype = _operand(b, name, rank=(2, 4), static=[0])
     axis = b.choose("axis", [0, 0, *(dim for dim, size in enumerate(x.shape) if is_static(size) and size)])
-    scales = b.special((x.shape[axis],), "float32", "positive")
-    zero_points = b.special((x.shape[axis],), "int64", 1 if b.choose("symmetric", [False, True]) else 4)
+    scales = b.special((x.shape[axis],), "float32", "positive", "buffer")
+    zero_points = b.special((x.shape[axis],), "int64", 1 if b.choose("symmetric", [False, True]) else 4, "buffer")
     limits = b.choose("limits", _LIMITS[stored])
     code = function(f"{_NAMESPACE}.{name}.default", x, scales, zero_points, axis, *limits, torch_constant(stored))
     b.emit(code, like(x, dtype), contiguous=False)

@@ -20,6 +20,7 @@ import torch
 
 from fxlab._version import VERSION
 from fxlab.bench.cases import Case, Prepare, Trial
+from fxlab.timing import old_objects_frozen
 
 T = TypeVar("T")
 
@@ -29,15 +30,12 @@ _SLOW_ROUND = 2.5  # seconds. Tracing memory takes five times as long, so a riva
 
 @contextmanager
 def steady() -> Iterator[None]:
-    """One thread, and a collector that stays on but ignores what exists already, which is mostly torch itself."""
-    threads, frozen = torch.get_num_threads(), gc.get_freeze_count()
+    threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    gc.freeze()
     try:
-        yield
+        with old_objects_frozen():
+            yield
     finally:
-        if not frozen:
-            gc.unfreeze()
         torch.set_num_threads(threads)
 
 

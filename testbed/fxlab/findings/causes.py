@@ -49,7 +49,8 @@ class Cause:
         if self.severity > other.severity:
             return False
         alike = self.appearance == other.appearance
-        if "exception" in (self.kind, other.kind) or not (self.coverage or self.rewritten):
+        by_appearance = "exception" in (self.kind, other.kind) or self.severity == Severity.UNTIDY
+        if by_appearance or not (self.coverage or self.rewritten):
             return alike
         mine, theirs = set(self.coverage), set(other.coverage)
         # The same operator can be removed by two parts of a pass, such as a fusion and the dead-code sweep after it.

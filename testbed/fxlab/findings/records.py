@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, StrictInt
 
 from fxlab.findings.causes import Cause
 from fxlab.judge.outline import Outline
+from fxlab.judge.verdict import NO_KERNEL
 
 Count = Annotated[StrictInt, Field(ge=0)]
 Amount = Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)]
@@ -134,6 +135,8 @@ class Result:
         # A backend that fxlab can't see into is given the benefit of the doubt, once.
         if max(self.fired, min(self.opaque, 1)) >= self.min_fired:
             return None
+        if unrunnable := next((reason for reason in self.skipped if reason.startswith(NO_KERNEL)), None):
+            return f"its rewrites couldn't be judged, since {unrunnable}"
         if self.opaque:
             return (
                 f"it was seen to fire on {self.fired} programs, not {self.min_fired}: fxlab can't see into a callable"

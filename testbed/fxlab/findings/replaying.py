@@ -7,6 +7,7 @@ from typing import Any
 from fxgen.program import storage
 from fxgen.program.calls import Call
 from fxlab.errors import first_line
+from fxlab.irs.whole import overload_named
 from fxlab.judge.case import Case, Role, Scheduled
 from fxlab.judge.earlier import way_named
 from fxlab.judge.verdict import Verdict
@@ -17,8 +18,8 @@ TRIES = 100  # for a failure that doesn't always repeat
 
 def stored(case: Case, verdict: Verdict) -> dict[str, Any]:
     calls = [call._asdict() | {"role": str(role)} for call, role in verdict.calls]
-    earlier = {"earlier": case.earlier} if case.earlier else {}
-    return {"seed": case.seed, "program": storage.dump(case.program), "calls": calls} | earlier
+    optional = {name: value for name, value in {"earlier": case.earlier, "whole": list(case.whole)}.items() if value}
+    return {"seed": case.seed, "program": storage.dump(case.program), "calls": calls} | optional
 
 
 def restored(replay: dict[str, Any], as_case: Callable[..., Case]) -> Case:
@@ -31,7 +32,9 @@ def restored(replay: dict[str, Any], as_case: Callable[..., Case]) -> Case:
         )
         for call, _ in calls:
             call.inputs(case.program, "cpu")
-        return replace(case, seed=int(replay["seed"]), calls=calls, earlier=way_named(replay.get("earlier", "")))
+        whole = tuple(overload_named(name).__name__ for name in replay.get("whole", ()))
+        earlier = way_named(replay.get("earlier", ""))
+        return replace(case, seed=int(replay["seed"]), calls=calls, earlier=earlier, whole=whole)
     except (KeyError, TypeError, AttributeError, RuntimeError) as error:
         raise ValueError(f"can't read the stored calls ({first_line(error)})") from error
 

@@ -23,10 +23,20 @@ def shows_again(case: Case, first: Verdict, second: Verdict) -> bool:
     # A graph often raises only because a wrong result goes on to an operator that can't take it.
     if first.mismatch.symptom is Symptom.GRAPH_RAISES and second.mismatch.severity is Severity.SILENT:
         return True
+    # So does a pass that traces its result again.
+    if first.mismatch.symptom is Symptom.SUBJECT_RAISES and second.mismatch.symptom in (Symptom.SHAPE, Symptom.DTYPE):
+        return first.mismatch.raised is not None and any(name == "run_node" for _, name in first.mismatch.raised.frames)
     return cause_of(case.program, second).by_appearance().explains(cause_of(case.program, first))
 
 
+def _keeping_only_what_it_has(case: Case, verdict: Verdict) -> Case:
+    """So that a reproducer asks the capture to keep no operator that isn't in the graph."""
+    present = {node.operator.removeprefix("aten::") for node in verdict.nodes}
+    return replace(case, whole=tuple(name for name in case.whole if name in present)) if present else case
+
+
 def shrunk(judge: Judge, case: Case, verdict: Verdict, settings: Settings, sketch: IR | None) -> tuple[Case, Verdict]:
+    case = _keeping_only_what_it_has(case, verdict)
     if case.earlier and shows_again(case, verdict, plain := judge(replace(case, earlier=""))):
         case, verdict = replace(case, earlier=""), plain
     assert verdict.mismatch is not None
@@ -49,5 +59,5 @@ def shrunk(judge: Judge, case: Case, verdict: Verdict, settings: Settings, sketc
             break
         smaller = replace(case, program=program, calls=())
         if shows_again(case, verdict, confirmed := judge(smaller)):
-            return smaller, confirmed
+            return _keeping_only_what_it_has(smaller, confirmed), confirmed
     return case, verdict

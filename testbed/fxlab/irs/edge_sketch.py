@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import fx
 
-from fxlab.irs.sketch import Level, Recorder, Sketch, core_table, out_of_place
+from fxlab.irs.sketch import Level, Recorder, Sketch, out_of_place
+from fxlab.irs.whole import core_table
 
 aten = torch.ops.aten
 # `to_edge` casts the operands of these to the result's dtype.

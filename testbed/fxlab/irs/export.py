@@ -10,7 +10,8 @@ import torch
 from torch._export import utils
 
 from fxlab.irs.ir import IR
-from fxlab.irs.sketch import Level, Sketch, core_table
+from fxlab.irs.sketch import Level, Sketch
+from fxlab.irs.whole import core_table
 
 
 def exported(net: torch.nn.Module, args: Any, kwargs: Any, dims: Any) -> torch.export.ExportedProgram:

@@ -15,6 +15,7 @@ from fxgen.edit.importing import imported_overloads
 from fxgen.program.calls import dynamic_dims
 from fxlab.irs.domain import Domain
 from fxlab.irs.shelf import Shelf
+from fxlab.irs.whole import overload_named
 
 Graph = fx.GraphModule | ExportedProgram
 # For each input, its dimensions of symbolic size. None if no size in the program is symbolic or depends on data.
@@ -72,6 +73,7 @@ class IR:
     exported: bool = False  # its route may give an ExportedProgram
     keywords: bool = True  # its graphs take keyword inputs by keyword
     keeps: bool = False  # its route takes `kept`, the overloads that it must not decompose
+    whole: tuple[str, ...] = ()  # such overloads, as in "linear.default", besides those of an imported program
     symbolic: bool = True  # it can hold sizes that are symbolic or depend on data
     allow: tuple[str, ...] = ()  # the oracles that no pass on it answers to
     also: tuple[str, ...] = ()  # the optional oracles that every pass on it answers to
@@ -103,7 +105,7 @@ class IR:
                 return self.route(net, *program.example(device), dims_of(program), **self._kept(program))
 
         shelf = self.shelf if device == "cpu" and not is_symbolic(program) else None
-        graph = shelf.capture(program, net, make) if shelf else make()
+        graph = shelf.capture(program, net, make, self._kept(program)) if shelf else make()
         return Captured(net, graph, flat(program.example(device)))
 
     def source(self, program: Program, device: str, spell: Callable[[Any], str]) -> list[str]:
@@ -112,7 +114,10 @@ class IR:
         return [f"gm = {spell(self.route)}(net, *example(), dims={dims_of(program)}{kept})"]
 
     def _kept(self, program: Program) -> dict[str, list[Any]]:
-        return {"kept": kept} if self.keeps and (kept := imported_overloads(program)) else {}
+        if not self.keeps:
+            return {}
+        kept = dict.fromkeys([*imported_overloads(program), *map(overload_named, self.whole)])
+        return {"kept": list(kept)} if kept else {}
 
 
 def _module_itself(net: torch.nn.Module, args: Any, kwargs: Any, dims: Dims) -> torch.nn.Module:

@@ -15,6 +15,9 @@ def _forward(gm: GraphModule, *args: Any, **kwargs: Any) -> Any:
 
 
 def _recompile_later(gm: GraphModule) -> None:
+    # An unlifted module reads these before its `forward` runs.
+    if call := getattr(gm.graph._codegen, "pytree_info", None):
+        gm._in_spec, gm._out_spec = call.in_spec, call.out_spec
     # Each GraphModule has a class of its own.
     type(gm).forward = _forward
 

@@ -20,7 +20,6 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils import _pytree as pytree
 
 from fxgen import Program
-from fxgen.edit.importing import imported_overloads
 from fxlab._version import VERSION
 
 _FORMAT = 2
@@ -153,9 +152,11 @@ class Shelf:
     package: str  # the one whose code decides what a capture gives
     verifier: Callable[[], Any]  # gives the class of the programs' verifier
 
-    def capture(self, program: Program, net: torch.nn.Module, make: Callable[[], ExportedProgram]) -> ExportedProgram:
-        """What `make` gives for this program, from the disk if it is there."""
-        text = f"{_edition(self.package)} {program.source('cpu')}{imported_overloads(program) or ''}"
+    def capture(
+        self, program: Program, net: torch.nn.Module, make: Callable[[], ExportedProgram], options: Any
+    ) -> ExportedProgram:
+        """What `make` gives for this program with these options, from the disk if it is there."""
+        text = f"{_edition(self.package)} {program.source('cpu')}{options or ''}"
         key = hashlib.sha256(text.encode()).hexdigest()
         if (data := _disk().get(key)) is not None:
             return _unpacked(data, net, self.verifier())

@@ -26,6 +26,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from fxgen import Program
 from fxlab.irs.ir import IR, Captured, Graph, flat
 from fxlab.irs.lazy_code import code_on_demand
+from fxlab.irs.provenance import Provenance
 from fxlab.irs.shelf import named_tensors
 
 aten = torch.ops.aten
@@ -34,11 +35,6 @@ aten = torch.ops.aten
 @cache
 def _fake_mode() -> FakeTensorMode:
     return FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True, static_shapes=True)
-
-
-@cache
-def core_table() -> Mapping[Any, Callable[..., Any]]:
-    return torch._decomp._core_aten_decompositions_post_autograd()
 
 
 @dataclass(frozen=True)
@@ -63,7 +59,7 @@ class Recorder(TorchDispatchMode):
     def __init__(self, net: torch.nn.Module, level: Level) -> None:
         super().__init__()
         self.graph, self.decompositions, self.whole = fx.Graph(), level.decompositions(), level.whole
-        self.kept = level.kept
+        self.kept, self.provenance = level.kept, Provenance()
         self.weights = {id(value): (path, value) for path, value in named_tensors(net)}
         self.attributes: dict[str, torch.Tensor] = {}
         self.buffers = set(dict(net.named_buffers(remove_duplicate=False)))
@@ -72,6 +68,8 @@ class Recorder(TorchDispatchMode):
 
     def bind(self, node: fx.Node, value: Any) -> fx.Node:
         node.meta["val"] = self.fake(value)
+        if node.op == "call_function":
+            node.meta.update(self.provenance.meta)
         if isinstance(value, torch.Tensor):
             self.nodes[id(value)] = node, value
             layout = torch.contiguous_format if value.is_contiguous() else None
@@ -139,7 +137,7 @@ def _record(level: Level, net: torch.nn.Module, args: Sequence[torch.Tensor]) ->
         recorder.bind(recorder.graph.placeholder(name), value)
     run = torch.func.functionalize(net) if level.functional else net
     dispatch = torch._C._AutoDispatchBelowAutograd if level.composites else nullcontext
-    with torch.no_grad(), _buffers_kept(net), dispatch(), recorder:
+    with torch.no_grad(), _buffers_kept(net), dispatch(), recorder, recorder.provenance.following(net):
         outputs, structure = pytree.tree_flatten(run(*args))
     recorder.graph.output(tuple(recorder.argument(outputs)))
     level.finish(recorder)
@@ -176,6 +174,8 @@ def _lifted(net: torch.nn.Module, recorder: Recorder, call: _PyTreeInfo, verifie
 
 
 def _sketched(level: Level, net: torch.nn.Module, args: Sequence[torch.Tensor], lifted: bool, kept: Any = ()) -> Graph:
+    if any(op._can_decompose() for op in kept):  # autograd and functionalization would each take it apart
+        level = replace(level, composites=True, functional=False)
     recorder, call = _record(replace(level, kept=kept), net, args)
     if lifted:
         with code_on_demand():

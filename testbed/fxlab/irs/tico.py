@@ -8,7 +8,8 @@ from torch._export.verifier import Verifier
 from fxlab.irs.export import cheaper_decompositions, exported
 from fxlab.irs.ir import IR
 from fxlab.irs.shelf import Shelf
-from fxlab.irs.sketch import Level, Sketch, core_table
+from fxlab.irs.sketch import Level, Sketch
+from fxlab.irs.whole import core_table
 
 _KEPT_WHOLE = (
     "conv1d", "conv2d", "conv3d", "conv_transpose2d", "elu", "instance_norm", "_safe_softmax", "relu6", "prelu",

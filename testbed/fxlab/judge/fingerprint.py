@@ -1,6 +1,7 @@
 """A snapshot of a graph, for telling what a pass did to it."""
 
 import operator
+from collections import Counter
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -12,6 +13,10 @@ from fxlab.oracles.metadata import target_name
 
 # A retrace adds, drops and repeats these as it sees fit.
 _PLUMBING = (operator.getitem, torch.ops.aten._assert_tensor_metadata.default, torch.ops.aten.sym_size.int)
+_KEYS_OF_TRACING = frozenset(
+    """val tensor_meta example_value stack_trace nn_module_stack source_fn_stack torch_fn from_node original_aten seq_nr
+    custom debug_handle unbacked_bindings eager_input_vals spec""".split()  # noqa: SIM905
+)
 
 
 class _Row(NamedTuple):
@@ -128,3 +133,10 @@ def rewritten(before: Fingerprint, after: Fingerprint) -> tuple[str, ...]:
     """The operators of the nodes that are gone, or that have lost all their users."""
     now = after.calls()
     return tuple(sorted({call[0] for call, used in before.calls().items() if call not in now or used > now[call]}))
+
+
+def noted_instead(before: Fingerprint, after: Fingerprint) -> set[str]:
+    """The new keys of metadata, if the pass took operators out and put none in."""
+    old, new = (Counter(operator for operator, _, _ in side.calls()) for side in (before, after))
+    old_keys, new_keys = ({str(key) for meta in side.meta for key, _ in meta} for side in (before, after))
+    return new_keys - old_keys - _KEYS_OF_TRACING if new < old else set()

@@ -97,7 +97,17 @@ def _held(instance: Any, parameter: Parameter) -> Any:
     return getattr(instance, parameter.name, getattr(instance, f"_{parameter.name}", parameter.default))
 
 
-def _construction(given: Any) -> Form:
+def _accepts(cls: type, name: str) -> bool:
+    """Whether the constructor takes it, or hands its keywords on to one that does."""
+    for base in cls.__mro__[:-1]:
+        if "__init__" in vars(base):
+            parameters = signature_of(vars(base)["__init__"]).parameters
+            if name in parameters or not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+                return name in parameters
+    return False
+
+
+def _construction(given: Any, offered: Mapping[str, Any]) -> Form:
     """The part of a form that says how the object is built."""
     cls = _class_in(given)
     parameters = [] if inspect.isroutine(given) else _constructor_parameters(cls or type(given))
@@ -110,6 +120,7 @@ def _construction(given: Any) -> Form:
     else:
         options = dict(zip((p.name for p in others), getattr(given, "args", ()))) if given is not cls else {}
         options |= given.keywords if given is not cls else {}
+        options = {name: value for name, value in offered.items() if _accepts(cls, name)} | options
     for parameter in others:
         if _is_required(parameter) and parameter.name not in options:
             if (settings := _settings_class(parameter, cls)) is None:
@@ -135,11 +146,14 @@ def _is_settings(parameter: Parameter, owner: Any) -> bool:
     return parameter.name not in _INPUT_NAMES and (named or _settings_class(parameter, owner) is not None)
 
 
-def form_of(given: Any, default: str = "gm") -> Form:
-    """`default` is what it takes if neither an annotation nor its parameter's name says."""
+def form_of(given: Any, default: str = "gm", offered: Mapping[str, Any] | None = None) -> Form:
+    """`default` is what it takes if neither an annotation nor its parameter's name says.
+
+    A class is built with those of the `offered` arguments that it takes.
+    """
     if (method := entry_of(given)) is None:
         raise UsageError(f"the subject is {name_of(given)}, which isn't callable. {FORMS}")
-    form = _construction(given)
+    form = _construction(given, offered or {})
     form.method, form.takes = method, default
     if (parameters := _parameters(form)) is None:
         return form

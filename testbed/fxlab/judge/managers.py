@@ -7,6 +7,7 @@ embed them, so they may use only torch and that host.
 from types import SimpleNamespace
 from typing import Any
 
+import torch
 from torch.fx.passes.infra.pass_base import PassResult
 
 from fxlab.judge.outcomes import adopt, says_modified
@@ -24,6 +25,52 @@ def through_executorch(program: Any, run: Any) -> Any:
     except Exception as error:
         # The manager wraps whatever a pass raises in a bare Exception.
         raise (error.__cause__ if type(error) is Exception and error.__cause__ else error) from None
+
+
+def in_place_and_unverified(program: Any, run: Any) -> Any:
+    """For a backend that verifies a program only when its last pass has run."""
+    from executorch.exir.program._program import _get_updated_graph_signature
+
+    program = adopt(program, run(program.graph_module))
+    program._graph_signature = _get_updated_graph_signature(program.graph_signature, program.graph_module)
+    return program
+
+
+def through_a_delegate(program: Any, run: Any) -> Any:
+    """A device may have no int64, and no tensor of rank 0. Its runtime gives the outputs their old types back."""
+    declared = [node.meta.get("val") for node in program.graph.output_node().args[0]]
+    program = adopt(program, run(program.graph_module))
+    output = program.graph.output_node()
+    results = list(output.args[0])
+    for index, (old, node) in enumerate(zip(declared, results)):
+        if isinstance(old, torch.Tensor) and isinstance(new := node.meta.get("val"), torch.Tensor):
+            with program.graph.inserting_before(output):
+                if (old.dim(), new.dim()) == (0, 1):
+                    node = program.graph.call_function(torch.ops.aten.squeeze_copy.dims, (node, [0]))
+                if (old.dtype, new.dtype) == (torch.int64, torch.int32):
+                    node = program.graph.call_function(torch.ops.aten._to_copy.default, (node,), {"dtype": old.dtype})
+            results[index] = node
+    output.args = (type(output.args[0])(results),)
+    return in_place_and_unverified(program, lambda gm: None)
+
+
+def arm_context(program: Any = None) -> Any:
+    """Arm's passes, and its own operators, ask which version of TOSA they are for."""
+    from executorch.backends.arm.tosa.specification import TosaLoweringContext, TosaSpecification
+
+    mode = program and torch._guards.detect_fake_mode([node.meta.get("val") for node in program.graph.nodes])
+    return TosaLoweringContext(TosaSpecification.create_from_string("TOSA-1.0+FP+INT"), mode and mode.shape_env)
+
+
+def through_arm(program: Any, run: Any) -> Any:
+    with arm_context(program):
+        return through_a_delegate(program, run)
+
+
+def through_cadence(program: Any, run: Any) -> Any:
+    from executorch.backends.cadence.aot import ref_implementations  # noqa: F401 (it gives Cadence's operators kernels)
+
+    return through_executorch(program, run)
 
 
 def through_tico(program: Any, run: Any) -> Any:

@@ -16,10 +16,11 @@ from fxlab.irs.ir import IR, Captured, fake_inputs, unlifted
 from fxlab.irs.lazy_code import code_on_demand
 from fxlab.judge.applying import apply
 from fxlab.judge.coverage import Coverage, covering
-from fxlab.judge.fingerprint import Fingerprint, differ, rewritten
+from fxlab.judge.fingerprint import Fingerprint, differ, noted_instead, rewritten
 from fxlab.judge.firing import Purpose, fired
 from fxlab.judge.form import Form
 from fxlab.judge.hosting import Hosting
+from fxlab.judge.kernels import require_kernels
 from fxlab.judge.outcomes import graph_module, recompiled
 from fxlab.judge.schedule import other_sizes
 from fxlab.judge.trial import Trial
@@ -65,6 +66,7 @@ class Variant:
         self.trial, self.case, self.pipeline = trial, trial.case, pipeline
         self.changed = self.touched = self.fired = self.opaque = False
         self.rewritten: set[str] = set()
+        self.noted: set[str] = set()  # keys of metadata that have taken the place of operators
         self.coverage = Coverage()
         self.code_before = ""
         self.target: Any = None  # what the last pass gave
@@ -108,6 +110,7 @@ class Variant:
         after = Fingerprint(result or given, target)
         changed = differ(before, after)
         self.rewritten.update(rewritten(before, after) if changed else ())
+        self.noted.update(noted_instead(before, after) if changed else ())
         self.fired |= fired(before, after, changed, pipeline.purpose if result else Purpose(), self.coverage)
         self.opaque |= result is None
         self.changed |= changed or result is not given
@@ -152,14 +155,17 @@ class Variant:
         if screening and pipeline.forms and not (self.fired or self.opaque):
             # Unlifting and running a graph that wasn't rewritten would cost more than all the rest.
             raise Stop(Status.PASSED)
-        with trial.applying("unlifting the exported program") if pipeline.forms else trial.capturing():
+        if self.changed and (result := graph_module(self.target)):
+            require_kernels(result, self.case.device)
+        unlifting = trial.applying("unlifting the exported program") if pipeline.forms else trial.capturing()
+        with unlifting, code_on_demand() if screening else nullcontext():
             self.module = unlifted(self.target)
         return self.module
 
     def _captured(self) -> Runnable:
         case = self.case
         with self.trial.capturing():
-            captured = case.ir.capture(case.program, case.device, self.pipeline.lifted)
+            captured = case.capturing_ir.capture(case.program, case.device, self.pipeline.lifted)
             holder = None if self.pipeline.lifted else captured.gm
         self.fakes = fake_inputs(captured.graph)
         self.admission = Admission(self.fakes)

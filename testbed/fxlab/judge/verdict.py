@@ -11,6 +11,8 @@ from fxlab.oracles.mismatch import Mismatch
 if TYPE_CHECKING:  # so that a report can be read without torch
     from fxlab.judge.case import Scheduled
 
+NO_KERNEL = "the pass gives an operator that has no kernel"  # a reason for skipping starts so
+
 
 class Status(Enum):
     PASSED = "passed"

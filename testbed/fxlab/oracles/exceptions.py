@@ -1,5 +1,6 @@
 """An exception as a mismatch."""
 
+import dis
 import re
 import traceback
 from pathlib import Path
@@ -7,7 +8,10 @@ from pathlib import Path
 from fxlab.errors import first_line
 from fxlab.oracles.mismatch import Check, Mismatch, Raised, Symptom
 
-_UNSUPPORTED = re.compile(r"not (yet |currently )?(support|implemented)|unsupported|only support", re.IGNORECASE)
+_UNSUPPORTED = re.compile(
+    r"not (yet |currently )?(support|implemented)|unsupported|\bonly\b.*\bsupport|\bsupports? only|can only be",
+    re.IGNORECASE,
+)
 
 
 def gist(error: BaseException) -> str:
@@ -17,10 +21,13 @@ def gist(error: BaseException) -> str:
 
 def says_unsupported(error: BaseException) -> bool:
     """Whether the pass's own code raised it, to say that it lacks something. Torch says the same of a wrong call."""
-    frames = traceback.extract_tb(error.__traceback__)
-    on_purpose = frames and (frames[-1].line or "").startswith(("raise", "assert"))
-    says_so = isinstance(error, NotImplementedError) or _UNSUPPORTED.search(str(error))
-    return bool(on_purpose and says_so and "torch" not in Path(frames[-1].filename).parts)
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last is None or "torch" in Path((code := last.tb_frame.f_code).co_filename).parts:
+        return False
+    on_purpose = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    return on_purpose and bool(isinstance(error, NotImplementedError) or _UNSUPPORTED.search(str(error)))
 
 
 def from_exception(

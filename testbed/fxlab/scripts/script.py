@@ -63,7 +63,7 @@ class Script:
             return "missing"
 
     def capture(self) -> list[str]:
-        return self.case.ir.source(self.case.program, self.case.device, self.spell)
+        return self.case.capturing_ir.source(self.case.program, self.case.device, self.spell)
 
     def restore(self) -> list[str]:
         return ["put_back_state(net, Net())"] * any(step.writes is not None for step in self.case.program.steps)

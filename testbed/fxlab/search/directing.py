@@ -1,4 +1,4 @@
-"""The programs that aren't left to chance: those of the frontier, and those of the sweeps."""
+"""The programs that aren't left to chance: those of the frontier, of the sweeps, and of their edits stacked."""
 
 import random
 from collections.abc import Callable, Iterable
@@ -8,7 +8,7 @@ from functools import partial
 from fxgen import Program
 from fxgen.edit.linking import without_unit_sizes
 from fxgen.edit.resizing import sweep_of_sizes
-from fxgen.edit.sweeping import sweep
+from fxgen.edit.sweeping import Edit, sweep
 from fxlab.irs.ir import IR
 from fxlab.judge.verdict import Status, Verdict
 from fxlab.judge.wants import OPERATOR, stem
@@ -17,16 +17,19 @@ from fxlab.search.corpus import Entry, key_of
 from fxlab.search.frontier import Frontier
 from fxlab.search.parts import is_on
 from fxlab.search.plan import Plan
+from fxlab.search.stacking import Stacking
 from fxlab.search.sweeps import Sweeps
 
 _TRIES = 12  # for a program that can be built and is new
 _IDLE_STEPS = 2  # a near miss is swept only if it has no more steps than this that the pass didn't match
 
-Source = Frontier | Sweeps
+_SINGLE_EDITS = 250  # after so many, the share of single edits has halved, and that of stacked ones is half grown
+
+Source = Frontier | Sweeps | Stacking
 
 
-def _share(sweeps: Sweeps, most: float) -> float:
-    return most / (1 + sweeps.staleness / 8) if sweeps.waiting else 0
+def _share(sweeps: Sweeps, most: float, half_life: int = _SINGLE_EDITS) -> float:
+    return most / (1 + sweeps.staleness / 8 + sweeps.made / half_life) if sweeps.waiting else 0
 
 
 @dataclass
@@ -35,9 +38,10 @@ class Director:
     towards: Sweeps = field(default_factory=partial(Sweeps, newest_first=True))  # of programs that nearly fired
     around: Sweeps = field(default_factory=Sweeps)  # of those that did
     resized: Sweeps = field(default_factory=Sweeps)  # of those that did as sketches, with symbolic sizes
+    stacking: Stacking = field(default_factory=Stacking)
     cores_resized: set[int] = field(default_factory=set)
     wanted: tuple[str, ...] = ()  # rules for random programs to favour, going by the frontier
-    was_swept: bool = False  # whether the latest program is an edit of one that fired
+    edit: Edit | None = None  # if that made the latest program from one that fired
 
     def sweep(self, plan: Plan, ir: IR, entry: Entry, is_urgent: bool = False) -> None:
         if is_on("sweeps") and entry.program.steps:
@@ -57,21 +61,26 @@ class Director:
         self, plan: Plan, ir: IR, rng: random.Random, is_new: Callable[[Program], bool], fired: bool
     ) -> Program | None:
         """Each source gets its share while it has something promising. None leaves the turn to chance."""
-        urgency = self.frontier.urgency
+        urgency, made = self.frontier.urgency, self.around.made
+        # A pass with no pattern of its own needs other operators more than other arguments.
+        interest = 0.4 if plan.aim.structural else 1
         shares: list[tuple[Source, float]] = [
             (self.frontier, (0.35 if fired else 0.8) * urgency / (urgency + 0.3)),
-            (self.around, _share(self.around, 0.75 - plan.aim.fresh / 2)),
+            (self.around, interest * _share(self.around, 0.75 - plan.aim.fresh / 2)),
+            (self.stacking, interest * 0.4 * made / (made + _SINGLE_EDITS / 2) * bool(self.stacking.firing)),
             (self.towards, _share(self.towards, 0.12 if fired else 0.6)),
         ]
         source = next((source for source, share in shares if rng.random() < share), None)
         program = self._from(source, plan, ir, rng, is_new) if source else None
-        self.was_swept = program is not None and source is self.around
+        editor = next((each for each in (self.around, self.stacking) if each is source), None)
+        self.edit = editor.latest if editor and program else None
         return program
 
     def with_other_sizes(
         self, plan: Plan, ir: IR, rng: random.Random, is_new: Callable[[Program], bool]
     ) -> Program | None:
-        return self._from(self.resized, plan, ir, rng, is_new) if rng.random() < _share(self.resized, 0.6) else None
+        is_due = rng.random() < _share(self.resized, 0.5, half_life=20)
+        return self._from(self.resized, plan, ir, rng, is_new) if is_due else None
 
     def _from(
         self, source: Source, plan: Plan, ir: IR, rng: random.Random, is_new: Callable[[Program], bool]
@@ -81,7 +90,7 @@ class Director:
             if isinstance(source, Frontier):
                 program = source.next(plan, settings, rng) if source.goals else None
             else:
-                program = source.next(settings, rng) if source.waiting else None
+                program = source.next(settings, rng) if source is self.stacking or source.waiting else None
             if program and len(program) >= settings.min_ops and is_new(program):
                 return program
         self.frontier.pursued = None
@@ -89,11 +98,13 @@ class Director:
 
     def learn(self, plan: Plan, ir: IR, program: Program, verdict: Verdict, is_news: bool) -> None:
         """`is_news` says that the program reached new instructions of the pass."""
-        was_swept, self.was_swept = self.was_swept, False
+        edit, self.edit = self.edit, None
+        if edit:
+            self.stacking.learn(edit, program, verdict.fired and verdict.status is Status.PASSED)
         if not is_on("frontier"):
             return
         known = len(self.frontier.named)
-        is_news |= self.frontier.learn(plan, program, verdict, was_swept)
+        is_news |= self.frontier.learn(plan, program, verdict, was_swept=edit is not None)
         if len(self.frontier.named) > known:
             named = {stem(operator): weight for operator, weight in self.frontier.named.items()}
             self.wanted = rules_named(named, plan.settings.rules)

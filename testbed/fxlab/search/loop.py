@@ -7,13 +7,16 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from fxgen import Program
 from fxlab import timing
 from fxlab.findings import tally
 from fxlab.findings.causes import Cause, cause_of
+from fxlab.findings.pipeline import as_the_pipeline_meets_it
 from fxlab.findings.records import Finding, Result
 from fxlab.findings.replaying import Judge, replayed, restored
 from fxlab.findings.writing import finding_of
 from fxlab.irs.ir import IR, is_symbolic
+from fxlab.irs.whole import to_keep_whole
 from fxlab.judge.case import Case
 from fxlab.judge.verdict import Status, Verdict
 from fxlab.oracles.mismatch import Severity
@@ -96,7 +99,11 @@ class Search:
         with timing.timed("testbed"):
             program = chooser.next(self.plan, ir, *scouted)
         tally.add_seconds(self.result, timing.collect())
-        return self.plan.case(program, ir, chooser.count)
+        return self._case(program, ir, chooser.count)
+
+    def _case(self, program: Program, ir: IR, seed: int) -> Case:
+        wanted = [*self.memory.real.director.frontier.named, *self.memory.sketched.director.frontier.named]
+        return replace(self.plan.case(program, ir, seed), whole=to_keep_whole(wanted) if ir.keeps else ())
 
     def _next_case(self) -> Case:
         plan, memory = self.plan, self.memory
@@ -157,7 +164,7 @@ class Search:
         if not chooser.revisits or ir.hosted:
             return None
         program, way = chooser.revisits.pop()
-        return replace(self.plan.case(program, ir, chooser.count), earlier=way)
+        return replace(self._case(program, ir, chooser.count), earlier=way)
 
     def _check(self, case: Case, intermittent: str = "") -> Verdict:
         verdict = replayed(self.judge, case, intermittent)
@@ -174,6 +181,7 @@ class Search:
         if triage.is_due(case, verdict, excuse):
             if not excuse:
                 clean_room.started()
+            unshrunk = case, verdict
             case, verdict, excuse = triage.sort(plan, self.judge, case, verdict, excuse)
             cause = cause_of(case.program, verdict)
             for chooser in (memory.real, memory.sketched):
@@ -182,7 +190,10 @@ class Search:
                 self._sweep_failure(case)
             is_new = not any(reported.is_same_as(cause) for reported in triage.reported)
             if is_new and not excuse:
+                case, verdict = as_the_pipeline_meets_it(plan.subject, self.judge, [(case, verdict), unshrunk])
                 finding = finding_of(plan.subject, self.judge, case, verdict, plan.options.seed, plan.replay_options)
+                # One that the pipeline spares keeps its rank, so that it still accounts for its repeats.
+                finding.cause.severity = min(finding.cause.severity, cause.severity)
                 triage.reported.append(finding.cause)
                 tally.add_finding(self.result, finding)
         if excuse:

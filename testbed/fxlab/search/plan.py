@@ -181,7 +181,7 @@ def make_plan(given: Any, options: CheckOptions) -> Plan:
         if ir.extra:
             extras.require(ir.extra, f"the IR {ir.name}")
     after = options.after and tuple(map(_loaded, options.after))
-    subject = subject.for_one_check(host, irs[0].gives, domain=options.domain, after=after, tolerance=options.tolerance)
+    subject = subject.for_one_check(host, irs[0], domain=options.domain, after=after, tolerance=options.tolerance)
     if options.programs is None and subject.contract.programs is not None:
         options = replace(options, programs=subject.contract.programs)
     if any(form.declared and form.needs_program for form in (*subject.setup, *subject.forms)):

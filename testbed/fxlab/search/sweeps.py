@@ -22,6 +22,8 @@ class Sweeps:
     waiting: list[tuple[float, int, Edit, Program]] = field(default_factory=list)  # a heap
     queued: Counter[Any] = field(default_factory=Counter)  # on how many programs each edit has been
     count: int = 0  # of programs
+    made: int = 0  # edits
+    latest: Edit | None = None
 
     def add(self, program: Program, edits: Iterable[Edit], is_urgent: bool = False) -> None:
         self.count += 1
@@ -44,5 +46,7 @@ class Sweeps:
 
     def next(self, settings: Settings, rng: random.Random) -> Program | None:
         """None if the next edit can't be made."""
-        *_, edit, program = heapq.heappop(self.waiting)
-        return edit.applied(program, settings, rng)
+        *_, self.latest, program = heapq.heappop(self.waiting)
+        edited = self.latest.applied(program, settings, rng)
+        self.made += edited is not None
+        return edited

@@ -54,11 +54,18 @@ def _named_objects(code: CodeType, scope: Mapping[str, Any]) -> Iterator[Any]:
             current = scope.get(name, _NAMESPACES.get(name)) if loads else None
 
 
+def _lists_other_passes(member: Any, base: type) -> bool:
+    """A class may say which passes must run before or after it. It doesn't run them."""
+    items = member if isinstance(member, set | frozenset) else ()
+    return any(isinstance(item, type) and issubclass(item, base) for item in items)
+
+
 class _Scan:
     def __init__(self) -> None:
         self.hints = Hints()
         self.seen: dict[int, Any] = {}
         self.homes: set[str] = set()
+        self.framework: set[str] = set()  # files
 
     def note(self, name: str, weight: float, python: bool = False) -> None:
         weights = self.hints.python_operators if python else self.hints.operators
@@ -145,13 +152,15 @@ class _Scan:
         home = next((cls for cls in classes if any(map(callable, vars(cls).values()))), classes[0]).__module__
         own = [cls for cls in classes if self.is_own(cls, 2)]
         for cls in own:
-            known, files = len(self.hints.functions), set(self.hints.files)
-            is_framework = cls.__module__ == own[-1].__module__ != home
-            self.members(vars(cls).values(), 0 if is_framework else weight, depth)
+            known, is_framework = len(self.hints.functions), cls.__module__ == own[-1].__module__ != home
+            members = [member for member in vars(cls).values() if not _lists_other_passes(member, own[-1])]
+            # The pass's own methods come first, since the first function's file is taken for the pass's.
+            members.sort(key=lambda member: not isinstance(member, FunctionType | property))
+            self.members(members, 0 if is_framework else weight, depth)
             if cls.__module__ not in (home, classes[0].__module__):
                 self.hints.inherited.update(self.hints.functions[known:])
             if is_framework:
-                self.hints.files = files
+                self.framework.update(fn.__code__.co_filename for fn in self.hints.functions[known:])
         if not isinstance(value, type):
             self.members(getattr(value, "__dict__", {}).values(), weight, depth)
 
@@ -160,4 +169,5 @@ def scan(passes: Iterable[Any]) -> Hints:
     scanner = _Scan()
     for fn in passes:
         scanner.visit(fn, 1.0, 0)
+    scanner.hints.files -= scanner.framework
     return scanner.hints

@@ -4,15 +4,19 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from fxlab.irs.domain import Domain
 from fxlab.irs.edge import DEVICE_ALLOW, DEVICE_DOMAIN
 from fxlab.judge import managers
 from fxlab.oracles.tolerance import Tolerance
+from fxlab.subjects import pipelines
+
+_PROSE = re.compile(r'""".*?"""|#[^\n]*', re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,10 @@ class Host:
     tolerance: Tolerance = Tolerance()  # noqa: RUF009
     refusals: tuple[str, ...] = ()  # its exceptions for what it doesn't support, as module:name
     after: tuple[str, ...] = ()  # its own passes that run before the others, as module:name
+    before_edge: Mapping[str, Any] = field(default_factory=dict)  # constructor arguments for a pass on ATen's graphs
+    context: Callable[[], AbstractContextManager[Any]] | None = None  # what its operators need in order to run
+    pipeline: pipelines.HostPipeline | None = None
+    reads_metadata: bool = False  # its later stages act on what a pass notes on a node in place of an operator
     refuses_in_words: bool = False  # its passes say "not supported" with whatever exception
     is_strict: bool = True  # a pass must report its changes, and a program that it returns must pass the verifier
 
@@ -44,34 +52,69 @@ def _owners(given: Any) -> Iterator[Any]:
         yield from _owners(inner)
 
 
-def _executorch_irs(given: Any) -> tuple[str, ...]:
-    """Some of ExecuTorch's passes run before `to_edge`. Their modules name ATen operators, and no edge ones."""
-    for module in dict.fromkeys(owner.__module__ for owner in _owners(given)):
-        if module == "executorch.exir.pass_base":
-            break
-        with suppress(OSError, TypeError, KeyError):
-            source = inspect.getsource(sys.modules[module])
-            if re.search(r"ops\.edge\b|EdgeOpOverload", source):
-                break
-            if "torch.ops.aten." in source:
-                return ("export", "core")
-    return ("edge",)
+def _runs_before_edge(given: Any) -> bool:
+    """Such a pass names mostly ATen's operators, not the edge dialect's. If its class names none, its module may."""
+    owners = list(takewhile(lambda owner: owner.__module__ != "executorch.exir.pass_base", _owners(given)))
+    for holder in (*owners[:1], *dict.fromkeys(sys.modules.get(owner.__module__) for owner in owners)):
+        with suppress(OSError, TypeError):
+            source = inspect.getsource(holder)  # type: ignore[arg-type]
+            edge = set(re.findall(r"ops\.edge\.\w+\.(\w+)|EdgeOpOverload", source))
+            aten = set(re.findall(r"(?:torch\.ops\.|[\s(\[{])aten\.(\w+)\.\w", re.sub(_PROSE, "", source)))
+            if edge or aten:
+                return len(aten - edge) > len(edge)
+    return False
+
+
+def _edge_or(*earlier: str) -> Callable[[Any], tuple[str, ...]]:
+    return lambda given: earlier if _runs_before_edge(given) else ("edge",)
 
 
 NO_HOST = Host("torch")
+_EXECUTORCH = Host(
+    "ExecuTorch",
+    r"executorch\.",
+    "edge",
+    _edge_or("export", "core"),
+    dict.fromkeys(("gm", "graph"), managers.through_executorch),
+    DEVICE_DOMAIN,
+    functional=True,
+    allow=DEVICE_ALLOW,
+    tolerance=Tolerance(steps=1),
+    reads_metadata=True,
+    refuses_in_words=True,
+)
+
+
+def _part(name: str, package: str, manager: Callable[[Any, Any], Any], **differences: Any) -> Host:
+    """A part of ExecuTorch that calls its passes in a way of its own."""
+    home, calls = re.escape(f"executorch.{package}") + r"\b", dict.fromkeys(_EXECUTORCH.managers, manager)
+    return replace(_EXECUTORCH, name=name, home=home, ir="", managers=calls, **differences)
+
+
 HOSTS = (
-    Host(
-        "ExecuTorch",
-        r"executorch\.",
-        "edge",
-        _executorch_irs,
-        dict.fromkeys(("gm", "graph"), managers.through_executorch),
-        DEVICE_DOMAIN,
-        functional=True,
-        allow=DEVICE_ALLOW,
-        tolerance=Tolerance(steps=1),
-        refuses_in_words=True,
+    _part(
+        "Arm",
+        "backends.arm",
+        managers.through_arm,
+        irs_of=_edge_or("export"),
+        domain=replace(DEVICE_DOMAIN, dtypes=("float32", "int32")),
+        tolerance=Tolerance(1e-3, 1e-3, 1),  # as in Arm's own tests, since some operators become polynomials
+        refusals=("executorch.backends.arm.tosa.dialect.lib:TosaValueError",),
+        before_edge={"tfa_pass": True},
+        context=managers.arm_context,
+        pipeline=pipelines.ARM,
     ),
+    _part("Cadence", "backends.cadence", managers.through_cadence, irs_of=_edge_or("export")),
+    _part(
+        "Qualcomm",
+        "backends.qualcomm",
+        managers.through_a_delegate,
+        irs_of=_edge_or("export"),
+        before_edge={"quantization_capture": True},
+    ),
+    _part("XNNPACK", "backends.xnnpack", managers.through_executorch, pipeline=pipelines.XNNPACK),
+    _part("ExecuTorch", "exir.passes", managers.in_place_and_unverified),
+    _EXECUTORCH,
     Host(
         "TICO",
         r"tico\.",
@@ -85,6 +128,7 @@ HOSTS = (
         refuses_in_words=True,
         refusals=("tico.utils.errors:NotYetSupportedError",),
         after=("tico.passes.convert_layout_op_to_reshape:ConvertLayoutOpToReshape",),
+        pipeline=pipelines.TICO,
         is_strict=False,
     ),
     Host("Inductor", r"torch\._inductor\.(custom_graph_pass|pattern_matcher)", irs_of=lambda given: ("post-grad",)),

@@ -1,8 +1,10 @@
 """A pass with its contract. The other kinds of subject replace `examine` and `script`."""
 
 import copy
+import io
+import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, redirect_stdout, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pkgutil import resolve_name
@@ -12,7 +14,9 @@ from fxgen import Program
 from fxgen.grow.generation import Focus
 from fxlab.errors import UsageError
 from fxlab.irs.domain import Domain, as_domain
-from fxlab.irs.ir import IR
+from fxlab.irs.edge import EDGE
+from fxlab.irs.export import EXPORT
+from fxlab.irs.ir import EAGER, IR
 from fxlab.irs.table import check_ir
 from fxlab.judge import divergence
 from fxlab.judge.applying import WrongForm
@@ -115,12 +119,12 @@ class Subject:
             functional, inserts_asserts, precondition, errors, as_names(allow, "allow"), as_names(also, "also"),
             as_domain(finite, contiguous, static, dtypes), as_passes(after), as_tolerance(tolerance), programs,
         )  # fmt: skip
-        self.host, self.gives = NO_HOST, "gm"
+        self.host, self.ir, self.has_own_setup = NO_HOST, EAGER, False
 
     def __repr__(self) -> str:
         return f"Subject({self.name})"
 
-    def for_one_check(self, host: Host = NO_HOST, gives: str = "gm", **asked: Any) -> Self:
+    def for_one_check(self, host: Host = NO_HOST, ir: IR = EAGER, **asked: Any) -> Self:
         """A copy whose contract has what the check asks for, and otherwise the host's defaults.
 
         What a check works out about the passes is kept on the copy, since they may change before the next.
@@ -130,7 +134,7 @@ class Subject:
         own = replace(self.contract, **{name: value for name, value in asked.items() if value is not None})
         kinds = [given if isinstance(given, type) else type(given) for given in self.passes]
         hosts_own = tuple(cls for cls in map(resolve_name, host.after) if cls not in kinds)
-        subject.host, subject.gives = host, gives
+        subject.host, subject.ir, subject.has_own_setup = host, ir, own.after is not None
         subject.contract = replace(
             own,
             functional=own.functional or host.functional,
@@ -141,7 +145,7 @@ class Subject:
         return subject
 
     def _form(self, given: Any) -> Form:
-        form = form_of(given, self.gives)
+        form = form_of(given, self.ir.gives, {} if self.ir is EDGE else self.host.before_edge)
         # TICO's pass manager repeats its passes itself.
         form.manager = None if form.method == "run" else self.host.managers.get(form.takes)
         return form
@@ -186,10 +190,24 @@ class Subject:
         return Trial(case, self.contract.refusals, self.host.refuses_in_words)
 
     def judge(self, case: Case) -> Verdict:
-        verdict = as_told(case.earlier, self.trial(case).run(self.examine))
+        with self.host.context() if self.host.context else nullcontext():
+            procedure = self._run_host_pipeline if case.in_pipeline else self.examine
+            verdict = as_told(case.earlier, self.trial(case).run(procedure))
         if case.explain and verdict.failed and len(self.passes) > 1 and not verdict.poisoned:
             verdict.explanation.guilty = self._guilty(case)
         return verdict
+
+    def is_in_host_pipeline(self, ir: IR) -> bool:
+        """Unless the user has said what runs before it, that pipeline decides which graphs it is given."""
+        pipeline = self.host.pipeline if len(self.passes) == 1 and not self.has_own_setup else None
+        return pipeline is not None and pipeline.runs(self.passes[0], ir.name)
+
+    def _run_host_pipeline(self, trial: Trial) -> None:
+        assert self.host.pipeline is not None
+        with trial.capturing():
+            program = EXPORT.capture(trial.case.program, trial.case.device).graph
+        with trial.applying("the pipeline"), redirect_stdout(io.StringIO()):
+            self.host.pipeline.by_ir[trial.case.ir.name](program)  # type: ignore[arg-type]
 
     def _guilty(self, case: Case) -> str:
         """The last pass of the shortest prefix that fails."""
@@ -223,6 +241,8 @@ class Subject:
             verdict.explanation = divergence.explain(variant)
             with suppress(Exception):  # it gave no graph, or one that holds what has no source
                 verdict.explanation.produced = produced_source(variant.module)
+        if verdict.mismatch and verdict.calls and variant.noted and self.host.reads_metadata:
+            verdict.mismatch = replace(verdict.mismatch, needs=f"a backend that ignores meta[{min(variant.noted)!r}]")
         verdict.fired, verdict.opaque = variant.fired, variant.opaque and not variant.fired
         verdict.rewritten, verdict.takes = (
             tuple(sorted(variant.rewritten)),
@@ -232,7 +252,10 @@ class Subject:
 
     def script(self, script: Script) -> list[str]:
         """The lines of a reproducer's test."""
-        return pass_script.applying(script, self._setup_for(script.case), self.forms)
+        lines = pass_script.applying(script, self._setup_for(script.case), self.forms)
+        if self.host.context:
+            return [f"with {script.spell(self.host.context)}():", textwrap.indent("\n".join(lines).strip(), "    ")]
+        return lines
 
 
 def by_position_only(program: Program) -> Program:

@@ -130,6 +130,8 @@ _BY_NAME: list[tuple[str, str, tuple[str, ...], bool]] = [
     ("kind", r"", ("same",), False),
 ]
 _TENSOR_TYPES = {"Tensor": 1, "List[Tensor]": 2, "List[Optional[Tensor]]": 1}  # how many tensors each gets
+# These name a file, or repeat an operand's sizes: a kernel may run with others, but no caller gives those.
+_NO_RECIPE = re.compile(r"file|path|^(N|C|HxW)$")
 # Which of two writes to one place wins is unspecified, so these get a single index.
 _OVERWRITES = re.compile(r"scatter$|scatter_$|put|index_copy")
 
@@ -172,7 +174,7 @@ def menu(schema: Any) -> dict[str, list[str]] | None:
         name, kind = argument.name, _type_of(argument)
         if name == lead:
             continue
-        recipes = _ranked(kind, name, _LITERALS.get(kind, ())) if not re.search("file|path", name) else []
+        recipes = _ranked(kind, name, _LITERALS.get(kind, ())) if not _NO_RECIPE.search(name) else []
         if kind in _TENSOR_TYPES:
             single = name.startswith("ind") and _OVERWRITES.search(schema.name)
             recipes = ["one", "units"] if single else _ranked("shape", name, list(_SHAPES))

@@ -1,0 +1,28 @@
+"""A lowering may give operators that only its own device can run. Such a graph isn't wrong, but it can't be judged."""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch import fx
+from torch._C import DispatchKey
+
+from fxlab.judge.verdict import NO_KERNEL, Status, Stop
+
+
+@cache
+def _lacks_kernel(target: Any, device: str) -> bool:
+    op = target if isinstance(target, torch._ops.OpOverload) else getattr(target, "_op", None)
+    # If ATen's own has none, the pass has chosen an operator for the wrong device.
+    if not isinstance(op, torch._ops.OpOverload) or op.namespace in ("aten", "prim", "prims"):
+        return False
+    if not torch._C._dispatch_has_kernel(op.name()) or op.has_kernel_for_dispatch_key(DispatchKey.BackendSelect):
+        return False
+    return not torch._C._dispatch_has_computed_kernel_for_dispatch_key(op.name(), torch.device(device).type.upper())
+
+
+def require_kernels(gm: fx.GraphModule, device: str) -> None:
+    for node in gm.graph.nodes:
+        if node.op == "call_function" and _lacks_kernel(node.target, device):
+            name = getattr(node.target, "_op", node.target)
+            raise Stop(Status.SKIPPED, f"{NO_KERNEL} on {device}: {name}")

@@ -1,0 +1,66 @@
+"""Several of a sweep's changes at once. Many bugs need two unusual arguments, of which each alone does no harm."""
+
+import random
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from fxgen import Program
+from fxgen.edit.sweeping import Edit, sweep
+from fxgen.grow.settings import Settings
+
+_EDITS_A_LISTING = 5  # listing a program's edits costs about as much as trying one
+_MOST_KEPT, _LONGEST = 12, 8  # programs for each thing that was changed, and steps in each
+_WEIGHT_OF_AN_ARGUMENT = 4
+
+
+def _weight(subject: tuple[Any, ...]) -> float:
+    """A pattern has few arguments and many leaves, yet most bugs are in the arguments."""
+    return _WEIGHT_OF_AN_ARGUMENT if len(subject) == 2 and subject[0] not in ("leaf", "twice") else 1
+
+
+@dataclass
+class Stacking:
+    """Edits the programs that an edit made and that still fired, with edits that tend to keep the pass firing."""
+
+    firing: defaultdict[Any, list[Program]] = field(default_factory=lambda: defaultdict(list))  # by the last change
+    tried: Counter[Any] = field(default_factory=Counter)
+    fired: Counter[Any] = field(default_factory=Counter)
+    waiting: list[tuple[Edit, Program]] = field(default_factory=list)
+    latest: Edit | None = None
+
+    def learn(self, edit: Edit, program: Program, fired: bool) -> None:
+        for key in (edit.subject, (edit.subject, edit.value)):
+            self.tried[key] += 1
+            self.fired[key] += fired
+        if fired and len(program) <= _LONGEST and not edit.only_respells:
+            kept = self.firing[edit.subject]
+            kept.append(program)
+            # The first half stays, so that the programs don't drift ever further from the pattern.
+            if len(kept) > _MOST_KEPT:
+                del kept[_MOST_KEPT // 2]
+
+    def _odds(self, key: Any) -> float:
+        return (self.fired[key] + 0.3) / (self.tried[key] + 1)
+
+    def _refill(self, settings: Settings, rng: random.Random) -> None:
+        (changed,) = rng.choices(list(self.firing), list(map(_weight, self.firing)))
+        program = rng.choice(self.firing[changed])
+        edits = [edit for edit in sweep(program, settings) if not edit.only_respells]
+        values = Counter(edit.subject for edit in edits)
+        weights = [
+            _weight(subject) * self._odds(subject) ** 0.5 * self._odds((subject, value)) / values[subject] ** 0.5
+            for subject, value, *_ in edits
+        ]
+        self.waiting = [(edit, program) for edit in rng.choices(edits, weights, k=_EDITS_A_LISTING)] if edits else []
+
+    def next(self, settings: Settings, rng: random.Random) -> Program | None:
+        """None if the edit that was drawn can't be made."""
+        if not self.waiting:
+            self._refill(settings, rng)
+        if not self.waiting:
+            return None
+        self.latest, program = self.waiting.pop()
+        if (edited := self.latest.applied(program, settings, rng)) is None:
+            self.learn(self.latest, program, fired=False)
+        return edited
