@@ -72,4 +72,6 @@ $(VENV)/installed: pyproject.toml constraints.txt
 
 $(VENV)/hosts-installed: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet $(REQUIREMENTS) -e '.[dev,hosts]'
+	@# Arm's passes need it, but not the old releases of numpy and flatbuffers that it pins.
+	$(BIN)/python -m pip install --quiet $(REQUIREMENTS) --no-deps tosa-tools
 	touch $@

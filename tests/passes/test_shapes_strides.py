@@ -269,3 +269,32 @@ def test_generated_programs_on_other_layouts(program):
 def test_the_mask_of_an_empty_dropout_has_eagers_dtype(mode):
     x, gm = torch.empty(0, 3), torch.fx.symbolic_trace(lambda x: torch.native_dropout(x, 0.5, True)[1])
     assert propagate_shapes(gm, (x,), mode=mode).dtype == gm(x).dtype
+
+
+@pytest.mark.parametrize("dim", [-1, -2, 1])
+def test_unique_consecutive_keeps_its_rank_along_any_dimension(dim):
+    gm = fx.symbolic_trace(lambda x: torch.ops.aten.unique_consecutive.default(x, False, False, dim)[0])
+    shape = propagate_shapes(gm, (torch.ones(5, 3),), mode="fake").shape
+    assert [isinstance(size, int) for size in shape] == [at != dim % 2 for at in range(2)]
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x, y: F.huber_loss(x, y, reduction="none"),
+        lambda x, y: F.soft_margin_loss(x, y, reduction="none"),
+        lambda x, y: torch.normal(x, y),
+        lambda x, y: torch.ops.aten.threshold_backward.default(x, y, 0.5),
+    ],
+)
+@pytest.mark.parametrize("dtypes", [(torch.float32, torch.float64), (torch.float64, torch.float32)])
+def test_operands_of_two_dtypes_give_eagers_dtype(fn, dtypes):
+    inputs = tuple(torch.ones(2, 3, dtype=dtype) for dtype in dtypes)
+    assert propagate_shapes(fx.symbolic_trace(fn), inputs, mode="fake").dtype == fn(*inputs).dtype
+
+
+@pytest.mark.parametrize("mode", [0, 1])
+def test_bags_of_bfloat16_have_eagers_shapes(mode):
+    gm = fx.symbolic_trace(lambda w, i, o: torch.ops.aten.embedding_bag.default(w, i, o, False, mode))
+    inputs = torch.ones(4, 3, dtype=torch.bfloat16), torch.tensor([0, 1, 3]), torch.tensor([0, 2])
+    assert [x.shape for x in propagate_shapes(gm, inputs, mode="fake")] == [x.shape for x in gm(*inputs)]

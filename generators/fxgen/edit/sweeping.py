@@ -170,6 +170,9 @@ def _of_leaves(program: Program, settings: Settings, positions: Collection[int])
         options += [("layout", {"layout": layout}) for layout in LAYOUTS if layout != leaf.layout]
         for what, fields in options:
             yield ("leaf", number, what), fields, partial(with_fields, (leaf.id,), fields)
+    indices = [leaf.id for leaf in program.leaves if isinstance(leaf.fill, int) and leaf.type.dtype == "int64"]
+    if indices and "int32" in settings.dtypes:
+        yield ("leaf", "indices"), "int32", partial(with_fields, indices, {"dtype": "int32"})
     for kind in WEIGHT_KINDS:
         yield ("leaf", "kinds"), kind, partial(with_fields, [leaf.id for leaf in free], {"kind": kind})
 

@@ -1,6 +1,6 @@
 """Operators that a capture would take apart, and that a pass wants whole. Its backend's partitioner keeps them so."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from operator import attrgetter
 from typing import Any
@@ -27,15 +27,11 @@ def _is_taken_apart(op: Any) -> bool:
 
 
 @cache
-def _decomposed_overloads(operator: str) -> tuple[str, ...]:
+def decomposed_overloads(operator: str) -> tuple[str, ...]:
+    """`operator` is a name such as "aten::linear.default", or "aten::linear" for all its overloads."""
     namespace, _, rest = operator.partition("::")
     name, _, overload = rest.partition(".")
     packet = getattr(torch.ops.aten, name, None) if namespace == "aten" else None
     overloads = [getattr(packet, each) for each in packet.overloads() if overload in ("", each)] if packet else []
     functional = [op for op in overloads if not (op.is_view or op._schema.is_mutable)]
     return tuple(op.__name__ for op in functional if torch._C._dispatch_has_kernel(op.name()) and _is_taken_apart(op))
-
-
-def to_keep_whole(wanted: Iterable[str]) -> tuple[str, ...]:
-    """`wanted` has names such as "aten::linear.default", or "aten::linear" for all its overloads."""
-    return tuple(sorted({name for operator in wanted for name in _decomposed_overloads(operator)}))

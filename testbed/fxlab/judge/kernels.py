@@ -1,5 +1,6 @@
 """A lowering may give operators that only its own device can run. Such a graph isn't wrong, but it can't be judged."""
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -26,3 +27,10 @@ def require_kernels(gm: fx.GraphModule, device: str) -> None:
         if node.op == "call_function" and _lacks_kernel(node.target, device):
             name = getattr(node.target, "_op", node.target)
             raise Stop(Status.SKIPPED, f"{NO_KERNEL} on {device}: {name}")
+
+
+def require_modules(errors: Iterable[Exception | None]) -> None:
+    """A kernel may need a simulator that isn't installed."""
+    for error in errors:
+        if isinstance(error, ModuleNotFoundError):
+            raise Stop(Status.SKIPPED, f"{NO_KERNEL} without the module {error.name}")

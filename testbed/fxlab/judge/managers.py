@@ -50,7 +50,8 @@ def through_a_delegate(program: Any, run: Any) -> Any:
                 if (old.dtype, new.dtype) == (torch.int64, torch.int32):
                     node = program.graph.call_function(torch.ops.aten._to_copy.default, (node,), {"dtype": old.dtype})
             results[index] = node
-    output.args = (type(output.args[0])(results),)
+    if results != list(output.args[0]):
+        output.args, output.meta = (tuple(results),), {}
     return in_place_and_unverified(program, lambda gm: None)
 
 

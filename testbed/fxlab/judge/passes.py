@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from fxgen.program.calls import Call
 from fxlab.irs.staging import Stage
 from fxlab.judge.case import Role, Scheduled
+from fxlab.judge.kernels import require_modules
 from fxlab.judge.schedule import schedule
 from fxlab.judge.trial import Trial
 from fxlab.judge.variant import Pipeline, Variant
@@ -71,6 +72,7 @@ class ThreeRuns:
             trial.eager, self.variant.runnable, trial.probes(calls), case.oracles, expected, gradients
         )
         self.variant.hosting.check_stopped()
+        require_modules(seen.error for seen in comparison.actual)
         faults_on = self._faults_of_capture(comparison)
         for mismatch in comparison.mismatches():
             if (worst := trial.verdict.mismatch) and worst.severity <= mismatch.severity:

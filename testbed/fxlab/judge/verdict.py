@@ -51,6 +51,7 @@ class Verdict:
     lines: frozenset[tuple[str, int]] = frozenset()  # the same as files and lines
     wants: tuple[Want, ...] = ()  # the comparisons that the pass made
     nodes: tuple[NodeView, ...] = ()  # of the graph that they refer to
+    edge_operators: frozenset[str] = frozenset()  # those of ExecuTorch's dialect that it looked for
     seconds: dict[str, float] = field(default_factory=dict)
     explanation: Explanation = field(default_factory=Explanation)
     takes: tuple[str, ...] = ()  # what each pass turned out to take, which its signature may not have said

@@ -81,12 +81,14 @@ class Watcher:
         self.positions = {node: position for position, node in enumerate(nodes)}
         self.nodes = tuple(_view(node, self.positions) for node in nodes)
         self.wants: dict[Any, Want] = {}
+        self.edge_operators: set[str] = set()  # those that it compared with in ExecuTorch's edge dialect
         self.returned: defaultdict[int, dict[End, Any]] = defaultdict(dict)  # by the id of the caller's code
         self.left = _MOST_COMPARISONS if nodes else 0
         self._trail: tuple[int, ...] = ()
         self._looked_up: list[int] = []  # the nodes that `find_nodes` last gave
         self._openings: defaultdict[int, set[Any]] = defaultdict(set)  # by place, what it wanted with no trail
         self._wanted_at: defaultdict[int, set[Any]] = defaultdict(set)
+        self._dialects_noted: dict[int, Any] = {}
         self._tables: dict[int, tuple[Any, tuple[str, ...]]] = {}
 
     @cached_property
@@ -122,6 +124,8 @@ class Watcher:
             relation = {"<": ">", ">": "<", "in": "has"}.get(relation, relation)
             site, left, right, node = Site(relation, site.right, site.left), right, left, right_node
         if wanted := self._operators(right):
+            if id(right) not in self._dialects_noted:
+                self._note_dialect(right)
             names = self._operators(left)
             held = any(name == each or name.startswith(f"{each}.") for name in names for each in wanted)
             self._see_operator(frame, site, wanted, held, node or self._node_calling(left, frame))
@@ -129,6 +133,12 @@ class Watcher:
             self._see_text(frame, site, left, right, node)
         elif left is not Unknown and right is not Unknown and _NO_VALUES.isdisjoint(words_in(site.left)):
             self._see_value(frame, site, operands, (left, right), node)
+
+    def _note_dialect(self, wanted: Any) -> None:
+        self._dialects_noted[id(wanted)] = wanted
+        for item in wanted if isinstance(wanted, CONTAINERS) else [wanted]:
+            if type(item).__name__.startswith("EdgeOpOverload") and (name := operator_name(item)):
+                self.edge_operators.add(name)
 
     def _operators(self, value: Any) -> tuple[str, ...]:
         if not isinstance(value, CONTAINERS):
@@ -198,6 +208,7 @@ class Watcher:
 
     def _see_lookup(self, frame: FrameType, site: Site, target: Any) -> None:
         if name := target if isinstance(target, str) else operator_name(target):
+            self._note_dialect(target)
             found = [position for position, node in enumerate(self.nodes) if node.operator == name]
             self._trail = ()
             self._record(frame, site, OPERATOR, (name,), name * bool(found), bool(found), [*found, None][0])

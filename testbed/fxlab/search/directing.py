@@ -110,6 +110,6 @@ class Director:
             self.wanted = rules_named(named, plan.settings.rules)
         # The pass matched its operators, and may have stopped at something that no comparison shows.
         matched = {want.node for want in verdict.wants if want.subject == OPERATOR and want.held}
-        is_near_miss = verdict.status is Status.PASSED and not verdict.fired and is_news
+        is_near_miss = verdict.status in (Status.PASSED, Status.SKIPPED) and not verdict.fired and is_news
         if is_near_miss and matched and len(program) <= len(matched) + _IDLE_STEPS:
             self.sweep(plan, ir, Entry(program, False, frozenset(self.wanted)))

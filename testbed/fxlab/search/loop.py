@@ -16,7 +16,7 @@ from fxlab.findings.records import Finding, Result
 from fxlab.findings.replaying import Judge, replayed, restored
 from fxlab.findings.writing import finding_of
 from fxlab.irs.ir import IR, is_symbolic
-from fxlab.irs.whole import to_keep_whole
+from fxlab.irs.whole import decomposed_overloads
 from fxlab.judge.case import Case
 from fxlab.judge.verdict import Status, Verdict
 from fxlab.oracles.mismatch import Severity
@@ -44,6 +44,7 @@ class Memory:
     scout: Scout = field(default_factory=Scout)
     triage: Triage = field(default_factory=Triage)
     baseline_replayed: int = 0
+    whole: set[str] = field(default_factory=set)  # overloads that the pass looks for, and a capture would take apart
 
 
 def new_memory(plan: Plan, earlier: Sequence[Finding] = (), number: int = 0, position: int = 0) -> Memory:
@@ -90,6 +91,7 @@ class Search:
     def judge(self, case: Case) -> Verdict:
         verdict = self._judge(case)
         self._reached |= verdict.lines
+        self.memory.whole.update(*map(decomposed_overloads, verdict.edge_operators))
         return verdict
 
     def _next_ir(self) -> IR:
@@ -102,8 +104,7 @@ class Search:
         return self._case(program, ir, chooser.count)
 
     def _case(self, program: Program, ir: IR, seed: int) -> Case:
-        wanted = [*self.memory.real.director.frontier.named, *self.memory.sketched.director.frontier.named]
-        return replace(self.plan.case(program, ir, seed), whole=to_keep_whole(wanted) if ir.keeps else ())
+        return replace(self.plan.case(program, ir, seed), whole=tuple(sorted(self.memory.whole)) if ir.keeps else ())
 
     def _next_case(self) -> Case:
         plan, memory = self.plan, self.memory

@@ -65,7 +65,7 @@ class _Scan:
         self.hints = Hints()
         self.seen: dict[int, Any] = {}
         self.homes: set[str] = set()
-        self.framework: set[str] = set()  # files
+        self.frameworks: set[str] = set()  # the modules of the passes' furthest base classes
 
     def note(self, name: str, weight: float, python: bool = False) -> None:
         weights = self.hints.python_operators if python else self.hints.operators
@@ -81,7 +81,9 @@ class _Scan:
         return home in self.homes or home.partition(".")[0] not in LIBRARIES
 
     def function(self, fn: FunctionType, weight: float, depth: int) -> None:
-        if not str(fn.__module__).startswith("fxlab.subjects"):  # an adapter only calls the pass
+        if fn.__module__ in self.frameworks:
+            weight = 0
+        elif not str(fn.__module__).startswith("fxlab.subjects"):  # an adapter only calls the pass
             self.hints.files.add(fn.__code__.co_filename)
         self.hints.functions.append(fn)
         self.visit([*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).values()], weight, depth + 1)
@@ -151,16 +153,15 @@ class _Scan:
         # A subclass may only give another name to a pass.
         home = next((cls for cls in classes if any(map(callable, vars(cls).values()))), classes[0]).__module__
         own = [cls for cls in classes if self.is_own(cls, 2)]
+        self.frameworks.update({cls.__module__ for cls in own[-1:]} - {home} - self.homes)
         for cls in own:
-            known, is_framework = len(self.hints.functions), cls.__module__ == own[-1].__module__ != home
+            known = len(self.hints.functions)
             members = [member for member in vars(cls).values() if not _lists_other_passes(member, own[-1])]
             # The pass's own methods come first, since the first function's file is taken for the pass's.
             members.sort(key=lambda member: not isinstance(member, FunctionType | property))
-            self.members(members, 0 if is_framework else weight, depth)
+            self.members(members, 0 if cls.__module__ in self.frameworks else weight, depth)
             if cls.__module__ not in (home, classes[0].__module__):
                 self.hints.inherited.update(self.hints.functions[known:])
-            if is_framework:
-                self.framework.update(fn.__code__.co_filename for fn in self.hints.functions[known:])
         if not isinstance(value, type):
             self.members(getattr(value, "__dict__", {}).values(), weight, depth)
 
@@ -169,5 +170,4 @@ def scan(passes: Iterable[Any]) -> Hints:
     scanner = _Scan()
     for fn in passes:
         scanner.visit(fn, 1.0, 0)
-    scanner.hints.files -= scanner.framework
     return scanner.hints

@@ -113,7 +113,7 @@ HOSTS = (
         before_edge={"quantization_capture": True},
     ),
     _part("XNNPACK", "backends.xnnpack", managers.through_executorch, pipeline=pipelines.XNNPACK),
-    _part("ExecuTorch", "exir.passes", managers.in_place_and_unverified),
+    _part("ExecuTorch", "exir.passes", managers.in_place_and_unverified, pipeline=pipelines.EXIR),
     _EXECUTORCH,
     Host(
         "TICO",

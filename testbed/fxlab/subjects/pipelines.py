@@ -44,6 +44,12 @@ def _arm_before_quantization(program: ExportedProgram) -> None:
     ArmPassManager(TosaCompileSpec("TOSA-1.0+INT")).transform_for_annotation_pipeline(program.module())
 
 
+def _to_executorch(program: ExportedProgram) -> None:
+    from executorch.exir import EdgeCompileConfig, to_edge
+
+    to_edge(program, compile_config=EdgeCompileConfig(_check_ir_validity=False)).to_executorch()
+
+
 def _tico(program: ExportedProgram) -> None:
     from tico.utils.convert import convert_exported_module_to_circle
 
@@ -54,4 +60,5 @@ XNNPACK = HostPipeline("executorch.backends.xnnpack._passes", {"edge": _xnnpack}
 ARM = HostPipeline(
     "executorch.backends.arm._passes.arm_pass_manager", {"edge": _arm, "export": _arm_before_quantization}
 )
+EXIR = HostPipeline("executorch.exir.passes", dict.fromkeys(("export", "core"), _to_executorch))
 TICO = HostPipeline("tico.utils.convert", {"tico": _tico})

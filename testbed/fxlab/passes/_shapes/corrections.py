@@ -10,11 +10,10 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fxlab.passes._shapes.effects import name_of
+from fxlab.passes._shapes.fake_faults import ARGUMENT_FIXES, RESULT_FIXES
 from fxlab.passes._shapes.layouts import Layout, symbolic_strides
 from fxlab.passes._shapes.metadata import expression_of
 from fxlab.passes._shapes.stride_rules import COMPOSITE_RULES, Call, Rule, kernel_rule
-
-aten = torch.ops.aten
 
 
 class KernelLayouts(TorchDispatchMode):
@@ -32,16 +31,11 @@ class KernelLayouts(TorchDispatchMode):
             return args[0].fake_device
         if func is torch.ops.higher_order.cond:
             return self._cond(*args)
-        if func is aten.convolution_backward.default:
-            args = _with_true_bias_size(*args)
+        if mend_arguments := ARGUMENT_FIXES.get(func):
+            args = mend_arguments(*args)
         result = func(*args, **kwargs)
-        if func is aten.mkldnn_rnn_layer.default and torch.is_grad_enabled():
-            return (*result[:3], _of_unknown_length(result[3]))
-        if func is aten._native_batch_norm_legit_functional.default:
-            # The new running statistics keep the old ones' dtype. The fake kernel leaves them in float32.
-            result = (*result[:3], result[3].to(args[3].dtype), result[4].to(args[4].dtype))
-        if func is aten.native_dropout.default and _is_empty_on_cpu(args[0]):
-            return result[0], result[1].to(args[0].dtype)  # that kernel's short cut forgets that a mask is boolean
+        if mend_result := RESULT_FIXES.get(func):
+            result = mend_result(result, func, *args)
         rule = kernel_rule(func)
         return result if rule is None else _corrected(rule, Call(func.overloadpacket.__name__, args, kwargs, result))
 
@@ -70,10 +64,6 @@ class CompositeLayouts(TorchFunctionMode):
         return _corrected(rule, Call(name, args, kwargs or {}, result))
 
 
-def _is_empty_on_cpu(x: torch.Tensor) -> bool:
-    return x.device.type == "cpu" and any(isinstance(size, int) and size == 0 for size in x.shape)
-
-
 def _outline(results: Any) -> list[Any]:
     return [
         (leaf.dtype, *map(expression_of, leaf.shape)) if isinstance(leaf, torch.Tensor) else repr(leaf)
@@ -83,21 +73,6 @@ def _outline(results: Any) -> list[Any]:
 
 def _new_like(tensor: torch.Tensor, strides: Any = None) -> torch.Tensor:
     return torch.empty_strided(tensor.shape, strides or tensor.stride(), dtype=tensor.dtype, device=tensor.device)
-
-
-def _of_unknown_length(workspace: FakeTensor) -> torch.Tensor:
-    """Only oneDNN knows how much it keeps for backward. Torch's fake kernel says nothing at all."""
-    shape_env = workspace.fake_mode.shape_env
-    if shape_env is None:
-        return workspace
-    length = shape_env.create_unbacked_symint()
-    torch._check(length >= 0)
-    return workspace.new_empty(length)
-
-
-def _with_true_bias_size(grad: Any, data: Any, weight: Any, _bias_sizes: Any, *rest: Any) -> tuple[Any, ...]:
-    """Eager ignores `bias_sizes`: the bias gradient has one element for each output channel."""
-    return grad, data, weight, [grad.shape[1]], *rest
 
 
 def _corrected(rule: Rule, call: Call) -> Any:

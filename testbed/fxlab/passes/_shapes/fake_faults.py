@@ -1,0 +1,77 @@
+"""Operators whose fake kernels give another shape or dtype than their real ones, and how to mend that."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import _disable_current_modes
+
+aten = torch.ops.aten
+_SUM = 0  # a mode of embedding_bag
+
+
+def _with_true_bias_size(grad: Any, data: Any, weight: Any, _bias_sizes: Any, *rest: Any) -> tuple[Any, ...]:
+    """Eager ignores `bias_sizes`: the bias gradient has one element for each output channel."""
+    return grad, data, weight, [grad.shape[1]], *rest
+
+
+def _with_dim_from_the_front(x: Any, inverse: bool = False, counts: bool = False, dim: Any = None) -> tuple[Any, ...]:
+    """The fake kernel slices the shape at `dim + 1`, which is its start for a `dim` of -1."""
+    return x, inverse, counts, dim if dim is None else dim % max(x.dim(), 1)
+
+
+def _workspace_of_unknown_length(result: Any, *_: Any) -> Any:
+    """Only oneDNN knows how much it keeps for backward. Torch's fake kernel says nothing at all."""
+    if not torch.is_grad_enabled() or (shape_env := result[3].fake_mode.shape_env) is None:
+        return result
+    length = shape_env.create_unbacked_symint()
+    torch._check(length >= 0)
+    return *result[:3], result[3].new_empty(length)
+
+
+def _statistics_in_their_dtype(result: Any, _op: Any, *args: Any) -> Any:
+    """The new running statistics keep the old ones' dtype. The fake kernel leaves them in float32."""
+    return *result[:3], result[3].to(args[3].dtype), result[4].to(args[4].dtype)
+
+
+def _mask_of_an_empty_dropout(result: Any, _op: Any, x: Any, *_: Any) -> Any:
+    """The CPU kernel's short cut forgets that a mask is boolean."""
+    is_empty = any(isinstance(size, int) and size == 0 for size in x.shape)
+    return (result[0], result[1].to(x.dtype)) if is_empty and x.device.type == "cpu" else result
+
+
+def _bags_on_the_fast_path(result: Any, op: Any, *args: Any) -> Any:
+    """On it, the CPU kernel doesn't map indices to bags. The fake one doesn't know that bfloat16 takes it too."""
+    defaults = [argument.default_value for argument in op._schema.arguments]
+    weight, _, _, _, mode, _, scales, _, padding = *args, *defaults[len(args) :]
+    is_dense = weight.stride(1) == 1 and (scales is None or scales.stride(0) == 1)
+    is_fast = weight.dtype == torch.bfloat16 and mode == _SUM and padding < 0 and is_dense
+    return (result[0], result[1].new_empty(0), *result[2:]) if is_fast and weight.device.type == "cpu" else result
+
+
+def _dtype_of_a_real_run(result: Any, op: Any, *args: Any) -> Any:
+    """On operands of different dtypes. A run on one element of each tells."""
+    if len({x.dtype for x in args if isinstance(x, torch.Tensor)}) < 2:
+        return result
+    with _disable_current_modes(), torch.random.fork_rng(devices=[]), torch.no_grad():
+        small = [torch.ones((1,) * x.dim(), dtype=x.dtype) if isinstance(x, torch.Tensor) else x for x in args]
+        dtype = op(*small).dtype
+    return result.to(dtype)
+
+
+ARGUMENT_FIXES: dict[Any, Callable[..., tuple[Any, ...]]] = {
+    aten.convolution_backward.default: _with_true_bias_size,
+    aten.unique_consecutive.default: _with_dim_from_the_front,
+}
+# Each takes the fake result, the operator and its arguments.
+RESULT_FIXES: dict[Any, Callable[..., Any]] = {
+    aten.mkldnn_rnn_layer.default: _workspace_of_unknown_length,
+    aten._native_batch_norm_legit_functional.default: _statistics_in_their_dtype,
+    aten.native_dropout.default: _mask_of_an_empty_dropout,
+    aten._embedding_bag.default: _bags_on_the_fast_path,
+    aten._embedding_bag_forward_only.default: _bags_on_the_fast_path,
+    aten.huber_loss.default: _dtype_of_a_real_run,
+    aten.soft_margin_loss.default: _dtype_of_a_real_run,
+    aten.normal.Tensor_Tensor: _dtype_of_a_real_run,
+    aten.threshold_backward.default: _dtype_of_a_real_run,
+}

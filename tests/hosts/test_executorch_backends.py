@@ -1,0 +1,140 @@
+"""Each of ExecuTorch's backends calls its passes in its own way, and fxlab does the same."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+pytest.importorskip("executorch")
+
+from executorch.exir.dialects._ops import ops as exir_ops
+from executorch.exir.pass_base import ExportPass
+
+from fxlab.findings.pipeline import as_the_pipeline_meets_it
+from fxlab.findings.replaying import restored, stored
+from fxlab.judge.verdict import Status
+from fxlab.oracles.mismatch import Symptom
+from fxlab.search.fixed_programs import _stack
+from fxlab.subjects.loading import load_object
+from tests.engine.support import judged, result_after, run_reproducer, search_for
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+ARM, XNNPACK = "executorch.backends.arm._passes", "executorch.backends.xnnpack._passes"
+QUALCOMM = "executorch.backends.qualcomm._passes"
+
+
+@pytest.fixture
+def arm():
+    pytest.importorskip("tosa_serializer")
+    return lambda name: load_object(f"{ARM}:{name}")
+
+
+def calling(code, shape=(2, 3)):
+    return _stack(shape, ["nn.Identity()"], code.replace("x", "<v0>(<v1>)", 1))
+
+
+class LinearWithoutBias(ExportPass):
+    def call_operator(self, op, args, kwargs, meta):
+        return super().call_operator(op, args[:2] if op == exir_ops.edge.aten.linear.default else args, kwargs, meta)
+
+
+def test_an_operator_that_the_pass_looks_for_is_kept_whole():
+    search = search_for(LinearWithoutBias, seed=0)
+    result_after(search, 1)
+    assert search.memory.whole == {"linear.default"}
+    plan, case, untouched = judged(LinearWithoutBias)
+    assert not untouched.fired
+    whole = replace(case, whole=("linear.default",))
+    sketched, verdict = (plan.subject.judge(replace(whole, ir=ir)) for ir in (case.ir.sketch, case.ir))
+    assert sketched.mismatch.symptom is verdict.mismatch.symptom is Symptom.VALUE
+    assert restored(stored(whole, verdict), lambda program: replace(case, program=program)).whole == whole.whole
+    with pytest.raises(AssertionError, match="not close"):
+        run_reproducer(plan, whole, verdict)
+
+
+def test_arm_s_own_operators_run_in_its_context(arm):
+    _, _, verdict = judged(arm("ExirToTosaPass"), calling("x.erf()"))
+    assert (verdict.status, verdict.fired) == (Status.PASSED, True)
+
+
+def test_a_reproducer_has_that_context_too(arm):
+    plan, case, verdict = judged(
+        arm("ConvertFullLikeToFullPass"), calling("torch.full_like(x.int(), 2.5, dtype=torch.float32)")
+    )
+    assert verdict.mismatch.symptom is Symptom.DTYPE
+    with pytest.raises(AssertionError, match="has dtype"):
+        run_reproducer(plan, case, verdict)
+
+
+@pytest.mark.parametrize(
+    ("name", "program"),
+    [("DecomposeLeakyReLUPass", ("F.leaky_relu(x)", ())), ("ConvertInt64OutputOpsToInt32Pass", ("x.argmin(0)",))],
+)
+def test_a_delegate_may_change_the_types_that_its_device_lacks(arm, name, program):
+    _, _, verdict = judged(arm(name), calling(*program))
+    assert (verdict.status, verdict.fired) == (Status.PASSED, True)
+
+
+def test_an_operator_without_a_kernel_is_no_finding(arm):
+    _, _, verdict = judged(arm("RewriteSlicePass"), calling("x[1:]"))
+    assert verdict.status is Status.SKIPPED and "no kernel on cpu: tosa.CONST_SHAPE" in verdict.reason
+
+
+def test_the_lines_of_an_arm_pass_are_its_own(arm):
+    plan, _, verdict = judged(arm("DecomposeAsinhPass"), calling("x.asinh()"))
+    assert plan.aim.main_file.endswith("decompose_asinh_pass.py") and verdict.fired
+    assert not any(file.endswith(("pass_base.py", "insert_table_ops.py")) for file in plan.aim.own_files)
+
+
+def test_a_pass_of_aten_s_operators_is_built_for_that_stage(arm):
+    for given, option in ((arm("DecomposeTrilPass"), "tfa_pass"), (f"{QUALCOMM}:ConvertSquareToPow", None)):
+        plan = search_for(given).plan
+        assert (plan.ir_names, dict(plan.subject.forms[0].options)) == ("export", {option: True} if option else {})
+
+
+def test_an_operator_that_has_become_metadata_is_outside_the_domain():
+    _, _, verdict = judged(f"{XNNPACK}:FuseActivationPass", calling("(x - 2).relu()"))
+    assert "XNN_FUSED_ACTIVATION" in verdict.mismatch.needs
+
+
+def needs_in_the_pipeline(given, program, **options):
+    plan, case, verdict = judged(given, program, **options)
+    assert verdict.mismatch.symptom is Symptom.SUBJECT_RAISES
+    return as_the_pipeline_meets_it(plan.subject, plan.subject.judge, [(case, verdict)])[1].mismatch.needs
+
+
+def test_an_exception_that_earlier_passes_prevent_is_outside_the_domain(arm):
+    strided = _stack((1, 2, 4, 4), ["nn.Conv2d(2, 2, 1, stride=2)"], "<v0>(<v1>)")
+    assert "Arm's pipeline" in needs_in_the_pipeline(arm("RewriteConvPass"), strided)
+    assert not needs_in_the_pipeline(arm("RewriteConvPass"), strided, after=())
+
+
+def test_an_exception_that_the_pipeline_meets_is_a_finding():
+    layers = _stack((2, 2, 3), ["nn.Linear(3, 3)", "nn.BatchNorm1d(2)"], "<v0>(<v1>)")
+    plan, case, _ = judged(f"{XNNPACK}:FuseBatchNormPass", layers)
+    whole = replace(case, whole=("linear.default",))
+    verdict = plan.subject.judge(whole)
+    assert verdict.mismatch.symptom is Symptom.SUBJECT_RAISES
+    assert as_the_pipeline_meets_it(plan.subject, plan.subject.judge, [(whole, verdict)]) == (whole, verdict)
+
+
+def test_a_pass_that_is_in_no_pipeline_answers_for_its_exceptions(arm):
+    class Fussy(arm("ArmPass")):
+        _passes_required_after = set()
+
+        def call(self, graph_module):
+            raise KeyError("val")
+
+    assert not needs_in_the_pipeline(Fussy, None)
+
+
+def test_a_sketch_says_where_its_nodes_came_from():
+    plan, case, _ = judged(ExportPass)
+
+    def origins(ir):
+        calls = [node for node in ir.capture(case.program, "cpu", True).graph.graph.nodes if node.op == "call_function"]
+        return [(node.meta["torch_fn"][1], [*node.meta["nn_module_stack"].values()][-1]) for node in calls]
+
+    assert origins(case.ir.sketch) == origins(case.ir)
+    assert torch.nn.Linear.__module__ in origins(case.ir)[0][1][1]
