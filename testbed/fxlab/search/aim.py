@@ -66,8 +66,8 @@ def aim_at(subject: Subject, rules: Mapping[str, Rule], of_aten_operators: bool)
     main_file = next((fn.__code__.co_filename for fn in hints.functions if fn.__code__.co_filename in hints.files), "")
     files: dict[str, Any] = {"own_files": frozenset(hints.files), "main_file": main_file}
     if subject.focus:
-        # It has no one pattern, and fires on most programs, so breadth finds more than variation does.
-        return Aim(subject.focus, 0.8, minds_checks, **files)
+        # If it fires on most programs, breadth finds more than variation does.
+        return Aim(subject.focus, 0.3 if subject.has_patterns else 0.8, minds_checks, **files)
     named = _named(subject, rules, of_aten_operators)
     structural = not any(weight > 0.9 and rules_named({name: 1}, rules) for name, weight in named.items())
     numbers = [number for number in hints.numbers.values() if abs(number) <= 1000][:8]

@@ -88,6 +88,7 @@ class Chooser:
     parts: list[Program] = field(default_factory=list)  # of the latest program
     director: Director = field(default_factory=Director)
     revisits: deque[tuple[Program, str]] = field(default_factory=lambda: deque(maxlen=6))  # see judge/earlier.py
+    examples_tried: int = 0
     is_repeat: bool = False  # whether the latest program has been given before
 
     def avoid(self, shrunk: Program, severity: int) -> None:
@@ -118,7 +119,8 @@ class Chooser:
         only_examples = plan.options.around is not None
         if plan.examples and ((only_examples and not fired) or rng.random() < 0.5):
             return variations(rng.choice(plan.examples), settings, rng, focus, _CANDIDATES)
-        fresh = plan.aim.fresh if fired else max(plan.aim.fresh, 0.6)
+        # Few variations come by a size that depends on data, which is what a real capture is then for.
+        fresh = plan.aim.fresh if fired and not scouted.recent else max(plan.aim.fresh, 0.6)
         if self.corpus.smallest and (only_examples or rng.random() >= fresh):
             parent = self.corpus.parent(rng)
             return variations(parent.program, settings, rng, replace(focus, sites=parent.sites), _CANDIDATES)
@@ -168,9 +170,14 @@ class Chooser:
         if not plan.steered:
             self.queue = self.queue or _drawn(plan.options.programs, rng.getrandbits(32))
             return self.queue.pop()
-        trimmed = (program for program in self.corpus.trimmed(plan.settings_for(ir), rng) if self._is_new(program))
-        if ir.is_cheap and (program := next(trimmed, None)):
+        # Real captures get to the examples only slowly, and each is a pattern to trim and to sweep.
+        if ir.screens and self.examples_tried < len(plan.examples) and self.count % 3 == 0:
+            self.examples_tried += 1
+            self.is_repeat = not self._is_new(program := plan.examples[self.examples_tried - 1])
             return program
+        trimmed = (program for program in self.corpus.trimmed(plan.settings_for(ir), rng) if self._is_new(program))
+        if ir.is_cheap and (shorter := next(trimmed, None)):
+            return shorter
         while self.corpus.unswept:
             self.director.sweep(plan, ir, self.corpus.unswept.pop(0))
         if scouted and plan.settings_for(ir).symbolic:

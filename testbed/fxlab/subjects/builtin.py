@@ -180,22 +180,34 @@ def _table() -> dict[str, Subject]:
         ),
         "aot_eager": _entry(torch_passes.aot_eager, "dynamo", kind=Compiler),
         "inductor": _entry(torch_passes.inductor, "dynamo", _no_compiler, kind=Compiler),
-        "inductor-split-cat": family(inductor_passes.split_cat, ("pre-grad", "post-grad"), focus=_SPLITS),
-        "inductor-batch-fusion": family(inductor_passes.batch_fusion, ("pre-grad", "post-grad"), focus=_SIBLINGS),
+        "inductor-split-cat": family(
+            inductor_passes.split_cat, ("pre-grad", "post-grad"), module="split_cat", focus=_SPLITS
+        ),
+        "inductor-batch-fusion": family(
+            inductor_passes.batch_fusion, ("pre-grad", "post-grad"), module="group_batch_fusion", focus=_SIBLINGS
+        ),
         # It sets out to add no alias between inputs and outputs.
-        "inductor-no-ops": family(no_ops, "joint", focus=_NO_OPS, off=("joint", "post-grad"), also="aliasing"),
+        "inductor-no-ops": family(
+            no_ops, "joint", module="post_grad", focus=_NO_OPS, off=("joint", "post-grad"), also="aliasing"
+        ),
         "inductor-attention": family(
             inductor_passes.attention,
             "joint",
+            module="fuse_attention",
             focus=_ATTENTION,
             off=("joint",),
             after=(no_ops, inductor_passes.remove_pointless_views),
         ),
         "inductor-joint-patterns": family(
-            inductor_passes.joint_patterns, "joint", focus=_JOINT, off=("joint",), after=no_ops
+            inductor_passes.joint_patterns, "joint", module="joint_graph", focus=_JOINT, off=("joint",), after=no_ops
         ),
         "inductor-post-grad-patterns": family(
-            inductor_passes.post_grad_patterns, "post-grad", _no_compiler, focus=_POST_GRAD, off=("post-grad",)
+            inductor_passes.post_grad_patterns,
+            "post-grad",
+            _no_compiler,
+            module="post_grad",
+            focus=_POST_GRAD,
+            off=("post-grad",),
         ),
         **{name: make() for name, make in RUNTIMES.items()},
     }

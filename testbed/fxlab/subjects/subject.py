@@ -15,7 +15,7 @@ from fxgen.grow.generation import Focus
 from fxlab.errors import UsageError
 from fxlab.irs.domain import Domain, as_domain
 from fxlab.irs.edge import EDGE
-from fxlab.irs.export import EXPORT
+from fxlab.irs.export import EXPORT, cheaper_decompositions
 from fxlab.irs.ir import EAGER, IR
 from fxlab.irs.table import check_ir
 from fxlab.judge import divergence
@@ -78,6 +78,7 @@ class Subject:
 
     # The table of built-in subjects sets these.
     focus: Focus | None = None  # where to look, if its code doesn't say
+    has_patterns = False  # despite a focus: it fires on some patterns, and not on most programs
     known: tuple[Known, ...] = ()
     unavailable: Callable[[], str | None] | None = None  # why it can't run here
     system: str | None = None  # which of the five it is, for the benchmarks
@@ -206,7 +207,7 @@ class Subject:
         assert self.host.pipeline is not None
         with trial.capturing():
             program = EXPORT.capture(trial.case.program, trial.case.device).graph
-        with trial.applying("the pipeline"), redirect_stdout(io.StringIO()):
+        with trial.applying("the pipeline"), redirect_stdout(io.StringIO()), cheaper_decompositions():
             self.host.pipeline.by_ir[trial.case.ir.name](program)  # type: ignore[arg-type]
 
     def _guilty(self, case: Case) -> str:

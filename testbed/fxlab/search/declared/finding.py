@@ -7,6 +7,8 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
+from importlib import import_module
+from itertools import product
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 from unittest import mock
@@ -24,7 +26,7 @@ from fxlab.search.fixed_programs import plain_program
 from fxlab.subjects.subject import Subject
 
 _MATCHER_MODULE = "torch._inductor.pattern_matcher"
-_TELLING_NAMES = ("replace_pattern", "SubgraphMatcher", "PatternMatcherPass")
+_TELLING_NAMES = ("replace_pattern", "SubgraphMatcher", "PatternMatcherPass", "torch._inductor.fx_passes")
 _DEEPEST, _MOST_OBJECTS, _MOST_ITEMS = 6, 600, 50
 
 
@@ -101,10 +103,13 @@ def _seen_in_a_run(subject: Subject) -> list[Any]:
     with ExitStack() as stack, quiet(), warnings.catch_warnings(action="ignore"), generators_put_back():
         stack.callback(put_back, settings)
         stack.enter_context(observe(SubgraphMatcher, "match"))
-        if _MATCHER_MODULE in sys.modules:
-            stack.enter_context(observe(sys.modules[_MATCHER_MODULE].PatternMatcherPass, "apply"))
-        for form in subject.forms:
+        if _MATCHER_MODULE in sys.modules or subject.ir.hosted:
+            stack.enter_context(observe(import_module(_MATCHER_MODULE).PatternMatcherPass, "apply"))
+        # A pass of two stages tells them apart by their metadata, and has a table for each.
+        for form, is_pre_grad in product(subject.forms, {False, "pre-grad" in subject.contract.irs}):
             captured = (EXPORT.sketch or EXPORT).capture(plain_program(), "cpu", form.needs_program)
+            for node in captured.graph.graph.nodes if is_pre_grad else ():
+                node.meta["example_value"] = node.meta.pop("val", None)
             with suppress(Exception, SystemExit):  # the search will meet it again, and say so
                 applying.apply(form, captured.graph, captured.inputs)
     return seen
@@ -113,7 +118,7 @@ def _seen_in_a_run(subject: Subject) -> list[Any]:
 def declarations_of(subject: Subject) -> tuple[list[Any], list[fx.Graph]]:
     """Its PatternMatcherPasses, and its pattern graphs. The pass is run only if its code shows a sign of them."""
     held = list(_reachable(list(subject.passes)))
-    if any(map(_tells, held)):
+    if subject.has_patterns or any(map(_tells, held)):
         held += _seen_in_a_run(subject)
     graphs = {str(value.pattern): value.pattern for value in held if isinstance(value, SubgraphMatcher)}
     return list({id(value): value for value in held if _is_table(value)}.values()), list(graphs.values())
