@@ -8,10 +8,12 @@ import resource
 import time
 from contextlib import suppress
 from dataclasses import replace
+from unittest import mock
 
 import torch
 from torch._inductor.pattern_matcher import CallFunction, KeywordArg, PatternMatcherPass, register_graph_pattern
 
+from fxgen.edit.rebuilding import side_by_side
 from fxgen.grow.dice import Dice
 from fxgen.grow.generation import random_program
 from fxlab.irs.ir import dims_of, flat
@@ -21,6 +23,7 @@ from fxlab.scripts.harness import backpropagate
 from fxlab.search.loop import Search, new_memory
 from fxlab.search.options import CheckOptions
 from fxlab.search.plan import make_plan
+from fxlab.timing import old_objects_frozen
 
 aten = torch.ops.aten
 STAGES = ("pre-grad", "joint", "post-grad", "backward")
@@ -98,6 +101,19 @@ def plain_loop(name, seed):
     return PlainLoop(plan, default_inductor) if name == "inductor" else PlainExportLoop(plan, None)
 
 
+class Sharing:
+    """Counts the programs that are put beside another, and so are judged without a capture of their own."""
+
+    count = 0
+
+    def __call__(self, programs, settings, rng):
+        length = len(programs[0])
+        for program in programs[1:]:
+            if length + len(program) <= settings.max_ops:
+                length, self.count = length + len(program), self.count + 1
+        return side_by_side(programs, settings, rng)
+
+
 def measure(name, seconds, seed):
     plain = plain_loop(name, seed)
     search = Search(plain.plan, new_memory(plain.plan))
@@ -107,8 +123,9 @@ def measure(name, seconds, seed):
         search.step()
     result = search.result
     theirs = rate(plain.step, lambda: plain.count, seconds / 2)
-    ours = rate(search.step, lambda: result.tried + result.sketched, seconds)
-    counts = f"{result.tried} captured, {result.sketched} sketched, fired on {result.fired}"
+    with mock.patch("fxlab.search.chooser.side_by_side", sharing := Sharing()):
+        ours = rate(search.step, lambda: result.tried + sharing.count + result.sketched, seconds)
+    counts = f"{result.tried} captures, {sharing.count} more programs in those, {result.sketched} sketches"
     print(f"{name}: {ours:.2f} programs a second against {theirs:.2f}: {ours / theirs:.1f}x ({counts})", flush=True)
 
 
@@ -119,4 +136,5 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     for name in options.names:
-        measure(name, options.seconds, options.seed)
+        with old_objects_frozen():
+            measure(name, options.seconds, options.seed)

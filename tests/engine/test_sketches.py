@@ -61,7 +61,7 @@ def negations(gm):
 
 
 def is_real(gm):
-    return all("nn_module_stack" in node.meta for node in negations(gm))
+    return all("stack_trace" in node.meta for node in negations(gm))
 
 
 def to_multiplication(node, factor):
@@ -72,13 +72,13 @@ FLOAT_NEGATIONS = only("neg", dtypes=[torch.float32])
 
 
 def test_a_pass_that_fails_only_on_sketches_has_no_finding_and_gets_few(effort):
-    def needs_module_stacks(gm):
+    def needs_stack_traces(gm):
         for node in negations(gm):
-            assert node.meta["nn_module_stack"]
+            assert node.meta["stack_trace"]
             to_multiplication(node, -1)
 
     effort(3)
-    result = fxlab.check_pass(needs_module_stacks, FLOAT_NEGATIONS, seed=0)
+    result = fxlab.check_pass(needs_stack_traces, FLOAT_NEGATIONS, seed=0)
     assert result.fired > 20
     assert 0 < result.sketched < 10
 

@@ -130,7 +130,7 @@ def test_a_pass_that_is_in_no_pipeline_answers_for_its_exceptions(arm):
 
 
 def test_a_sketch_says_where_its_nodes_came_from():
-    plan, case, _ = judged(ExportPass)
+    _, case, _ = judged(ExportPass)
 
     def origins(ir):
         calls = [node for node in ir.capture(case.program, "cpu", True).graph.graph.nodes if node.op == "call_function"]

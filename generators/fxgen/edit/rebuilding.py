@@ -133,6 +133,16 @@ def cut_out(program: Program, start: int, stop: int, kind: str = "input") -> Pro
     )
 
 
+def only_for(output: int, program: Program) -> Program:
+    """With this one output, and the steps that it needs. Needs a rebuild."""
+    live, steps = {output}, []
+    for step in reversed(program.steps):
+        if live.intersection(step.ids):
+            live.update(step.operands)
+            steps.append(step)
+    return replace(program, steps=tuple(reversed(steps)), outputs=(output,))
+
+
 def without_step(program: Program, position: int, bypass: bool, settings: Settings, rng: random.Random) -> Program:
     edited = bypassed(program, position) if bypass else cut_out(program, position, position + 1)
     return rebuild(edited, settings, rng, keep_new=False)

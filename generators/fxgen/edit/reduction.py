@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from fxgen.edit import oddities
-from fxgen.edit.rebuilding import bypassed, cut_out, rebuild, with_leaves, with_step
+from fxgen.edit.rebuilding import bypassed, cut_out, only_for, rebuild, with_leaves, with_step
 from fxgen.grow.builder import SIMPLEST
 from fxgen.grow.settings import Settings
 from fxgen.program.calls import Call, satisfied
@@ -21,19 +21,10 @@ def _complexity(program: Program, settings: Settings) -> tuple[int, ...]:
     return len(program.steps), len(program.outputs), oddities.count(program, settings), len(program.leaves), ranks, text
 
 
-def _without_dead_steps(program: Program) -> Program:
-    live, steps = set(program.outputs), []
-    for step in reversed(program.steps):
-        if live.intersection(step.ids):
-            live.update(step.operands)
-            steps.append(step)
-    return replace(program, steps=tuple(reversed(steps)))
-
-
 def _fewer_steps(program: Program) -> Iterator[Program]:
     count = len(program.steps)
     for output in program.outputs:
-        yield _without_dead_steps(replace(program, outputs=(output,)))
+        yield only_for(output, program)
     width = count // 2
     while width >= 1:
         yield from (cut_out(program, start, start + width) for start in reversed(range(0, count, width)))

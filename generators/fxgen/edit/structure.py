@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from fxgen.edit.linking import is_free, new_id, new_step
-from fxgen.edit.rebuilding import with_leaves, with_step
+from fxgen.edit.rebuilding import only_for, with_leaves, with_step
 from fxgen.edit.written import by_rule
 from fxgen.grow.settings import Settings
 from fxgen.program.expressions import OMIT
@@ -157,6 +157,14 @@ def _of_step(program: Program, settings: Settings, position: int) -> Changes:
         yield (step.op, "weights used twice"), True, partial(_twice, weights, "alike")
         if slots and step.ids:
             yield (step.op, "weights used elsewhere"), True, partial(_again, position, slots[0][0])
+
+
+def without_other_users(program: Program) -> Changes:
+    """A careful pass leaves a pattern alone if something else reads its intermediates."""
+    uses = program.uses()
+    if any(uses[value] > 1 for step in program.steps for value in step.ids):
+        for number, output in enumerate(program.outputs):
+            yield ("output", number, "alone"), True, partial(only_for, output)
 
 
 def changes(program: Program, settings: Settings, positions: Collection[int]) -> Changes:

@@ -178,6 +178,7 @@ def _of_leaves(program: Program, settings: Settings, positions: Collection[int])
 
 
 def _changes(program: Program, settings: Settings, positions: list[int]) -> Changes:
+    yield from structure.without_other_users(program)
     yield from _of_choices(program, settings, positions)
     for position in positions:
         yield from _of_arguments(program, settings, position)

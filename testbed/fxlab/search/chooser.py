@@ -182,7 +182,8 @@ class Chooser:
             self.director.sweep(plan, ir, self.corpus.unswept.pop(0))
         if scouted and plan.settings_for(ir).symbolic:
             self.director.sweep_sizes(plan, scouted.cores)
-        for _ in range(1 if ir.is_cheap else rng.choice(_PARTS_ON_A_SLOW_IR if ir.is_slow else _PARTS)):
+        usual = _PARTS_ON_A_SLOW_IR if ir.is_slow else _PARTS
+        for _ in range(1 if ir.is_cheap else plan.subject.programs_a_capture or rng.choice(usual)):
             self.parts.append(self._part(plan, ir, rng, scouted or Corpus()))
             self.is_repeat = not self._is_new(self.parts[-1])
         return side_by_side(self.parts, plan.settings, rng)

@@ -90,11 +90,12 @@ def _entry(
     kind: type[Subject] = Subject,
     focus: Focus = _ANYTHING,
     system: str | None = None,
+    programs_a_capture: int = 0,
     **contract: Any,
 ) -> Subject:
     """`needs` is the name of something in torch, or a function that says what is missing."""
     subject = kind(fn, irs=irs, **contract)
-    subject.focus, subject.system = focus, system
+    subject.focus, subject.system, subject.programs_a_capture = focus, system, programs_a_capture
     subject.unavailable = partial(_missing, needs) if isinstance(needs, str) else needs
     return subject
 
@@ -179,7 +180,8 @@ def _table() -> dict[str, Subject]:
             precondition=_in_eval_mode,
         ),
         "aot_eager": _entry(torch_passes.aot_eager, "dynamo", kind=Compiler),
-        "inductor": _entry(torch_passes.inductor, "dynamo", _no_compiler, kind=Compiler),
+        # Programs that stand side by side mostly share one call of the C++ compiler.
+        "inductor": _entry(torch_passes.inductor, "dynamo", _no_compiler, kind=Compiler, programs_a_capture=8),
         "inductor-split-cat": family(
             inductor_passes.split_cat, ("pre-grad", "post-grad"), module="split_cat", focus=_SPLITS
         ),

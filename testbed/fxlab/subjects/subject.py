@@ -79,6 +79,7 @@ class Subject:
     # The table of built-in subjects sets these.
     focus: Focus | None = None  # where to look, if its code doesn't say
     has_patterns = False  # despite a focus: it fires on some patterns, and not on most programs
+    programs_a_capture = 0  # how many to put side by side, if that isn't left to the IR
     known: tuple[Known, ...] = ()
     unavailable: Callable[[], str | None] | None = None  # why it can't run here
     system: str | None = None  # which of the five it is, for the benchmarks
