@@ -163,8 +163,10 @@ def without_other_users(program: Program) -> Changes:
     """A careful pass leaves a pattern alone if something else reads its intermediates."""
     uses = program.uses()
     if any(uses[value] > 1 for step in program.steps for value in step.ids):
-        for number, output in enumerate(program.outputs):
-            yield ("output", number, "alone"), True, partial(only_for, output)
+        read = {value for step in program.steps for value in step.reads}
+        ends = [step.ids[0] for step in program.steps if step.ids and read.isdisjoint(step.ids)]
+        for number, end in enumerate(ends):
+            yield ("end", number, "alone"), True, partial(only_for, end)
 
 
 def changes(program: Program, settings: Settings, positions: Collection[int]) -> Changes:

@@ -3,7 +3,6 @@
 import random
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import partial
 
 from fxgen import Program
 from fxgen.edit.linking import without_unit_sizes
@@ -35,7 +34,7 @@ def _share(sweeps: Sweeps, most: float, half_life: int = _SINGLE_EDITS) -> float
 @dataclass
 class Director:
     frontier: Frontier = field(default_factory=Frontier)
-    towards: Sweeps = field(default_factory=partial(Sweeps, newest_first=True))  # of programs that nearly fired
+    towards: Sweeps = field(default_factory=Sweeps)  # of programs that nearly fired
     around: Sweeps = field(default_factory=Sweeps)  # of those that did
     resized: Sweeps = field(default_factory=Sweeps)  # of those that did as sketches, with symbolic sizes
     stacking: Stacking = field(default_factory=Stacking)
@@ -43,13 +42,13 @@ class Director:
     wanted: tuple[str, ...] = ()  # rules for random programs to favour, going by the frontier
     edit: Edit | None = None  # if that made the latest program from one that fired
 
-    def sweep(self, plan: Plan, ir: IR, entry: Entry, is_urgent: bool = False) -> None:
+    def sweep(self, plan: Plan, ir: IR, entry: Entry, is_urgent: bool = False, head_start: float = 0) -> None:
         if is_on("sweeps") and entry.program.steps:
             sweeps = self.around if entry.fired else self.towards
             settings = plan.settings_for(ir)
             roomier = without_unit_sizes(entry.program, settings, random.Random(0)) if entry.fired else None
             for program in filter(None, (roomier, entry.program)):
-                sweeps.add(program, sweep(program, settings, entry.sites), is_urgent)
+                sweeps.add(program, sweep(program, settings, entry.sites), is_urgent, head_start)
 
     def sweep_sizes(self, plan: Plan, cores: Iterable[Entry]) -> None:
         for entry in cores if is_on("sweeps") else ():
@@ -112,4 +111,6 @@ class Director:
         matched = {want.node for want in verdict.wants if want.subject == OPERATOR and want.held}
         is_near_miss = verdict.status in (Status.PASSED, Status.SKIPPED) and not verdict.fired and is_news
         if is_near_miss and matched and len(program) <= len(matched) + _IDLE_STEPS:
-            self.sweep(plan, ir, Entry(program, False, frozenset(self.wanted)))
+            # Of two that matched as much, the later has reached more of the pass.
+            head_start = 2 * len(matched) + self.towards.count / 2
+            self.sweep(plan, ir, Entry(program, False, frozenset(self.wanted)), head_start=head_start)

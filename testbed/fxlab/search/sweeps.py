@@ -18,21 +18,23 @@ _MOST_WAITING, _MOST_REMEMBERED = 2500, 20_000
 class Sweeps:
     """Every argument gets its first other value before any gets its second."""
 
-    newest_first: bool = False  # each program has got further than those before it
+    furthest: float = 0  # the greatest head start so far
     waiting: list[tuple[float, int, Edit, Program]] = field(default_factory=list)  # a heap
     queued: Counter[Any] = field(default_factory=Counter)  # on how many programs each edit has been
     count: int = 0  # of programs
     made: int = 0  # edits
     latest: Edit | None = None
 
-    def add(self, program: Program, edits: Iterable[Edit], is_urgent: bool = False) -> None:
+    def add(self, program: Program, edits: Iterable[Edit], is_urgent: bool = False, head_start: float = 0) -> None:
+        """With a `head_start`, in turns, the program's edits go before those of programs that got less far."""
         self.count += 1
+        self.furthest = max(self.furthest, head_start)
         if len(self.queued) > _MOST_REMEMBERED:
             self.queued.clear()
         for number, edit in enumerate(edits):
             label = edit.subject, edit.value
             # An edit that has been tried on one form of the pattern says less about the next.
-            later = -self.count if self.newest_first else 2 * self.queued[label] ** 0.5
+            later = -head_start if head_start else 2 * self.queued[label] ** 0.5
             self.queued[label] += 1
             self.waiting.append(
                 (edit.turn / 2 - 1 if is_urgent else edit.turn + later, self.count << 16 | number, edit, program)
@@ -42,7 +44,7 @@ class Sweeps:
     @property
     def staleness(self) -> float:
         """How far down their lists the sweeps are."""
-        return max(self.waiting[0][0] + self.count * self.newest_first, 0) if self.waiting else 0
+        return max(self.waiting[0][0] + self.furthest, 0) if self.waiting else 0
 
     def next(self, settings: Settings, rng: random.Random) -> Program | None:
         """None if the next edit can't be made."""
