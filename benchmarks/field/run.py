@@ -1,0 +1,48 @@
+"""Runs `fxlab check` on each project, and leaves its report in a folder of its own.
+
+python -m benchmarks.field.run [--seconds 30] [PROJECT]...
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from benchmarks.field.projects import PROJECTS
+from fxlab.campaign.job import Job
+from fxlab.campaign.plans import plans
+from fxlab.search.options import CheckOptions
+
+_USAGE_ERROR = 2
+
+
+def command_for(project, seconds, seed, jobs):
+    built = sum(not plan.skipped for plan in plans(Job(project.subjects, CheckOptions())))
+    budget = seconds * project.weight * built / jobs
+    return ["check", *project.subjects, "--budget", f"{budget:g}", "--seed", str(seed), "--jobs", str(jobs)]
+
+
+def main(
+    names: Annotated[list[str] | None, typer.Argument(help=f"Any of {', '.join(PROJECTS)}; all by default.")] = None,
+    seconds: Annotated[float, typer.Option(help="For each pass.")] = 30,
+    seed: int = 0,
+    jobs: int = 1,
+    out: Path = Path("reports/latest/field"),
+):
+    if unknown := set(names or ()) - PROJECTS.keys():
+        raise typer.BadParameter(f"there is no project {unknown.pop()}; choose from {', '.join(PROJECTS)}")
+    for name in names or PROJECTS:
+        command = command_for(PROJECTS[name], seconds, seed, jobs)
+        print("fxlab", *command, flush=True)
+        # Findings are what the sweep is for, so only a command that couldn't run ends it.
+        if (
+            subprocess.run([sys.executable, "-m", "fxlab.cli", *command, "--out", out / name]).returncode
+            == _USAGE_ERROR
+        ):
+            raise typer.Exit(_USAGE_ERROR)
+
+
+if __name__ == "__main__":
+    typer.run(main)
