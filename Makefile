@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest
 
-.PHONY: run test test-hosts lint test-cuda test-python test-lowest test-torch test-wheel bench bench-smoke power real-bugs sweep
+.PHONY: run test test-hosts lint test-cuda test-python test-lowest test-torch test-wheel bench bench-smoke power real-bugs sweep field
 
 run: $(VENV)/installed
 	$(BIN)/fxlab check --out reports/latest
@@ -60,6 +60,9 @@ power: $(VENV)/installed
 
 real-bugs: $(VENV)/hosts-installed
 	$(BIN)/python -m benchmarks.real_bugs.run $(ARGS)
+
+field: $(VENV)/hosts-installed
+	$(BIN)/python -m benchmarks.field.run $(ARGS)
 
 sweep: $(VENV)/installed
 	$(BIN)/python -m tests.sweep $(ARGS)

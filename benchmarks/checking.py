@@ -4,12 +4,17 @@ import os
 import tempfile
 import time
 from contextlib import contextmanager
+from typing import Annotated
 from unittest import mock
 
 import psutil
+import typer
 
 import fxlab
 from fxlab.scripts import clean_room
+
+Part = Annotated[str, typer.Option(help="i/n runs every nth bug, from the ith on.")]
+Reproducers = Annotated[bool, typer.Option(help="Write each finding's script, and try it in a new process.")]
 
 
 def load_before_forking():
@@ -33,6 +38,20 @@ class CpuClock:
             yield
         finally:
             self.start += time.process_time() - before
+
+
+def part_of(items, part):
+    """`part` is "i/n", for every nth item from the ith on."""
+    index, _, count = part.partition("/")
+    if not (index.isdigit() and count.isdigit() and 1 <= int(index) <= int(count)):
+        raise typer.BadParameter(f"give i/n, with i from 1 to n; got {part}", param_hint="--part")
+    return items[int(index) - 1 :: int(count)]
+
+
+def write_no_reproducers():
+    """For the rest of this process. Trying one takes seconds, which say nothing about the search."""
+    mock.patch.object(clean_room, "started").start()
+    mock.patch("fxlab.findings.writing.reproducer", return_value=("", "")).start()
 
 
 def check_afresh(subject, clock, worth_stopping_for, **options):

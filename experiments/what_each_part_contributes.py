@@ -1,6 +1,7 @@
 """What does each part of the search contribute? Runs the benchmarks of bugs with one part off at a time.
 
-The budget is that of each check, in CPU seconds. A full run has over 1,500 checks, so it takes hours.
+The budget is that of each check, in CPU seconds. A full run has 1,500 checks, so it takes hours. With
+`--every 8`, each seed gets another eighth of the bugs. The held-out bugs are left out, since the result guides changes.
 """
 
 import json
@@ -24,15 +25,16 @@ ROOT = Path(__file__).parents[1]
 SEEDS = 3
 EVERYTHING = "nothing"  # is off
 # Arguments that choose each benchmark's bugs.
-BENCHMARKS = {"power": ["--sides", "faulty"], "real_bugs": ["--set", "all"]}
+BENCHMARKS = {"power": ["--sides", "faulty"], "real_bugs": ["--set", "tuning"]}
 
 
-def seconds_to_catch(benchmark: str, off: str, seed: int, budget: float) -> list[float]:
+def seconds_to_catch(benchmark: str, off: str, seed: int, budget: float, every: int) -> list[float]:
     """For each bug. Infinity stands for a miss."""
     with tempfile.TemporaryDirectory() as folder:
         out, is_planted = Path(folder, "checks"), benchmark == "power"
         command = [sys.executable, "-m", f"benchmarks.{benchmark}.run", *BENCHMARKS[benchmark]]
         command += ["--seed" if is_planted else "--seeds", str(seed), "--budget", str(budget), "--out", str(out)]
+        command += ["--part", f"{3 * seed % every + 1}/{every}", "--no-reproducers"]
         environment = os.environ | {VARIABLE: "" if off == EVERYTHING else off}
         subprocess.run(command, cwd=ROOT, env=environment, check=True, stdout=subprocess.DEVNULL)
         text = out.read_text(encoding="utf-8")
@@ -45,13 +47,13 @@ def seconds_to_catch(benchmark: str, off: str, seed: int, budget: float) -> list
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    experiment = from_command_line(__file__, __doc__, 60, argv)
+    experiment = from_command_line(__file__, __doc__, 60, argv, samples=True)
     benchmarks = [name for name in BENCHMARKS if name == "power" or find_spec("executorch")]
     seeds, settings = range(experiment.seed, experiment.seed + SEEDS), (EVERYTHING, *PARTS)
     seconds: dict[tuple[str, str], list[float]] = {key: [] for key in product(benchmarks, settings)}
     runs = list(product(seeds, benchmarks, settings))
     for seed, benchmark, off in experiment.each(runs, lambda run: "seed {}: {} with {} off".format(*run)):
-        seconds[benchmark, off] += seconds_to_catch(benchmark, off, seed, experiment.budget)
+        seconds[benchmark, off] += seconds_to_catch(benchmark, off, seed, experiment.budget, experiment.every)
 
     figure, _ = new_plot(len(benchmarks))
     rows: list[dict[str, Any]] = []

@@ -15,7 +15,16 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.checking import CpuClock, check_afresh, load_before_forking, seconds_checking_scripts
+from benchmarks.checking import (
+    CpuClock,
+    Part,
+    Reproducers,
+    check_afresh,
+    load_before_forking,
+    part_of,
+    seconds_checking_scripts,
+    write_no_reproducers,
+)
 from benchmarks.power.catalogue import MUTANTS
 from fxlab.findings.writing import versions
 from fxlab.oracles.mismatch import Severity
@@ -70,11 +79,15 @@ def main(
     seed: int = 0,
     budget: float = 60,
     jobs: int = 1,
+    part: Part = "1/1",
+    reproducers: Reproducers = True,
     out: Path | None = None,
 ):
     chosen = [index for index, mutant in enumerate(MUTANTS) if not names or {mutant.name, mutant.category} & set(names)]
-    tasks = [(index, side, seed, budget) for side in sides.split(",") for index in chosen]
+    tasks = [(index, side, seed, budget) for side in sides.split(",") for index in part_of(chosen, part)]
     load_before_forking()
+    if not reproducers:
+        write_no_reproducers()
     rows = []
     with multiprocessing.get_context("fork").Pool(jobs, maxtasksperchild=1) as pool:
         for row in pool.imap_unordered(measure, tasks):

@@ -17,7 +17,7 @@ from typing import Annotated
 import pebble
 import typer
 
-from benchmarks.checking import load_before_forking
+from benchmarks.checking import Part, Reproducers, load_before_forking, part_of, write_no_reproducers
 from benchmarks.real_bugs.catalogue import SETS, label_of
 from benchmarks.real_bugs.measuring import measure
 from fxlab.findings.writing import versions
@@ -33,10 +33,7 @@ def chosen(set_name, only, part):
     bugs = SETS[set_name]
     if unknown := set(only) - {label_of(bug) for bug in bugs}:
         raise typer.BadParameter(f"the set {set_name} has no {', '.join(sorted(unknown))}", param_hint="--only")
-    index, _, count = part.partition("/")
-    if not (index.isdigit() and count.isdigit() and 1 <= int(index) <= int(count)):
-        raise typer.BadParameter(f"give i/n, with i from 1 to n; got {part}", param_hint="--part")
-    return [bug for bug in bugs if not only or label_of(bug) in only][int(index) - 1 :: int(count)]
+    return part_of([bug for bug in bugs if not only or label_of(bug) in only], part)
 
 
 def _outcome(bug, seed, budget):
@@ -93,7 +90,8 @@ def main(
     seeds: Annotated[str, typer.Option(help="With commas between them.")] = "0,1,2",
     budget: Annotated[float, typer.Option(help="CPU seconds for each check.")] = 60,
     only: Annotated[str, typer.Option(help="Bugs, as the output names them, with commas between them.")] = "",
-    part: Annotated[str, typer.Option(help="i/n runs every nth bug, from the ith on.")] = "1/1",
+    part: Part = "1/1",
+    reproducers: Reproducers = True,
     out: Annotated[Path | None, typer.Option(help="A line of JSON is appended for each check.")] = None,
     reveal: Annotated[bool, typer.Option(help="Give the names and findings of the held-out bugs too.")] = False,
     summarise: Annotated[bool, typer.Option(help="Run nothing, and sum up what is in --out.")] = False,
@@ -107,6 +105,8 @@ def main(
         raise typer.BadParameter(f"give numbers, such as 0,1,2; got {seeds}", param_hint="--seeds")
     bugs = chosen(set_name, only.split(",") if only else [], part)
     load_before_forking()
+    if not reproducers:
+        write_no_reproducers()
     rows = []
     for seed in map(int, seeds.split(",")):
         for bug in bugs:

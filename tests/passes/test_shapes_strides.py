@@ -298,3 +298,9 @@ def test_bags_of_bfloat16_have_eagers_shapes(mode):
     gm = fx.symbolic_trace(lambda w, i, o: torch.ops.aten.embedding_bag.default(w, i, o, False, mode))
     inputs = torch.ones(4, 3, dtype=torch.bfloat16), torch.tensor([0, 1, 3]), torch.tensor([0, 2])
     assert [x.shape for x in propagate_shapes(gm, inputs, mode="fake")] == [x.shape for x in gm(*inputs)]
+
+
+def test_the_multilabel_loss_of_one_sample_has_no_dimensions():
+    gm = fx.symbolic_trace(lambda x, y: F.multilabel_margin_loss(x, y, reduction="none"))
+    inputs = torch.ones(3), torch.tensor([1, -1, 0])
+    assert propagate_shapes(gm, inputs, mode="fake").shape == gm(*inputs).shape == ()

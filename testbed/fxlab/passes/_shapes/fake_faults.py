@@ -49,6 +49,11 @@ def _bags_on_the_fast_path(result: Any, op: Any, *args: Any) -> Any:
     return (result[0], result[1].new_empty(0), *result[2:]) if is_fast and weight.device.type == "cpu" else result
 
 
+def _one_loss_without_a_batch(result: Any, _op: Any, x: Any, *_: Any) -> Any:
+    """The fake kernel keeps the batch dimension that it adds to a single sample."""
+    return (result[0].new_empty(()), result[1]) if x.dim() < 2 and result[0].dim() else result
+
+
 def _dtype_of_a_real_run(result: Any, op: Any, *args: Any) -> Any:
     """On operands of different dtypes. A run on one element of each tells."""
     if len({x.dtype for x in args if isinstance(x, torch.Tensor)}) < 2:
@@ -70,6 +75,7 @@ RESULT_FIXES: dict[Any, Callable[..., Any]] = {
     aten.native_dropout.default: _mask_of_an_empty_dropout,
     aten._embedding_bag.default: _bags_on_the_fast_path,
     aten._embedding_bag_forward_only.default: _bags_on_the_fast_path,
+    aten.multilabel_margin_loss_forward.default: _one_loss_without_a_batch,
     aten.huber_loss.default: _dtype_of_a_real_run,
     aten.soft_margin_loss.default: _dtype_of_a_real_run,
     aten.normal.Tensor_Tensor: _dtype_of_a_real_run,
