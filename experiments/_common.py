@@ -114,7 +114,7 @@ def new_plot(columns: int = 1) -> tuple[Figure, Any]:
 def from_command_line(
     script: str, question: str | None, budget: float, argv: Sequence[str] | None, samples: bool = False
 ) -> Experiment:
-    """`script` is the experiment's `__file__`, and `budget` its default number of seconds. `samples` adds `--every`."""
+    """`script` is the experiment's `__file__`, and `budget` its default seconds. `samples` adds `--every`."""
     parser = argparse.ArgumentParser(Path(script).name, description=question)
     parser.add_argument("--seed", type=int, default=0, help="decides what is tried (default: %(default)s)")
     parser.add_argument("--budget", type=float, default=budget, help="in seconds (default: %(default)s)")
