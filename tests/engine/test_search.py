@@ -1,10 +1,13 @@
 """What the search learns from a pass."""
 
 import operator
+import re
 
+import pytest
 import torch
 
-from tests.engine.support import search_for
+import fxlab
+from tests.engine.support import only, search_for
 
 aten = torch.ops.aten
 
@@ -29,3 +32,41 @@ def test_python_operators_name_scalars_in_aten_graphs_and_tensors_in_torch_ones(
 
     assert search_for(compares, ir="export").plan.aim.focus.main_ops == {"check"}
     assert "le" in search_for(compares, ir="fx").plan.aim.focus.main_ops
+
+
+def wants_two_odd_arguments(gm):
+    for node in gm.graph.find_nodes(op="call_function", target=aten.round.decimals):
+        source = node.args[0]
+        if source.target is aten.cumsum.default:
+            node.meta["both"] = node.kwargs["decimals"] < 0 and "dtype" in source.kwargs
+
+
+def test_stacked_edits_change_two_arguments_at_once():
+    search, stacked = search_for(wants_two_odd_arguments), []
+    director, judge = search.memory.sketched.director, search._judge
+
+    def noting(case):
+        stacked.extend(
+            [case.program.source()] * (director.edit is not None and director.edit is director.stacking.latest)
+        )
+        return judge(case)
+
+    search._judge = noting
+    while not any("decimals=-" in source and re.search(r"cumsum\(.*dtype=", source) for source in stacked):
+        assert search.result.sketched < 1500
+        search.step()
+
+
+_LIBRARY = torch.library.Library("fxlab_test_device", "DEF")
+_LIBRARY.define("tanh(Tensor x) -> Tensor")
+_LIBRARY.impl("tanh", torch.empty_like, "Meta")
+
+
+def test_a_rewrite_that_only_its_device_can_run_is_neither_red_nor_green(effort):
+    def lowers(gm):
+        for node in gm.graph.find_nodes(op="call_function", target=aten.tanh.default):
+            node.target = torch.ops.fxlab_test_device.tanh.default
+
+    effort(1)
+    with pytest.raises(fxlab.NeverFired, match="has no kernel on cpu: fxlab_test_device.tanh"):
+        fxlab.check_pass(lowers, only("tanh", "neg", "abs"), seed=0)

@@ -11,11 +11,15 @@ from torch._C import DispatchKey
 from fxlab.judge.verdict import NO_KERNEL, Status, Stop
 
 
+def _unwrapped(target: Any) -> Any:
+    """ExecuTorch's operators each wrap one of torch's."""
+    return target if isinstance(target, torch._ops.OpOverload) else getattr(target, "_op", None)
+
+
 @cache
-def _lacks_kernel(target: Any, device: str) -> bool:
-    op = target if isinstance(target, torch._ops.OpOverload) else getattr(target, "_op", None)
+def _lacks_kernel(op: Any, device: str) -> bool:
     # If ATen's own has none, the pass has chosen an operator for the wrong device.
-    if not isinstance(op, torch._ops.OpOverload) or op.namespace in ("aten", "prim", "prims"):
+    if op.namespace in ("aten", "prim", "prims"):
         return False
     if not torch._C._dispatch_has_kernel(op.name()) or op.has_kernel_for_dispatch_key(DispatchKey.BackendSelect):
         return False
@@ -24,9 +28,8 @@ def _lacks_kernel(target: Any, device: str) -> bool:
 
 def require_kernels(gm: fx.GraphModule, device: str) -> None:
     for node in gm.graph.nodes:
-        if node.op == "call_function" and _lacks_kernel(node.target, device):
-            name = getattr(node.target, "_op", node.target)
-            raise Stop(Status.SKIPPED, f"{NO_KERNEL} on {device}: {name}")
+        if isinstance(op := _unwrapped(node.target), torch._ops.OpOverload) and _lacks_kernel(op, device):
+            raise Stop(Status.SKIPPED, f"{NO_KERNEL} on {device}: {op}")
 
 
 def require_modules(errors: Iterable[Exception | None]) -> None:
