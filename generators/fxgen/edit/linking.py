@@ -75,15 +75,17 @@ def _loosened(step: Step, is_broken: bool, settings: Settings, rng: random.Rando
     return replace(step, choices=tuple(choice for choice in step.choices if rng.random() >= odds))
 
 
-def without_unit_sizes(program: Program, settings: Settings, rng: random.Random) -> Program | None:
-    """With 3 for each size of 0 or 1, along which most confusions of dimensions are harmless. None if it has none."""
-    if not any(size in (0, 1) for leaf in program.leaves for size in leaf.type.shape or ()):
+def with_telling_sizes(program: Program, settings: Settings, rng: random.Random) -> Program | None:
+    """Sizes of 0 and 1 hide most confusions of dimensions, and small even ones hide remainders. None if it has none."""
+    first = next((leaf.type.shape or () for leaf in program.leaves if is_free(leaf)), ())
+    sizes = dict(zip([size for size in dict.fromkeys(first[-2:]) if size in (2, 3, 4)], (5, 7))) | {0: 3, 1: 3}
+    edited = with_leaves(program, lambda leaf: resized(leaf, lambda size: sizes.get(size, size)))
+    if edited == program:
         return None
     steps = [
         replace(step, choices=tuple((name, "3" if text == "1" else text) for name, text in by_rule(step).choices))
         for step in program.steps
     ]
-    edited = with_leaves(program, lambda leaf: resized(leaf, lambda size: 3 if size in (0, 1) else size))
     return linked(replace(edited, steps=tuple(steps)), settings, rng, 6)
 
 

@@ -71,6 +71,12 @@ def _with_twin(position: int, slot: int, program: Program) -> Program:
     return returning(value, inserted(with_operand(program, position, slot, twin.ids[0]), position, twin))
 
 
+def _with_view(op: str, position: int, source: int, slot: int, program: Program) -> Program:
+    """An operand gives way to a view of another."""
+    view = new_step(op, new_id(program), source)
+    return inserted(with_operand(program, position, slot, view.ids[0]), position, view)
+
+
 def _with_operands(position: int, operands: tuple[int, ...], program: Program) -> Program:
     return with_step(program, position, replace(program.steps[position], operands=operands))
 
@@ -153,6 +159,8 @@ def _of_step(program: Program, settings: Settings, position: int) -> Changes:
         for name, pair in (("swapped", (y, x)), ("first twice", (x, x)), ("second twice", (y, y))):
             operands = tuple(dict(zip((first, second), pair)).get(at, value) for at, value in enumerate(step.operands))
             yield (step.op, "operands"), name, partial(_with_operands, position, operands)
+        for op in ("transpose", "select"):
+            yield (step.op, second, "view of the first"), op, partial(_with_view, op, position, x, second)
     if weights := [leaf.id for leaf in program.leaves if leaf.kind != "input" and leaf.id in step.operands]:
         yield (step.op, "weights used twice"), True, partial(_twice, weights, "alike")
         if slots and step.ids:

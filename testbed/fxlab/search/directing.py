@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from fxgen import Program
-from fxgen.edit.linking import without_unit_sizes
+from fxgen.edit.linking import with_telling_sizes
 from fxgen.edit.resizing import sweep_of_sizes
 from fxgen.edit.sweeping import Edit, sweep
 from fxlab.irs.ir import IR
@@ -38,17 +38,18 @@ class Director:
     around: Sweeps = field(default_factory=Sweeps)  # of those that did
     resized: Sweeps = field(default_factory=Sweeps)  # of those that did as sketches, with symbolic sizes
     stacking: Stacking = field(default_factory=Stacking)
+    roomier: list[Entry] = field(default_factory=list)  # swept programs on other sizes, to sweep too if they fire
+    trying: Entry | None = None  # the one of those that is in the latest program
     cores_resized: set[int] = field(default_factory=set)
     wanted: tuple[str, ...] = ()  # rules for random programs to favour, going by the frontier
     edit: Edit | None = None  # if that made the latest program from one that fired
 
     def sweep(self, plan: Plan, ir: IR, entry: Entry, is_urgent: bool = False, head_start: float = 0) -> None:
         if is_on("sweeps") and entry.program.steps:
-            sweeps = self.around if entry.fired else self.towards
-            settings = plan.settings_for(ir)
-            roomier = without_unit_sizes(entry.program, settings, random.Random(0)) if entry.fired else None
-            for program in filter(None, (roomier, entry.program)):
-                sweeps.add(program, sweep(program, settings, entry.sites), is_urgent, head_start)
+            sweeps, settings = self.around if entry.fired else self.towards, plan.settings_for(ir)
+            sweeps.add(entry.program, sweep(entry.program, settings, entry.sites), is_urgent, head_start)
+            if entry.fired and (roomier := with_telling_sizes(entry.program, settings, random.Random(0))):
+                self.roomier.append(Entry(roomier, True, entry.sites))
 
     def sweep_sizes(self, plan: Plan, cores: Iterable[Entry]) -> None:
         for entry in cores if is_on("sweeps") else ():
@@ -60,6 +61,9 @@ class Director:
         self, plan: Plan, ir: IR, rng: random.Random, is_new: Callable[[Program], bool], fired: bool
     ) -> Program | None:
         """Each source gets its share while it has something promising. None leaves the turn to chance."""
+        if self.roomier and is_new((entry := self.roomier.pop()).program):
+            self.trying = entry
+            return entry.program
         urgency, made = self.frontier.urgency, self.around.made
         # A pass with no pattern of its own needs other operators more than other arguments.
         interest = 0.4 if plan.aim.structural else 1
@@ -98,6 +102,10 @@ class Director:
     def learn(self, plan: Plan, ir: IR, program: Program, verdict: Verdict, is_news: bool) -> None:
         """`is_news` says that the program reached new instructions of the pass."""
         edit, self.edit = self.edit, None
+        if self.trying is not None and verdict.fired:
+            roomier = self.trying.program
+            self.around.add(roomier, sweep(roomier, plan.settings_for(ir), self.trying.sites))
+        self.trying = None
         if edit:
             self.stacking.learn(edit, program, verdict.fired and verdict.status is Status.PASSED)
         if not is_on("frontier"):

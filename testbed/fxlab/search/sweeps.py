@@ -34,7 +34,7 @@ class Sweeps:
         for number, edit in enumerate(edits):
             label = edit.subject, edit.value
             # An edit that has been tried on one form of the pattern says less about the next.
-            later = -head_start if head_start else 2 * self.queued[label] ** 0.5
+            later = -head_start if head_start else self.queued[label] ** 0.75
             self.queued[label] += 1
             self.waiting.append(
                 (edit.turn / 2 - 1 if is_urgent else edit.turn + later, self.count << 16 | number, edit, program)
