@@ -76,6 +76,11 @@ def test_a_delegate_may_change_the_types_that_its_device_lacks(arm, name, progra
     assert (verdict.status, verdict.fired) == (Status.PASSED, True)
 
 
+def test_a_delegate_s_output_may_be_a_number():
+    program = calling("x.shape[0] * 2")
+    assert judged(f"{QUALCOMM}:DecomposeTan", program)[2].status is Status.PASSED
+
+
 def test_an_operator_without_a_kernel_is_no_finding(arm):
     _, _, verdict = judged(arm("RewriteSlicePass"), calling("x[1:]"))
     assert verdict.status is Status.SKIPPED and "no kernel on cpu: tosa.CONST_SHAPE" in verdict.reason

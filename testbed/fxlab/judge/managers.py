@@ -38,12 +38,12 @@ def in_place_and_unverified(program: Any, run: Any) -> Any:
 
 def through_a_delegate(program: Any, run: Any) -> Any:
     """A device may have no int64, and no tensor of rank 0. Its runtime gives the outputs their old types back."""
-    declared = [node.meta.get("val") for node in program.graph.output_node().args[0]]
+    declared = torch.fx.map_arg(program.graph.output_node().args[0], lambda node: node.meta.get("val"))
     program = adopt(program, run(program.graph_module))
     output = program.graph.output_node()
     results = list(output.args[0])
     for index, (old, node) in enumerate(zip(declared, results)):
-        if isinstance(old, torch.Tensor) and isinstance(new := node.meta.get("val"), torch.Tensor):
+        if isinstance(old, torch.Tensor) and isinstance(new := getattr(node, "meta", {}).get("val"), torch.Tensor):
             with program.graph.inserting_before(output):
                 if (old.dim(), new.dim()) == (0, 1):
                     node = program.graph.call_function(torch.ops.aten.squeeze_copy.dims, (node, [0]))

@@ -11,6 +11,7 @@ from fxgen.grow.settings import Settings
 
 _EDITS_A_LISTING = 5  # listing a program's edits costs about as much as trying one
 _MOST_KEPT, _LONGEST = 12, 8  # programs for each thing that was changed, and steps in each
+_MOST_REMEMBERED = 4000
 _WEIGHT_OF_AN_ARGUMENT = 4
 
 
@@ -30,6 +31,9 @@ class Stacking:
     latest: Edit | None = None
 
     def learn(self, edit: Edit, program: Program, fired: bool) -> None:
+        if len(self.tried) > _MOST_REMEMBERED:
+            for table in (self.firing, self.tried, self.fired):
+                table.clear()
         for key in (edit.subject, (edit.subject, edit.value)):
             self.tried[key] += 1
             self.fired[key] += fired
@@ -56,7 +60,7 @@ class Stacking:
 
     def next(self, settings: Settings, rng: random.Random) -> Program | None:
         """None if the edit that was drawn can't be made."""
-        if not self.waiting:
+        if self.firing and not self.waiting:
             self._refill(settings, rng)
         if not self.waiting:
             return None
