@@ -37,6 +37,10 @@ class Edit(NamedTuple):
     def only_respells(self) -> bool:
         return self.subject[-1] in _SPELLINGS
 
+    @property
+    def resizes(self) -> bool:
+        return any(part in ("out", "sizes") or str(part).startswith("size ") for part in self.subject)
+
     def applied(self, program: Program, settings: Settings, rng: random.Random) -> Program | None:
         """None if the change can't be made while the steps still feed each other."""
         edited = self.change(program)
@@ -183,8 +187,8 @@ def _changes(program: Program, settings: Settings, positions: list[int]) -> Chan
     for position in positions:
         yield from _of_arguments(program, settings, position)
         yield from _of_operator(program, settings, position)
-    yield from _of_leaves(program, settings, positions)
     yield from structure.changes(program, settings, positions)
+    yield from _of_leaves(program, settings, positions)
 
 
 def as_edits(changes: Changes) -> list[Edit]:

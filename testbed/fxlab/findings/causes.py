@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 _LEAST_SHARED_PATH = 0.7  # of the instructions that either failure ran
 # One bug shows as any of these, by the program that it meets.
 _WRONG_RESULT = ("values", "structure", "sizes", "state", "randomness")
+_NO_FLOAT = "no float"
+_SPELLING = ("dim", "dims", "device", "weight", "bias")  # keywords that a plain call has too
 # For a stored finding that doesn't give its own.
 _SEVERITY_OF_KIND = {
     **dict.fromkeys(("accuracy", "aliasing", "strides", "bitwise"), Severity.LATENT),
@@ -67,6 +69,13 @@ class Cause:
         """For two shrunk failures. The later may be the plainer form of this one."""
         return self.explains(later) or (self.appearance == later.appearance and later.explains(self))
 
+    def is_repeated_by(self, later: "Cause") -> bool:
+        """For two shrunk failures. A wrong result that needs more than this one did has another trigger."""
+        return self.is_same_as(later) and not (later.severity == Severity.SILENT and self.unexplained_needs(later))
+
+    def unexplained_needs(self, other: "Cause") -> set[str]:
+        return set(other.needs) - {*self.needs, *_SPELLING, _NO_FLOAT}
+
 
 def _oddities(program: "Program") -> list[str]:
     """After shrinking, the failure needs each."""
@@ -74,8 +83,10 @@ def _oddities(program: "Program") -> list[str]:
     uses = program.uses()
     if any(uses[value] > 1 for step in program.steps for value in step.ids):
         found.add("a second user")
+    if any(uses[leaf.id] > 1 for leaf in program.leaves if leaf.kind != "input"):
+        found.add("a shared weight")
     if any(leaf.fill == "normal" and "float" not in leaf.type.dtype for leaf in program.leaves):
-        found.add("no float")
+        found.add(_NO_FLOAT)
     return sorted(found)
 
 

@@ -48,7 +48,7 @@ def add_finding(result: Result, finding: Finding) -> None:
 
 def is_reported(result: Result, finding: Finding) -> bool:
     findings = result.outside if finding.needs else result.findings
-    return any(known.id == finding.id or known.cause.is_same_as(finding.cause) for known in findings)
+    return any(known.id == finding.id or known.cause.is_repeated_by(finding.cause) for known in findings)
 
 
 def note_moment(result: Result, seconds: float) -> None:

@@ -44,11 +44,15 @@ class Director:
     wanted: tuple[str, ...] = ()  # rules for random programs to favour, going by the frontier
     edit: Edit | None = None  # if that made the latest program from one that fired
 
-    def sweep(self, plan: Plan, ir: IR, entry: Entry, is_urgent: bool = False, head_start: float = 0) -> None:
+    def sweep(self, plan: Plan, ir: IR, entry: Entry, raises: bool = False, head_start: float = 0) -> None:
         if is_on("sweeps") and entry.program.steps:
             sweeps, settings = self.around if entry.fired else self.towards, plan.settings_for(ir)
-            sweeps.add(entry.program, sweep(entry.program, settings, entry.sites), is_urgent, head_start)
-            if entry.fired and (roomier := with_telling_sizes(entry.program, settings, random.Random(0))):
+            sweeps.add(entry.program, sweep(entry.program, settings, entry.sites), raises, head_start)
+            if (
+                entry.fired
+                and not raises
+                and (roomier := with_telling_sizes(entry.program, settings, random.Random(0)))
+            ):
                 self.roomier.append(Entry(roomier, True, entry.sites))
 
     def sweep_sizes(self, plan: Plan, cores: Iterable[Entry]) -> None:

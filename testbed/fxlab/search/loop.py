@@ -14,6 +14,7 @@ from fxlab.findings.causes import Cause, cause_of
 from fxlab.findings.pipeline import as_the_pipeline_meets_it
 from fxlab.findings.records import Finding, Result
 from fxlab.findings.replaying import Judge, replayed, restored
+from fxlab.findings.shrinking import shrunk
 from fxlab.findings.writing import finding_of
 from fxlab.irs.ir import IR, is_symbolic
 from fxlab.irs.whole import decomposed_overloads
@@ -146,14 +147,17 @@ class Search:
             if not (had_fired or memory.real.corpus.recent):
                 memory.scout.due = min(memory.scout.due, _SOON)
         if verdict.failed:
-            self._confirm(real, verdict)
+            self._confirm(case, real, verdict)
 
-    def _confirm(self, real: Case, of_sketch: Verdict) -> None:
+    def _confirm(self, sketched: Case, real: Case, of_sketch: Verdict) -> None:
         scout, triage = self.memory.scout, self.memory.triage
         failure = cause_of(real.program, of_sketch).appearance, frozenset(step.op for step in real.program.steps)
         if triage.is_repeat(real, of_sketch):
-            return
-        if not scout.is_worth_a_capture(failure):
+            if triage.deserves_a_second_look(real, of_sketch):
+                sketched, of_sketch = shrunk(self.judge, sketched, of_sketch, self.plan.settings, None)
+                if triage.is_new(cause_of(sketched.program, of_sketch)):
+                    self._check(replace(sketched, ir=real.ir), is_suspect=True)
+        elif not scout.is_worth_a_capture(failure):
             scout.misled(failure)
         elif triage.is_due(real, of_sketch, triage.excuse(self.plan, real, of_sketch), peeking=True):
             scout.due = 0
@@ -167,19 +171,23 @@ class Search:
         program, way = chooser.revisits.pop()
         return replace(self._case(program, ir, chooser.count), earlier=way)
 
-    def _check(self, case: Case, intermittent: str = "") -> Verdict:
+    def _check(self, case: Case, intermittent: str = "", is_suspect: bool = False) -> Verdict:
+        """`is_suspect` says that a failure must be looked into, even if it passes for a repeat."""
+        triage = self.memory.triage
         verdict = replayed(self.judge, case, intermittent)
         tally.count(self.result, verdict)
         if not case.earlier:
             self.memory.real.learn(self.plan, case.ir, case.program, verdict)
-        if verdict.failed and not self.memory.triage.is_repeat(case, verdict):
-            self._investigate(case, verdict)
+        if verdict.failed and not triage.is_repeat(case, verdict):
+            self._investigate(case, verdict, is_suspect)
+        elif verdict.failed and (is_suspect or (case.ir.is_cheap and triage.deserves_a_second_look(case, verdict))):
+            self._investigate(case, verdict, is_suspect=True)
         return verdict
 
-    def _investigate(self, case: Case, verdict: Verdict) -> None:
+    def _investigate(self, case: Case, verdict: Verdict, is_suspect: bool = False) -> None:
         plan, memory, triage = self.plan, self.memory, self.memory.triage
         excuse = triage.excuse(plan, case, verdict)
-        if triage.is_due(case, verdict, excuse):
+        if is_suspect or triage.is_due(case, verdict, excuse):
             if not excuse:
                 clean_room.started()
             unshrunk = case, verdict
@@ -189,8 +197,7 @@ class Search:
                 chooser.avoid(case.program, cause.severity)
             if cause.severity > Severity.SILENT and not excuse:
                 self._sweep_failure(case)
-            is_new = not any(reported.is_same_as(cause) for reported in triage.reported)
-            if is_new and not excuse:
+            if triage.is_new(cause) and not excuse:
                 case, verdict = as_the_pipeline_meets_it(plan.subject, self.judge, [(case, verdict), unshrunk])
                 finding = finding_of(plan.subject, self.judge, case, verdict, plan.options.seed, plan.replay_options)
                 # One that the pipeline spares keeps its rank, so that it still accounts for its repeats.
@@ -204,7 +211,7 @@ class Search:
         """Where a rewrite raises on one size, it is often silently wrong on another."""
         sketch = self.plan.sketch_of(case.ir) if is_on("sketches") and not is_symbolic(case.program) else None
         chooser = self.memory.sketched if sketch else self.memory.real
-        chooser.director.sweep(self.plan, sketch or case.ir, Entry(case.program, True, frozenset()), is_urgent=True)
+        chooser.director.sweep(self.plan, sketch or case.ir, Entry(case.program, True, frozenset()), raises=True)
 
     def _count_excused(self, excuse: Excuse) -> None:
         (self.result.accepted if excuse.accepted else self.result.known)[excuse.name] += 1

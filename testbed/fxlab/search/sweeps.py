@@ -25,20 +25,24 @@ class Sweeps:
     made: int = 0  # edits
     latest: Edit | None = None
 
-    def add(self, program: Program, edits: Iterable[Edit], is_urgent: bool = False, head_start: float = 0) -> None:
-        """With a `head_start`, in turns, the program's edits go before those of programs that got less far."""
+    def add(self, program: Program, edits: Iterable[Edit], raises: bool = False, head_start: float = 0) -> None:
+        """With a `head_start`, in turns, the program's edits go before those of programs that got less far.
+
+        If the pass `raises` on the program, other sizes come first. Most other edits would only raise again.
+        """
         self.count += 1
         self.furthest = max(self.furthest, head_start)
         if len(self.queued) > _MOST_REMEMBERED:
             self.queued.clear()
         for number, edit in enumerate(edits):
             label = edit.subject, edit.value
-            # An edit that has been tried on one form of the pattern says less about the next.
-            later = -head_start if head_start else self.queued[label] ** 0.75
-            self.queued[label] += 1
-            self.waiting.append(
-                (edit.turn / 2 - 1 if is_urgent else edit.turn + later, self.count << 16 | number, edit, program)
-            )
+            if raises:
+                turn = edit.turn / 2 - 1 if edit.resizes else edit.turn + 1.5
+            else:
+                # An edit that has been tried on one form of the pattern says less about the next.
+                turn = edit.turn + (-head_start if head_start else self.queued[label] ** 0.75)
+                self.queued[label] += 1
+            self.waiting.append((turn, self.count << 16 | number, edit, program))
         self.waiting = heapq.nsmallest(_MOST_WAITING, self.waiting)
 
     @property

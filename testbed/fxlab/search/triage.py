@@ -17,6 +17,7 @@ from fxlab.search.plan import Plan
 
 # Shrinking is slow, so a failure that keeps shrinking to what is already known gets it less and less often.
 _MOST_SKIPS, _MOST_SKIPS_OF_EXCUSED = 64, 16
+_LONGEST_LOOKED_AT, _TURNS_TO_LOOK = 6, (1, 2, 4, 16, 64, 256)
 _MOST_OUTSIDE = 1  # further failures outside the domain are only counted
 
 
@@ -41,6 +42,7 @@ class Triage:
     accepted: dict[str, Cause] = field(default_factory=dict)  # as they show with the pass as it is now
     shrinkings: Counter[object] = field(default_factory=Counter)  # by excuse, or else by appearance
     skips: Counter[object] = field(default_factory=Counter)
+    looks: Counter[str] = field(default_factory=Counter)  # how many repeats have had each unusual thing
 
     def excuse(self, plan: Plan, case: Case, verdict: Verdict, is_shrunk: bool = False) -> Excuse | None:
         """Before shrinking, this is only a guess: a long program has what many causes need."""
@@ -62,6 +64,19 @@ class Triage:
         if cause.severity == Severity.OUTSIDE and listed >= _MOST_OUTSIDE:
             return True
         return any(reported.explains(cause) for reported in self.reported)
+
+    def deserves_a_second_look(self, case: Case, verdict: Verdict) -> bool:
+        """For a repeat. A short program with something that the reported one lacked may show another bug."""
+        cause = cause_of(case.program, verdict)
+        if cause.severity != Severity.SILENT or len(case.program) > _LONGEST_LOOKED_AT:
+            return False
+        unexplained = [reported.unexplained_needs(cause) for reported in self.reported if reported.explains(cause)]
+        needs = set.intersection(*unexplained) if unexplained else set()
+        self.looks.update(needs)
+        return any(self.looks[need] in _TURNS_TO_LOOK for need in needs)
+
+    def is_new(self, shrunk: Cause) -> bool:
+        return not any(reported.is_repeated_by(shrunk) for reported in self.reported)
 
     def is_due(self, case: Case, verdict: Verdict, guess: Excuse | None, peeking: bool = False) -> bool:
         """Whether it is this failure's turn to be shrunk. `peeking` leaves the turn, if it is, for the next to ask."""

@@ -130,8 +130,8 @@ _BY_NAME: list[tuple[str, str, tuple[str, ...], bool]] = [
     ("kind", r"", ("same",), False),
 ]
 _TENSOR_TYPES = {"Tensor": 1, "List[Tensor]": 2, "List[Optional[Tensor]]": 1}  # how many tensors each gets
-# These name a file, or repeat an operand's sizes: a kernel may run with others, but no caller gives those.
-_NO_RECIPE = re.compile(r"file|path|^(N|C|HxW)$")
+# These name a file, repeat an operand's sizes or are torch's own. A kernel may take other values, but gets none.
+_NO_RECIPE = re.compile(r"file|path|^(N|C|HxW|implicit)$")
 # Which of two writes to one place wins is unspecified, so these get a single index.
 _OVERWRITES = re.compile(r"scatter$|scatter_$|put|index_copy")
 
