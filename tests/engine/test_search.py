@@ -70,3 +70,35 @@ def test_a_rewrite_that_only_its_device_can_run_is_neither_red_nor_green(effort)
     effort(1)
     with pytest.raises(fxlab.NeverFired, match="has no kernel on cpu: fxlab_test_device.tanh"):
         fxlab.check_pass(lowers, only("tanh", "neg", "abs"), seed=0)
+
+
+def doubles_weights(gm):
+    """`linear(x, w) * 2` becomes `linear(x, 2 * w)`. It forgets the bias, and any other user of the weight."""
+    for node in gm.graph.find_nodes(op="call_function", target=aten.mul.Tensor):
+        layer = node.args[0]
+        if layer.target is aten.linear.default and layer.args[1].op == "get_attr" and len(layer.users) == 1:
+            operator.attrgetter(layer.args[1].target)(gm).data.mul_(node.args[1])
+            node.replace_all_uses_with(layer)
+            gm.graph.erase_node(node)
+
+
+class Doubled(torch.nn.Module):
+    def __init__(self, calls, bias):
+        super().__init__()
+        self.calls, self.layer = calls, torch.nn.Linear(3, 3, bias=bias)
+
+    def forward(self, x):
+        return self.layer(x) * 2, *[self.layer(x.neg()) for _ in range(self.calls - 1)]
+
+
+def test_a_repeat_that_needs_more_than_the_reported_failure_is_another_finding():
+    examples = [(Doubled(1, bias=True), (torch.ones(2, 3),)), (Doubled(2, bias=False), (torch.ones(2, 3),))]
+    search = search_for(doubles_weights, around=examples, allow=("state",))
+    biased, shared = (search.plan.case(search.plan.examples[index], search.plan.irs[0]) for index in range(2))
+    search.check(biased)
+    verdict, triage = search.judge(shared), search.memory.triage
+    assert triage.is_repeat(shared, verdict) and triage.deserves_a_second_look(shared, verdict)
+    assert not triage.deserves_a_second_look(biased, search.judge(biased))
+    for case in (shared, shared, biased):
+        search.check(case, is_suspect=True)
+    assert ["a shared weight" in finding.cause.needs for finding in search.result.findings] == [False, True]

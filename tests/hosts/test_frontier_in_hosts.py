@@ -24,7 +24,7 @@ class DropsAfterViews(ExportPass):
 )
 def test_only_the_pass_itself_is_heeded_and_it_soon_fires(subject, wanted):
     search = search_for(subject)
-    search._investigate = lambda case, verdict: None
+    search.investigate = lambda *args, **kwargs: None
     fired = []
     judge = search._judge
     search._judge = lambda case: fired.append(verdict := judge(case)) or verdict

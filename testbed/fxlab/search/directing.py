@@ -48,11 +48,8 @@ class Director:
         if is_on("sweeps") and entry.program.steps:
             sweeps, settings = self.around if entry.fired else self.towards, plan.settings_for(ir)
             sweeps.add(entry.program, sweep(entry.program, settings, entry.sites), raises, head_start)
-            if (
-                entry.fired
-                and not raises
-                and (roomier := with_telling_sizes(entry.program, settings, random.Random(0)))
-            ):
+            passed = entry.fired and not raises
+            if passed and (roomier := with_telling_sizes(entry.program, settings, random.Random(0))):
                 self.roomier.append(Entry(roomier, True, entry.sites))
 
     def sweep_sizes(self, plan: Plan, cores: Iterable[Entry]) -> None:

@@ -4,16 +4,15 @@ import linecache
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 from fxgen import Program
 from fxlab import timing
 from fxlab.findings import tally
-from fxlab.findings.causes import Cause, cause_of
+from fxlab.findings.causes import cause_of
 from fxlab.findings.pipeline import as_the_pipeline_meets_it
 from fxlab.findings.records import Finding, Result
-from fxlab.findings.replaying import Judge, replayed, restored
+from fxlab.findings.replaying import Judge, replayed
 from fxlab.findings.shrinking import shrunk
 from fxlab.findings.writing import finding_of
 from fxlab.irs.ir import IR, is_symbolic
@@ -26,6 +25,7 @@ from fxlab.search.chooser import Chooser
 from fxlab.search.corpus import Entry
 from fxlab.search.parts import is_on
 from fxlab.search.plan import Plan
+from fxlab.search.replays import replay_accepted, replay_stored
 from fxlab.search.scouting import Scout
 from fxlab.search.triage import Excuse, Triage
 from fxlab.subjects.purpose import lines_of
@@ -70,13 +70,13 @@ class Search:
     def step(self) -> None:
         memory = self.memory
         if memory.baseline_replayed < len(self.plan.accepted):
-            self._replay_accepted()
+            replay_accepted(self)
         elif memory.stored:
-            self._replay_stored(memory.stored.pop(0))
+            replay_stored(self, memory.stored.pop(0))
         elif memory.scout.due > 0 and (sketch := self.plan.sketch_of(self._next_ir())):
             self._screen(sketch)
         else:
-            self._check(self._next_case())
+            self.check(self._next_case())
             memory.scout.after_real(self._sketches_wanted())
 
     def finish(self) -> Result:
@@ -156,12 +156,12 @@ class Search:
             if triage.deserves_a_second_look(real, of_sketch):
                 sketched, of_sketch = shrunk(self.judge, sketched, of_sketch, self.plan.settings, None)
                 if triage.is_new(cause_of(sketched.program, of_sketch)):
-                    self._check(replace(sketched, ir=real.ir), is_suspect=True)
+                    self.check(replace(sketched, ir=real.ir), is_suspect=True)
         elif not scout.is_worth_a_capture(failure):
             scout.misled(failure)
         elif triage.is_due(real, of_sketch, triage.excuse(self.plan, real, of_sketch), peeking=True):
             scout.due = 0
-            if not self._check(real).failed:
+            if not self.check(real).failed:
                 scout.misled(failure)
 
     def _revisit(self, chooser: Chooser, ir: IR) -> Case | None:
@@ -171,7 +171,7 @@ class Search:
         program, way = chooser.revisits.pop()
         return replace(self._case(program, ir, chooser.count), earlier=way)
 
-    def _check(self, case: Case, intermittent: str = "", is_suspect: bool = False) -> Verdict:
+    def check(self, case: Case, intermittent: str = "", is_suspect: bool = False) -> Verdict:
         """`is_suspect` says that a failure must be looked into, even if it passes for a repeat."""
         triage = self.memory.triage
         verdict = replayed(self.judge, case, intermittent)
@@ -179,12 +179,12 @@ class Search:
         if not case.earlier:
             self.memory.real.learn(self.plan, case.ir, case.program, verdict)
         if verdict.failed and not triage.is_repeat(case, verdict):
-            self._investigate(case, verdict, is_suspect)
+            self.investigate(case, verdict, is_suspect)
         elif verdict.failed and (is_suspect or (case.ir.is_cheap and triage.deserves_a_second_look(case, verdict))):
-            self._investigate(case, verdict, is_suspect=True)
+            self.investigate(case, verdict, is_suspect=True)
         return verdict
 
-    def _investigate(self, case: Case, verdict: Verdict, is_suspect: bool = False) -> None:
+    def investigate(self, case: Case, verdict: Verdict, is_suspect: bool = False) -> None:
         plan, memory, triage = self.plan, self.memory, self.memory.triage
         excuse = triage.excuse(plan, case, verdict)
         if is_suspect or triage.is_due(case, verdict, excuse):
@@ -205,7 +205,7 @@ class Search:
                 triage.reported.append(finding.cause)
                 tally.add_finding(self.result, finding)
         if excuse:
-            self._count_excused(excuse)
+            self.count_excused(excuse)
 
     def _sweep_failure(self, case: Case) -> None:
         """Where a rewrite raises on one size, it is often silently wrong on another."""
@@ -213,43 +213,8 @@ class Search:
         chooser = self.memory.sketched if sketch else self.memory.real
         chooser.director.sweep(self.plan, sketch or case.ir, Entry(case.program, True, frozenset()), raises=True)
 
-    def _count_excused(self, excuse: Excuse) -> None:
+    def count_excused(self, excuse: Excuse) -> None:
         (self.result.accepted if excuse.accepted else self.result.known)[excuse.name] += 1
-
-    def _restored(self, name: str, ir: str, replay: dict[str, Any]) -> Case | None:
-        try:
-            return restored(replay, partial(self.plan.case, ir=self.plan.ir_named(ir) or self.plan.irs[0]))
-        except ValueError as error:
-            self.result.notices.append(f"passed over {name}: {error}")
-            return None
-
-    def _replay_stored(self, finding: Finding) -> None:
-        case = self._restored(f"the stored finding {finding.path.removesuffix('.py')}.json", finding.ir, finding.replay)
-        # The user may have answered a finding by ruling its kind of program out.
-        if case and self.plan.settings.allows(case.program):
-            self._check(case, finding.intermittent)
-
-    def _replay_accepted(self) -> None:
-        """The path that an accepted finding takes through the pass changes with every edit, so it is taken afresh."""
-        entry = self.plan.accepted[self.memory.baseline_replayed]
-        self.memory.baseline_replayed += 1
-        if not (case := self._restored(f"the accepted finding {entry.id}", entry.ir, entry.replay)):
-            return
-        tally.count(self.result, verdict := replayed(self.judge, case, entry.intermittent))
-        cause = cause_of(case.program, verdict) if verdict.failed else None
-        if cause and _looks_as_accepted(entry.cause, cause):
-            self.memory.triage.accepted[entry.id] = cause
-            self._count_excused(Excuse(entry.id, accepted=True))
-        elif cause or verdict.status is Status.PASSED:
-            self.result.no_longer_shown.append(entry.id)
-            if cause:
-                self._investigate(case, verdict)
-
-
-def _looks_as_accepted(accepted: Cause, now: Cause) -> bool:
-    """An exception's line moves when the pass is edited."""
-    before, after = (replace(cause, origin=cause.origin.rstrip("0123456789")) for cause in (accepted, now))
-    return before.explains(after)
 
 
 def _spelled(file: str, line: int) -> str:
