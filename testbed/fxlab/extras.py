@@ -20,6 +20,15 @@ _PREAMBLES = {
     # Cadence's passes use a name that Python 3.11 lacks.
     "executorch.backends.cadence": _OVERRIDE if sys.version_info < (3, 12) else (),
 }
+# Some modules use operators that they don't import the registration of, or are in an import cycle.
+_NEEDED_FIRST = {
+    "executorch.backends.cadence.aot.": "executorch.backends.cadence.aot.ops_registrations",
+    "executorch.backends.transforms.fuse_conv_with_clamp": "executorch.backends.vulkan",
+}
+
+
+def _needed_first(module: str) -> list[str]:
+    return [f"import {first}" for start, first in _NEEDED_FIRST.items() if module.startswith(start)]
 
 
 def missing(extra: str) -> str | None:
@@ -35,7 +44,8 @@ def require(extra: str, user: str = "this") -> None:
 
 def import_preamble(module: str) -> list[str]:
     """What must run before the module can be imported."""
-    return [line for package, lines in _PREAMBLES.items() if module.startswith(package) for line in lines]
+    own = [line for package, lines in _PREAMBLES.items() if module.startswith(package) for line in lines]
+    return own + _needed_first(module)
 
 
 def require_for(reference: str) -> None:
@@ -50,4 +60,4 @@ def prepare_import(module: str) -> None:
         sys.path.append("")
     # One backend's modules may import another's.
     if module.partition(".")[0] == "executorch":
-        exec("\n".join(line for lines in _PREAMBLES.values() for line in lines), {})
+        exec("\n".join([*(line for lines in _PREAMBLES.values() for line in lines), *_needed_first(module)]), {})

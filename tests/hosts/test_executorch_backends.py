@@ -10,10 +10,12 @@ pytest.importorskip("executorch")
 from executorch.exir.dialects._ops import ops as exir_ops
 from executorch.exir.pass_base import ExportPass
 
+from fxlab.extras import import_preamble
 from fxlab.findings.pipeline import as_the_pipeline_meets_it
 from fxlab.findings.replaying import restored, stored
 from fxlab.judge.verdict import Status
 from fxlab.oracles.mismatch import Symptom
+from fxlab.scripts import clean_room
 from fxlab.search.fixed_programs import _stack
 from fxlab.subjects.loading import load_object
 from tests.engine.support import judged, result_after, run_reproducer, search_for
@@ -132,6 +134,12 @@ def test_a_pass_that_is_in_no_pipeline_answers_for_its_exceptions(arm):
             raise KeyError("val")
 
     assert not needs_in_the_pipeline(Fussy, None)
+
+
+@pytest.mark.parametrize("module", ["cadence.aot.reorder_ops", "transforms.fuse_conv_with_clamp"])
+def test_a_reproducer_can_import_a_module_that_needs_another_first(module):
+    name = f"executorch.backends.{module}"
+    assert clean_room.ending_of("\n".join([*import_preamble(name), f"from {name} import *"])) == [clean_room.PASSES]
 
 
 def test_a_sketch_says_where_its_nodes_came_from():

@@ -21,7 +21,8 @@ def shared_conv_two_batch_norms(calls):
 
 def sequential_conv_batch_norm(calls):
     pairs = calls.pairs("convolution", "batch_norm", "input") + calls.pairs("linear", "batch_norm", "input")
-    return any(not layer.paths.get("weight", "w").replace(".", "_").isidentifier() for layer, _ in pairs)
+    paths = [layer.paths.get(name, "w") for layer, _ in pairs for name in ("weight", "bias")]
+    return any(not path.replace(".", "_").isidentifier() for path in paths)
 
 
 _DRAWS = (

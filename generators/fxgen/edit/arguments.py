@@ -10,11 +10,12 @@ import torch
 from fxgen.edit.signatures import Parameter, related_layers, signatures_of
 from fxgen.program.expressions import OMIT, Operation, Ref, Spelling, is_literal, mapped
 
-# These decide where or how a result is computed, or leave it unspecified. Rules see to `training`.
+# These decide where or how a result is computed, or leave it unspecified. Rules see to `training` and to the
+# arguments that must agree with an operand.
 _LEFT_ALONE = frozenset(
     """device layout pin_memory requires_grad generator non_blocking out stable sorted training train accumulate
     track_running_stats use_input_stats cudnn_enable cudnn_enabled sparse sparse_grad max_norm names implicit
-    half_to_float assume_unique in_channels in_features num_features N C HxW""".split()  # noqa: SIM905
+    half_to_float assume_unique in_channels in_features num_features N C HxW quant_min quant_max""".split()  # noqa: SIM905
 )
 _POSITIVE = ("stride", "kernel", "group", "dilation", "step", "chunks", "channels", "features", "eps", "scale", "size")
 # No schema lists the words that it takes.

@@ -71,7 +71,7 @@ def through_arm(program: Any, run: Any) -> Any:
 def through_cadence(program: Any, run: Any) -> Any:
     from executorch.backends.cadence.aot import ref_implementations  # noqa: F401 (it gives Cadence's operators kernels)
 
-    return through_executorch(program, run)
+    return in_place_and_unverified(program, run)
 
 
 def through_tico(program: Any, run: Any) -> Any:

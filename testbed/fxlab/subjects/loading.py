@@ -57,8 +57,8 @@ def _import_file(path: Path) -> ModuleType:
 
 
 def load_module(where: str) -> ModuleType:
-    extras.prepare_import(where)
     try:
+        extras.prepare_import(where)
         return _import_file(Path(where)) if where.endswith(".py") else importlib.import_module(where)
     except (Exception, SystemExit) as error:
         raise UsageError(f"can't import {where} ({first_line(error)}). {_SPELLINGS}") from error
