@@ -52,10 +52,12 @@ def pages():
             about = {"name": name, "title": project.title, "counts": counts_of(sweep["passes"], labels, bugs)}
             template = _TEMPLATES.get_template("project.md.jinja")
             written[PUBLISHED / name / "README.md"] = template.render(**about, sweep=sweep, labels=labels, bugs=bugs)
-            projects.append(about | {"version": sweep["version"]})
+            projects.append(about | {"version": sweep["version"], "budget": sweep["budget"]})
     total = sum((project["counts"] for project in projects), Counter())
     missing = [project.title for name, project in PROJECTS.items() if not records.read(name, "sweep.json")]
-    summary = _TEMPLATES.get_template("field.md.jinja").render(projects=projects, total=total, missing=missing)
+    seconds = round(sum(project["budget"] for project in projects) / max(total["built"], 1))
+    template = _TEMPLATES.get_template("field.md.jinja")
+    summary = template.render(projects=projects, total=total, missing=missing, seconds=seconds)
     return written | {PUBLISHED / "field.md": summary}
 
 
