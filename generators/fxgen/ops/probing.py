@@ -38,12 +38,12 @@ def _run(b: Builder, code: Operation, operands: Sequence[Value], imports: Sequen
             state = torch.get_rng_state()
             result = eval(source(code, "_{}".format, device=""), namespace)
             draws = not torch.equal(state, torch.get_rng_state())
+        results = [] if result is None else list(result) if isinstance(result, tuple | list) else [result]
+        # A private operator may give a tensor whose dtype or storage can't even be read.
+        _ = [(item.dtype, item.untyped_storage()) for item in results if isinstance(item, torch.Tensor)]
     except Exception as error:
         raise Misfit(f"{type(error).__name__}: {error}") from error
-    results = list(result) if isinstance(result, tuple | list) else [result]
-    if result is None:
-        results = []
-    elif not results or not all(isinstance(item, torch.Tensor) or type(item) is int for item in results):
+    if result is not None and not (results and all(isinstance(x, torch.Tensor) or type(x) is int for x in results)):
         raise Misfit(f"it returned {type(result).__name__}, not a tensor or a tuple of tensors")
     return samples, results, draws, isinstance(result, tuple | list)
 
