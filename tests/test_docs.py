@@ -60,7 +60,7 @@ def test_the_readme_s_test_fails_as_shown(effort):
     with pytest.raises(fxlab.Counterexample):
         example["test_drop_multiply_by_one"]()
     # Which finding comes first depends on the seed, so the one that is shown is tried by itself.
-    kind, net, inputs = shown_failure(blocks(README, "text")[0])
+    kind, net, inputs = shown_failure(blocks(README, "text")[-1])
     with pytest.raises(fxlab.Counterexample, match=f"^{kind}: "):
         compare(example["drop_multiply_by_one"], net, inputs)
 
