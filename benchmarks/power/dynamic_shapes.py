@@ -67,8 +67,10 @@ def drop_empty_cat_inputs(gm: GraphModule, *, buggy: bool) -> bool:
     changed = False
     for node in gm.graph.find_nodes(op="call_function", target=aten.cat.default):
         parts = node.args[0]
+        # Empty vectors may be joined along any dim, even one that they lack.
+        has_dim = -rank(node) <= arg(node, "dim") < rank(node)
         # From four dims up, even an empty input has a say in the result's memory format.
-        if same_dtype(node, *parts) and all(rank(part) == rank(node) < 4 for part in parts):
+        if has_dim and same_dtype(node, *parts) and all(rank(part) == rank(node) < 4 for part in parts):
             kept = [part for part in parts if not is_empty(val(part).shape[arg(node, "dim")])]
             if 0 < len(kept) < len(parts):
                 node.update_arg(0, kept)
