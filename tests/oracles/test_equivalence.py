@@ -118,6 +118,12 @@ FAULTS = {
     "merged outputs": ("aliasing", lambda x: (-x, -x), lambda x: (-x,) * 2, X),
     "a constant handed out": ("aliasing", lambda x: torch.ones(3), lambda x: SHARED, X),
     "frozen noise": ("randomness", lambda x: x + torch.rand(3), lambda x: x + 0.5, X),
+    "a draw on other strides, with another rate": (
+        "values",
+        lambda x: torch.empty_like(x.t()).uniform_(0, 1),
+        lambda x: torch.empty_like(x.t().contiguous()).uniform_(0, 2),
+        NOISE,
+    ),
     "a dropped check": ("checks", checked, lambda x: x + 1, X),
 }
 EXTRAS = {
@@ -139,6 +145,16 @@ HARMLESS = {
     "rounding under dropout": (
         lambda x: torch.dropout(x @ x @ x, 0.5, True),
         lambda x: torch.dropout(x @ (x @ x), 0.5, True),
+        NOISE,
+    ),
+    "dropout on other strides": (
+        lambda x: torch.dropout(x.t(), 0.5, True),
+        lambda x: torch.dropout(x.t().contiguous(), 0.5, True),
+        NOISE,
+    ),
+    "noise like a tensor with other strides": (
+        lambda x: x.t() + torch.rand_like(x.t()),
+        lambda x: x.t() + torch.rand_like(x.t().contiguous()),
         NOISE,
     ),
     "a quantized NaN": (quantized, lambda x: quantized(x.nan_to_num(-1e9)), torch.tensor([NAN, 1.0])),

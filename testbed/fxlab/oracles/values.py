@@ -56,6 +56,12 @@ def _judge(sides: Sides, key: Key, difference: Difference) -> Iterator[Mismatch 
         yield Judged(int((~(unjudged | lost)).sum()), bool(lost.any()))
 
 
+def _tolerate(sides: Sides, differences: dict[Key, Difference]) -> None:
+    if any(tolerance := sides.transformed.tolerance):
+        for difference in differences.values():
+            difference.tolerate(tolerance, sides.rounding.step if tolerance.steps else 0)
+
+
 def check(sides: Sides) -> Iterator[Mismatch | Judged]:
     differences = {}
     for key, (wanted, found) in sides.pairs.items():
@@ -65,9 +71,11 @@ def check(sides: Sides) -> Iterator[Mismatch | Judged]:
             differences[key] = Difference(wanted, found)
         elif sides.is_result(key):
             yield Judged(wanted.numel())
-    if any(tolerance := sides.transformed.tolerance):
-        for difference in differences.values():
-            difference.tolerate(tolerance, sides.rounding.step if tolerance.steps else 0)
+    _tolerate(sides, differences)
+    if sides.after_a_draw and any(difference.beyond.any() for difference in differences.values()):
+        again = {key: difference for key, difference in sides.rounding.drawn_by_index().items() if key in differences}
+        _tolerate(sides, again)
+        differences |= {key: difference for key, difference in again.items() if not difference.beyond.any()}
     if unexplained := {key: difference for key, difference in differences.items() if difference.beyond.any()}:
         sides.rounding.widen(unexplained)
     for key, difference in differences.items():

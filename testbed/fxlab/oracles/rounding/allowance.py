@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from fxlab.oracles.draws import DrawsByIndex
 from fxlab.oracles.mismatch import Key
 from fxlab.oracles.observation import Observation, Probe, Runnable, observe_one
 from fxlab.oracles.rounding.jitter import Jitter
@@ -149,6 +150,18 @@ class Rounding:
     def step(self) -> float:
         """Of eager's quantization, or else of what the pass has added."""
         return self.survey.step or self._surveyed(self.transformed).step
+
+    def drawn_by_index(self) -> dict[Key, Difference]:
+        """Both sides again, with draws that strides don't change. It is empty if strides changed none."""
+        if self.transformed.watch is None:
+            return {}
+        mode, runs = DrawsByIndex(), []
+        for runnable in (self.reference, self.transformed):
+            with runnable.restored(), testbed_at_work():
+                runs.append(self._last(runnable, mode).values)
+        wanted, found = runs
+        alike = (key for key in wanted.keys() & found.keys() if wanted[key].shape == found[key].shape)
+        return {key: Difference(wanted[key], found[key]) for key in alike if mode.reordered and wanted[key].numel()}
 
     def _reruns(self) -> Iterator[dict[Key, torch.Tensor]]:
         yield self._eager.precise
