@@ -14,6 +14,7 @@ class Survey(TorchDispatchMode):
         super().__init__()
         self.meets_non_finite = False
         self.step = 0.0  # the largest scale that it quantizes or dequantizes by
+        self.exceeds_limits = False  # it dequantizes an integer that lies outside the call's own limits
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
@@ -21,6 +22,9 @@ class Survey(TorchDispatchMode):
             named = dict(zip((argument.name for argument in func._schema.arguments), args)) | (kwargs or {})
             scales = [torch.as_tensor(named[name]).max() for name in _SCALES if named.get(name) is not None]
             self.step = max([self.step, *map(float, scales)])
+            if "dequantize" in func.name() and {"quant_min", "quant_max"} <= named.keys():
+                integers = args[0].double()
+                self.exceeds_limits |= bool(((integers < named["quant_min"]) | (integers > named["quant_max"])).any())
         if "empty" not in func.name() and not self.meets_non_finite:
             floats = [x for x in tree_leaves((args, result)) if isinstance(x, torch.Tensor) and x.is_floating_point()]
             self.meets_non_finite = any(not x.isfinite().all() for x in floats if x.element_size() > 1)
