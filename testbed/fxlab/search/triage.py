@@ -87,10 +87,13 @@ class Triage:
 
     def sort(self, plan: Plan, judge: Judge, case: Case, verdict: Verdict, guess: Excuse | None) -> Sorted:
         key = guess or cause_of(case.program, verdict).appearance
+        is_second_look = self.is_repeat(case, verdict)
         case, verdict = shrunk(judge, case, verdict, plan.settings, plan.sketch_of(case.ir))
         excuse = self.excuse(plan, case, verdict, is_shrunk=True)
         if excuse and not excuse.accepted and (plainer := self._on_a_plain_program(plan, judge, case, verdict)):
             return plainer
+        if is_second_look:  # those have turns of their own, and must not delay a failure that nothing explains
+            return Sorted(case, verdict, excuse)
         if bool(guess) == bool(excuse):
             self.shrinkings[key] += 1
             self.skips[key] = min(2 ** (self.shrinkings[key] - 1), _MOST_SKIPS_OF_EXCUSED if excuse else _MOST_SKIPS)
