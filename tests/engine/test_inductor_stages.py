@@ -132,6 +132,19 @@ def test_a_backend_with_a_backward_compiler_answers_for_gradients():
     assert verdict_of(backend, gelu, "dynamo").mismatch.kind == "gradients"
 
 
+def test_a_backend_answers_for_its_own_exceptions_and_not_for_those_of_aot_autograd():
+    def raises(gm, example_inputs):
+        raise ValueError("the backend's own")
+
+    def verdict_with(forward, program):
+        backend = aot_autograd(fw_compiler=forward, bw_compiler=passes.zero_gelu_gradient)
+        return verdict_of(backend, program, "dynamo")
+
+    without_a_derivative = verdict_with(lambda gm, _: make_boxed_func(gm), lambda x, y: x // 1 + y)
+    assert (without_a_derivative.status, without_a_derivative.mismatch) == (Status.CAPTURE, None)
+    assert "the backend's own" in verdict_with(raises, sine).mismatch.message
+
+
 @pytest.mark.parametrize(
     ("subject", "program", "ir", "kind"),
     [

@@ -17,6 +17,7 @@ from fxlab.errors import UsageError
 from fxlab.irs.ir import Captured, dims_of
 from fxlab.irs.staging import Stage
 from fxlab.judge.verdict import Status, Stop
+from fxlab.oracles.exceptions import gist
 from fxlab.oracles.observation import Runnable, observe
 from fxlab.oracles.state import slots
 from fxlab.oracles.table import graph_checks
@@ -42,6 +43,7 @@ class Hosting:
         self.variant, self.ir = variant, variant.case.ir
         self.builds_on_aot_autograd = False  # the pass is a backend that calls it
         self._stop: BaseException | None = None
+        self._stopped_in_training = False
         self._failures: dict[bool, Exception] = {}  # of the host's, by grad mode
         self._mode: Any = nullcontext()
         self._fake_mode: Any = None
@@ -108,11 +110,13 @@ class Hosting:
                 return self._visit_stage(visit) if isinstance(self.ir, Stage) else visit()
         except (Stop, UsageError) as stop:
             # The host would wrap it in an exception of its own, or suppress it.
-            self._stop = self._stop or stop
+            if self._stop is None:
+                self._stop, self._stopped_in_training = stop, torch.is_grad_enabled()
             raise
         finally:
             self._fake_mode = None
-            self.builds_on_aot_autograd |= counters["aot_autograd"]["total"] > compilations
+            called_it = counters["aot_autograd"]["total"] > compilations
+            self.builds_on_aot_autograd |= called_it and not self.variant.pipeline.owns_aot_autograd
 
     def _compile(self, runnable: Runnable, gradients: bool) -> Exception | None:
         """Makes the example's call, so that the pass meets its graphs."""
@@ -182,7 +186,15 @@ class Hosting:
     def judges_outputs(self) -> bool:
         return not isinstance(self.ir, Stage) or self.ir.forward
 
+    def _aot_autograd_raises_too(self, error: BaseException) -> bool:
+        trial = self.variant.trial
+        (seen,) = observe(self.variant.baseline, trial.probes([trial.case.example]), self._stopped_in_training)
+        return seen.error is not None and gist(seen.error) == gist(error)
+
     def check_stopped(self) -> None:
         """Raises what ended a trial while the host was compiling."""
-        if self._stop is not None:
-            raise self._stop
+        if self._stop is None:
+            return
+        if self.builds_on_aot_autograd and (error := self._stop.__cause__) and self._aot_autograd_raises_too(error):
+            raise Stop(Status.CAPTURE, f"AOTAutograd raises {gist(error)}")
+        raise self._stop

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 
 from fxgen.program.calls import Call
 from fxlab.irs.staging import Stage
@@ -10,11 +10,10 @@ from fxlab.judge.case import Role, Scheduled
 from fxlab.judge.kernels import require_modules
 from fxlab.judge.schedule import schedule
 from fxlab.judge.trial import Trial
-from fxlab.judge.variant import Pipeline, Variant
+from fxlab.judge.variant import Variant
 from fxlab.judge.verdict import Status, Stop
 from fxlab.oracles.comparison import Comparison
 from fxlab.oracles.mismatch import Mismatch, Severity
-from fxlab.oracles.observation import Runnable
 from fxlab.oracles.table import graph_checks
 
 # Where the untouched graph is wrong in one of these ways, nothing about that call can be held against the pass.
@@ -40,20 +39,13 @@ class ThreeRuns:
     def needs_every_call(self) -> bool:
         return self.variant.changed
 
-    @cached_property
-    def baseline(self) -> Runnable:
-        """The same pipeline without the pass. For a backend that calls AOTAutograd, that is part of the pipeline."""
-        if self.variant.hosting.builds_on_aot_autograd:
-            return Variant(self.trial, Pipeline((), False)).hosting.through_aot_autograd()
-        return self.variant.untouched.runnable
-
     def _faults_of_capture(self, comparison: Comparison) -> Callable[[int], list[Mismatch]]:
         """By call. The untouched graph is captured only if this is asked."""
 
         @cache
         def baseline() -> Comparison:
             return Comparison(
-                self.trial.eager, self.baseline, comparison.probes, self.case.oracles, comparison.expected,
+                self.trial.eager, self.variant.baseline, comparison.probes, self.case.oracles, comparison.expected,
                 comparison.gradients,
             )  # fmt: skip
 

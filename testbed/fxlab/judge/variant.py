@@ -44,6 +44,7 @@ class Pipeline:
     precondition: Callable[[Any], bool] | None = None
     setup: Sequence[Form] = ()  # they run first, as a part of the capture
     is_strict: bool = True  # they must report their changes, and return only programs that pass the verifier
+    owns_aot_autograd: bool = False  # they are PyTorch's own backend, and answer for it
 
 
 def is_lifted(forms: Sequence[Form], ir: IR) -> bool:
@@ -83,6 +84,13 @@ class Variant:
     @cached_property
     def untouched(self) -> "Variant":
         return Variant(self.trial, Pipeline((), self.pipeline.lifted, setup=self.pipeline.setup)).build()
+
+    @cached_property
+    def baseline(self) -> Runnable:
+        """The same pipeline without the passes. For a backend that calls AOTAutograd, that is part of the pipeline."""
+        if self.hosting.builds_on_aot_autograd:
+            return Variant(self.trial, Pipeline((), False)).hosting.through_aot_autograd()
+        return self.untouched.runnable
 
     def example_inputs(self) -> list[Any] | None:
         # A host drops, adds and reorders placeholders.

@@ -1,19 +1,12 @@
 """One of PyTorch's own backends. It answers for AOTAutograd too, which a user's backend doesn't."""
 
-from functools import cached_property
+from dataclasses import replace
 
-from fxlab.judge.passes import ThreeRuns
-from fxlab.judge.variant import Variant
-from fxlab.oracles.observation import Runnable
+from fxlab.irs.ir import IR
+from fxlab.judge.variant import Pipeline
 from fxlab.subjects.subject import Subject
 
 
-class _CompilerRuns(ThreeRuns):
-    @cached_property
-    def baseline(self) -> Runnable:
-        return self.variant.untouched.runnable
-
-
 class Compiler(Subject):
-    def run(self, variant: Variant) -> None:
-        _CompilerRuns(variant.trial, variant).run()
+    def pipeline_on(self, ir: IR, passes: int | None = None) -> Pipeline:
+        return replace(super().pipeline_on(ir, passes), owns_aot_autograd=True)
