@@ -77,6 +77,7 @@ def sweep_of(report, version):
         }
         for result in report.subjects
     ]
-    command = f"fxlab check {' '.join(options.subjects)} --budget {report.run.budget:g} --seed {options.seed}"
+    limits = f"--budget {report.run.budget:g} --timeout {report.run.timeout:g}"
+    command = f"fxlab check {' '.join(options.subjects)} {limits} --seed {options.seed}"
     run = {"command": command, "budget": report.run.budget, "version": version, "torch": report.run.versions["torch"]}
     return {"format_version": FORMAT_VERSION, **run, "passes": rows}

@@ -16,12 +16,14 @@ from fxlab.campaign.plans import plans
 from fxlab.search.options import CheckOptions
 
 _USAGE_ERROR = 2
+_HANG_SECONDS = 8  # confirming and shrinking a hang takes six times this, out of the whole project's budget
 
 
 def command_for(project, seconds, seed, jobs):
     built = sum(not plan.skipped for plan in plans(Job(project.subjects, CheckOptions())))
     budget = seconds * project.weight * built / jobs
-    return ["check", *project.subjects, "--budget", f"{budget:g}", "--seed", str(seed), "--jobs", str(jobs)]
+    limits = ["--budget", f"{budget:g}", "--timeout", str(_HANG_SECONDS * project.weight)]
+    return ["check", *project.subjects, *limits, "--seed", str(seed), "--jobs", str(jobs)]
 
 
 def main(

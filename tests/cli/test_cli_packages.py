@@ -14,6 +14,10 @@ def has_relu(gm):
     return any(map(is_relu, gm.graph.nodes))
 
 
+def copy_and_get_relus(gm):
+    return None
+
+
 def drop_relu(gm):
     for node in filter(is_relu, gm.graph.nodes):
         node.replace_all_uses_with(node.args[0])

@@ -65,7 +65,8 @@ def forms(new):
         retarget(anything.graph_module.graph, new)
         return anything
 
-    def with_inputs(gm, example_inputs):
+    def with_inputs(gm, example_inputs: tuple[torch.Tensor, ...]):
+        assert isinstance(example_inputs, tuple)
         ShapeProp(gm).propagate(*example_inputs)
         retarget(gm.graph, new)
         return gm

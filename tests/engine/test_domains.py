@@ -113,7 +113,7 @@ def test_a_tolerance_in_steps_goes_by_the_scale(error, fails):
 def test_an_integer_outside_its_limits_is_no_quantized_value(lowest, needs):
     dequantize = "torch.ops.quantized_decomposed.dequantize_per_tensor"
     call = f"torch.tanh({dequantize}(<v0>(<v1>).to(torch.int8), 0.1, 0, {lowest}, 127, torch.int8))"
-    verdict = verdict_on(call, replacing(torch.tanh, lambda x: tanh_off_by(x, 1)), tolerance={"steps": 1})
+    verdict = verdict_on(call, replacing(torch.tanh, lambda x: tanh_off_by(x, 1)))
     assert verdict.mismatch.needs == needs
 
 

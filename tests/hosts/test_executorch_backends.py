@@ -10,6 +10,7 @@ pytest.importorskip("executorch")
 from executorch.exir.dialects._ops import ops as exir_ops
 from executorch.exir.pass_base import ExportPass
 
+from fxlab.errors import UsageError
 from fxlab.extras import import_preamble
 from fxlab.findings.pipeline import as_the_pipeline_meets_it
 from fxlab.findings.replaying import restored, stored
@@ -17,6 +18,7 @@ from fxlab.judge.verdict import Status
 from fxlab.oracles.mismatch import Symptom
 from fxlab.scripts import clean_room
 from fxlab.search.fixed_programs import _stack
+from fxlab.search.triage import require_that_it_runs
 from fxlab.subjects.loading import load_object
 from tests.engine.support import judged, result_after, run_reproducer, search_for
 
@@ -151,3 +153,36 @@ def test_a_sketch_says_where_its_nodes_came_from():
 
     assert origins(case.ir.sketch) == origins(case.ir)
     assert torch.nn.Linear.__module__ in origins(case.ir)[0][1][1]
+
+
+def test_a_pass_that_to_edge_runs_is_checked_before_it():
+    plan, _, verdict = judged("executorch.exir.passes:ScalarToTensorPass", calling("x + 2"))
+    assert (plan.ir_names, verdict.fired) == ("export, core", True)
+
+
+def test_a_refusal_may_be_worded_in_a_torch_check():
+    class Checks(ExportPass):
+        def __init__(self, words):
+            super().__init__()
+            self.words = words
+
+        def call(self, graph_module):
+            torch._check(False, lambda: self.words)
+
+    assert judged(Checks("this is not supported"))[2].status is Status.SKIPPED
+    assert judged(Checks("the sizes differ"))[2].status is Status.FAILED
+
+
+def test_a_released_pass_that_raises_on_any_graph_needs_setting_up():
+    plan, case, verdict = judged("executorch.exir.passes:MemoryPlanningPass")
+    assert verdict.failed
+    require_that_it_runs(plan, plan.subject.judge, case, verdict)  # it was named, so the failure stands
+    with pytest.raises(UsageError, match=r"on any graph, the pass raises KeyError: 'spec'.*--after"):
+        require_that_it_runs(replace(plan, in_a_package=True), plan.subject.judge, case, verdict)
+
+
+def test_one_that_raises_on_some_graphs_does_not(arm):
+    strided = _stack((1, 2, 4, 4), ["nn.Conv2d(2, 2, 1, stride=2)"], "<v0>(<v1>)")
+    plan, case, verdict = judged(arm("RewriteConvPass"), strided)
+    assert verdict.mismatch.symptom is Symptom.SUBJECT_RAISES
+    require_that_it_runs(replace(plan, in_a_package=True), plan.subject.judge, case, verdict)

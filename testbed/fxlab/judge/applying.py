@@ -54,6 +54,7 @@ def _call(form: Form, entry: Callable[..., Any], holder: Any, inputs: Sequence[A
     gm = holder.graph_module if isinstance(holder, ExportedProgram) else holder
     args = [] if form.takes == "nothing" else [{"gm": gm, "graph": gm.graph, "exported": holder}[form.takes]]
     kwargs: dict[str, Any] = {name: cls and cls() for name, cls in form.settings.items()}
+    inputs = tuple(inputs) if form.wants_a_tuple else inputs
     if "=" in form.inputs:
         kwargs[form.inputs.partition("=")[0]] = inputs
     elif form.inputs:
@@ -99,7 +100,8 @@ def call_source(form: Form, spell: Callable[[Any], str], lifted: bool, holder: s
     gm = f"{holder}.graph_module" if lifted else holder
     argument = {"gm": gm, "graph": f"{gm}.graph", "exported": holder, "nothing": ""}[form.takes]
     settings = [f"{name}={f'{spell(cls)}()' if cls else None}" for name, cls in form.settings.items()]
-    return f"{_entry_source(form, spell)}({', '.join(filter(None, [argument, form.inputs, *settings]))})"
+    inputs = f"{form.inputs.removesuffix('inputs')}tuple(inputs)" if form.wants_a_tuple else form.inputs
+    return f"{_entry_source(form, spell)}({', '.join(filter(None, [argument, inputs, *settings]))})"
 
 
 def apply_source(form: Form, spell: Callable[[Any], str], lifted: bool) -> str:

@@ -39,6 +39,7 @@ class Form:
     fn: Any  # a function or an object. It is the class if no instance can be built without a program
     takes: str = "gm"  # or "graph", "exported", "nothing"
     inputs: str = ""  # how example inputs are passed, as source: "", "inputs", "*inputs" or "name=inputs"
+    wants_a_tuple: bool = False  # of them, and not a list
     declared: bool = False  # `takes` comes from an annotation, not a guess
     method: str = ""  # which of the object's to call, if it isn't callable
     settings: dict[str, Callable[[], Any] | None] = field(default_factory=dict)  # arguments, each with what makes it
@@ -174,4 +175,5 @@ def form_of(given: Any, default: str = "gm", offered: Mapping[str, Any] | None =
         by_position = wanted[0] is parameters[1] and wanted[0].kind <= Parameter.POSITIONAL_OR_KEYWORD
         spread = wanted[0].kind == Parameter.VAR_POSITIONAL
         form.inputs = "*inputs" if spread else "inputs" if by_position else f"{wanted[0].name}=inputs"
+        form.wants_a_tuple = not spread and bool(re.search(r"\btuple\b", str(wanted[0].annotation), re.IGNORECASE))
     return form

@@ -5,6 +5,8 @@ import re
 import traceback
 from pathlib import Path
 
+import torch
+
 from fxlab.errors import first_line
 from fxlab.oracles.mismatch import Check, Mismatch, Raised, Symptom
 
@@ -22,11 +24,11 @@ def gist(error: BaseException) -> str:
 def says_unsupported(error: BaseException) -> bool:
     """Whether the pass's own code raised it, to say that it lacks something. Torch says the same of a wrong call."""
     last = error.__traceback__
-    while last and last.tb_next:
+    while last and last.tb_next and last.tb_next.tb_frame.f_code is not torch._check.__code__:
         last = last.tb_next
     if last is None or "torch" in Path((code := last.tb_frame.f_code).co_filename).parts:
         return False
-    on_purpose = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    on_purpose = last.tb_next is not None or dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
     return on_purpose and bool(isinstance(error, NotImplementedError) or _UNSUPPORTED.search(str(error)))
 
 

@@ -35,7 +35,7 @@ def _mismatch(sides: Sides, key: Key, difference: Difference, among: torch.Tenso
 
 def _wrong_value(sides: Sides, key: Key, difference: Difference, wrong: torch.Tensor) -> Mismatch:
     """Finite inputs can still give a NaN on the way, as `log` does. What a pass makes of that is outside its domain."""
-    if sides.transformed.tolerance.steps and sides.rounding.survey.exceeds_limits:
+    if sides.rounding.survey.exceeds_limits:
         needs = "a quantized integer outside its limits"
         return replace(_mismatch(sides, key, difference, wrong, Symptom.VALUE), needs=needs)
     if not (sides.transformed.finite and sides.rounding.survey.meets_non_finite):

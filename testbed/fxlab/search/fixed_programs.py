@@ -44,6 +44,12 @@ def plain_program() -> Program:
     return _stack((2, 3), ["nn.Linear(3, 4)", "nn.Tanh()", "nn.Linear(4, 2)"], "<v0>(<v1>)")
 
 
+@cache
+def everyday_programs() -> tuple[Program, Program]:
+    """They have no operator in common."""
+    return plain_program(), _stack((1, 2, 4, 4), ["nn.ReLU()"], "<v0>(<v1>)")
+
+
 def common_programs(settings: Settings, seed: int) -> list[Program]:
     """Long programs that depend on no subject."""
     return [random_program(settings, Dice(f"{seed}/common/{index}"), Focus(), 6) for index in range(_COMMON)]

@@ -27,7 +27,7 @@ from fxlab.search.parts import is_on
 from fxlab.search.plan import Plan
 from fxlab.search.replays import replay_accepted, replay_stored
 from fxlab.search.scouting import Scout
-from fxlab.search.triage import Excuse, Triage
+from fxlab.search.triage import Excuse, Triage, require_that_it_runs
 from fxlab.subjects.purpose import lines_of
 
 _FAIR_TRY = 600  # sketches, after which a pass that has fired on none probably can't
@@ -189,6 +189,7 @@ class Search:
         excuse = triage.excuse(plan, case, verdict)
         if is_suspect or triage.is_due(case, verdict, excuse):
             if not excuse:
+                require_that_it_runs(plan, self.judge, case, verdict)
                 clean_room.started()
             unshrunk = case, verdict
             case, verdict, excuse = triage.sort(plan, self.judge, case, verdict, excuse)

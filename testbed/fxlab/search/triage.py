@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from fxlab.errors import UsageError
 from fxlab.findings.causes import Cause, cause_of
 from fxlab.findings.replaying import Judge
 from fxlab.findings.shrinking import shows_again, shrunk
@@ -11,8 +12,9 @@ from fxlab.judge.case import Case
 from fxlab.judge.verdict import Verdict
 from fxlab.known.matching import match
 from fxlab.known.records import Evidence
-from fxlab.oracles.mismatch import Severity
-from fxlab.search.fixed_programs import plain_program
+from fxlab.oracles.mismatch import Severity, Symptom
+from fxlab.scripts.spelling import is_installed
+from fxlab.search.fixed_programs import everyday_programs, plain_program
 from fxlab.search.plan import Plan
 
 # Shrinking is slow, so a failure that keeps shrinking to what is already known gets it less and less often.
@@ -34,6 +36,16 @@ class Sorted(NamedTuple):
     case: Case
     verdict: Verdict
     excuse: Excuse | None
+
+
+def require_that_it_runs(plan: Plan, judge: Judge, case: Case, verdict: Verdict) -> None:
+    """A released pass that raises on any graph at all was found among others, and lacks what its caller prepares."""
+    assert verdict.mismatch is not None
+    is_released = plan.in_a_package and is_installed(plan.aim.main_file)
+    if not is_released or verdict.mismatch.symptom is not Symptom.SUBJECT_RAISES:
+        return
+    if all(shows_again(case, verdict, judge(plan.case(plain, case.ir, case.seed))) for plain in everyday_programs()):
+        raise UsageError(f"on any graph, {verdict.mismatch.message}; name it with the passes that it needs as --after")
 
 
 @dataclass

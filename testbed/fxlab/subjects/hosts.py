@@ -69,6 +69,14 @@ def _edge_or(*earlier: str) -> Callable[[Any], tuple[str, ...]]:
     return lambda given: earlier if _runs_before_edge(given) else ("edge",)
 
 
+def _irs_in_exir(given: Any) -> tuple[str, ...]:
+    """What `to_edge` runs itself would find nothing left to do on `edge`."""
+    from executorch.exir.passes import base_pre_op_replace_passes
+
+    makes_edge = next(_owners(given)) in [next(_owners(own)) for own in base_pre_op_replace_passes]
+    return ("export", "core") if makes_edge or _runs_before_edge(given) else ("edge",)
+
+
 NO_HOST = Host("torch")
 _EXECUTORCH = Host(
     "ExecuTorch",
@@ -113,7 +121,7 @@ HOSTS = (
         before_edge={"quantization_capture": True},
     ),
     _part("XNNPACK", "backends.xnnpack", managers.through_executorch, pipeline=pipelines.XNNPACK),
-    _part("ExecuTorch", "exir.passes", managers.in_place_and_unverified, pipeline=pipelines.EXIR),
+    _part("ExecuTorch", "exir.passes", managers.in_place_and_unverified, irs_of=_irs_in_exir, pipeline=pipelines.EXIR),
     _EXECUTORCH,
     Host(
         "TICO",
