@@ -14,6 +14,7 @@ from fxlab.errors import UsageError
 from fxlab.extras import import_preamble
 from fxlab.findings.pipeline import as_the_pipeline_meets_it
 from fxlab.findings.replaying import restored, stored
+from fxlab.irs.domain import Domain
 from fxlab.judge.verdict import Status
 from fxlab.oracles.mismatch import Symptom
 from fxlab.scripts import clean_room
@@ -186,3 +187,26 @@ def test_one_that_raises_on_some_graphs_does_not(arm):
     plan, case, verdict = judged(arm("RewriteConvPass"), strided)
     assert verdict.mismatch.symptom is Symptom.SUBJECT_RAISES
     require_that_it_runs(replace(plan, in_a_package=True), plan.subject.judge, case, verdict)
+
+
+class NegatesAsFloat(ExportPass):
+    def __init__(self, error):
+        super().__init__()
+        self.error = error
+
+    def call_operator(self, op, args, kwargs, meta):
+        call, cast = super().call_operator, exir_ops.edge.aten._to_copy.default
+        if op != exir_ops.edge.aten.neg.default:
+            return call(op, args, kwargs, meta)
+        negated = call(op, (call(cast, args, {"dtype": torch.float32}, meta),), {}, meta)
+        shifted = call(exir_ops.edge.aten.add.Scalar, (negated, self.error), {}, meta)
+        return call(cast, (shifted,), {"dtype": torch.int64}, meta)
+
+
+@pytest.mark.parametrize(
+    ("error", "domain", "needs"),
+    [(0, Domain(), "an integer input above 2**24"), (0, Domain(finite=False), ""), (1, Domain(), "")],
+)
+def test_a_wrong_value_that_needs_a_huge_integer_is_outside_the_domain(error, domain, needs):
+    program = _stack((4, 4), ["nn.Identity()"], "-<v0>(<v1>)", "int64")
+    assert judged(NegatesAsFloat(error), program, domain=domain)[2].mismatch.needs == needs

@@ -25,9 +25,9 @@ _MODELS = {
 }
 
 
-def _stack(shape: tuple[int, ...], layers: list[str], call: str) -> Program:
+def _stack(shape: tuple[int, ...], layers: list[str], call: str, dtype: str = "float32") -> Program:
     b = empty_builder(make_settings())
-    value = b.add_leaf(Leaf(b.new_id(), "input", Type(shape, "float32")))
+    value = b.add_leaf(Leaf(b.new_id(), "input", Type(shape, dtype)))
     for code in layers:
         (value,) = apply_code(b, code[3:].partition("(")[0], call, [b.layer(code, "float32"), value])
     return assemble(b, [value.id], "tuple")

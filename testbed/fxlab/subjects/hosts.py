@@ -36,6 +36,7 @@ class Host:
     context: Callable[[], AbstractContextManager[Any]] | None = None  # what its operators need in order to run
     pipeline: pipelines.HostPipeline | None = None
     reads_metadata: bool = False  # its later stages act on what a pass notes on a node in place of an operator
+    small_integers: bool = False  # its devices hold integers in 32 bits, or compute with them in float32
     refuses_in_words: bool = False  # its passes say "not supported" with whatever exception
     is_strict: bool = True  # a pass must report its changes, and a program that it returns must pass the verifier
 
@@ -89,6 +90,7 @@ _EXECUTORCH = Host(
     allow=DEVICE_ALLOW,
     tolerance=Tolerance(steps=1),
     reads_metadata=True,
+    small_integers=True,
     refuses_in_words=True,
 )
 
@@ -133,6 +135,7 @@ HOSTS = (
         functional=True,
         allow=DEVICE_ALLOW,
         tolerance=Tolerance(steps=1),
+        small_integers=True,
         refuses_in_words=True,
         refusals=("tico.utils.errors:NotYetSupportedError",),
         after=("tico.passes.convert_layout_op_to_reshape:ConvertLayoutOpToReshape",),

@@ -34,6 +34,7 @@ from fxlab.oracles.tolerance import Tolerance, as_tolerance
 from fxlab.scripts.produced import produced_source
 from fxlab.scripts.script import Script
 from fxlab.subjects import hints, pass_script
+from fxlab.subjects.device_limits import beyond_the_device
 from fxlab.subjects.hosts import NO_HOST, Host
 from fxlab.subjects.inserter import InserterRuns
 from fxlab.subjects.purpose import purpose_of
@@ -243,8 +244,8 @@ class Subject:
             verdict.explanation = divergence.explain(variant)
             with suppress(Exception):  # it gave no graph, or one that holds what has no source
                 verdict.explanation.produced = produced_source(variant.module)
-        if verdict.mismatch and verdict.calls and variant.noted and self.host.reads_metadata:
-            verdict.mismatch = replace(verdict.mismatch, needs=f"a backend that ignores meta[{min(variant.noted)!r}]")
+        if verdict.mismatch and verdict.calls and (needs := beyond_the_device(self.host, variant)):
+            verdict.mismatch = replace(verdict.mismatch, needs=needs)
         verdict.fired, verdict.opaque = variant.fired, variant.opaque and not variant.fired
         verdict.rewritten, verdict.takes = (
             tuple(sorted(variant.rewritten)),
