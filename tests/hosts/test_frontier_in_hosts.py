@@ -20,7 +20,13 @@ class DropsAfterViews(ExportPass):
 
 
 @pytest.mark.parametrize(
-    ("subject", "wanted"), [(MeanToSumDiv, {"mean"}), (DropsAfterViews, {"erf", "unsqueeze_copy"})]
+    ("subject", "wanted"),
+    [
+        (MeanToSumDiv, {"mean"}),
+        (DropsAfterViews, {"erf", "unsqueeze_copy"}),
+        # Arm's base class has a table of its own, and looks up the operators that this pass lists.
+        ("executorch.backends.arm._passes:DecomposeAtanPass", {"atan"}),
+    ],
 )
 def test_only_the_pass_itself_is_heeded_and_it_soon_fires(subject, wanted):
     search = search_for(subject)

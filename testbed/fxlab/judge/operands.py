@@ -4,6 +4,7 @@ import ast
 import dis
 import linecache
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from types import CodeType, FrameType
@@ -64,14 +65,31 @@ def _sites_in(node: ast.AST) -> Iterator[tuple[tuple[str, ...], Site]]:
 
 
 @lru_cache(maxsize=256)
-def _sites_of_source(source: str) -> dict[tuple[str, End], Site]:
+def _nodes_of(source: str) -> list[ast.AST]:
     try:
-        tree = ast.parse(source)
+        return list(ast.walk(ast.parse(source)))
     except SyntaxError:
-        return {}
+        return []
+
+
+@lru_cache(maxsize=256)
+def _tables_of(source: str) -> dict[str, ast.expr]:
+    """The names that the file sets only once, each with the set, list or tuple that it is given there."""
+    nodes = _nodes_of(source)
+    stores = Counter(node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+    return {
+        name.id: node.value
+        for node in nodes
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Set | ast.List | ast.Tuple) and node.value.elts
+        if isinstance(name := node.targets[0], ast.Name) and stores[name.id] == 1
+    }
+
+
+@lru_cache(maxsize=256)
+def _sites_of_source(source: str) -> dict[tuple[str, End], Site]:
     return {
         (name, (last.end_lineno, last.end_col_offset)): site
-        for node in ast.walk(tree)
+        for node in _nodes_of(source)
         for names, site in _sites_in(node)
         for last in [site.right if isinstance(node, ast.Match) else node]
         for name in names
@@ -102,11 +120,14 @@ class Layout(NamedTuple):
 @lru_cache(maxsize=1 << 12)
 def layout_of(file: str, code: CodeType) -> Layout:
     """Code with no source has no sites."""
-    sites = _sites_of_source("".join(linecache.getlines(file)))
+    source = "".join(linecache.getlines(file))
+    sites, tables = _sites_of_source(source), _tables_of(source)
     ends = [(line, column) for _, line, _, column in code.co_positions()]
     keys = {step.offset: (step.opname, ends[step.offset // 2]) for step in dis.get_instructions(code)} if sites else {}
     own = {offset: sites[key] for offset, key in keys.items() if key in sites}
-    fixed = {offset for offset, site in own.items() if is_fixed(site.left, code) or is_fixed(site.right, code)}
+    sides = [(offset, side) for offset, site in own.items() for side in (site.left, site.right)]
+    sides += [(offset, tables[side.id]) for offset, side in sides if isinstance(side, ast.Name) and side.id in tables]
+    fixed = {offset for offset, side in sides if is_fixed(side, code)}
     return Layout(own, {offset: site for offset, site in own.items() if offset not in fixed}, ends)
 
 

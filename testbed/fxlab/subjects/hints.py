@@ -16,6 +16,7 @@ from fxlab.judge.watching import operator_name
 from fxlab.scripts.spelling import scope_of
 
 _MAX_DEPTH = 4
+_PASSES_ON_A_FRAMEWORK = 20  # what a base class of so many names or compares is the pattern of none of them
 _BOILERPLATE = ("__repr__", "__eq__", "__hash__", "__setattr__", "__delattr__")
 _NAMESPACES = {"torch": torch, "aten": torch.ops.aten, "F": torch.nn.functional, "nn": torch.nn, "ops": torch.ops}
 _MATCHERS = "torch._inductor.pattern_matcher"
@@ -65,7 +66,9 @@ class _Scan:
         self.hints = Hints()
         self.seen: dict[int, Any] = {}
         self.homes: set[str] = set()
-        self.frameworks: set[str] = set()  # the modules of the passes' furthest base classes
+        self.frameworks: set[str] = (
+            set()
+        )  # the modules of the passes' furthest base classes, and of those that many share
 
     def note(self, name: str, weight: float, python: bool = False) -> None:
         weights = self.hints.python_operators if python else self.hints.operators
@@ -83,7 +86,7 @@ class _Scan:
     def function(self, fn: FunctionType, weight: float, depth: int) -> None:
         if fn.__module__ in self.frameworks:
             weight = 0
-        elif not str(fn.__module__).startswith("fxlab.subjects"):  # an adapter only calls the pass
+        elif weight and not str(fn.__module__).startswith("fxlab.subjects"):  # an adapter only calls the pass
             self.hints.files.add(fn.__code__.co_filename)
         self.hints.functions.append(fn)
         self.visit([*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).values()], weight, depth + 1)
@@ -153,7 +156,8 @@ class _Scan:
         # A subclass may only give another name to a pass.
         home = next((cls for cls in classes if any(map(callable, vars(cls).values()))), classes[0]).__module__
         own = [cls for cls in classes if self.is_own(cls, 2)]
-        self.frameworks.update({cls.__module__ for cls in own[-1:]} - {home} - self.homes)
+        shared = [cls for cls in own[1:] if len(type.__subclasses__(cls)) >= _PASSES_ON_A_FRAMEWORK]
+        self.frameworks.update({cls.__module__ for cls in (*shared, *own[-1:])} - {home} - self.homes)
         for cls in own:
             known = len(self.hints.functions)
             members = [member for member in vars(cls).values() if not _lists_other_passes(member, own[-1])]
