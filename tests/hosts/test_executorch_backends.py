@@ -171,6 +171,7 @@ def test_a_refusal_may_be_worded_in_a_torch_check():
             torch._check(False, lambda: self.words)
 
     assert judged(Checks("this is not supported"))[2].status is Status.SKIPPED
+    assert judged(Checks("Expect x to be parameter, buffer, or constant"))[2].status is Status.SKIPPED
     assert judged(Checks("the sizes differ"))[2].status is Status.FAILED
 
 
@@ -210,3 +211,17 @@ class NegatesAsFloat(ExportPass):
 def test_a_wrong_value_that_needs_a_huge_integer_is_outside_the_domain(error, domain, needs):
     program = _stack((4, 4), ["nn.Identity()"], "-<v0>(<v1>)", "int64")
     assert judged(NegatesAsFloat(error), program, domain=domain)[2].mismatch.needs == needs
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "domain", "needs"),
+    [
+        ("Raises", "x[:0].neg()", Domain(), "an empty tensor"),
+        ("Raises", "x[:1].neg()", Domain(), ""),
+        ("Raises", "x[:0].neg()", Domain(static=False), ""),
+        ("DropEmptyInputs", "x[:0].neg()", Domain(), ""),
+    ],
+)
+def test_a_failure_that_needs_an_empty_tensor_is_outside_the_domain(name, code, domain, needs):
+    raises = type(name, (ExportPass,), {"call": lambda self, graph_module: [][0]})
+    assert judged(raises, calling(code), domain=domain)[2].mismatch.needs == needs

@@ -11,7 +11,8 @@ from fxlab.errors import first_line
 from fxlab.oracles.mismatch import Check, Mismatch, Raised, Symptom
 
 _UNSUPPORTED = re.compile(
-    r"not (yet |currently )?(support|implemented)|unsupported|\bonly\b.*\bsupport|\bsupports? only|can only be",
+    r"not (yet |currently )?(support|implemented)|unsupported|\bonly\b.*\bsupport|\bsupports? only|can only be"
+    r"|^expect\w* \S+ to be a? ?(param|const)",
     re.IGNORECASE,
 )
 

@@ -36,7 +36,7 @@ class Host:
     context: Callable[[], AbstractContextManager[Any]] | None = None  # what its operators need in order to run
     pipeline: pipelines.HostPipeline | None = None
     reads_metadata: bool = False  # its later stages act on what a pass notes on a node in place of an operator
-    small_integers: bool = False  # its devices hold integers in 32 bits, or compute with them in float32
+    is_a_device: bool = False  # it has no empty tensors, and no integers that float32 can't hold
     refuses_in_words: bool = False  # its passes say "not supported" with whatever exception
     is_strict: bool = True  # a pass must report its changes, and a program that it returns must pass the verifier
 
@@ -90,7 +90,7 @@ _EXECUTORCH = Host(
     allow=DEVICE_ALLOW,
     tolerance=Tolerance(steps=1),
     reads_metadata=True,
-    small_integers=True,
+    is_a_device=True,
     refuses_in_words=True,
 )
 
@@ -120,6 +120,7 @@ HOSTS = (
         "backends.qualcomm",
         managers.through_a_delegate,
         irs_of=_edge_or("export"),
+        allow=(*DEVICE_ALLOW, "health"),  # its pipeline traces the graph again, which renews the metadata
         before_edge={"quantization_capture": True},
     ),
     _part("XNNPACK", "backends.xnnpack", managers.through_executorch, pipeline=pipelines.XNNPACK),
@@ -135,7 +136,7 @@ HOSTS = (
         functional=True,
         allow=DEVICE_ALLOW,
         tolerance=Tolerance(steps=1),
-        small_integers=True,
+        is_a_device=True,
         refuses_in_words=True,
         refusals=("tico.utils.errors:NotYetSupportedError",),
         after=("tico.passes.convert_layout_op_to_reshape:ConvertLayoutOpToReshape",),

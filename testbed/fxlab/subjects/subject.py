@@ -29,6 +29,7 @@ from fxlab.judge.variant import Pipeline, Variant, is_lifted
 from fxlab.judge.verdict import Stop, Verdict
 from fxlab.known.records import Known
 from fxlab.naming import as_passes, name_of
+from fxlab.oracles.mismatch import Mismatch
 from fxlab.oracles.table import as_names, select
 from fxlab.oracles.tolerance import Tolerance, as_tolerance
 from fxlab.scripts.produced import produced_source
@@ -231,6 +232,7 @@ class Subject:
         except Stop as stop:
             if isinstance(stop.__cause__, WrongForm):
                 return self.examine(trial)
+            stop.mismatch = self._placed(variant, stop.mismatch)
             self._record(variant, failed=stop.mismatch is not None)
             raise
         return self._record(variant)
@@ -238,14 +240,20 @@ class Subject:
     def run(self, variant: Variant) -> None:
         (InserterRuns if self.contract.inserts_asserts else ThreeRuns)(variant.trial, variant).run()
 
+    def _placed(self, variant: Variant, mismatch: Mismatch | None) -> Mismatch | None:
+        """Inside the domain, or outside it."""
+        if mismatch is None or mismatch.needs:
+            return mismatch
+        needs = beyond_the_device(self.host, self.name, self.contract.domain, variant, mismatch.symptom)
+        return replace(mismatch, needs=needs)
+
     def _record(self, variant: Variant, failed: bool = False) -> None:
         verdict = variant.trial.verdict
         if variant.case.explain and (failed or verdict.mismatch):
             verdict.explanation = divergence.explain(variant)
             with suppress(Exception):  # it gave no graph, or one that holds what has no source
                 verdict.explanation.produced = produced_source(variant.module)
-        if verdict.mismatch and verdict.calls and (needs := beyond_the_device(self.host, variant)):
-            verdict.mismatch = replace(verdict.mismatch, needs=needs)
+        verdict.mismatch = self._placed(variant, verdict.mismatch)
         verdict.fired, verdict.opaque = variant.fired, variant.opaque and not variant.fired
         verdict.rewritten, verdict.takes = (
             tuple(sorted(variant.rewritten)),
