@@ -1,0 +1,47 @@
+"""DecomposeIntPowPass treats an exponent such as 2.0 as an integer, so an integer base is no longer promoted to float.
+
+Pass: executorch.backends.arm._passes.decompose_int_pow_pass:DecomposeIntPowPass
+Effect: silently wrong
+Whole pipeline: Yes, on TOSA's reference model.
+Tracker: None found.
+
+In executorch 1.4.1, `x ** 2.0` on an int32 tensor gives int32 after lowering, while eager gives float32.
+`call_operator` in decompose_int_pow_pass.py multiplies the base by itself in its own dtype. It should first cast the
+base to the dtype of the node's result.
+"""
+
+import torch
+from executorch.backends.arm.test.runner_utils import TosaReferenceModelDispatch
+from executorch.backends.arm.tosa.compile_spec import TosaCompileSpec
+from executorch.backends.arm.tosa.partitioner import TOSAPartitioner
+from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
+
+
+class Net(torch.nn.Module):
+    def forward(self, x):
+        return x**2.0
+
+
+def lower(net, inputs):
+    partitioner = TOSAPartitioner(TosaCompileSpec("TOSA-1.0+FP+INT"))
+    config = EdgeCompileConfig(_check_ir_validity=False)
+    program = torch.export.export(net, inputs)
+    return to_edge_transform_and_lower(program, partitioner=[partitioner], compile_config=config).exported_program()
+
+
+def run(program, inputs):
+    """Runs the delegated parts, if there are any, on TOSA's reference model."""
+    if not any(node.target is torch.ops.higher_order.executorch_call_delegate for node in program.graph.nodes):
+        return program.module()(*inputs)
+    with TosaReferenceModelDispatch():
+        return program.module()(*inputs)
+
+
+def main():
+    net, inputs = Net(), (torch.tensor([0, 1, 3], dtype=torch.int32),)
+    expected = net(*inputs)
+    torch.testing.assert_close(run(lower(net, inputs), inputs), expected, atol=1e-3, rtol=1e-3)
+
+
+if __name__ == "__main__":
+    main()
