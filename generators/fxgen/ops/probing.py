@@ -1,5 +1,6 @@
 """Result types of code that has no shape rule, such as a user's operator, found by running it."""
 
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,11 +12,13 @@ from fxgen.ops.spelling import indexed
 from fxgen.ops.vetting import Conduct, sample
 from fxgen.program.calls import MAX_SIZE
 from fxgen.program.contents import layer
-from fxgen.program.expressions import Operation, is_non_finite, source, walk
+from fxgen.program.expressions import Operation, Ref, is_non_finite, source, walk
 from fxgen.program.records import Effects, Type
 from fxgen.program.rendering import TORCH_IMPORTS
 from fxgen.program.running import base_namespace
 from fxgen.program.sizes import Shape, concrete, normal, symbol, symbols_in
+
+_ENUMS = re.compile("ScalarType|Layout|MemoryFormat")
 
 
 def _sample(b: Builder, value: Value, bindings: Mapping[str, int], namespace: dict[str, Any]) -> Any:
@@ -39,13 +42,29 @@ def _run(b: Builder, code: Operation, operands: Sequence[Value], imports: Sequen
             result = eval(source(code, "_{}".format, device=""), namespace)
             draws = not torch.equal(state, torch.get_rng_state())
         results = [] if result is None else list(result) if isinstance(result, tuple | list) else [result]
-        # A private operator may give a tensor whose dtype or storage can't even be read.
-        _ = [(item.dtype, item.untyped_storage()) for item in results if isinstance(item, torch.Tensor)]
+        # A private operator may give a tensor that has no storage to look at.
+        _ = [item.untyped_storage() for item in results if isinstance(item, torch.Tensor)]
     except Exception as error:
         raise Misfit(f"{type(error).__name__}: {error}") from error
     if result is not None and not (results and all(isinstance(x, torch.Tensor) or type(x) is int for x in results)):
         raise Misfit(f"it returned {type(result).__name__}, not a tensor or a tuple of tensors")
     return samples, results, draws, isinstance(result, tuple | list)
+
+
+def _gives_a_number_for_an_enum(code: Operation) -> bool:
+    """`torch.ops` takes any integer for a dtype or a layout. One that names none leads torch to read stray memory."""
+    if not code.target.startswith("torch.ops.aten."):
+        return False
+    name, _, overload = code.target.removeprefix("torch.ops.aten.").partition(".")
+    schemas = torch._C._jit_get_schemas_for_operator(f"aten::{name}")
+    for schema in (schema for schema in schemas if overload in ("", schema.overload_name or "default")):
+        given = dict(zip((each.name for each in schema.arguments if not each.kwarg_only), code.args)) | dict(
+            code.kwargs
+        )
+        enums = [each.name for each in schema.arguments if _ENUMS.search(str(each.real_type))]
+        if any(isinstance(given.get(name), int | Ref) for name in enums):
+            return True
+    return False
 
 
 def _extents(results: list[Any]) -> list[int]:
@@ -97,6 +116,9 @@ def emit_probed(
     if any(name[0] != "s" for name in names):
         raise Misfit
     if strict and b.settings.finite and any(map(is_non_finite, walk(code))):
+        raise Misfit
+    # Memory that nothing has written to may happen to be alike on every try.
+    if strict and ("empty" in code.target or _gives_a_number_for_an_enum(code)):
         raise Misfit
     samples, results, draws, packed = _run(b, code, operands, imports, b.bindings)
     if strict and draws and not b.settings.randomness:
