@@ -76,6 +76,12 @@ def test_a_written_step_is_stored_replayed_and_shrunk():
     assert len(reduce(loaded, SETTINGS, lambda smaller: "decimals=-1" in smaller.source(), lambda: False)) == 1
 
 
+def test_an_operand_is_written_to_through_a_view():
+    programs = [program for program in swept("sin", "cos") if len(program) == 4]
+    steps = next(p.steps for p in programs if [step.op for step in p.steps] == ["sin", "unsqueeze", "add_", "cos"])
+    assert steps[1].reads[0] in (*steps[0].reads, *steps[0].ids) and steps[2].reads == tuple(steps[1].ids)
+
+
 def test_a_sweep_keeps_to_the_settings():
     settings = make_settings(ops=["Conv1d", "relu"], mutation=False, dtypes=[torch.float32], finite=True)
     programs = applied(program := chain("Conv1d", "relu", settings=settings), sweep(program, settings), settings)

@@ -57,6 +57,13 @@ def _with_write(value: int, position: int, program: Program) -> Program:
     return returning(value, inserted(program, position, new_step("add_", new_id(program), value, **_PLAIN_WRITE)))
 
 
+def _with_write_through_a_view(value: int, position: int, program: Program) -> Program:
+    """After a direct write, a capture has later steps read the write's node. This one leaves no such trace."""
+    view = new_step("unsqueeze", new_id(program) + 1, value)
+    written = _with_write(value, position, program)
+    return inserted(with_operand(written, position, 0, view.ids[0]), position, view)
+
+
 def with_stranger(position: int, slot: int, program: Program) -> Program:
     """An operand gives way to an input of the same type."""
     leaf = Leaf(new_id(program), "input", program.types()[program.steps[position].operands[slot]], seed=position + 71)
@@ -150,6 +157,8 @@ def _of_step(program: Program, settings: Settings, position: int) -> Changes:
             yield (step.op, place, "second user"), when, partial(with_user, value, at)
             if settings.mutation:
                 yield (step.op, place, "written to"), when, partial(_with_write, value, at)
+        if settings.mutation:
+            yield (step.op, place, "written to"), "a view", partial(_with_write_through_a_view, value, position + 1)
     for slot, value in slots:
         yield (step.op, slot, "look-alike"), "input", partial(with_stranger, position, slot)
         if value in made:
