@@ -124,6 +124,12 @@ FAULTS = {
         lambda x: torch.empty_like(x.t().contiguous()).uniform_(0, 2),
         NOISE,
     ),
+    "a draw that has lost its operand": (
+        "values",
+        lambda x: torch.rand_like(x.t()),
+        lambda x: torch.rand(x.t().shape),
+        NOISE,
+    ),
     "a dropped check": ("checks", checked, lambda x: x + 1, X),
 }
 EXTRAS = {

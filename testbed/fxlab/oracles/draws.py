@@ -14,10 +14,14 @@ class DrawsByIndex(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.reordered = False
+        self.operands: list[torch.Size | None] = []  # the shape of each draw's first operand, if it has one
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if not is_random(func, args, kwargs) or all(x.is_contiguous() for x in tensors(args)):
+        if not is_random(func, args, kwargs):
+            return func(*args, **kwargs)
+        self.operands.append(next((x.shape for x in tensors(args)), None))
+        if all(x.is_contiguous() for x in tensors(args)):
             return func(*args, **kwargs)
         self.reordered = True
         dense, _ = converted(torch.Tensor.contiguous, args, {})

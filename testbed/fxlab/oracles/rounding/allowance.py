@@ -152,16 +152,19 @@ class Rounding:
         return self.survey.step or self._surveyed(self.transformed).step
 
     def drawn_by_index(self) -> dict[Key, Difference]:
-        """Both sides again, with draws that strides don't change. It is empty if strides changed none."""
+        """Both sides again, with draws that strides don't change. It is empty unless strides alone changed one."""
         if self.transformed.watch is None:
             return {}
-        mode, runs = DrawsByIndex(), []
-        for runnable in (self.reference, self.transformed):
+        eager, graph, runs = DrawsByIndex(), DrawsByIndex(), []
+        for runnable, mode in ((self.reference, eager), (self.transformed, graph)):
             with runnable.restored(), testbed_at_work():
                 runs.append(self._last(runnable, mode).values)
+        # A rewrite of the draw itself answers for where its numbers land.
+        if eager.operands != graph.operands or not (eager.reordered or graph.reordered):
+            return {}
         wanted, found = runs
         alike = (key for key in wanted.keys() & found.keys() if wanted[key].shape == found[key].shape)
-        return {key: Difference(wanted[key], found[key]) for key in alike if mode.reordered and wanted[key].numel()}
+        return {key: Difference(wanted[key], found[key]) for key in alike if wanted[key].numel()}
 
     def _reruns(self) -> Iterator[dict[Key, torch.Tensor]]:
         yield self._eager.precise
