@@ -38,11 +38,6 @@ class Edit(NamedTuple):
         return self.subject[-1] in _SPELLINGS
 
     @property
-    def adds_an_effect(self) -> bool:
-        """A write, or a draw in place of a leaf."""
-        return self.subject[-1] in ("written to", "random")
-
-    @property
     def resizes(self) -> bool:
         return any(part in ("out", "sizes") or str(part).startswith("size ") for part in self.subject)
 

@@ -47,11 +47,7 @@ class Director:
     def sweep(self, plan: Plan, ir: IR, entry: Entry, raises: bool = False, head_start: float = 0) -> None:
         if is_on("sweeps") and entry.program.steps:
             sweeps, settings = self.around if entry.fired else self.towards, plan.settings_for(ir)
-            edits = sweep(entry.program, settings, entry.sites)
-            if plan.aim.structural and entry.fired:
-                # A pass that takes any operator reads no arguments. What it overlooks are effects.
-                edits = [edit._replace(turn=-1) if edit.adds_an_effect else edit for edit in edits]
-            sweeps.add(entry.program, edits, raises, head_start)
+            sweeps.add(entry.program, sweep(entry.program, settings, entry.sites), raises, head_start)
             passed = entry.fired and not raises
             if passed and (roomier := with_telling_sizes(entry.program, settings, random.Random(0))):
                 self.roomier.append(Entry(roomier, True, entry.sites))
