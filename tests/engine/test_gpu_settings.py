@@ -106,11 +106,13 @@ def test_only_the_bitwise_oracle_hides_interpolate_from_a_pass(bitwise):
 
 
 def dropout_mismatches(graph, inputs, device):
+    """The bitwise oracle, unlike the others, doesn't excuse a draw that other strides have changed."""
+    oracles = select(also="bitwise")
     eager = Runnable(lambda x: torch.native_dropout(x.clone(), 0.5, True)[0], {})
     with torch.library._scoped_library("aten", "IMPL") as library:
         library.impl("native_dropout", mock_gpu.dropout_kernel, "CPU", allow_override=True)
         with devices.comparable(device):
-            return list(Comparison(eager, Runnable(graph, {}), [Probe(lambda: ([inputs()], {}), 1)], select()).at(0))
+            return list(Comparison(eager, Runnable(graph, {}), [Probe(lambda: ([inputs()], {}), 1)], oracles).at(0))
 
 
 @pytest.mark.parametrize("inputs", [lambda: torch.ones(65)[1:], lambda: torch.ones(128)[::2]], ids=["offset", "gaps"])
