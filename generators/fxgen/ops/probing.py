@@ -58,9 +58,8 @@ def _gives_a_number_for_an_enum(code: Operation) -> bool:
     name, _, overload = code.target.removeprefix("torch.ops.aten.").partition(".")
     schemas = torch._C._jit_get_schemas_for_operator(f"aten::{name}")
     for schema in (schema for schema in schemas if overload in ("", schema.overload_name or "default")):
-        given = dict(zip((each.name for each in schema.arguments if not each.kwarg_only), code.args)) | dict(
-            code.kwargs
-        )
+        positional = [each.name for each in schema.arguments if not each.kwarg_only]
+        given = dict(zip(positional, code.args)) | dict(code.kwargs)
         enums = [each.name for each in schema.arguments if _ENUMS.search(str(each.real_type))]
         if any(isinstance(given.get(name), int | Ref) for name in enums):
             return True

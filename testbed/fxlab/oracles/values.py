@@ -34,15 +34,16 @@ def _mismatch(sides: Sides, key: Key, difference: Difference, among: torch.Tenso
 
 
 def _wrong_value(sides: Sides, key: Key, difference: Difference, wrong: torch.Tensor) -> Mismatch:
-    """Finite inputs can still give a NaN on the way, as `log` does. What a pass makes of that is outside its domain."""
-    if sides.rounding.survey.exceeds_limits:
+    survey, needs = sides.rounding.survey, ""
+    if survey.exceeds_limits:
         needs = "a quantized integer outside its limits"
-        return replace(_mismatch(sides, key, difference, wrong, Symptom.VALUE), needs=needs)
-    if not (sides.transformed.finite and sides.rounding.survey.meets_non_finite):
-        return _mismatch(sides, key, difference, wrong, Symptom.VALUE)
-    if (between_numbers := wrong & difference.error.isfinite()).any():
-        return _mismatch(sides, key, difference, between_numbers, Symptom.VALUE)
-    return replace(_mismatch(sides, key, difference, wrong, Symptom.VALUE), needs="a NaN or an infinity")
+    elif sides.transformed.finite and survey.meets_non_finite:
+        # Finite inputs can still give a NaN on the way, as `log` does. What a pass makes of that is outside its domain.
+        if (between_numbers := wrong & difference.error.isfinite()).any():
+            wrong = between_numbers
+        else:
+            needs = "a NaN or an infinity"
+    return replace(_mismatch(sides, key, difference, wrong, Symptom.VALUE), needs=needs)
 
 
 def _judge(sides: Sides, key: Key, difference: Difference) -> Iterator[Mismatch | Judged]:

@@ -66,9 +66,7 @@ class _Scan:
         self.hints = Hints()
         self.seen: dict[int, Any] = {}
         self.homes: set[str] = set()
-        self.frameworks: set[str] = (
-            set()
-        )  # the modules of the passes' furthest base classes, and of those that many share
+        self.frameworks: set[str] = set()  # the modules of base classes that are furthest, or that many passes share
 
     def note(self, name: str, weight: float, python: bool = False) -> None:
         weights = self.hints.python_operators if python else self.hints.operators

@@ -136,9 +136,12 @@ class Rounding:
     def _graph(self) -> _PreciseRun:
         return self._precisely(self.transformed)
 
-    def _surveyed(self, runnable: Runnable) -> Survey:
+    def _values_under(self, runnable: Runnable, mode: Any) -> dict[Key, torch.Tensor]:
         with runnable.restored(), testbed_at_work():
-            self._last(runnable, survey := Survey())
+            return self._last(runnable, mode).values
+
+    def _surveyed(self, runnable: Runnable) -> Survey:
+        self._values_under(runnable, survey := Survey())
         return survey
 
     @cached_property
@@ -155,14 +158,11 @@ class Rounding:
         """Both sides again, with draws that strides don't change. It is empty unless strides alone changed one."""
         if self.transformed.watch is None:
             return {}
-        eager, graph, runs = DrawsByIndex(), DrawsByIndex(), []
-        for runnable, mode in ((self.reference, eager), (self.transformed, graph)):
-            with runnable.restored(), testbed_at_work():
-                runs.append(self._last(runnable, mode).values)
+        wanted = self._values_under(self.reference, eager := DrawsByIndex())
+        found = self._values_under(self.transformed, graph := DrawsByIndex())
         # A rewrite of the draw itself answers for where its numbers land.
         if eager.operands != graph.operands or not (eager.reordered or graph.reordered):
             return {}
-        wanted, found = runs
         alike = (key for key in wanted.keys() & found.keys() if wanted[key].shape == found[key].shape)
         return {key: Difference(wanted[key], found[key]) for key in alike if wanted[key].numel()}
 
