@@ -62,6 +62,8 @@ real-bugs: $(VENV)/hosts-installed
 	$(BIN)/python -m benchmarks.real_bugs.run $(ARGS)
 
 field: $(VENV)/hosts-installed
+	@# Some of the tests that give seeds import it.
+	$(BIN)/python -m pip install --quiet pyre-extensions
 	$(BIN)/python -m benchmarks.field.run $(ARGS)
 
 sweep: $(VENV)/installed

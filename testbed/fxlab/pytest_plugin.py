@@ -44,6 +44,11 @@ def pytest_addoption(parser: Any) -> None:
         metavar="TIME",
         help="How long to vary the recorded graphs, such as 90 or 5m. Default: 5 s a pass, and at least 60 s.",
     )
+    group.addoption(
+        "--fxlab-seeds-only",
+        action="store_true",
+        help="Store the recorded graphs as seeds for later checks, and judge nothing.",
+    )
 
 
 def _watch(config: Any) -> None:
@@ -51,15 +56,21 @@ def _watch(config: Any) -> None:
 
     global _watcher
     targets, budget = config.getoption("fxlab_watch"), config.getoption("fxlab_budget")
+    seeds_only = config.getoption("fxlab_seeds_only")
     if not targets:
-        raise pytest.UsageError("--fxlab-budget has no effect without --fxlab-watch")
+        raise pytest.UsageError(
+            f"--fxlab-{'seeds-only' if seeds_only else 'budget'} has no effect without --fxlab-watch"
+        )
+    if seeds_only and budget is not None:
+        raise pytest.UsageError("--fxlab-budget has no effect with --fxlab-seeds-only")
 
     from fxlab.errors import UsageError
     from fxlab.search.options import seconds
     from fxlab.watching.session import Watcher
 
     try:
-        _watcher = Watcher(targets, None if budget is None else seconds(budget, "--fxlab-budget"), forced_seed or 0)
+        budget = None if budget is None else seconds(budget, "--fxlab-budget")
+        _watcher = Watcher(targets, budget, forced_seed or 0, seeds_only)
     except UsageError as error:
         raise pytest.UsageError(str(error)) from None
     config.pluginmanager.register(_watcher, "fxlab-watcher")
@@ -77,7 +88,7 @@ def pytest_configure(config: Any) -> None:
     seed = config.getoption("hypothesis_seed", None)
     forced_seed = None if seed is None else int(seed) if seed.isdigit() else zlib.crc32(seed.encode())
     _active = True
-    if config.getoption("fxlab_watch") or config.getoption("fxlab_budget") is not None:
+    if any(config.getoption(f"fxlab_{name}") for name in ("watch", "budget", "seeds_only")):
         _watch(config)
 
 

@@ -80,6 +80,21 @@ def test_a_worker_of_xdist_reports_a_package_and_an_expected_error_is_no_finding
     assert "No test called 1 of the 2 passes" in output
 
 
+IN_A_PIPELINE = """
+def test_every_pass():
+    for fn in (torch.cos, torch.tan, torch.exp, torch.log, torch.neg, torch.relu):
+        declines(torch.fx.symbolic_trace(lambda x: fn(x) + 1))
+"""
+
+
+def test_seeds_can_be_stored_alone_and_few_are_of_graphs_that_the_pass_left(project):
+    (project / "test_passes.py").write_text(TESTS + IN_A_PIPELINE)
+    status, output = watch(project, "--fxlab-watch", "project", "--fxlab-seeds-only")
+    assert status == 0 and "judging" not in output and "declines: 8 calls, 7 graphs kept" in output, output
+    stored = [path.read_text() for path in (seeds.store_folder() / "seeds" / "passes.declines").iterdir()]
+    assert sorted("relu" in text for text in stored) == [False] * 3 + [True] * 2
+
+
 def test_wrong_options_are_refused(project):
     status, output = watch(project, "--fxlab-watch", "project.passes:fuze")
     assert (status, "project.passes has no 'fuze'" in output) == (4, True), output

@@ -25,10 +25,11 @@ from fxlab.search.options import CheckOptions
 from fxlab.search.plan import Plan
 from fxlab.subjects.subject import Subject
 from fxlab.watching.recording import Record
-from fxlab.watching.setups import Setup, setups_of
+from fxlab.watching.setups import Setup, setups_of, worth_storing
 from fxlab.watching.summary import Watched
 
 DEFAULT_SECONDS, DEFAULT_SECONDS_A_SETUP = 60.0, 5.0
+Waiting = tuple[Setup, Record, Watched]
 
 current: Subject | None = None  # a job names its subjects, and a forked child finds this one as it is here
 
@@ -107,9 +108,8 @@ def _keep(watched: Watched, save: Callable[..., None], *what: object) -> None:
         watched.problems.add(f"can't write to {seeds.store_folder()}: {error.strerror}")
 
 
-def check(records: Sequence[Record], budget: float | None, seed: int, announce: Callable[[str], None]) -> list[Watched]:
-    """`budget` is the seconds that all the passes share for variations."""
-    store, options = Store(seeds.store_folder()), CheckOptions(seed=seed, accepted=accepted_findings())
+def store_seeds(records: Sequence[Record]) -> tuple[list[Watched], list[Waiting]]:
+    """Gives what there is to tell of each pass so far, and the setups that are still to be checked."""
     told, waiting = [], []
     with quiet(), warnings.catch_warnings(action="ignore"):
         for record in records:
@@ -117,12 +117,17 @@ def check(records: Sequence[Record], budget: float | None, seed: int, announce: 
             sources = {source for setup in setups for source in setup.seeds}
             told.append(watched := Watched(record.target.name, record.target.named, record.calls, sources, lost))
             waiting += [(setup, record, watched) for setup in setups]
-            for each in (each for setup in setups for each in setup.seeds.values()):
+            for each in worth_storing(setups, record.target.named):
                 _keep(watched, seeds.save, record.target.owner, each)
-        if not waiting:
-            return told
-        budget = budget or max(DEFAULT_SECONDS, DEFAULT_SECONDS_A_SETUP * len(waiting))
-        announce(f"fxlab: judging the recorded graphs, and varying them for {budget:g} s")
+    return told, waiting
+
+
+def check(waiting: Sequence[Waiting], budget: float | None, seed: int, announce: Callable[[str], None]) -> None:
+    """`budget` is the seconds that all the setups share for variations."""
+    store, options = Store(seeds.store_folder()), CheckOptions(seed=seed, accepted=accepted_findings())
+    budget = budget or max(DEFAULT_SECONDS, DEFAULT_SECONDS_A_SETUP * len(waiting))
+    announce(f"fxlab: judging the recorded graphs, and varying them for {budget:g} s")
+    with quiet(), warnings.catch_warnings(action="ignore"):
         for setup, record, watched in waiting:
             try:
                 result = _checked(setup, record, budget / len(waiting), options, store)
@@ -133,4 +138,3 @@ def check(records: Sequence[Record], budget: float | None, seed: int, announce: 
             watched.results.append(result)
             for finding in result.findings:
                 _keep(watched, store.save_finding, finding)
-    return told

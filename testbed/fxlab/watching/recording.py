@@ -19,6 +19,7 @@ from torch.utils import _pytree as pytree
 from fxgen.edit.importing import outline_of
 from fxgen.edit.importing.outline import Outline
 from fxlab.errors import first_line
+from fxlab.judge.outcomes import product_of
 from fxlab.oracles.exceptions import from_exception
 from fxlab.oracles.mismatch import Symptom
 from fxlab.watching import configuration
@@ -49,6 +50,7 @@ class Record:
     target: Target
     calls: int = 0
     given: dict[str, Given] = field(default_factory=dict)
+    rewritten: set[str] = field(default_factory=set)  # the keys of those whose operators the pass changed
     lost: Counter[str] = field(default_factory=Counter)  # graphs that couldn't be kept, by reason
     state: set[str] = field(default_factory=set)  # the attributes that the pass itself changes
     refusals: set[str] = field(default_factory=set)  # where it raised in a test, which may have expected that
@@ -95,6 +97,12 @@ def _given(instance: Any, options: dict[str, Any], test: str) -> Given:
     return Given(outline, ir_of(graph), test, copied, configuration.attributes(instance), configuration.frozen(options))
 
 
+def _operators(*candidates: Any) -> list[Any]:
+    """Those of the first graph among the candidates."""
+    graph = next((getattr(item, "graph", item) for item in candidates if isinstance(item, _GRAPHS)), None)
+    return [node.target for node in graph.nodes if node.op.startswith("call")] if graph else []
+
+
 class Recorder:
     def __init__(self, targets: Sequence[Target]) -> None:
         self.records = list({id(target.owner): Record(target) for target in targets}.values())
@@ -135,8 +143,9 @@ class Recorder:
             return fn(*args, **kwargs)
         self._running.add(running)
         key = self._note(record, fn, args, kwargs)
+        before = _operators(*args, *kwargs.values()) if key else []
         try:
-            return fn(*args, **kwargs)
+            result = fn(*args, **kwargs)
         except Exception as error:
             with suppress(Exception):
                 record.refusals.add(from_exception("exception", Symptom.SUBJECT_RAISES, "", error).origin)
@@ -144,6 +153,11 @@ class Recorder:
                 del record.given[key]
                 record.lost[_RAISED] += 1
             raise
+        else:
+            with suppress(Exception):
+                if key and _operators(product_of(result), *args, *kwargs.values()) != before:
+                    record.rewritten.add(key)
+            return result
         finally:
             self._running.discard(running)
             if (given := record.given.get(key or "")) and given.instance is not None:

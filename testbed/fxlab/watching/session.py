@@ -12,7 +12,7 @@ import torch
 
 from fxlab.errors import UsageError
 from fxlab.watching import summary
-from fxlab.watching.checking import check
+from fxlab.watching.checking import check, store_seeds
 from fxlab.watching.recording import Recorder
 from fxlab.watching.targets import targets_of
 
@@ -32,8 +32,8 @@ def _generators_kept() -> Iterator[None]:
 
 
 class Watcher:
-    def __init__(self, targets: list[str], budget: float | None, seed: int) -> None:
-        self.targets, self.budget, self.seed = targets, budget, seed
+    def __init__(self, targets: list[str], budget: float | None, seed: int, seeds_only: bool) -> None:
+        self.targets, self.budget, self.seed, self.seeds_only = targets, budget, seed, seeds_only
         self.recorder = Recorder([])
         self.watched: list[summary.Watched] = []
         self.errors: set[str] = set()
@@ -78,7 +78,10 @@ class Watcher:
 
         if session.exitstatus in _FINISHED and not config.option.collectonly:
             try:
-                self.watched += check(recorder.records, self.budget, self.seed, announce)
+                watched, waiting = store_seeds(recorder.records)
+                if waiting and not self.seeds_only:
+                    check(waiting, self.budget, self.seed, announce)
+                self.watched += watched
             except UsageError as error:
                 self.errors.add(f"--fxlab-watch: {error}")
         if hasattr(config, "workeroutput"):

@@ -19,6 +19,7 @@ from fxlab.watching.dialects import UNMISTAKABLE
 from fxlab.watching.recording import Given, Record
 
 _LONGEST_VALUE, _LONGEST_REASON = 30, 120
+_FEWEST_NEAR_MISSES = 3
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Setup:
     ir: str | None
     reference: str | None  # a name that loads the pass in this setup
     seeds: dict[str, Seed] = field(default_factory=dict)  # by source
+    rewritten: set[str] = field(default_factory=set)  # the sources of those that the pass rewrote in its test
 
     @property
     def programs(self) -> list[Program]:
@@ -70,7 +72,7 @@ def setups_of(record: Record) -> tuple[list[Setup], Counter[str]]:
     setups: dict[str, Setup] = {}
     lost, settings = Counter(record.lost), make_settings()
     defaults = None if record.target.is_function else _defaults(record.target.owner)
-    for given in record.given.values():
+    for name, given in record.given.items():
         try:
             program = import_outline(given.outline, settings)
         except Exception as error:
@@ -78,5 +80,16 @@ def setups_of(record: Record) -> tuple[list[Setup], Counter[str]]:
             continue
         setup = _setup(record, given, defaults)
         key = f"{without(given.settings, record.state)}{described(given.options)}{setup.ir}"
-        setups.setdefault(key, setup).seeds.setdefault(program.source(), Seed(program, setup.ir, given.test))
+        setup, source = setups.setdefault(key, setup), program.source()
+        setup.seeds.setdefault(source, Seed(program, setup.ir, given.test))
+        setup.rewritten.update([source] * (name in record.rewritten))
     return list(setups.values()), lost
+
+
+def worth_storing(setups: list[Setup], named: bool) -> list[Seed]:
+    """A graph that the pass left alone may be a near miss. In a pipeline, though, it sees those of every other pass."""
+    rewritten = [seed for setup in setups for source, seed in setup.seeds.items() if source in setup.rewritten]
+    others = [seed for setup in setups for source, seed in setup.seeds.items() if source not in setup.rewritten]
+    if not rewritten:  # one that the user named may change only arguments or metadata
+        return others if named or len(others) <= _FEWEST_NEAR_MISSES else []
+    return rewritten + others[: max(len(rewritten), _FEWEST_NEAR_MISSES)]
