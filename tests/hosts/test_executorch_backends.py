@@ -1,6 +1,7 @@
 """Each of ExecuTorch's backends calls its passes in its own way, and fxlab does the same."""
 
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -17,10 +18,12 @@ from fxlab.findings.replaying import restored, stored
 from fxlab.irs.domain import Domain
 from fxlab.judge.verdict import Status
 from fxlab.oracles.mismatch import Symptom
+from fxlab.oracles.tolerance import Tolerance
 from fxlab.scripts import clean_room
 from fxlab.search.fixed_programs import _stack
 from fxlab.search.triage import require_that_it_runs
 from fxlab.subjects.loading import load_object
+from fxlab.subjects.subject import Subject
 from tests.engine.support import judged, result_after, run_reproducer, search_for
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -108,9 +111,9 @@ def test_an_operator_that_has_become_metadata_is_outside_the_domain():
     assert "XNN_FUSED_ACTIVATION" in verdict.mismatch.needs
 
 
-def needs_in_the_pipeline(given, program, **options):
+def needs_in_the_pipeline(given, program, symptom=Symptom.SUBJECT_RAISES, **options):
     plan, case, verdict = judged(given, program, **options)
-    assert verdict.mismatch.symptom is Symptom.SUBJECT_RAISES
+    assert verdict.mismatch.symptom is symptom
     return as_the_pipeline_meets_it(plan.subject, plan.subject.judge, [(case, verdict)])[1].mismatch.needs
 
 
@@ -118,6 +121,12 @@ def test_an_exception_that_earlier_passes_prevent_is_outside_the_domain(arm):
     strided = _stack((1, 2, 4, 4), ["nn.Conv2d(2, 2, 1, stride=2)"], "<v0>(<v1>)")
     assert "Arm's pipeline" in needs_in_the_pipeline(arm("RewriteConvPass"), strided)
     assert not needs_in_the_pipeline(arm("RewriteConvPass"), strided, after=())
+
+
+def test_a_wrong_result_counts_only_if_the_partitioner_lets_its_graph_through(arm):
+    pool = _stack((1, 2, 6, 6), ["nn.Identity()"], "F.max_pool2d(<v0>(<v1>), 2, stride=2, dilation=2)")
+    assert needs_in_the_pipeline(arm("DecomposeMaxPool2dPass"), pool, Symptom.VALUE)
+    assert not needs_in_the_pipeline(arm("DecomposeRoundPass"), calling("x.round()"), Symptom.VALUE)
 
 
 def test_an_exception_that_the_pipeline_meets_is_a_finding():
@@ -225,3 +234,73 @@ def test_a_wrong_value_that_needs_a_huge_integer_is_outside_the_domain(error, do
 def test_a_failure_that_needs_an_empty_tensor_is_outside_the_domain(name, code, domain, needs):
     raises = type(name, (ExportPass,), {"call": lambda self, graph_module: [][0]})
     assert judged(raises, calling(code), domain=domain)[2].mismatch.needs == needs
+
+
+def test_the_search_is_told_which_edge_operators_were_rewritten(arm):
+    assert judged(arm("DecomposeAsinhPass"), calling("x.asinh()"))[2].rewritten == ("asinh",)
+
+
+@pytest.mark.parametrize(
+    ("name", "ir"),
+    [
+        (f"{QUALCOMM}:AnnotateStack", "edge"),  # it names only ATen's operators
+        (f"{QUALCOMM}:DecomposeRoll", "export"),  # it names none
+        (f"{QUALCOMM}:DecomposeMaxPool3d", "export"),  # and this runs at both stages too
+        (f"{ARM}:DecomposeWhereScalarOtherPass", "export"),  # it names both kinds
+        (f"{ARM}:DecomposeRoundPass", "edge"),
+    ],
+)
+def test_a_backend_s_manager_says_at_which_stage_a_pass_runs(arm, name, ir):
+    assert search_for(name).plan.ir_names == ir
+
+
+@pytest.mark.parametrize(
+    ("name", "symbolic", "masks"),
+    [
+        ("DecomposeDynamicFullPass", True, False),
+        ("RewriteBoolBitwiseToLogicalPass", False, True),
+        ("DecomposeAsinhPass", False, False),
+    ],
+)
+def test_the_default_domain_has_what_a_pass_is_for(arm, name, symbolic, masks):
+    settings = search_for(arm(name)).plan.settings
+    assert (settings.symbolic, "bool" in settings.dtypes) == (symbolic, masks)
+    narrowed = search_for(arm(name), domain=Domain(static=True, dtypes=("float32",))).plan.settings
+    assert (narrowed.symbolic, narrowed.dtypes) == (False, ("float32",))
+
+
+def test_an_optional_pass_is_switched_on():
+    class Optional(ExportPass):
+        def __init__(self, enabled=False):
+            super().__init__()
+
+    assert dict(search_for(Optional).plan.subject.forms[0].options) == {"enabled": True}
+    assert dict(search_for(partial(Optional, enabled=False)).plan.subject.forms[0].options) == {"enabled": False}
+
+
+QUANTIZE = "torch.ops.quantized_decomposed.quantize_per_{}.default({}, -128, 127, torch.int8)"
+PER_CHANNEL = "{}, torch.ones(2), torch.zeros(2, dtype=torch.int64), 0"
+
+
+@pytest.mark.parametrize(
+    ("code", "needs"),
+    [
+        (QUANTIZE.format("tensor", "x, 0.5, 0"), ""),
+        (QUANTIZE.format("channel", PER_CHANNEL.format("x")), "an activation that is quantized per channel"),
+        ("x + " + QUANTIZE.format("channel", PER_CHANNEL.format("torch.ones(2, 3)")), ""),
+    ],
+)
+def test_an_exception_on_what_no_quantizer_leaves_is_outside_the_domain(code, needs):
+    raises = type("Raises", (ExportPass,), {"call": lambda self, graph_module: [][0]})
+    assert judged(raises, calling(code))[2].mismatch.needs == needs
+    assert not judged(Subject(raises, precondition=lambda gm: True), calling(code))[2].mismatch.needs
+
+
+def test_quantization_that_has_become_metadata_is_outside_the_domain(arm):
+    def observed(code):
+        quantized = QUANTIZE.format("tensor", f"{code}, 0.5, 0")
+        return QUANTIZE.replace("quantize_per", "dequantize_per").format("tensor", f"{quantized}, 0.5, 0")
+
+    program = calling(observed(f"F.elu({observed('x')}, 2.5)"))
+    for given, needs in ((f"{QUALCOMM}:FoldQDQ", "scales in its metadata"), (arm("ConvertELUParamsPass"), "meta[")):
+        assert needs in judged(given, program, tolerance=Tolerance())[2].mismatch.needs

@@ -40,7 +40,7 @@ class Case:
     trusts_capture: bool = False  # don't check a failure against the untouched graph
     passes: int | None = None  # run only so many of the passes
     earlier: str = ""  # what has been done to the graph before the pass gets it: one of the ways in `earlier.py`
-    in_pipeline: bool = False  # only ask whether the host's whole pipeline raises on the program
+    in_pipeline: bool = False  # only ask whether the host's whole pipeline raises, and whether the pass fires in it
     whole: tuple[str, ...] = ()  # overloads that the capture must not decompose, such as "linear.default"
     finite: bool = False  # a difference that needs a NaN or an infinity is outside the subject's domain
     tolerance: Tolerance = Tolerance()  # noqa: RUF009

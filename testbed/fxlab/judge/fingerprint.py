@@ -9,6 +9,7 @@ import torch
 from torch import fx
 from torch.export import ExportedProgram
 
+from fxlab.judge.kernels import unwrapped
 from fxlab.oracles.metadata import target_name
 
 # A retrace adds, drops and repeats these as it sees fit.
@@ -33,7 +34,9 @@ class _Row(NamedTuple):
 
 
 def operator_name(gm: fx.GraphModule, node: fx.Node) -> str:
-    return target_name(gm, node).partition(".")[0]
+    """Without its overload, and without the namespace that starts the name of one of ExecuTorch's."""
+    overload = unwrapped(node.target)
+    return overload._opname if isinstance(overload, torch._ops.OpOverload) else target_name(gm, node).partition(".")[0]
 
 
 def _contents(value: Any) -> str:
@@ -135,8 +138,17 @@ def rewritten(before: Fingerprint, after: Fingerprint) -> tuple[str, ...]:
     return tuple(sorted({call[0] for call, used in before.calls().items() if call not in now or used > now[call]}))
 
 
+def _operators(graph: Fingerprint) -> Counter[str]:
+    return Counter(operator for operator, _, _ in graph.calls())
+
+
+def dropped(before: Fingerprint, after: Fingerprint) -> set[str]:
+    """The operators that the pass took out, if it put none in."""
+    old, new = _operators(before), _operators(after)
+    return set(old - new) if new < old else set()
+
+
 def noted_instead(before: Fingerprint, after: Fingerprint) -> set[str]:
-    """The new keys of metadata, if the pass took operators out and put none in."""
-    old, new = (Counter(operator for operator, _, _ in side.calls()) for side in (before, after))
+    """The new keys of metadata, if the pass put no operator in."""
     old_keys, new_keys = ({str(key) for meta in side.meta for key, _ in meta} for side in (before, after))
-    return new_keys - old_keys - _KEYS_OF_TRACING if new < old else set()
+    return new_keys - old_keys - _KEYS_OF_TRACING if _operators(after) <= _operators(before) else set()

@@ -29,6 +29,7 @@ _BY_NAME = {
 }
 _INPUT_NAMES = ("example_inputs", "sample_inputs", "example_args", "sample_args", "inputs")
 _SETTINGS_WORDS = ("setting", "config", "cfg", "option", "opts")
+_A_TUPLE = re.compile(r"(<class '|(typing\.)?Optional\[)?(typing\.)?[Tt]uple\b")
 _OPEN_ENDED = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
@@ -175,5 +176,5 @@ def form_of(given: Any, default: str = "gm", offered: Mapping[str, Any] | None =
         by_position = wanted[0] is parameters[1] and wanted[0].kind <= Parameter.POSITIONAL_OR_KEYWORD
         spread = wanted[0].kind == Parameter.VAR_POSITIONAL
         form.inputs = "*inputs" if spread else "inputs" if by_position else f"{wanted[0].name}=inputs"
-        form.wants_a_tuple = not spread and bool(re.search(r"\btuple\b", str(wanted[0].annotation), re.IGNORECASE))
+        form.wants_a_tuple = not spread and bool(_A_TUPLE.match(str(wanted[0].annotation)))
     return form

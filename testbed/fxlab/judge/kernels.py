@@ -11,7 +11,7 @@ from torch._C import DispatchKey
 from fxlab.judge.verdict import NO_KERNEL, Status, Stop
 
 
-def _unwrapped(target: Any) -> Any:
+def unwrapped(target: Any) -> Any:
     """ExecuTorch's operators each wrap one of torch's."""
     return target if isinstance(target, torch._ops.OpOverload) else getattr(target, "_op", None)
 
@@ -28,7 +28,7 @@ def _lacks_kernel(op: Any, device: str) -> bool:
 
 def require_kernels(gm: fx.GraphModule, device: str) -> None:
     for node in gm.graph.nodes:
-        if isinstance(op := _unwrapped(node.target), torch._ops.OpOverload) and _lacks_kernel(op, device):
+        if isinstance(op := unwrapped(node.target), torch._ops.OpOverload) and _lacks_kernel(op, device):
             raise Stop(Status.SKIPPED, f"{NO_KERNEL} on {device}: {op}")
 
 

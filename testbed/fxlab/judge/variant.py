@@ -16,7 +16,7 @@ from fxlab.irs.ir import IR, Captured, fake_inputs, unlifted
 from fxlab.irs.lazy_code import code_on_demand
 from fxlab.judge.applying import apply
 from fxlab.judge.coverage import Coverage, covering
-from fxlab.judge.fingerprint import Fingerprint, differ, noted_instead, rewritten
+from fxlab.judge.fingerprint import Fingerprint, differ, dropped, noted_instead, rewritten
 from fxlab.judge.firing import Purpose, fired
 from fxlab.judge.form import Form
 from fxlab.judge.hosting import Hosting
@@ -52,6 +52,11 @@ def is_lifted(forms: Sequence[Form], ir: IR) -> bool:
     return any(form.needs_program or (form.manager is not None and ir.exported) for form in forms)
 
 
+def _weights_of(target: Any) -> set[str]:
+    specs = target.graph_signature.input_specs if isinstance(target, torch.export.ExportedProgram) else ()
+    return {spec.arg.name for spec in specs if spec.target is not None}
+
+
 @contextmanager
 def _seeded() -> Iterator[None]:
     """A pass that draws must do the same in its reproducer. A host may call it in the middle of a run."""
@@ -68,6 +73,8 @@ class Variant:
         self.changed = self.touched = self.fired = self.opaque = False
         self.rewritten: set[str] = set()
         self.noted: set[str] = set()  # keys of metadata that have taken the place of operators
+        self.dropped: set[str] = set()  # operators that went with nothing in their place
+        self.given: tuple[Fingerprint, set[str]] | None = None  # the first pass's graph, and its weights' placeholders
         self.coverage = Coverage()
         self.code_before = ""
         self.target: Any = None  # what the last pass gave
@@ -110,6 +117,7 @@ class Variant:
         if (given := graph_module(target)) is None:
             raise UsageError(f"{name} follows a pass that returns a callable; only the last of a list may")
         before = Fingerprint(given, target)
+        self.given = self.given or (before, _weights_of(target))
         following = covering(pipeline.files, self.coverage, given.graph)
         with self.hosting.as_the_host_calls(), trial.applying(name), following:
             target, claim, returned_program = apply(form, target, inputs)
@@ -119,6 +127,7 @@ class Variant:
         changed = differ(before, after)
         self.rewritten.update(rewritten(before, after) if changed else ())
         self.noted.update(noted_instead(before, after) if changed else ())
+        self.dropped.update(dropped(before, after) if changed else ())
         self.fired |= fired(before, after, changed, pipeline.purpose if result else Purpose(), self.coverage)
         self.opaque |= result is None
         self.changed |= changed or result is not given

@@ -9,7 +9,7 @@ from typing import Any
 from fxgen import Program
 from fxlab import timing
 from fxlab.findings import tally
-from fxlab.findings.causes import cause_of
+from fxlab.findings.causes import Cause, cause_of
 from fxlab.findings.pipeline import as_the_pipeline_meets_it
 from fxlab.findings.records import Finding, Result
 from fxlab.findings.replaying import Judge, replayed
@@ -199,14 +199,23 @@ class Search:
             if cause.severity > Severity.SILENT and not excuse:
                 self._sweep_failure(case)
             if triage.is_new(cause) and not excuse:
-                case, verdict = as_the_pipeline_meets_it(plan.subject, self.judge, [(case, verdict), unshrunk])
-                finding = finding_of(plan.subject, self.judge, case, verdict, plan.options.seed, plan.replay_options)
-                # One that the pipeline spares keeps its rank, so that it still accounts for its repeats.
-                finding.cause.severity = min(finding.cause.severity, cause.severity)
-                triage.reported.append(finding.cause)
-                tally.add_finding(self.result, finding)
+                self._report(*as_the_pipeline_meets_it(plan.subject, self.judge, [(case, verdict), unshrunk]), cause)
         if excuse:
             self.count_excused(excuse)
+
+    def _report(self, case: Case, verdict: Verdict, shrunk_to: Cause) -> None:
+        plan, triage = self.plan, self.memory.triage
+        # An exception that the pipeline prevents keeps its rank, so that it still accounts for its repeats. A wrong
+        # result doesn't, since the next may be on a graph that the pipeline lets through.
+        is_spared = cause_of(case.program, verdict).severity > shrunk_to.severity
+        if is_spared and shrunk_to.severity == Severity.SILENT and triage.is_repeat(case, verdict):
+            self.result.outside_contract += 1
+            return
+        finding = finding_of(plan.subject, self.judge, case, verdict, plan.options.seed, plan.replay_options)
+        if shrunk_to.severity > Severity.SILENT:
+            finding.cause.severity = min(finding.cause.severity, shrunk_to.severity)
+        triage.reported.append(finding.cause)
+        tally.add_finding(self.result, finding)
 
     def _sweep_failure(self, case: Case) -> None:
         """Where a rewrite raises on one size, it is often silently wrong on another."""

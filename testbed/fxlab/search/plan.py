@@ -29,6 +29,7 @@ from fxlab.search.examples import Lazily, examples_for
 from fxlab.search.fixed_programs import common_programs, real_models
 from fxlab.search.options import CheckOptions
 from fxlab.search.seeds import usual_ir
+from fxlab.subjects.device_limits import default_domain
 from fxlab.subjects.hosts import Host, host_of
 from fxlab.subjects.loading import as_subject, load_object, reference_to
 from fxlab.subjects.subject import Subject
@@ -141,7 +142,8 @@ def _domain(subject: Subject, irs: tuple[IR, ...], given: Settings) -> Domain:
     """What a strategy's settings leave as it is by default, they leave to the host."""
     dtypes = None if given.dtypes == Settings.dtypes else given.dtypes
     of_strategy = Domain(given.finite or None, given.contiguous or None, dtypes=dtypes)
-    return subject.contract.domain.over(of_strategy).over(subject.host.domain).over(irs[0].domain)
+    of_host = default_domain(subject.host, subject.name, subject.hints) if subject.host.is_a_device else Domain()
+    return subject.contract.domain.over(of_strategy).over(of_host).over(irs[0].domain)
 
 
 def _settings(subject: Subject, irs: tuple[IR, ...], options: CheckOptions) -> Settings:

@@ -1,14 +1,28 @@
-"""Differences that show in eager's kernels, and that the host's device would never meet."""
+"""What a host's device meets. A difference that needs anything else is listed apart."""
 
 import re
+from dataclasses import replace
 
 from fxlab.irs.domain import Domain
 from fxlab.judge.variant import Variant
 from fxlab.oracles.mismatch import Symptom
+from fxlab.subjects.hints import Hints
 from fxlab.subjects.hosts import Host
+from fxlab.subjects.quantizers import unlike_a_quantizer
 
 _EXACT_IN_FLOAT32 = 2**24
 _ABOUT_EMPTY_TENSORS = re.compile("empty|zero.?size", re.IGNORECASE)
+_ABOUT_DYNAMIC_SIZES = re.compile(r"(Sym|(?<![A-Za-z])sym)(bolic)?(?![a-z])|[Dd]ynamic(?!_?[Qq]uant)|[Aa]ssert")
+
+
+def default_domain(host: Host, name: str, hints: Hints) -> Domain:
+    """The host's, widened to what the pass `name` is for. It could never fire otherwise."""
+    domain = host.domain
+    if domain.static and _ABOUT_DYNAMIC_SIZES.search(name):
+        domain = replace(domain, static=None)
+    if domain.dtypes and "bool" in hints.dtypes:
+        domain = replace(domain, dtypes=(*domain.dtypes, "bool"))
+    return domain
 
 
 def _has_a_huge_integer(variant: Variant) -> bool:
@@ -17,10 +31,16 @@ def _has_a_huge_integer(variant: Variant) -> bool:
     return any((x.abs().double() > _EXACT_IN_FLOAT32).any() for x in inputs if not x.is_floating_point())
 
 
+def _only_drops_quantization(variant: Variant) -> bool:
+    return bool(variant.dropped) and all("quantize" in operator for operator in variant.dropped)
+
+
 def beyond_the_device(host: Host, name: str, asked: Domain, variant: Variant, symptom: Symptom) -> str:
     """What a failure of the pass `name` needs, or "". `asked` is what the user has said of its domain."""
     if host.reads_metadata and variant.noted and variant.trial.verdict.calls:
         return f"a backend that ignores meta[{min(variant.noted)!r}]"
+    if host.folds_quantization and symptom is not Symptom.SUBJECT_RAISES and _only_drops_quantization(variant):
+        return "a backend that ignores the scales in its metadata"
     if not host.is_a_device:
         return ""
     if asked.finite is not False and symptom is Symptom.VALUE and _has_a_huge_integer(variant):
@@ -28,4 +48,7 @@ def beyond_the_device(host: Host, name: str, asked: Domain, variant: Variant, sy
     has_an_empty_tensor = any(0 in (kind.shape or ()) for kind in variant.case.program.types().values())
     if asked.static is not False and has_an_empty_tensor and not _ABOUT_EMPTY_TENSORS.search(name):
         return "an empty tensor"
+    # A wrong result on such a graph still counts, since the pass has taken it on.
+    if symptom is Symptom.SUBJECT_RAISES and variant.given and variant.pipeline.precondition is None:
+        return unlike_a_quantizer(*variant.given)
     return ""

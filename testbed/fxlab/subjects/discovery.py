@@ -25,7 +25,7 @@ _GRAPHS = re.compile(r"\b(GraphModule|ExportedProgram|Graph)\b")
 _GRAPH_NAMES = ("gm", "graph", "graph_module", "ep", "exported_program")
 _RESULTS = re.compile(r"GraphModule|ExportedProgram|Graph\b|PassResult|None|bool|_empty")
 _QUERIES = re.compile(
-    r"(\w+_and_)?(is|has|can|get|find|check|count|print|dump|log|draw|save|assert|validate|verify)(_|$)"
+    r"(is|has|can|(\w+_and_)?get|find|check|count|print|dump|log|draw|save|assert|validate|verify)(_|$)"
 )
 
 

@@ -27,6 +27,7 @@ class Hints:
     operators: Counter[str] = field(default_factory=Counter)  # name: how much it seems to matter
     python_operators: Counter[str] = field(default_factory=Counter)  # the same, for the `operator` module's
     numbers: dict[str, Any] = field(default_factory=dict)
+    dtypes: set[str] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
     files: set[str] = field(default_factory=set)  # the pass's own source, without that of the framework under it
     functions: list[FunctionType] = field(default_factory=list)  # those in it that the pass can call
@@ -107,6 +108,8 @@ class _Scan:
         elif isinstance(value, str):
             self.hints.words.add(value)
             self.note(value.removeprefix("aten::").removeprefix("aten.").partition(".")[0], weight / 2)
+        elif isinstance(value, torch.dtype):
+            self.hints.dtypes.update([str(value).removeprefix("torch.")] * (weight == 1))
         elif type(value) in (int, float):
             self.hints.numbers |= {repr(value): value} if weight else {}
         elif value is not None and depth <= _MAX_DEPTH and id(value) not in self.seen:

@@ -38,7 +38,10 @@ from fxlab.subjects import hints, pass_script
 from fxlab.subjects.device_limits import beyond_the_device
 from fxlab.subjects.hosts import NO_HOST, Host
 from fxlab.subjects.inserter import InserterRuns
+from fxlab.subjects.pipelines import noting_rewrites
 from fxlab.subjects.purpose import purpose_of
+
+_SWITCHED_ON = {"enabled": True}  # an optional pass may do nothing unless it is built so
 
 
 @dataclass(frozen=True)
@@ -149,7 +152,8 @@ class Subject:
         return subject
 
     def _form(self, given: Any) -> Form:
-        form = form_of(given, self.ir.gives, {} if self.ir is EDGE else self.host.before_edge)
+        offered = {**_SWITCHED_ON, **({} if self.ir is EDGE else self.host.before_edge)}
+        form = form_of(given, self.ir.gives, offered)
         # TICO's pass manager repeats its passes itself.
         form.manager = None if form.method == "run" else self.host.managers.get(form.takes)
         return form
@@ -210,7 +214,8 @@ class Subject:
         assert self.host.pipeline is not None
         with trial.capturing():
             program = EXPORT.capture(trial.case.program, trial.case.device).graph
-        with trial.applying("the pipeline"), redirect_stdout(io.StringIO()), cheaper_decompositions():
+        watching = noting_rewrites(self.passes[0], trial.verdict)
+        with trial.applying("the pipeline"), redirect_stdout(io.StringIO()), cheaper_decompositions(), watching:
             self.host.pipeline.by_ir[trial.case.ir.name](program)  # type: ignore[arg-type]
 
     def _guilty(self, case: Case) -> str:
