@@ -28,7 +28,8 @@ _TEMPLATES.filters["cell"] = lambda text: " ".join(text.split()).replace("|", "\
 def take_rows(folder):
     for name, project in PROJECTS.items():
         if (path := folder / name / "report.json").exists():
-            sweep = records.sweep_of(read_as(Report, path), f"{project.distribution} {version(project.distribution)}")
+            release = f"{project.distribution} {version(project.distribution)}"
+            sweep = records.sweep_of(read_as(Report, path), release, (folder / f"{name}-tests").is_dir())
             (PUBLISHED / name).mkdir(exist_ok=True)
             (PUBLISHED / name / "sweep.json").write_text(json.dumps(sweep, indent=1) + "\n", encoding="utf-8")
 
@@ -48,10 +49,17 @@ def pages():
     written, projects = {}, []
     for name, project in PROJECTS.items():
         if sweep := records.read(name, "sweep.json"):
-            labels, bugs = records.labels_of(name), records.bugs_of(name)
-            about = {"name": name, "title": project.title, "counts": counts_of(sweep["passes"], labels, bugs)}
-            template = _TEMPLATES.get_template("project.md.jinja")
-            written[PUBLISHED / name / "README.md"] = template.render(**about, sweep=sweep, labels=labels, bugs=bugs)
+            labels, commands = records.labels_of(name), records.found_by_other_runs(name)
+            bugs, others = [], {}
+            for bug in records.bugs_of(name):
+                command = commands.get(bug.script.name)
+                (others.setdefault(command, []) if command else bugs).append(bug)
+            counts = counts_of(sweep["passes"], labels, bugs) + Counter(others=len(commands))
+            about = {"name": name, "title": project.title, "counts": counts}
+            page = _TEMPLATES.get_template("project.md.jinja")
+            written[PUBLISHED / name / "README.md"] = page.render(
+                **about, sweep=sweep, labels=labels, bugs=bugs, others=others
+            )
             projects.append(about | {"version": sweep["version"], "budget": sweep["budget"]})
     total = sum((project["counts"] for project in projects), Counter())
     missing = [project.title for name, project in PROJECTS.items() if not records.read(name, "sweep.json")]

@@ -62,7 +62,12 @@ def labels_of(name):
     return labels
 
 
-def sweep_of(report, version):
+def found_by_other_runs(name):
+    """By script, the command that found a bug which the published sweep didn't meet."""
+    return (read(name, "labels.json") or {}).get("other_runs", {})
+
+
+def sweep_of(report, version, is_seeded):
     """The part of a check's report that is published."""
     options = report.run.options
     rows = [
@@ -80,4 +85,4 @@ def sweep_of(report, version):
     limits = f"--budget {report.run.budget:g} --timeout {report.run.timeout:g}"
     command = f"fxlab check {' '.join(options.subjects)} {limits} --seed {options.seed}"
     run = {"command": command, "budget": report.run.budget, "version": version, "torch": report.run.versions["torch"]}
-    return {"format_version": FORMAT_VERSION, **run, "passes": rows}
+    return {"format_version": FORMAT_VERSION, **run, "seeded": is_seeded, "passes": rows}

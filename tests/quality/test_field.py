@@ -13,14 +13,16 @@ def test_the_pages_are_up_to_date():
     assert not stale, "run python -m benchmarks.field.publish"
 
 
-def test_each_script_is_for_a_finding_of_the_sweep():
-    named = set()
+def test_each_script_is_for_a_finding_of_the_sweep_or_else_of_another_run():
+    named, others = set(), set()
     for name in PROJECTS:
         rows = (records.read(name, "sweep.json") or {"passes": []})["passes"]
         labels = records.labels_of(name)
         assert labels.keys() <= {found["id"] for row in rows for found in row["findings"]}
         named |= {label["script"] for label in labels.values() if label["class"] == "bug"}
-    assert named == {f"{name}/{bug.script.name}" for name in PROJECTS for bug in records.bugs_of(name)}
+        others |= {f"{name}/{script}" for script in records.found_by_other_runs(name)}
+    assert not named & others
+    assert named | others == {f"{name}/{bug.script.name}" for name in PROJECTS for bug in records.bugs_of(name)}
 
 
 @pytest.mark.parametrize(

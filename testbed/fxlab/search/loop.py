@@ -199,11 +199,12 @@ class Search:
             if cause.severity > Severity.SILENT and not excuse:
                 self._sweep_failure(case)
             if triage.is_new(cause) and not excuse:
-                self._report(*as_the_pipeline_meets_it(plan.subject, self.judge, [(case, verdict), unshrunk]), cause)
+                case, verdict = as_the_pipeline_meets_it(plan.subject, self.judge, [(case, verdict), unshrunk])
+                self._add_finding(case, verdict, cause)
         if excuse:
             self.count_excused(excuse)
 
-    def _report(self, case: Case, verdict: Verdict, shrunk_to: Cause) -> None:
+    def _add_finding(self, case: Case, verdict: Verdict, shrunk_to: Cause) -> None:
         plan, triage = self.plan, self.memory.triage
         # An exception that the pipeline prevents keeps its rank, so that it still accounts for its repeats. A wrong
         # result doesn't, since the next may be on a graph that the pipeline lets through.

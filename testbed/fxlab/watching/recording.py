@@ -99,7 +99,7 @@ def _given(instance: Any, options: dict[str, Any], test: str) -> Given:
 
 def _operators(*candidates: Any) -> list[Any]:
     """Those of the first graph among the candidates."""
-    graph = next((getattr(item, "graph", item) for item in candidates if isinstance(item, _GRAPHS)), None)
+    graph: Any = next((getattr(item, "graph", item) for item in candidates if isinstance(item, _GRAPHS)), None)
     return [node.target for node in graph.nodes if node.op.startswith("call")] if graph else []
 
 
