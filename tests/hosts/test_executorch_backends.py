@@ -280,6 +280,9 @@ def test_an_optional_pass_is_switched_on():
 
 QUANTIZE = "torch.ops.quantized_decomposed.quantize_per_{}.default({}, -128, 127, torch.int8)"
 PER_CHANNEL = "{}, torch.ones(2), torch.zeros(2, dtype=torch.int64), 0"
+WEIGHT = QUANTIZE.replace("quantize_per", "dequantize_per").format(
+    "channel", "torch.ones(3, 3, 1, dtype=torch.int8), torch.ones(3), torch.zeros(3, dtype=torch.int64), {}"
+)
 
 
 @pytest.mark.parametrize(
@@ -288,6 +291,9 @@ PER_CHANNEL = "{}, torch.ones(2), torch.zeros(2, dtype=torch.int64), 0"
         (QUANTIZE.format("tensor", "x, 0.5, 0"), ""),
         (QUANTIZE.format("channel", PER_CHANNEL.format("x")), "an activation that is quantized per channel"),
         ("x + " + QUANTIZE.format("channel", PER_CHANNEL.format("torch.ones(2, 3)")), ""),
+        (f"F.conv1d(x.T[None], {WEIGHT.format(0)})", ""),
+        (f"F.conv_transpose1d(x.T[None], {WEIGHT.format(1)})", ""),
+        (f"F.conv1d(x.T[None], {WEIGHT.format(1)})", "a weight whose scales are not per output channel"),
     ],
 )
 def test_an_exception_on_what_no_quantizer_leaves_is_outside_the_domain(code, needs):

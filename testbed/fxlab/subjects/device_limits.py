@@ -11,6 +11,7 @@ from fxlab.subjects.hosts import Host
 from fxlab.subjects.quantizers import unlike_a_quantizer
 
 _EXACT_IN_FLOAT32 = 2**24
+_EXCEPTIONS = (Symptom.SUBJECT_RAISES, Symptom.GRAPH_RAISES)
 _ABOUT_EMPTY_TENSORS = re.compile("empty|zero.?size", re.IGNORECASE)
 _ABOUT_DYNAMIC_SIZES = re.compile(r"(Sym|(?<![A-Za-z])sym)(bolic)?(?![a-z])|[Dd]ynamic(?!_?[Qq]uant)|[Aa]ssert")
 
@@ -49,6 +50,6 @@ def beyond_the_device(host: Host, name: str, asked: Domain, variant: Variant, sy
     if asked.static is not False and has_an_empty_tensor and not _ABOUT_EMPTY_TENSORS.search(name):
         return "an empty tensor"
     # A wrong result on such a graph still counts, since the pass has taken it on.
-    if symptom is Symptom.SUBJECT_RAISES and variant.given and variant.pipeline.precondition is None:
+    if symptom in _EXCEPTIONS and variant.given and variant.pipeline.precondition is None:
         return unlike_a_quantizer(*variant.given)
     return ""
