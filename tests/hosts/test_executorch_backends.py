@@ -310,3 +310,12 @@ def test_quantization_that_has_become_metadata_is_outside_the_domain(arm):
     program = calling(observed(f"F.elu({observed('x')}, 2.5)"))
     for given, needs in ((f"{QUALCOMM}:FoldQDQ", "scales in its metadata"), (arm("ConvertELUParamsPass"), "meta[")):
         assert needs in judged(given, program, tolerance=Tolerance())[2].mismatch.needs
+
+
+def test_a_pass_that_reads_specs_gets_them():
+    given = "executorch.exir.passes.replace_view_copy_with_view_pass:ReplaceViewCopyWithViewPass"
+    program = calling("x.view(6).view(3, 2).relu()")
+    verdict = judged(given, program)[2]
+    assert verdict.status is Status.PASSED and verdict.fired
+    assert "spec" in judged(Subject(load_object(given), after=[]), calling("x.view(6).relu()"))[2].mismatch.message
+    assert not search_for("executorch.exir.passes.spec_prop_pass:SpecPropPass").plan.subject.setup

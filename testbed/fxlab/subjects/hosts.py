@@ -27,6 +27,7 @@ class Host:
     tolerance: Tolerance = Tolerance()  # noqa: RUF009
     refusals: tuple[str, ...] = ()  # its exceptions for what it doesn't support, as module:name
     after: tuple[str, ...] = ()  # its own passes that run before the others, as module:name
+    prepared_by: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the same, for a pass that names this key
     before_edge: Mapping[str, Any] = field(default_factory=dict)  # constructor arguments for a pass on ATen's graphs
     context: Callable[[], AbstractContextManager[Any]] | None = None  # what its operators need in order to run
     pipeline: pipelines.HostPipeline | None = None
@@ -38,6 +39,11 @@ class Host:
 
 
 NO_HOST = Host("torch")
+_BEFORE_MEMORY_PLANNING = (
+    "executorch.exir.passes.spec_prop_pass:SpecPropPass",
+    "executorch.exir.passes.normalize_view_copy_base_pass:NormalizeViewCopyBasePass",
+    "executorch.exir.passes:dead_code_elimination_pass",
+)
 _EXECUTORCH = Host(
     "ExecuTorch",
     r"executorch\.",
@@ -84,7 +90,14 @@ HOSTS = (
         folds_quantization=True,
     ),
     _part("XNNPACK", "backends.xnnpack", managers.through_executorch, pipeline=pipelines.XNNPACK),
-    _part("ExecuTorch", "exir.passes", managers.in_place_and_unverified, irs_of=irs_in_exir, pipeline=pipelines.EXIR),
+    _part(
+        "ExecuTorch",
+        "exir.passes",
+        managers.in_place_and_unverified,
+        irs_of=irs_in_exir,
+        prepared_by={"spec": _BEFORE_MEMORY_PLANNING},
+        pipeline=pipelines.EXIR,
+    ),
     _EXECUTORCH,
     Host(
         "TICO",

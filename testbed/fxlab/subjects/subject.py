@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext, redirect_stdout, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
 from pkgutil import resolve_name
 from typing import Any, Self
 
@@ -139,17 +140,22 @@ class Subject:
         subject = copy.copy(self)
         asked["domain"] = asked.get("domain", Domain()).over(self.contract.domain)
         own = replace(self.contract, **{name: value for name, value in asked.items() if value is not None})
-        kinds = [given if isinstance(given, type) else type(given) for given in self.passes]
-        hosts_own = tuple(cls for cls in map(resolve_name, host.after) if cls not in kinds)
         subject.host, subject.ir, subject.has_own_setup = host, ir, own.after is not None
         subject.contract = replace(
             own,
             functional=own.functional or host.functional,
             refusals=(*own.refusals, *map(resolve_name, host.refusals)),
-            after=hosts_own if own.after is None else own.after,
+            after=subject._hosts_setup() if own.after is None else own.after,
             tolerance=host.tolerance if own.tolerance is None else own.tolerance,
         )
         return subject
+
+    def _hosts_setup(self) -> tuple[Any, ...]:
+        """What the host runs before the passes. Of a list that has one of them, only the part before it."""
+        kinds = [given if isinstance(given, type) else type(given) for given in self.passes]
+        keyed = self.host.prepared_by.items() if self.ir is EDGE else ()
+        names = [*self.host.after, *(name for key, first in keyed if key in self.hints.words for name in first)]
+        return tuple(takewhile(lambda earlier: earlier not in kinds, map(resolve_name, names)))
 
     def _form(self, given: Any) -> Form:
         offered = {**_SWITCHED_ON, **({} if self.ir is EDGE else self.host.before_edge)}
