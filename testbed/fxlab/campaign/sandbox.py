@@ -53,6 +53,10 @@ def warm_up(job: Job) -> None:
     # A child hangs if its parent has ever run an operator on several threads.
     torch.set_num_threads(1)
     importlib.import_module("torch._dynamo")  # the first dispatch mode would load it
+    # Otherwise each child that follows a crash would load them again.
+    for name in (name for plan in plans(job) if not plan.skipped for name in plan.subject.slow_imports):
+        with quiet(), warnings.catch_warnings(action="ignore"), suppress(Exception):  # the first trial reports it
+            importlib.import_module(name)
     captures = any(not ir.is_cheap for plan in plans(job) for ir in plan.irs)
     if device != "cpu":  # only a spawned child gets here
         with devices.comparable(device):

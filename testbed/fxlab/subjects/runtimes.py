@@ -100,7 +100,7 @@ class _Runtime(Subject):
         return False
 
 
-def _subject(compiler: Callable[..., Any], extra: str) -> Subject:
+def _subject(compiler: Callable[..., Any], extra: str, *slow_imports: str) -> Subject:
     """A runtime has its own memory and generator, and leaves out asserts, so only what it returns is judged."""
     subject = _Runtime(
         compiler, irs="export", functional=True, refusals=NotImplementedError, allow=("aliasing", "checks"),
@@ -108,10 +108,11 @@ def _subject(compiler: Callable[..., Any], extra: str) -> Subject:
         programs=fxgen.programs(max_ops=8, randomness=False), tolerance={"steps": 1},
     )  # fmt: skip
     subject.focus, subject.unavailable = Focus(), partial(extras.missing, extra)
+    subject.slow_imports = slow_imports
     return subject
 
 
 RUNTIMES: dict[str, Callable[[], Subject]] = {
-    "xnnpack": partial(_subject, xnnpack, "executorch"),
-    "onnx": partial(_subject, onnx, "onnx"),
+    "xnnpack": partial(_subject, xnnpack, "executorch", "executorch.backends.xnnpack.partition.xnnpack_partitioner"),
+    "onnx": partial(_subject, onnx, "onnx", "onnxscript.function_libs.torch_lib.ops"),
 }

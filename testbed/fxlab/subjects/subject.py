@@ -88,6 +88,7 @@ class Subject:
     programs_a_capture = 0  # how many to put side by side, if that isn't left to the IR
     known: tuple[Known, ...] = ()
     unavailable: Callable[[], str | None] | None = None  # why it can't run here
+    slow_imports: tuple[str, ...] = ()  # modules that it loads on first use
     system: str | None = None  # which of the five it is, for the benchmarks
 
     takes_graphs = True  # otherwise it takes modules, and has no IR

@@ -1,0 +1,22 @@
+"""What a worker would have to load again after each crash is loaded once, in its parent."""
+
+import sys
+
+import torch
+
+from fxlab.campaign import sandbox
+from fxlab.campaign.job import Job
+from fxlab.campaign.plans import plans
+from fxlab.search.options import CheckOptions
+
+
+def test_a_subjects_slow_imports_are_loaded_before_any_fork(tmp_path, monkeypatch):
+    (tmp_path / "a_large_runtime.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sandbox.devices, "keep_forkable", lambda device: None)
+    monkeypatch.setattr(sandbox.gc, "freeze", lambda: None)
+    monkeypatch.setattr(torch, "set_num_threads", lambda count: None)
+    job = Job(("torch-dce",), CheckOptions("fx"))
+    plans(job)[0].subject.slow_imports = ("a_runtime_that_is_missing", "a_large_runtime")
+    sandbox.warm_up(job)
+    assert sys.modules.pop("a_large_runtime", None)
