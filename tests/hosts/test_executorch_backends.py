@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ pytest.importorskip("executorch")
 from executorch.exir.dialects._ops import ops as exir_ops
 from executorch.exir.pass_base import ExportPass
 
+from fxlab.campaign import batch, limits
 from fxlab.errors import UsageError
 from fxlab.extras import import_preamble
 from fxlab.findings.pipeline import as_the_pipeline_meets_it
@@ -121,6 +123,19 @@ def test_an_exception_that_earlier_passes_prevent_is_outside_the_domain(arm):
     strided = _stack((1, 2, 4, 4), ["nn.Conv2d(2, 2, 1, stride=2)"], "<v0>(<v1>)")
     assert "Arm's pipeline" in needs_in_the_pipeline(arm("RewriteConvPass"), strided)
     assert not needs_in_the_pipeline(arm("RewriteConvPass"), strided, after=())
+
+
+def test_so_is_one_that_they_prevent_before_quantization(arm):
+    assert "Arm's pipeline" in needs_in_the_pipeline(arm("DecomposeDivPass"), calling("x / 2"), ir="export")
+
+
+@pytest.mark.parametrize(("code", "needs"), [("x[:0]", "an empty tensor"), ("x[:1]", "")])
+def test_a_crash_on_an_empty_tensor_is_outside_the_domain(code, needs, monkeypatch):
+    plan = search_for(LinearWithoutBias).plan
+    monkeypatch.setattr(batch, "plans", lambda job: [plan])
+    monkeypatch.setattr(batch, "sandbox_for", lambda job: SimpleNamespace(run=lambda *_: limits.crash("SIGSEGV")))
+    verdict = batch._in_the_sandbox(None, batch.Lane(0, None), plan.case(calling(code), plan.irs[0]))
+    assert verdict.mismatch.needs == needs
 
 
 def test_a_wrong_result_counts_only_if_the_partitioner_lets_its_graph_through(arm):

@@ -16,6 +16,7 @@ from fxlab.judge.verdict import Status, Verdict
 from fxlab.oracles.mismatch import Symptom
 from fxlab.scripts import clean_room
 from fxlab.search.loop import Memory, Search
+from fxlab.subjects.device_limits import unlike_a_model
 
 
 @dataclass
@@ -30,9 +31,18 @@ def _is_fatal(verdict: Verdict) -> bool:
     return verdict.mismatch is not None and verdict.mismatch.symptom is Symptom.FATAL
 
 
+def _in_the_sandbox(job: Job, lane: Lane, case: Case) -> Verdict:
+    verdict = sandbox_for(job).run(lane.subject, case)
+    if verdict.mismatch and _is_fatal(verdict):
+        subject = plans(job)[lane.subject].subject
+        needs = unlike_a_model(subject.host, subject.name, subject.contract.domain, case.program)
+        verdict.mismatch = replace(verdict.mismatch, needs=needs or verdict.mismatch.needs)
+    return verdict
+
+
 def _judged(job: Job, lane: Lane, case: Case) -> Verdict:
     """In the sandbox, with a second look at a failure that ends the process."""
-    run = partial(sandbox_for(job).run, lane.subject)
+    run = partial(_in_the_sandbox, job, lane)
     verdict = run(case)
     if not _is_fatal(verdict) or case.shrinking or lane.memory.triage.is_repeat(case, verdict):
         return verdict

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from fxgen import Program
 from fxlab.irs.domain import Domain
 from fxlab.judge.variant import Variant
 from fxlab.oracles.mismatch import Symptom
@@ -36,6 +37,13 @@ def _only_drops_quantization(variant: Variant) -> bool:
     return bool(variant.dropped) and all("quantize" in operator for operator in variant.dropped)
 
 
+def unlike_a_model(host: Host, name: str, asked: Domain, program: Program) -> str:
+    """What the program has that no model for a device does, or "". After a hang or a crash, only it is left to ask."""
+    if not host.is_a_device or asked.static is False or _ABOUT_EMPTY_TENSORS.search(name):
+        return ""
+    return "an empty tensor" if any(0 in (kind.shape or ()) for kind in program.types().values()) else ""
+
+
 def beyond_the_device(host: Host, name: str, asked: Domain, variant: Variant, symptom: Symptom) -> str:
     """What a failure of the pass `name` needs, or "". `asked` is what the user has said of its domain."""
     if host.reads_metadata and variant.noted and variant.trial.verdict.calls:
@@ -46,9 +54,8 @@ def beyond_the_device(host: Host, name: str, asked: Domain, variant: Variant, sy
         return ""
     if asked.finite is not False and symptom is Symptom.VALUE and _has_a_huge_integer(variant):
         return "an integer input above 2**24"
-    has_an_empty_tensor = any(0 in (kind.shape or ()) for kind in variant.case.program.types().values())
-    if asked.static is not False and has_an_empty_tensor and not _ABOUT_EMPTY_TENSORS.search(name):
-        return "an empty tensor"
+    if needs := unlike_a_model(host, name, asked, variant.case.program):
+        return needs
     # A wrong result on such a graph still counts, since the pass has taken it on.
     if symptom in _EXCEPTIONS and variant.given and variant.pipeline.precondition is None:
         return unlike_a_quantizer(*variant.given)

@@ -9,6 +9,7 @@ from unittest import mock
 
 from torch.export import ExportedProgram
 
+from fxlab.irs.ir import unlifted
 from fxlab.judge.coverage import Coverage
 from fxlab.judge.fingerprint import Fingerprint, differ
 from fxlab.judge.firing import Purpose, fired
@@ -70,7 +71,7 @@ def _arm_before_quantization(program: ExportedProgram) -> None:
     from executorch.backends.arm._passes import ArmPassManager
     from executorch.backends.arm.tosa.compile_spec import TosaCompileSpec
 
-    ArmPassManager(TosaCompileSpec("TOSA-1.0+INT")).transform_for_annotation_pipeline(program.module())
+    ArmPassManager(TosaCompileSpec("TOSA-1.0+INT")).transform_for_annotation_pipeline(unlifted(program))
 
 
 def _to_executorch(program: ExportedProgram) -> None:
