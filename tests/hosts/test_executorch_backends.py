@@ -196,11 +196,12 @@ def test_a_refusal_may_be_worded_in_a_torch_check():
 
     assert judged(Checks("this is not supported"))[2].status is Status.SKIPPED
     assert judged(Checks("Expect x to be parameter, buffer, or constant"))[2].status is Status.SKIPPED
+    assert judged(Checks("Missing out variants: {'my::op'}"))[2].status is Status.SKIPPED
     assert judged(Checks("the sizes differ"))[2].status is Status.FAILED
 
 
 def test_a_released_pass_that_raises_on_any_graph_needs_setting_up():
-    plan, case, verdict = judged("executorch.exir.passes:MemoryPlanningPass")
+    plan, case, verdict = judged("executorch.exir.passes:MemoryPlanningPass", after=())
     assert verdict.failed
     require_that_it_runs(plan, plan.subject.judge, case, verdict)  # it was named, so the failure stands
     with pytest.raises(UsageError, match=r"on any graph, the pass raises KeyError: 'spec'.*--after"):

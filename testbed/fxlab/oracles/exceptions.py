@@ -12,7 +12,7 @@ from fxlab.oracles.mismatch import Check, Mismatch, Raised, Symptom
 
 _UNSUPPORTED = re.compile(
     r"not (yet |currently )?(support|implemented)|unsupported|\bonly\b.*\bsupport|\bsupports? only|can only be"
-    r"|^expect\w* \S+ to be a? ?(param|const)",
+    r"|^expect\w* \S+ to be a? ?(param|const)|^missing out variants",
     re.IGNORECASE,
 )
 
