@@ -238,6 +238,12 @@ def test_a_wrong_value_that_needs_a_huge_integer_is_outside_the_domain(error, do
     assert judged(NegatesAsFloat(error), program, domain=domain)[2].mismatch.needs == needs
 
 
+def test_a_mask_is_no_huge_integer():
+    program = _stack((4, 4), ["nn.Identity()"], "-<v0>(<v1>).long()", "bool")
+    mismatch = judged(NegatesAsFloat(1), program)[2].mismatch
+    assert (mismatch.symptom, mismatch.needs) == (Symptom.VALUE, "")
+
+
 @pytest.mark.parametrize(
     ("name", "code", "domain", "needs"),
     [

@@ -30,7 +30,7 @@ def default_domain(host: Host, name: str, hints: Hints) -> Domain:
 def _has_a_huge_integer(variant: Variant) -> bool:
     """In the failing call. Those with ordinary values came before it, and have passed."""
     inputs = [x for last in variant.trial.verdict.calls[-1:] for x in variant.trial.inputs(last.call)]
-    return any((x.abs().double() > _EXACT_IN_FLOAT32).any() for x in inputs if not x.is_floating_point())
+    return any((x.double().abs() > _EXACT_IN_FLOAT32).any() for x in inputs if not x.is_floating_point())
 
 
 def _only_drops_quantization(variant: Variant) -> bool:
