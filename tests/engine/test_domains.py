@@ -117,6 +117,37 @@ def test_an_integer_outside_its_limits_is_no_quantized_value(lowest, needs):
     assert verdict.mismatch.needs == needs
 
 
+TWICE = "two writes to one element in a single call"
+
+
+@pytest.mark.parametrize(
+    ("write", "needs"),
+    [
+        ("index_put((torch.tensor([0, 1]),), torch.eye(2))", ""),
+        ("index_put((torch.tensor([0, -2]),), torch.eye(2))", TWICE),
+        ("index_put((torch.tensor([0, 0]),), torch.eye(2), True)", ""),
+        ("index_put((torch.tensor([0, 0]),), torch.ones(()))", ""),
+        ("index_copy(1, torch.tensor([1, 0]), torch.eye(2))", ""),
+        ("index_copy(1, torch.tensor([1, 1]), torch.eye(2))", TWICE),
+        ("scatter(0, torch.tensor([[0, 0]]), torch.eye(2))", ""),
+        ("scatter(1, torch.tensor([[0, 0]]), torch.eye(2))", TWICE),
+        ("scatter(1, torch.tensor([[0, 0]]), 2.0)", ""),
+    ],
+)
+def test_a_write_whose_result_torch_leaves_open_is_outside_every_domain(write, needs):
+    call = f"torch.tanh(<v0>(<v1>).flatten()[:4].view(2, 2).{write})"
+    assert verdict_on(call, replacing(torch.tanh, lambda x: tanh_off_by(x, 1))).mismatch.needs == needs
+
+
+@pytest.mark.parametrize(("dtype", "is_outside"), [("float16", False), ("int8", True)])
+def test_so_is_a_dtype_that_eager_ignores(dtype, is_outside):
+    dequantize = "torch.ops.quantized_decomposed.dequantize_per_tensor"
+    call = (
+        f"torch.tanh({dequantize}(<v0>(<v1>).to(torch.int8), 0.1, 0, -128, 127, torch.int8, out_dtype=torch.{dtype}))"
+    )
+    assert bool(verdict_on(call, replacing(torch.tanh, lambda x: x.double())).mismatch.needs) == is_outside
+
+
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [

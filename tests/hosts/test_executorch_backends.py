@@ -341,3 +341,71 @@ def test_a_pass_that_reads_specs_gets_them():
     assert verdict.status is Status.PASSED and verdict.fired
     assert "spec" in judged(Subject(load_object(given), after=[]), calling("x.view(6).relu()"))[2].mismatch.message
     assert not search_for("executorch.exir.passes.spec_prop_pass:SpecPropPass").plan.subject.setup
+
+
+ALONG, REAL = "works along a dimension", "on booleans"
+
+
+@pytest.mark.parametrize(
+    ("code", "shape", "needs"),
+    [
+        ("x.cumsum(0)", (), ALONG),
+        ("x.any()", (), ALONG),
+        ("x.cumsum(0)", (1,), ""),
+        ("x.unsqueeze(0)", (), ""),
+        ("x.exp()", (), ""),
+        ("x.gt(0).cosh()", (2,), REAL),
+        ("x.gt(0) * 0.5", (2,), ""),
+        ("x.gt(0).float().cosh()", (2,), ""),
+        ("x.int().cosh()", (2,), ""),
+    ],
+)
+def test_an_exception_on_a_call_that_nobody_writes_is_outside_the_domain(code, shape, needs):
+    raises = type("Raises", (ExportPass,), {"call": lambda self, graph_module: [][0]})
+    found = judged(raises, calling(code, shape))[2].mismatch.needs
+    assert needs in found and bool(found) == bool(needs)
+    assert not judged(Subject(raises, precondition=lambda gm: True), calling(code, shape))[2].mismatch.needs
+
+
+def test_a_wrong_value_on_such_a_call_still_counts():
+    program = _stack((), ["nn.Identity()"], "-<v0>(<v1>).cumsum(0)", "int64")
+    mismatch = judged(NegatesAsFloat(1), program)[2].mismatch
+    assert (mismatch.symptom, mismatch.needs) == (Symptom.VALUE, "")
+
+
+def test_a_collision_that_only_unlifting_meets_is_outside_the_domain():
+    program = _stack((2, 3, 5, 5), ["nn.Conv2d(3, 3, 2)", "nn.BatchNorm2d(3)"], "<v0>(<v1>)")
+    first, *others = sorted(program.leaves, key=lambda leaf: leaf.kind != "layer")
+    named = replace(program, leaves=(replace(first, name="_param_constant0"), *others))
+    fusion = "executorch.backends.transforms.fuse_batch_norm_with_conv:FuseBatchNormWithConvPass"
+    mismatch = judged(fusion, named)[2].mismatch
+    assert "unlifting" in mismatch.message and "named like" in mismatch.needs
+
+
+def test_before_quantization_an_arm_pass_gets_a_module_that_holds_its_weights(arm):
+    shared = _stack((2, 3), ["nn.Linear(3, 3)"], "<v0>(<v0>(<v1>))")
+    _, _, verdict = judged(arm("DeduplicateGetAttrPass"), shared)
+    assert (verdict.status, verdict.fired) == (Status.PASSED, True)
+    with pytest.raises(RuntimeError, match="reciprocal"):
+        run_reproducer(*judged(arm("DecomposeDivPass"), calling("x / 2"), ir="export"))
+
+
+def test_only_a_pass_that_is_about_writes_is_given_any(arm):
+    writes = [
+        search_for(arm(name)).plan.settings.mutation for name in ("RewriteInplaceArithmeticPass", "DecomposeTrilPass")
+    ]
+    assert writes == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("words", "status"), [("values cannot be None", Status.SKIPPED), ("bias is None", Status.FAILED)]
+)
+def test_a_pass_may_say_that_it_needs_an_optional_argument(words, status):
+    class Needs(ExportPass):
+        def __init__(self, values=None):
+            super().__init__()
+
+        def call(self, graph_module):
+            raise AssertionError(words)
+
+    assert judged(Needs)[2].status is status

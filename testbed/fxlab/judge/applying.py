@@ -1,5 +1,6 @@
 """Calling a pass in its form, and the same call as source for a reproducer."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from torch.export import ExportedProgram
 from fxlab.errors import UsageError
 from fxlab.judge.form import FORMS, Form
 from fxlab.judge.outcomes import adopt, product_of, says_modified
+from fxlab.judge.verdict import Status, Stop
 from fxlab.naming import name_of
 
 _TELLS = {"gm": fx.GraphModule, "graph": fx.Graph, "exported": ExportedProgram}
@@ -64,6 +66,10 @@ def _call(form: Form, entry: Callable[..., Any], holder: Any, inputs: Sequence[A
     except AttributeError as error:
         _correct(form, args[0] if args else None, error)
         raise
+    except AssertionError as error:
+        if missing := [name for name in form.unset if re.search(rf"\b{name}\b.*\bNone\b", str(error))]:
+            raise Stop(Status.SKIPPED, f"refused without its constructor's argument {missing[0]}") from error
+        raise
     product = product_of(result)
     compiles = callable(product) and (form.inputs or form.takes == "exported")
     if not (product is None or compiles or isinstance(product, fx.Graph | ExportedProgram | torch.nn.Module)):
@@ -82,7 +88,8 @@ def apply(form: Form, target: Any, inputs: Sequence[Any]) -> Applied:
         results.append(_call(form, entry, holder, inputs))
         return results[-1]
 
-    target = form.manager(target, run) if lifted and form.manager else adopt(target, run(target))
+    manager = form.manager_for(lifted)
+    target = manager(target, run) if manager else adopt(target, run(target))
     return Applied(target, says_modified(results[0]), isinstance(product_of(results[0]), ExportedProgram))
 
 
@@ -106,7 +113,7 @@ def call_source(form: Form, spell: Callable[[Any], str], lifted: bool, holder: s
 
 def apply_source(form: Form, spell: Callable[[Any], str], lifted: bool) -> str:
     """What `apply` does, for a target named `gm`."""
-    if not (lifted and form.manager):
+    if not form.manager_for(lifted):
         return f"{spell(adopt)}(gm, {call_source(form, spell, lifted)})"
     if form.takes == "graph" or form.inputs or form.settings:
         run = f"lambda given: {call_source(form, spell, form.takes == 'exported', 'given')}"

@@ -48,6 +48,11 @@ class Form:
     options: Mapping[str, Any] = field(default_factory=dict)  # for its constructor
     program_as: str = ""  # the constructor's parameter that takes the ExportedProgram
     manager: Callable[[Any, Any], Any] | None = None  # its host's, from `managers`
+    unlifted: bool = False  # that manager takes a module that holds its own weights, and not an ExportedProgram
+    unset: tuple[str, ...] = ()  # the constructor's parameters that were left at None
+
+    def manager_for(self, lifted: bool) -> Callable[[Any, Any], Any] | None:
+        return self.manager if lifted or self.unlifted else None
 
     @property
     def needs_program(self) -> bool:
@@ -129,8 +134,9 @@ def _construction(given: Any, offered: Mapping[str, Any]) -> Form:
                 advice = "bind it with functools.partial" if program_as else "pass an instance"
                 raise UsageError(f"{cls.__name__} needs constructor arguments ({parameter.name}); {advice}")
             options[parameter.name] = settings()
+    unset = tuple(p.name for p in others if p.default is None and p.name not in options)
     try:
-        return Form(cls if program_as else cls(**options), cls=cls, options=options, program_as=program_as)
+        return Form(cls if program_as else cls(**options), cls=cls, options=options, program_as=program_as, unset=unset)
     except Exception as error:
         raise UsageError(f"{cls.__name__} can't be built ({first_line(error)}); pass an instance") from error
 

@@ -37,9 +37,12 @@ def in_place_and_unverified(program: Any, run: Any) -> Any:
 
 
 def through_a_delegate(program: Any, run: Any) -> Any:
-    """A device may have no int64, and no tensor of rank 0. Its runtime gives the outputs their old types back."""
+    """A device may have no int64, and no tensor of rank 0. Its runtime gives the outputs their old types back.
+
+    Before quantization, `program` is a module that holds its own weights.
+    """
     declared = torch.fx.map_arg(program.graph.output_node().args[0], lambda node: node.meta.get("val"))
-    program = adopt(program, run(program.graph_module))
+    program = adopt(program, run(getattr(program, "graph_module", program)))
     output = program.graph.output_node()
     results = list(output.args[0])
     for index, (old, node) in enumerate(zip(declared, results)):
@@ -52,7 +55,7 @@ def through_a_delegate(program: Any, run: Any) -> Any:
             results[index] = node
     if results != list(output.args[0]):
         output.args, output.meta = (tuple(results),), {}
-    return in_place_and_unverified(program, lambda gm: None)
+    return program if isinstance(program, torch.nn.Module) else in_place_and_unverified(program, lambda gm: None)
 
 
 def arm_context(program: Any = None) -> Any:

@@ -49,7 +49,7 @@ class Pipeline:
 
 def is_lifted(forms: Sequence[Form], ir: IR) -> bool:
     """Whether the passes work on an ExportedProgram, whose weights are placeholders."""
-    return any(form.needs_program or (form.manager is not None and ir.exported) for form in forms)
+    return any(form.needs_program or (form.manager and not form.unlifted and ir.exported) for form in forms)
 
 
 def _weights_of(target: Any) -> set[str]:

@@ -11,6 +11,7 @@ from fxlab.oracles.sides import Judged, Sides
 from fxlab.oracles.table import call_checks
 
 _ASSERT_WORDS = ("Runtime assertion failed", "Expected cond to be True", "Invalid value range")
+_MAY_BE_LEFT_OPEN = (Symptom.VALUE, Symptom.DTYPE, Symptom.GRAPH_RAISES)
 
 
 class Comparison:
@@ -66,7 +67,12 @@ class Comparison:
 
     def at(self, call: int) -> Iterator[Mismatch]:
         raised = self.expected[call].error or self.actual[call].error
-        yield from (replace(found, call=call) for found in (self._errors if raised else self._oracles)(call))
+        for found in (self._errors if raised else self._oracles)(call):
+            needs = found.needs or (self._unspecified(call) if found.symptom in _MAY_BE_LEFT_OPEN else "")
+            yield replace(found, call=call, needs=needs)
+
+    def _unspecified(self, call: int) -> str:
+        return self._sides(call).rounding.survey.unspecified
 
     def mismatches(self) -> Iterator[Mismatch]:
         for call in range(len(self.probes)):

@@ -1,4 +1,4 @@
-"""What a run meets on its way: values that aren't finite, and quantization."""
+"""What a run meets on its way: values that aren't finite, quantization, and calls that have no one right result."""
 
 from typing import Any
 
@@ -7,6 +7,22 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 _SCALES = ("scale", "scales")
+_WRITTEN_VALUES = {"index_put": "values", "index_copy": "source", "scatter": "src"}  # each operator's name for them
+
+
+def _overwrites_twice(operator: str, named: dict[str, Any]) -> bool:
+    """Torch leaves open which of two writes to one place wins."""
+    written = named.get(_WRITTEN_VALUES.get(operator, ""))
+    if written is None or written.numel() < 2 or named.get("accumulate") or "reduce" in named:
+        return False
+    counts, one = torch.zeros_like(named["self"], dtype=torch.int64), written.new_ones((), dtype=torch.int64)
+    if operator == "index_put":
+        counts = torch.ops.aten.index_put(counts, named["indices"], one, True)
+    elif operator == "index_copy":
+        counts = counts.index_add(named["dim"], named["index"], one.expand(written.shape))
+    else:
+        counts = counts.scatter_add(named["dim"], named["index"], one.expand(written.shape))
+    return bool((counts > 1).any())
 
 
 class Survey(TorchDispatchMode):
@@ -15,16 +31,24 @@ class Survey(TorchDispatchMode):
         self.meets_non_finite = False
         self.step = 0.0  # the largest scale that it quantizes or dequantizes by
         self.exceeds_limits = False  # it dequantizes an integer that lies outside the call's own limits
+        self.unspecified = ""  # a call whose result torch leaves open
+
+    def _note_quantization(self, operator: str, named: dict[str, Any], operand: Any, result: Any) -> None:
+        scales = [torch.as_tensor(named[name]).max() for name in _SCALES if named.get(name) is not None]
+        self.step = max([self.step, *map(float, scales)])
+        if "dequantize" in operator and {"quant_min", "quant_max"} <= named.keys():
+            integers = operand.double()
+            self.exceeds_limits |= bool(((integers < named["quant_min"]) | (integers > named["quant_max"])).any())
+            if named.get("out_dtype") not in (None, result.dtype):
+                self.unspecified = "an out_dtype that eager's own kernel ignores"
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
+        named = dict(zip((argument.name for argument in func._schema.arguments), args)) | (kwargs or {})
         if "quantize" in func.name():
-            named = dict(zip((argument.name for argument in func._schema.arguments), args)) | (kwargs or {})
-            scales = [torch.as_tensor(named[name]).max() for name in _SCALES if named.get(name) is not None]
-            self.step = max([self.step, *map(float, scales)])
-            if "dequantize" in func.name() and {"quant_min", "quant_max"} <= named.keys():
-                integers = args[0].double()
-                self.exceeds_limits |= bool(((integers < named["quant_min"]) | (integers > named["quant_max"])).any())
+            self._note_quantization(func.name(), named, args[0], result)
+        if func.namespace == "aten" and _overwrites_twice(func._opname.removesuffix("_"), named):
+            self.unspecified = "two writes to one element in a single call"
         if "empty" not in func.name() and not self.meets_non_finite:
             floats = [x for x in tree_leaves((args, result)) if isinstance(x, torch.Tensor) and x.is_floating_point()]
             self.meets_non_finite = any(not x.isfinite().all() for x in floats if x.element_size() > 1)

@@ -5,8 +5,11 @@ from dataclasses import replace
 
 from fxgen import Program
 from fxlab.irs.domain import Domain
+from fxlab.irs.export import EXPORT
+from fxlab.irs.ir import IR
 from fxlab.judge.variant import Variant
 from fxlab.oracles.mismatch import Symptom
+from fxlab.subjects.degenerate_calls import degenerate_call
 from fxlab.subjects.hints import Hints
 from fxlab.subjects.hosts import Host
 from fxlab.subjects.quantizers import unlike_a_quantizer
@@ -14,6 +17,8 @@ from fxlab.subjects.quantizers import unlike_a_quantizer
 _EXACT_IN_FLOAT32 = 2**24
 _EXCEPTIONS = (Symptom.SUBJECT_RAISES, Symptom.GRAPH_RAISES)
 _ABOUT_EMPTY_TENSORS = re.compile("empty|zero.?size", re.IGNORECASE)
+_A_CONSTANT = re.compile(r"_\w+_constant\d+")
+_ABOUT_WRITES = re.compile("in_?place", re.IGNORECASE)
 _ABOUT_DYNAMIC_SIZES = re.compile(r"(Sym|(?<![A-Za-z])sym)(bolic)?(?![a-z])|[Dd]ynamic(?!_?[Qq]uant)|[Aa]ssert")
 
 
@@ -27,6 +32,11 @@ def default_domain(host: Host, name: str, hints: Hints) -> Domain:
     return domain
 
 
+def meets_writes(name: str, ir: IR) -> bool:
+    """Graphs have writes until they are lowered. Only a pass that is about them is given any."""
+    return ir is EXPORT and bool(_ABOUT_WRITES.search(name))
+
+
 def _has_a_huge_integer(variant: Variant) -> bool:
     """In the failing call. Those with ordinary values came before it, and have passed."""
     inputs = [x for last in variant.trial.verdict.calls[-1:] for x in variant.trial.inputs(last.call)]
@@ -35,6 +45,12 @@ def _has_a_huge_integer(variant: Variant) -> bool:
 
 def _only_drops_quantization(variant: Variant) -> bool:
     return bool(variant.dropped) and all("quantize" in operator for operator in variant.dropped)
+
+
+def _odd_name(program: Program) -> str:
+    """fxlab unlifts a program to run it, and then a layer can collide with a constant. A device's host never does."""
+    collides = any(leaf.kind == "layer" and _A_CONSTANT.fullmatch(leaf.name) for leaf in program.leaves)
+    return "a layer that is named like a tracer's constant" if collides else ""
 
 
 def unlike_a_model(host: Host, name: str, asked: Domain, program: Program) -> str:
@@ -56,7 +72,8 @@ def beyond_the_device(host: Host, name: str, asked: Domain, variant: Variant, sy
         return "an integer input above 2**24"
     if needs := unlike_a_model(host, name, asked, variant.case.program):
         return needs
-    # A wrong result on such a graph still counts, since the pass has taken it on.
-    if symptom in _EXCEPTIONS and variant.given and variant.pipeline.precondition is None:
-        return unlike_a_quantizer(*variant.given)
-    return ""
+    if not variant.given or variant.pipeline.precondition or symptom is Symptom.VALUE:
+        return ""  # a wrong value counts on any of these graphs, since the pass has taken it on
+    if symptom not in _EXCEPTIONS:
+        return degenerate_call(variant.given[0])
+    return degenerate_call(variant.given[0]) or unlike_a_quantizer(*variant.given) or _odd_name(variant.case.program)

@@ -29,6 +29,7 @@ class Host:
     after: tuple[str, ...] = ()  # its own passes that run before the others, as module:name
     prepared_by: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the same, for a pass that names this key
     before_edge: Mapping[str, Any] = field(default_factory=dict)  # constructor arguments for a pass on ATen's graphs
+    unlifts_before_edge: bool = False  # such a pass gets a module that holds its own weights, as a quantizer does
     context: Callable[[], AbstractContextManager[Any]] | None = None  # what its operators need in order to run
     pipeline: pipelines.HostPipeline | None = None
     reads_metadata: bool = False  # its later stages act on what a pass notes on a node in place of an operator
@@ -76,6 +77,7 @@ HOSTS = (
         tolerance=Tolerance(1e-3, 1e-3, 1),  # as in Arm's own tests, since some operators become polynomials
         refusals=("executorch.backends.arm.tosa.dialect.lib:TosaValueError",),
         before_edge={"tfa_pass": True},
+        unlifts_before_edge=True,
         context=managers.arm_context,
         pipeline=pipelines.ARM,
     ),

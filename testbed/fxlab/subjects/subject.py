@@ -36,7 +36,7 @@ from fxlab.oracles.tolerance import Tolerance, as_tolerance
 from fxlab.scripts.produced import produced_source
 from fxlab.scripts.script import Script
 from fxlab.subjects import hints, pass_script
-from fxlab.subjects.device_limits import beyond_the_device
+from fxlab.subjects.device_limits import beyond_the_device, meets_writes
 from fxlab.subjects.hosts import NO_HOST, Host
 from fxlab.subjects.inserter import InserterRuns
 from fxlab.subjects.pipelines import noting_rewrites
@@ -144,7 +144,7 @@ class Subject:
         subject.host, subject.ir, subject.has_own_setup = host, ir, own.after is not None
         subject.contract = replace(
             own,
-            functional=own.functional or host.functional,
+            functional=own.functional or (host.functional and not meets_writes(self.name, ir)),
             refusals=(*own.refusals, *map(resolve_name, host.refusals)),
             after=subject._hosts_setup() if own.after is None else own.after,
             tolerance=host.tolerance if own.tolerance is None else own.tolerance,
@@ -163,6 +163,7 @@ class Subject:
         form = form_of(given, self.ir.gives, offered)
         # TICO's pass manager repeats its passes itself.
         form.manager = None if form.method == "run" else self.host.managers.get(form.takes)
+        form.unlifted = self.host.unlifts_before_edge and self.ir is not EDGE and form.takes == "gm"
         return form
 
     @cached_property
