@@ -28,6 +28,8 @@ _TAKEN = frozenset(
 )
 # A reproducer needs no fxlab, so the source of these is embedded. Our five systems are subjects, and are imported.
 _EMBEDDED = tuple(f"fxlab.{name}." for name in ("subjects", "scripts", "judge", "oracles", "irs", "campaign"))
+# ExecuTorch's operators, by their classes' names.
+_DIALECTS = {f"{name.title()}OpOverload{end}": name for name in ("edge", "backend") for end in ("", "Packet")}
 
 
 class Unspellable(Exception):
@@ -91,6 +93,7 @@ class Speller:
         self.imports: dict[str, None] = {}
         self.definitions: dict[str, str] = {}
         self._owners: dict[str, Any] = {}  # what each name stands for
+        self._open: dict[int, Any] = {}  # objects that are being spelled, or have proved to have no spelling
 
     def _name(self, wanted: str, owner: Any, home: str) -> tuple[str, bool]:
         """A name that nothing else has, and whether it is new."""
@@ -195,6 +198,9 @@ class Speller:
             return f"float({str(value)!r})"
         if isinstance(value, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
             return f"torch.ops.{value}"
+        if dialect := _DIALECTS.get(type(value).__name__):
+            self.imports["import executorch.exir.dialects._ops"] = None
+            return f"executorch.exir.dialects._ops.ops.{dialect}.{value.__name__}"
         if isinstance(value, ModuleType):
             self.imports[f"import {value.__name__.partition('.ops')[0]}"] = None
             return value.__name__
@@ -215,7 +221,13 @@ class Speller:
             return f"{self.spell(value.__self__)}.{value.__name__}"
         if isinstance(value, FunctionType | type):
             return self._define(value)
-        return self._instance(value)
+        # Each level of a cycle would otherwise try both ways of spelling the next, which takes exponential time.
+        if id(value) in self._open:
+            raise Unspellable(type(value).__name__)
+        self._open[id(value)] = value
+        spelled = self._instance(value)
+        del self._open[id(value)]
+        return spelled
 
     def _instance(self, value: Any) -> str:
         """By its attributes, which hold its settings however it came by them. Failing that, by its constructor."""
