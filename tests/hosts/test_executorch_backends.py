@@ -17,11 +17,13 @@ from fxlab.errors import UsageError
 from fxlab.extras import import_preamble
 from fxlab.findings.pipeline import as_the_pipeline_meets_it
 from fxlab.findings.replaying import restored, stored
+from fxlab.findings.shrinking import shrunk
 from fxlab.irs.domain import Domain
 from fxlab.judge.verdict import Status
 from fxlab.oracles.mismatch import Symptom
 from fxlab.oracles.tolerance import Tolerance
 from fxlab.scripts import clean_room
+from fxlab.scripts.spelling import Speller
 from fxlab.search.fixed_programs import _stack
 from fxlab.search.triage import require_that_it_runs
 from fxlab.subjects.loading import load_object
@@ -61,6 +63,43 @@ def test_an_operator_that_the_pass_looks_for_is_kept_whole():
     assert restored(stored(whole, verdict), lambda program: replace(case, program=program)).whole == whole.whole
     with pytest.raises(AssertionError, match="not close"):
         run_reproducer(plan, whole, verdict)
+
+
+class NegatesCopies(ExportPass):
+    def __init__(self, targets):
+        super().__init__()
+        self.targets = targets
+
+    def call_operator(self, op, args, kwargs, meta):
+        result = super().call_operator(op, args, kwargs, meta)
+        return (
+            super().call_operator(exir_ops.edge.aten.neg.default, (result,), {}, meta) if op in self.targets else result
+        )
+
+
+@pytest.mark.parametrize(("name", "code"), [("_to_copy", "x.int()"), ("clone", "x.clone() + 1")])
+def test_a_pass_that_knows_no_dim_order_gets_aten_s_own_copies(name, code):
+    plain = getattr(exir_ops.edge.aten, name).default
+    result_after(search := search_for(NegatesCopies({plain}), seed=0), 1)
+    plan, case, untouched = judged(NegatesCopies({plain}), calling(code))
+    assert not untouched.fired
+    case = replace(case, whole=tuple(search.memory.whole))
+    sketched, verdict = (plan.subject.judge(replace(case, ir=ir)) for ir in (case.ir.sketch, case.ir))
+    assert sketched.mismatch.symptom is verdict.mismatch.symptom is Symptom.VALUE
+    assert shrunk(plan.subject.judge, case, verdict, plan.settings, case.ir.sketch)[0].whole == case.whole
+    with pytest.raises(AssertionError, match="not (close|equal)"):
+        run_reproducer(plan, case, verdict)
+    both = NegatesCopies({plain, exir_ops.edge.dim_order_ops._to_dim_order_copy.default})
+    result_after(search := search_for(both, seed=0), 1)
+    assert not search.memory.whole
+
+
+def test_a_reproducer_can_name_the_operators_of_executorch_s_dialects(arm):
+    arm("RewriteSlicePass")
+    for operator in (exir_ops.edge.aten.add.Tensor, exir_ops.edge.aten.add, exir_ops.backend.tosa.SLICE.default):
+        source = (speller := Speller()).spell(operator)
+        exec("\n".join(speller.imports), scope := {})
+        assert eval(source, scope) is operator
 
 
 def test_arm_s_own_operators_run_in_its_context(arm):

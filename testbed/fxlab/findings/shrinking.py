@@ -10,6 +10,7 @@ from fxgen.grow.settings import Settings
 from fxlab.findings.causes import cause_of
 from fxlab.findings.replaying import Judge
 from fxlab.irs.ir import IR, is_symbolic
+from fxlab.irs.whole import still_to_keep
 from fxlab.judge.case import Case
 from fxlab.judge.verdict import Verdict
 from fxlab.oracles.mismatch import Severity, Symptom
@@ -31,8 +32,8 @@ def shows_again(case: Case, first: Verdict, second: Verdict) -> bool:
 
 def _keeping_only_what_it_has(case: Case, verdict: Verdict) -> Case:
     """So that a reproducer asks the capture to keep no operator that isn't in the graph."""
-    present = {node.operator.removeprefix("aten::") for node in verdict.nodes}
-    return replace(case, whole=tuple(name for name in case.whole if name in present)) if present else case
+    present = {node.operator for node in verdict.nodes}
+    return replace(case, whole=still_to_keep(case.whole, present)) if present else case
 
 
 def shrunk(judge: Judge, case: Case, verdict: Verdict, settings: Settings, sketch: IR | None) -> tuple[Case, Verdict]:

@@ -18,8 +18,9 @@ DEVICE_ALLOW = ("aliasing", "checks")
 def edge(net: torch.nn.Module, args: Any, kwargs: Any, dims: Any, kept: Any = ()) -> torch.export.ExportedProgram:
     from executorch.exir import EdgeCompileConfig, to_edge
 
+    whole = [overload for overload in kept if overload is not torch.ops.aten._to_copy.default]
     # As the backends do, which have operators of their own.
-    config = EdgeCompileConfig(_check_ir_validity=False, preserve_ops=list(kept))
+    config = EdgeCompileConfig(_check_ir_validity=False, preserve_ops=whole, _skip_dim_order=len(whole) < len(kept))
     return to_edge(exported(net, args, kwargs, dims), compile_config=config).exported_program()
 
 

@@ -36,7 +36,7 @@ def edge_verifier() -> Any:
 
 
 @cache
-def _edge_operator(op: Any) -> tuple[Any, bool]:
+def _edge_operator(op: Any, skips_dim_order: bool) -> tuple[Any, bool]:
     """The edge dialect's, and whether it takes a `dim_order`."""
     from executorch.exir.passes.dim_order_ops_registry import DimOrderOpsMap
     from executorch.exir.passes.replace_aten_with_edge_pass import aten_to_edge, should_lower_to_edge
@@ -44,7 +44,7 @@ def _edge_operator(op: Any) -> tuple[Any, bool]:
     if op.is_view:
         op = getattr(getattr(aten, f"{op._opname}_copy"), op._overloadname)
     op = aten_to_edge(op) if should_lower_to_edge(op) else op
-    return DimOrderOpsMap.get(op, op), op in DimOrderOpsMap
+    return (op, False) if skips_dim_order or op not in DimOrderOpsMap else (DimOrderOpsMap[op], True)
 
 
 def _like(recorder: Recorder, node: fx.Node, old: Any, dtype: torch.dtype | None = None) -> None:
@@ -69,7 +69,7 @@ def _cast_operands(recorder: Recorder, node: fx.Node) -> None:
         if isinstance(operand, fx.Node) and operand.meta["val"].dtype != dtype:
             cast = recorder.graph.call_function(aten._to_copy.default, (operand,), {"dtype": dtype})
             _like(recorder, cast, operand.meta["val"], dtype)
-            _lower(cast)
+            _lower(recorder, cast)
             node.update_arg(position, cast)
 
 
@@ -80,8 +80,8 @@ def _does_nothing(node: fx.Node) -> bool:
     return (given.shape, given.dtype) == (result.shape, result.dtype)
 
 
-def _lower(node: fx.Node) -> None:
-    node.target, takes_dim_order = _edge_operator(node.target)
+def _lower(recorder: Recorder, node: fx.Node) -> None:
+    node.target, takes_dim_order = _edge_operator(node.target, aten._to_copy.default in recorder.kept)
     if takes_dim_order:
         kept = {name: value for name, value in node.kwargs.items() if name != "memory_format"}
         node.kwargs = kept | {"dim_order": list(node.meta["val"].dim_order())}
@@ -100,7 +100,7 @@ def _to_edge(recorder: Recorder) -> None:
                 _cast_operands(recorder, node)
         if node.target.is_view:
             _like(recorder, node, node.meta["val"])
-        _lower(node)
+        _lower(recorder, node)
     for node in reversed(graph.nodes):
         if node.op in ("call_function", "get_attr") and not node.users:
             graph.erase_node(node)

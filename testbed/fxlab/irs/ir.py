@@ -15,7 +15,7 @@ from fxgen.edit.importing import imported_overloads
 from fxgen.program.calls import dynamic_dims
 from fxlab.irs.domain import Domain
 from fxlab.irs.shelf import Shelf
-from fxlab.irs.whole import overload_named
+from fxlab.irs.whole import PLAIN_CAST, overload_named
 
 Graph = fx.GraphModule | ExportedProgram
 # For each input, its dimensions of symbolic size. None if no size in the program is symbolic or depends on data.
@@ -116,7 +116,8 @@ class IR:
     def _kept(self, program: Program) -> dict[str, list[Any]]:
         if not self.keeps:
             return {}
-        kept = dict.fromkeys([*imported_overloads(program), *map(overload_named, self.whole)])
+        imported = [overload for overload in imported_overloads(program) if overload.__name__ != PLAIN_CAST]
+        kept = dict.fromkeys([*imported, *map(overload_named, self.whole)])
         return {"kept": list(kept)} if kept else {}
 
 

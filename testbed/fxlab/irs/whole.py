@@ -1,11 +1,15 @@
 """Operators that a capture would take apart, and that a pass wants whole. Its backend's partitioner keeps them so."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from operator import attrgetter
 from typing import Any
 
 import torch
+
+# Keeping this one stands for `_skip_dim_order`: `to_edge` then leaves casts and clones as ATen's own operators.
+PLAIN_CAST = "_to_copy.default"
+_REPLACED_FOR_DIM_ORDER = ("aten::_to_copy", "aten::clone")
 
 
 @cache
@@ -27,7 +31,7 @@ def _is_taken_apart(op: Any) -> bool:
 
 
 @cache
-def decomposed_overloads(operator: str) -> tuple[str, ...]:
+def _decomposed_overloads(operator: str) -> tuple[str, ...]:
     """`operator` is a name such as "aten::linear.default", or "aten::linear" for all its overloads."""
     namespace, _, rest = operator.partition("::")
     name, _, overload = rest.partition(".")
@@ -35,3 +39,17 @@ def decomposed_overloads(operator: str) -> tuple[str, ...]:
     overloads = [getattr(packet, each) for each in packet.overloads() if overload in ("", each)] if packet else []
     functional = [op for op in overloads if not (op.is_view or op._schema.is_mutable)]
     return tuple(op.__name__ for op in functional if torch._C._dispatch_has_kernel(op.name()) and _is_taken_apart(op))
+
+
+def to_keep_for(operators: Collection[str]) -> set[str]:
+    """The overloads to keep for a pass that looks for these operators of the edge dialect."""
+    kept = {overload for operator in operators for overload in _decomposed_overloads(operator)}
+    wants_plain = any(operator.partition(".")[0] in _REPLACED_FOR_DIM_ORDER for operator in operators)
+    knows_dim_order = any(operator.startswith("dim_order_ops::") for operator in operators)
+    return kept | {PLAIN_CAST} if wants_plain and not knows_dim_order else kept
+
+
+def still_to_keep(kept: Collection[str], operators: Collection[str]) -> tuple[str, ...]:
+    """Those of the `kept` overloads that make a difference to a graph of these operators."""
+    present = {operator.removeprefix("aten::") for operator in operators} | to_keep_for(operators)
+    return tuple(name for name in kept if name in present)

@@ -16,7 +16,7 @@ from fxlab.findings.replaying import Judge, replayed
 from fxlab.findings.shrinking import shrunk
 from fxlab.findings.writing import finding_of
 from fxlab.irs.ir import IR, is_symbolic
-from fxlab.irs.whole import decomposed_overloads
+from fxlab.irs.whole import to_keep_for
 from fxlab.judge.case import Case
 from fxlab.judge.verdict import Status, Verdict
 from fxlab.oracles.mismatch import Severity
@@ -92,7 +92,7 @@ class Search:
     def judge(self, case: Case) -> Verdict:
         verdict = self._judge(case)
         self._reached |= verdict.lines
-        self.memory.whole.update(*map(decomposed_overloads, verdict.edge_operators))
+        self.memory.whole |= to_keep_for(verdict.edge_operators)
         return verdict
 
     def _next_ir(self) -> IR:
