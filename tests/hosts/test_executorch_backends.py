@@ -419,6 +419,21 @@ def test_a_collision_that_only_unlifting_meets_is_outside_the_domain():
     fusion = "executorch.backends.transforms.fuse_batch_norm_with_conv:FuseBatchNormWithConvPass"
     mismatch = judged(fusion, named)[2].mismatch
     assert "unlifting" in mismatch.message and "named like" in mismatch.needs
+    raises = type("Raises", (ExportPass,), {"call": lambda self, graph_module: [][0]})
+    assert not judged(raises, named)[2].mismatch.needs
+
+
+def test_to_edge_s_pipeline_has_the_passes_that_it_adds_itself():
+    given = "executorch.exir.passes.remove_mixed_type_operators:RemoveMixedTypeOperators"
+    assert "ExecuTorch's pipeline" in needs_in_the_pipeline(given, calling("x / 2"))
+
+
+@pytest.mark.parametrize(("lowest", "needs"), [(-128, ""), (2, "a quantized integer outside its limits")])
+def test_an_operator_that_is_made_of_others_has_limits_too(lowest, needs):
+    dequantized = (
+        f"torch.ops.torchao.dequantize_affine(x.char(), [2, 3], torch.ones(()), None, torch.int8, {lowest}, 127)"
+    )
+    assert judged(NegatesAsFloat(1), calling(f"-{dequantized}.long()"))[2].mismatch.needs == needs
 
 
 def test_before_quantization_an_arm_pass_gets_a_module_that_holds_its_weights(arm):

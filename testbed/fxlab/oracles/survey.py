@@ -3,11 +3,22 @@
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from fxlab.oracles.rounding.operators import by_name
+
 _SCALES = ("scale", "scales")
 _WRITTEN_VALUES = {"index_put": "values", "index_copy": "source", "scatter": "src"}  # each operator's name for them
+
+
+def _exceeds_limits(operator: str, named: dict[str, Any]) -> bool:
+    lowest, highest = named.get("quant_min"), named.get("quant_max")
+    if "dequantize" not in operator or lowest is None or highest is None:
+        return False
+    integers = next(iter(named.values())).double()
+    return bool(((integers < lowest) | (integers > highest)).any())
 
 
 def _overwrites_twice(operator: str, named: dict[str, Any]) -> bool:
@@ -33,23 +44,35 @@ class Survey(TorchDispatchMode):
         self.exceeds_limits = False  # it dequantizes an integer that lies outside the call's own limits
         self.unspecified = ""  # a call whose result torch leaves open
 
-    def _note_quantization(self, operator: str, named: dict[str, Any], operand: Any, result: Any) -> None:
+    def _note_quantization(self, operator: str, named: dict[str, Any], result: Any) -> None:
         scales = [torch.as_tensor(named[name]).max() for name in _SCALES if named.get(name) is not None]
         self.step = max([self.step, *map(float, scales)])
-        if "dequantize" in operator and {"quant_min", "quant_max"} <= named.keys():
-            integers = operand.double()
-            self.exceeds_limits |= bool(((integers < named["quant_min"]) | (integers > named["quant_max"])).any())
-            if named.get("out_dtype") not in (None, result.dtype):
-                self.unspecified = "an out_dtype that eager's own kernel ignores"
+        self.exceeds_limits |= _exceeds_limits(operator, named)
+        if "dequantize" in operator and named.get("out_dtype") not in (None, result.dtype):
+            self.unspecified = "an out_dtype that eager's own kernel ignores"
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        named = dict(zip((argument.name for argument in func._schema.arguments), args)) | (kwargs or {})
+        named = by_name(func, args, kwargs or {})
         if "quantize" in func.name():
-            self._note_quantization(func.name(), named, args[0], result)
+            self._note_quantization(func.name(), named, result)
         if func.namespace == "aten" and _overwrites_twice(func._opname.removesuffix("_"), named):
             self.unspecified = "two writes to one element in a single call"
         if "empty" not in func.name() and not self.meets_non_finite:
             floats = [x for x in tree_leaves((args, result)) if isinstance(x, torch.Tensor) and x.is_floating_point()]
             self.meets_non_finite = any(not x.isfinite().all() for x in floats if x.element_size() > 1)
         return result
+
+
+class CompositeLimits(TorchFunctionMode):
+    """An operator that is made of others, as torchao's are, has been taken apart before a `Survey` can see it."""
+
+    def __init__(self, survey: Survey) -> None:
+        super().__init__()
+        self.survey = survey
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        overload = getattr(func, "default", None) if isinstance(func, torch._ops.OpOverloadPacket) else func
+        if isinstance(overload, torch._ops.OpOverload) and overload._can_decompose():
+            self.survey.exceeds_limits |= _exceeds_limits(overload.name(), by_name(overload, args, kwargs or {}))
+        return func(*args, **(kwargs or {}))

@@ -47,10 +47,11 @@ def _only_drops_quantization(variant: Variant) -> bool:
     return bool(variant.dropped) and all("quantize" in operator for operator in variant.dropped)
 
 
-def _odd_name(program: Program) -> str:
-    """fxlab unlifts a program to run it, and then a layer can collide with a constant. A device's host never does."""
-    collides = any(leaf.kind == "layer" and _A_CONSTANT.fullmatch(leaf.name) for leaf in program.leaves)
-    return "a layer that is named like a tracer's constant" if collides else ""
+def _name_that_collides(variant: Variant) -> str:
+    """fxlab unlifts a program to run it, and then a weight can collide with a constant. A device's host never does."""
+    fails_to_unlift = variant.target is not None and variant.module is None
+    collides = fails_to_unlift and any(_A_CONSTANT.fullmatch(leaf.name) for leaf in variant.case.program.leaves)
+    return "a weight or a layer that is named like a tracer's constant" if collides else ""
 
 
 def unlike_a_model(host: Host, name: str, asked: Domain, program: Program) -> str:
@@ -76,4 +77,4 @@ def beyond_the_device(host: Host, name: str, asked: Domain, variant: Variant, sy
         return ""  # a wrong value counts on any of these graphs, since the pass has taken it on
     if symptom not in _EXCEPTIONS:
         return degenerate_call(variant.given[0])
-    return degenerate_call(variant.given[0]) or unlike_a_quantizer(*variant.given) or _odd_name(variant.case.program)
+    return degenerate_call(variant.given[0]) or unlike_a_quantizer(*variant.given) or _name_that_collides(variant)

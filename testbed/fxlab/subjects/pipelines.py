@@ -19,13 +19,14 @@ from fxlab.judge.verdict import Verdict
 
 
 class HostPipeline(NamedTuple):
-    module: str  # it imports each of the pipeline's passes
+    modules: tuple[str, ...]  # between them, they import each of the pipeline's passes
     by_ir: Mapping[str, Callable[[ExportedProgram], Any]]  # the part that has the passes of that IR
     partitioned: tuple[str, ...] = ()  # the IRs on which its passes see only what a partitioner lets through
 
     def runs(self, given: Any, ir: str) -> bool:
         kind = given if inspect.isclass(given) else type(given)
-        return ir in self.by_ir and any(kind is member for member in vars(import_module(self.module)).values())
+        members = (member for module in self.modules for member in vars(import_module(module)).values())
+        return ir in self.by_ir and any(kind is member for member in members)
 
 
 @contextmanager
@@ -86,9 +87,11 @@ def _tico(program: ExportedProgram) -> None:
     convert_exported_module_to_circle(program)
 
 
-XNNPACK = HostPipeline("executorch.backends.xnnpack._passes", {"edge": _xnnpack})
+XNNPACK = HostPipeline(("executorch.backends.xnnpack._passes",), {"edge": _xnnpack})
 ARM = HostPipeline(
-    "executorch.backends.arm._passes.arm_pass_manager", {"edge": _arm, "export": _arm_before_quantization}, ("edge",)
+    ("executorch.backends.arm._passes.arm_pass_manager",), {"edge": _arm, "export": _arm_before_quantization}, ("edge",)
 )
-EXIR = HostPipeline("executorch.exir.passes", dict.fromkeys(("export", "core"), _to_executorch))
-TICO = HostPipeline("tico.utils.convert", {"tico": _tico})
+EXIR = HostPipeline(
+    ("executorch.exir.passes", "executorch.exir.program._program"), dict.fromkeys(("export", "core"), _to_executorch)
+)
+TICO = HostPipeline(("tico.utils.convert",), {"tico": _tico})

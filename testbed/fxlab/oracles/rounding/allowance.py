@@ -11,7 +11,7 @@ from fxlab.oracles.mismatch import Key
 from fxlab.oracles.observation import Observation, Probe, Runnable, observe_one
 from fxlab.oracles.rounding.jitter import Jitter
 from fxlab.oracles.rounding.precise import Precise
-from fxlab.oracles.survey import Survey
+from fxlab.oracles.survey import CompositeLimits, Survey
 from fxlab.oracles.tolerance import Tolerance
 from fxlab.timing import testbed_at_work
 
@@ -140,19 +140,19 @@ class Rounding:
         with runnable.restored(), testbed_at_work():
             return self._last(runnable, mode).values
 
-    def _surveyed(self, runnable: Runnable) -> Survey:
-        self._values_under(runnable, survey := Survey())
-        return survey
-
     @cached_property
     def survey(self) -> Survey:
         """Of eager's run."""
-        return self._surveyed(self.reference)
+        with CompositeLimits(survey := Survey()):
+            self._values_under(self.reference, survey)
+        return survey
 
     @cached_property
     def step(self) -> float:
         """Of eager's quantization, or else of what the pass has added."""
-        return self.survey.step or self._surveyed(self.transformed).step
+        if not (survey := self.survey).step:
+            self._values_under(self.transformed, survey := Survey())
+        return survey.step
 
     def drawn_by_index(self) -> dict[Key, Difference]:
         """Both sides again, with draws that strides don't change. It is empty unless strides alone changed one."""

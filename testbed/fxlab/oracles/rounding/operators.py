@@ -67,10 +67,10 @@ def is_random(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
     """Attention is tagged as random for its dropout, which is mostly off."""
     if torch.Tag.nondeterministic_seeded not in func.tags:
         return False
-    return "attention" not in func.__name__ or bool(_by_name(func, args, kwargs).get("dropout_p"))
+    return "attention" not in func.__name__ or bool(by_name(func, args, kwargs).get("dropout_p"))
 
 
-def _by_name(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+def by_name(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
     return dict(zip((argument.name for argument in func._schema.arguments), args)) | kwargs
 
 
@@ -82,7 +82,7 @@ def _written_names(func: Any) -> list[str]:
 
 def written_by(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[torch.Tensor]:
     names = _written_names(func)
-    return tensors([_by_name(func, args, kwargs).get(name) for name in names]) if names else []
+    return tensors([by_name(func, args, kwargs).get(name) for name in names]) if names else []
 
 
 class ArithmeticMode(TorchDispatchMode):
