@@ -52,8 +52,7 @@ class Comparison:
             after_a_draw=any(seen.random_state for seen in self.expected[: call + 1]),
         )  # fmt: skip
 
-    def _oracles(self, call: int) -> Iterator[Mismatch]:
-        sides = self._sides(call)
+    def _oracles(self, sides: Sides) -> Iterator[Mismatch]:
         self.elements += sum(sides.expected.values[key].numel() for key in sides.keys if sides.is_result(key))
         for check in call_checks(self.oracles):
             for found in check(sides):
@@ -67,12 +66,10 @@ class Comparison:
 
     def at(self, call: int) -> Iterator[Mismatch]:
         raised = self.expected[call].error or self.actual[call].error
-        for found in (self._errors if raised else self._oracles)(call):
-            needs = found.needs or (self._unspecified(call) if found.symptom in _MAY_BE_LEFT_OPEN else "")
+        sides = self._sides(call)
+        for found in self._errors(call) if raised else self._oracles(sides):
+            needs = found.needs or (sides.rounding.survey.unspecified if found.symptom in _MAY_BE_LEFT_OPEN else "")
             yield replace(found, call=call, needs=needs)
-
-    def _unspecified(self, call: int) -> str:
-        return self._sides(call).rounding.survey.unspecified
 
     def mismatches(self) -> Iterator[Mismatch]:
         for call in range(len(self.probes)):

@@ -29,7 +29,7 @@ def describe(key: Key) -> str:
 
 @dataclass
 class Sides:
-    """The last of some calls, in eager and in the graph. Neither side raised on it."""
+    """The last of some calls, in eager and in the graph. An oracle gets it only if neither side raised."""
 
     reference: Runnable
     transformed: Runnable

@@ -1,6 +1,5 @@
 """Calls that torch accepts, and that nobody writes in a model, since they compute nothing of use."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -19,20 +18,17 @@ def _value(node: Any) -> torch.Tensor | None:
     return value if isinstance(value, torch.Tensor) else None
 
 
-def _degenerate(graph: Fingerprint) -> Iterator[str]:
+def degenerate_call(graph: Fingerprint) -> str:
+    """The first that the graph has, or ""."""
     for row in graph.rows:
         overload, operand = unwrapped(row.target), _value(row.args[0]) if row.args else None
         if not isinstance(overload, torch._ops.OpOverload) or operand is None:
             continue
         traits = {each.name for each in (*overload._schema.arguments, *overload.tags)}
         if operand.dim() == 0 and traits & _ALONG_A_DIMENSION and row.operator not in _ADD_A_DIMENSION:
-            yield "an operator that works along a dimension, on a tensor that has none"
+            return "an operator that works along a dimension, on a tensor that has none"
         is_a_function = "pointwise" in traits and row.operator not in _CONVERSIONS
         result = _value(row.node)
         if operand.dtype == torch.bool and is_a_function and result is not None and result.is_floating_point():
-            yield "a function of real numbers, on booleans"
-
-
-def degenerate_call(graph: Fingerprint) -> str:
-    """The first that the graph has, or ""."""
-    return next(_degenerate(graph), "")
+            return "a function of real numbers, on booleans"
+    return ""

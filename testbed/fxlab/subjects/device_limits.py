@@ -75,6 +75,9 @@ def beyond_the_device(host: Host, name: str, asked: Domain, variant: Variant, sy
         return needs
     if not variant.given or variant.pipeline.precondition or symptom is Symptom.VALUE:
         return ""  # a wrong value counts on any of these graphs, since the pass has taken it on
-    if symptom not in _EXCEPTIONS:
-        return degenerate_call(variant.given[0])
-    return degenerate_call(variant.given[0]) or unlike_a_quantizer(*variant.given) or _name_that_collides(variant)
+    graph, weights = variant.given
+    if needs := degenerate_call(graph):
+        return needs
+    if symptom in _EXCEPTIONS:
+        return unlike_a_quantizer(graph, weights) or _name_that_collides(variant)
+    return ""
