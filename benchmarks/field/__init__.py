@@ -1,1 +1,1 @@
-"""The field sweep: fxlab on every released pass of several projects, with no hints."""
+"""The field sweep: fxlab on every released pass of several projects."""
