@@ -101,7 +101,7 @@ def valid_inputs(program: Program, gm: fx.GraphModule | None = None, device: str
     values = draw_call(program, rng, smallest=None) or example
     first = tuple(flat(program.example(str(device))))
     others = _admitted(program, gm, [values], device)
-    others += _admitted(program, gm, other_sizes(program, rng, 2), device)[:_OTHER_SIZES]
+    others += _admitted(program, gm, other_sizes(program, rng, 12), device)[:_OTHER_SIZES]
     if gm is None:
         return [first, *others]
     eager, oracles = program.module(str(device)), select(["health"])

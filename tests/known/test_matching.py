@@ -74,9 +74,7 @@ IMPOSTORS = {Propagator: stale_strides, Tracer: doubling_tracer, Tracker: forget
 @pytest.mark.parametrize("name", WITH_SIGNATURES)
 def test_no_failure_of_another_defect_is_filed_as_known(name):
     subject = builtin(name)
-    count = settings().max_examples // (
-        12 if subject.contract.inserts_asserts or "dynamo" in subject.contract.irs else 3
-    )
+    count = settings().max_examples // (12 if subject.role == "inserter" or "dynamo" in subject.contract.irs else 3)
     assert list(excuses(name, IMPOSTORS.get(type(subject), doubles_results), count)) == [None] * count
 
 

@@ -82,9 +82,12 @@ class ThreeRuns:
         admission = self.variant.admission
         return admission.assumes_nothing or admission.admits(self.trial.inputs(call))
 
+    def calls(self) -> list[Scheduled]:
+        return schedule(self.case, self._admits)
+
     def run(self) -> None:
         case, verdict = self.case, self.trial.verdict
-        calls = schedule(case, self._admits) if self.needs_every_call() else [*case.calls, case.example][:1]
+        calls = self.calls() if self.needs_every_call() else [*case.calls, case.example][:1]
         outputs_too = self.variant.hosting.judges_outputs
         if outputs_too:
             self._compare(calls)

@@ -14,15 +14,15 @@ _OTHER_SIZES = 3
 _REGIMES = ("ties", "tiny", "large", "nan", "inf")
 
 
-def other_sizes(program: Program, rng: random.Random, smallest: int) -> list[Call]:
+def other_sizes(program: Program, rng: random.Random, most: int, smallest: int = 2) -> list[Call]:
     """Valid calls whose sizes differ from the example's and from each other."""
     found: dict[tuple[int, ...], Call] = {}
-    for call in [Call(program.bindings)] + [draw_call(program, rng, smallest=smallest) for _ in range(12)]:
+    for call in [Call(program.bindings)] + [draw_call(program, rng, smallest=smallest) for _ in range(max(most, 12))]:
         assert call is not None
         found.setdefault(
             tuple(value for name, value in call.bindings if name[0] == "s"), call._replace(regime="normal")
         )
-    return list(found.values())[1:]
+    return list(found.values())[1:][:most]
 
 
 def schedule(case: Case, admits: Callable[[Call], bool] = lambda call: True) -> list[Scheduled]:
@@ -37,11 +37,11 @@ def schedule(case: Case, admits: Callable[[Call], bool] = lambda call: True) -> 
     checked = any(step.condition for step in program.steps)
     calls = [*case.calls, case.example, *(values("normal") for _ in range(8 if checked else 1))]
     if "sizes" in oracles and any(dynamic_dims(program)):
-        candidates = other_sizes(program, rng, 2)[:8] + other_sizes(program, rng, 0)[:2]
+        candidates = other_sizes(program, rng, 8) + other_sizes(program, rng, 2, 0)
         admitted = [call for call in candidates if admits(call)]
         chosen = admitted[: _OTHER_SIZES - 1] + admitted[_OTHER_SIZES - 1 :][-1:]
         if "untraced-sizes" in oracles:
-            chosen += other_sizes(program, rng, 0)
+            chosen += other_sizes(program, rng, 12, 0)
         calls += [Scheduled(call, Role.SIZES) for call in chosen]
     calls += map(values, _REGIMES)
     if checked and "checks" in oracles:

@@ -28,6 +28,7 @@ from fxlab.judge.verdict import Status, Stop, failure
 from fxlab.naming import name_of
 from fxlab.oracles.health import lint, unverified
 from fxlab.oracles.interpreting import generators_put_back, seed_generators
+from fxlab.oracles.metadata import records_in
 from fxlab.oracles.mismatch import Mismatch, Symptom
 from fxlab.oracles.observation import Runnable
 from fxlab.oracles.state import Slot, follow, slots
@@ -75,6 +76,7 @@ class Variant:
         self.noted: set[str] = set()  # keys of metadata that have taken the place of operators
         self.dropped: set[str] = set()  # operators that went with nothing in their place
         self.given: tuple[Fingerprint, set[str]] | None = None  # the first pass's graph, and its weights' placeholders
+        self.given_metadata: list[Any] = []
         self.coverage = Coverage()
         self.code_before = ""
         self.target: Any = None  # what the last pass gave
@@ -104,8 +106,8 @@ class Variant:
         return None if self.case.ir.hosted else self.trial.inputs()
 
     def other_sizes(self) -> Iterator[tuple[list[Any], str]]:
-        program, rng = self.case.program, random.Random(self.case.seed)
-        for call in other_sizes(program, rng, 2) + other_sizes(program, rng, 2):
+        program = self.case.program
+        for call in other_sizes(program, random.Random(self.case.seed), 24):
             yield self.trial.inputs(call), f"flat_inputs({call_source(program, call, self.case.device)})"
 
     def run_again(self) -> Any:
@@ -117,6 +119,7 @@ class Variant:
         if (given := graph_module(target)) is None:
             raise UsageError(f"{name} follows a pass that returns a callable; only the last of a list may")
         before = Fingerprint(given, target)
+        self.given_metadata = self.given_metadata if self.given else records_in(given)
         self.given = self.given or (before, _weights_of(target))
         following = covering(pipeline.files, self.coverage, given.graph)
         with self.hosting.as_the_host_calls(), trial.applying(name), following:

@@ -34,6 +34,13 @@ def target_name(gm: torch.fx.GraphModule, node: torch.fx.Node) -> str:
     return str(getattr(node.target, "__name__", node.target)) if node.op.startswith("call") else node.op
 
 
+def records_in(gm: torch.fx.GraphModule) -> list[Any]:
+    graphs = [module.graph for module in gm.modules() if isinstance(module, torch.fx.GraphModule)]
+    return [
+        node.meta[key] for graph in graphs for node in graph.nodes for key in ("val", "tensor_meta") if key in node.meta
+    ]
+
+
 def forget_metadata(gm: torch.fx.GraphModule) -> None:
     for node in gm.graph.nodes:
         for key in ("tensor_meta", "type", "val", "unbacked_bindings"):

@@ -41,6 +41,7 @@ class Symptom(Enum):
     FATAL = auto()  # a crash, a hang, or too much memory
     LINT = auto()
     STALE_META = auto()
+    VAGUE_META = auto()  # it calls a size unknown that doesn't depend on data
     UNCOPYABLE = auto()
     UNVERIFIED = auto()
     DENIES_CHANGE = auto()

@@ -89,7 +89,9 @@ class Rewrite(Protocol):
     module: Any  # what is called in place of eager
     target: Any  # what the pass gave
     runnable: Runnable
+    changed: bool  # the pass changed more than metadata
     touched: bool  # the pass changed something in it, if only metadata
+    given_metadata: list[Any]  # each `val` and `tensor_meta` that the graph had before the pass
     fakes: list[Any]  # the captured inputs
     admission: Admission  # of those, before the pass ran
 

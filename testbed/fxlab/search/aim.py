@@ -62,7 +62,7 @@ def _named(subject: Subject, rules: Mapping[str, Rule], of_aten_operators: bool)
 
 def aim_at(subject: Subject, rules: Mapping[str, Rule], of_aten_operators: bool) -> Aim:
     hints = subject.hints
-    minds_checks = subject.contract.inserts_asserts or bool(hints.words & _CHECK_WORDS)
+    minds_checks = subject.role == "inserter" or bool(hints.words & _CHECK_WORDS)
     main_file = next((fn.__code__.co_filename for fn in hints.functions if fn.__code__.co_filename in hints.files), "")
     files: dict[str, Any] = {"own_files": frozenset(hints.files), "main_file": main_file}
     if subject.focus:
@@ -71,6 +71,10 @@ def aim_at(subject: Subject, rules: Mapping[str, Rule], of_aten_operators: bool)
     named = _named(subject, rules, of_aten_operators)
     structural = not any(weight > 0.9 and rules_named({name: 1}, rules) for name, weight in named.items())
     numbers = [number for number in hints.numbers.values() if abs(number) <= 1000][:8]
+    if leaning := subject.leaning:
+        ops = rules_named(named, rules)
+        focus = replace(leaning, ops=ops + leaning.ops * (1 + len(ops) // 10), scalars=tuple(numbers))
+        return Aim(focus, 0.8 if structural else 0.6, minds_checks, **files)
     # Data-dependent programs capture slowly, so a pass that shows no interest in them gets fewer.
     idioms = {"data": 2 if minds_checks else 0.7} | (_STRUCTURAL_IDIOMS if structural else _UNRELATED_IDIOMS)
     focus = Focus(rules_named(named, rules), idioms, tuple(numbers), 0.3 if hints.words & _SYMBOLIC_WORDS else 0.15)

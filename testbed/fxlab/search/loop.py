@@ -81,7 +81,7 @@ class Search:
 
     def finish(self) -> Result:
         """Adds the lines of the pass that no program reached, and how far one that never fired got."""
-        if self._reached and (lines := lines_of(self.plan.subject.hints)):
+        if self._reached and (lines := lines_of(self.plan.subject.watched)):
             self.result.lines = len(lines)
             self.result.unreached = [_spelled(*line) for line in sorted(lines - self._reached)]
         if not self.memory.real.corpus.recent:

@@ -10,6 +10,7 @@ from fxlab.irs.domain import Domain
 from fxlab.irs.table import check_ir
 from fxlab.oracles.table import select
 from fxlab.oracles.tolerance import Tolerance
+from fxlab.subjects.roles import check_role
 
 MAX_BUDGET = 30 * 86400.0
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -40,6 +41,7 @@ class CheckOptions:
     domain: Domain = field(default_factory=Domain)
     after: tuple[Any, ...] | None = None  # passes, or references to them
     tolerance: Tolerance | None = None
+    role: str | None = None  # of the subjects that don't have one
 
     def __post_init__(self) -> None:
         if self.ir is not None and not (isinstance(self.ir, str) and ":" in self.ir):
@@ -51,3 +53,4 @@ class CheckOptions:
         if type(self.min_fired) is not int or self.min_fired < 0:
             raise UsageError(f"min_fired must be a whole number, 0 or more; got {self.min_fired!r}")
         select(self.allow, self.also)
+        check_role("pass" if self.role is None else self.role)

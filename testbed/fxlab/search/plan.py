@@ -96,6 +96,7 @@ class Plan:
         return {
             "subject": self.reference, "ir": ir, "allow": allow, "also": also, "finite": self.settings.finite,
             "after": None if options.after is None else after, "tolerance": str(contract.tolerance or Tolerance()),
+            "role": self.subject.role,
         }  # fmt: skip
 
     @cached_property
@@ -134,7 +135,7 @@ def _irs(subject: Subject, asked: Any, host: Host) -> tuple[IR, ...]:
         return (EAGER,)
     if asked is not None:
         return (as_ir(asked),)
-    own = [as_ir(ir) for ir in subject.contract.irs or host.irs_of(subject.passes[0])]
+    own = [as_ir(ir) for ir in subject.contract.irs or subject.usual_irs(host)]
     return (*own, *[ir for ir in own if not ir.is_slow] * 2)
 
 
@@ -172,9 +173,9 @@ def _loaded(given: Any) -> Any:
 def make_plan(given: Any, options: CheckOptions) -> Plan:
     """`given` is a pass, a list of passes, a Subject or a name. Raises UsageError before any work is done."""
     devices.require(options.device)
-    subject = as_subject(given)
+    subject = as_subject(given).in_role(options.role)
     own = subject.contract.irs
-    if options.ir is None and not own and subject.takes_graphs:
+    if options.ir is None and not own and subject.role == "pass":
         options = replace(options, ir=usual_ir(subject.passes[0]))
     asked = _loaded(options.ir)
     host = host_of(subject.passes, own if asked is None else [asked])

@@ -9,8 +9,7 @@ from fxlab.judge.variant import Variant
 from fxlab.judge.verdict import Status, Stop, failure
 from fxlab.oracles.exceptions import from_exception
 from fxlab.oracles.mismatch import Symptom
-from fxlab.subjects.inserter import InserterRuns
-from fxlab.subjects.subject import Subject
+from fxlab.subjects.inserter import Inserter, InserterRuns
 
 
 def _captures_without_checks(case: Case) -> bool:
@@ -30,7 +29,7 @@ class _CaptureRuns(InserterRuns):
         return True
 
 
-class CaptureAsSubject(Subject):
+class CaptureAsSubject(Inserter):
     def run(self, variant: Variant) -> None:
         _CaptureRuns(variant.trial, variant).run()
 

@@ -1,10 +1,13 @@
 """What a pass's own code says about where to look: the operators and numbers that it names."""
 
 import dis
+import importlib
+import inspect
+import pkgutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -19,6 +22,7 @@ _MAX_DEPTH = 4
 _PASSES_ON_A_FRAMEWORK = 20  # what a base class of so many names or compares is the pattern of none of them
 _BOILERPLATE = ("__repr__", "__eq__", "__hash__", "__setattr__", "__delattr__")
 _NAMESPACES = {"torch": torch, "aten": torch.ops.aten, "F": torch.nn.functional, "nn": torch.nn, "ops": torch.ops}
+_DESCRIPTORS = (property, cached_property, staticmethod, classmethod)
 _MATCHERS = "torch._inductor.pattern_matcher"
 
 
@@ -33,6 +37,7 @@ class Hints:
     functions: list[FunctionType] = field(default_factory=list)  # those in it that the pass can call
     inherited: set[FunctionType] = field(default_factory=set)  # those that come with a base class of another module
     libraries: set[str] = field(default_factory=set)  # the modules of other callables that it holds
+    is_whole: bool = False  # the functions are all that some modules define, wherever those are installed
 
 
 def code_objects(code: CodeType) -> Iterator[CodeType]:
@@ -169,6 +174,32 @@ class _Scan:
                 self.hints.inherited.update(self.hints.functions[known:])
         if not isinstance(value, type):
             self.members(getattr(value, "__dict__", {}).values(), weight, depth)
+
+
+def _defined_in(holder: Any, file: str) -> Iterator[FunctionType]:
+    for member in list(vars(holder).values()):
+        if isinstance(member, type) and member.__module__ == getattr(holder, "__name__", None):
+            yield from _defined_in(member, file)
+        for wrapper in ("fget", "func", "__func__"):
+            member = getattr(member, wrapper, member) if isinstance(member, _DESCRIPTORS) else member
+        member = inspect.unwrap(member) if hasattr(type(member), "__get__") else member
+        if isinstance(member, FunctionType) and member.__code__.co_filename == file:
+            yield member
+
+
+def modules_in(names: Iterable[str]) -> list[ModuleType]:
+    """The modules of these names, and those inside any that is a package."""
+    tops = [importlib.import_module(name) for name in names]
+    inner = [
+        found.name for top in tops for found in pkgutil.walk_packages(vars(top).get("__path__", ()), f"{top.__name__}.")
+    ]
+    return [*tops, *map(importlib.import_module, inner)]
+
+
+def whole(names: Iterable[str]) -> Hints:
+    """All the functions of some modules or packages."""
+    functions = [fn for module in modules_in(names) for fn in _defined_in(module, str(module.__file__))]
+    return Hints(files={fn.__code__.co_filename for fn in functions}, functions=functions, is_whole=True)
 
 
 def scan(passes: Iterable[Any]) -> Hints:

@@ -8,7 +8,9 @@ from fxgen.program.calls import Call, holds
 from fxgen.program.sizes import symbols_named_in
 from fxlab.judge.fingerprint import operator_name
 from fxlab.judge.passes import ThreeRuns
+from fxlab.judge.variant import Variant
 from fxlab.oracles.mismatch import Mismatch
+from fxlab.subjects.subject import Subject
 
 _DATA_READS = ("item", "_local_scalar_dense", "nonzero")
 
@@ -48,3 +50,10 @@ class InserterRuns(ThreeRuns):
         variant = self.variant
         variant.fired |= "_assert_scalar" in getattr(variant.module, "code", "")
         super().run()
+
+
+class Inserter(Subject):
+    role = "inserter"
+
+    def run(self, variant: Variant) -> None:
+        InserterRuns(variant.trial, variant).run()

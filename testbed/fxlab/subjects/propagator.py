@@ -60,12 +60,14 @@ def _calls(trial: Trial, gm: fx.GraphModule, captured: Admission) -> Iterator[Sc
     case, recorded = trial.case, recorded_inputs(gm)
     yield case.example
     if recorded.shape_env and "sizes" in case.oracles:
-        for call in other_sizes(case.program, random.Random(case.seed), 2)[:6]:
+        for call in other_sizes(case.program, random.Random(case.seed), 6):
             if recorded.admits(inputs := trial.inputs(call)) and captured.admits(inputs):
                 yield Scheduled(call, Role.SIZES)
 
 
 class Propagator(System):
+    role = "propagator"
+
     def prepare(self, program: Program) -> Program:
         return by_position_only(program)
 

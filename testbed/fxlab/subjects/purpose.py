@@ -73,6 +73,7 @@ def lines_of(hints: Hints) -> frozenset[Line]:
     files = [fn.__code__.co_filename for fn in hints.functions]
     framework = {fn.__code__.co_filename for fn in hints.inherited}
     own = hints.files & {*files[:1], *(file for file in files if not is_installed(file) and file not in framework)}
+    own = hints.files if hints.is_whole else own
     # A function's first line runs when it is defined.
     entries = ("RESUME", "COPY_FREE_VARS", "MAKE_CELL", "RETURN_GENERATOR", "POP_TOP", "RERAISE", "CALL_INTRINSIC_1")
     return frozenset(line for line, step in _instructions(hints) if line[0] in own and step.opname not in entries)

@@ -37,10 +37,11 @@ from fxlab.scripts.produced import produced_source
 from fxlab.scripts.script import Script
 from fxlab.subjects import hints, pass_script
 from fxlab.subjects.device_limits import beyond_the_device, meets_writes
+from fxlab.subjects.hints import Hints
 from fxlab.subjects.hosts import NO_HOST, Host
-from fxlab.subjects.inserter import InserterRuns
 from fxlab.subjects.pipelines import noting_rewrites
 from fxlab.subjects.purpose import purpose_of
+from fxlab.subjects.roles import kind_of
 
 _SWITCHED_ON = {"enabled": True}  # an optional pass may do nothing unless it is built so
 
@@ -51,7 +52,6 @@ class Contract:
 
     irs: tuple[Any, ...]
     functional: bool
-    inserts_asserts: bool
     precondition: Callable[[Any], bool] | None
     refusals: tuple[type[Exception], ...]
     allow: tuple[str, ...]
@@ -68,6 +68,8 @@ class Subject:
     Args:
         passes: the pass, in any accepted form, or a list of them to run in order.
         name: its name in reports.
+        role: what it is, if not a pass: "propagator" for `fn(gm, args)`, "tracer" for `fn(module, args, kwargs)`,
+            or "tracker" for a `fn()` that gives a module tracker. "inserter" is the same as `inserts_asserts`.
         irs: the IRs that it takes. Programs are shared out among them, unless the check names one.
         functional: it takes only programs that write to nothing, and is given no others.
         inserts_asserts: its job is to insert asserts, so on `checks` it is judged against eager alone.
@@ -91,13 +93,24 @@ class Subject:
     slow_imports: tuple[str, ...] = ()  # modules that it loads on first use
     system: str | None = None  # which of the five it is, for the benchmarks
 
+    code: tuple[str, ...] = ()  # the modules or packages that do its work, if it is only an adapter
+
+    # Each kind of subject sets these.
+    role = "pass"
     takes_graphs = True  # otherwise it takes modules, and has no IR
+    leaning: Focus | None = None  # the programs that its role needs, whatever its code names
+
+    def __new__(cls, *passes: Any, role: str = "pass", inserts_asserts: bool = False, **contract: Any) -> Self:
+        if inserts_asserts and role not in ("pass", "inserter"):
+            raise UsageError(f"inserts_asserts is for a pass, and not for the role {role!r}")
+        return super().__new__(kind_of("inserter" if inserts_asserts else role) if cls is Subject else cls)
 
     def __init__(
         self,
         passes: Callable[..., Any] | Sequence[Callable[..., Any]],
         *,
         name: str | None = None,
+        role: str = "pass",
         irs: str | Sequence[str | Callable[..., Any]] = (),
         functional: bool = False,
         inserts_asserts: bool = False,
@@ -125,13 +138,27 @@ class Subject:
             raise UsageError(f"refusals takes exception types; got {refusals!r}")
         self.contract = Contract(
             tuple(map(check_ir, irs if isinstance(irs, Iterable) and not isinstance(irs, str) else (irs,))),
-            functional, inserts_asserts, precondition, errors, as_names(allow, "allow"), as_names(also, "also"),
+            functional, precondition, errors, as_names(allow, "allow"), as_names(also, "also"),
             as_domain(finite, contiguous, static, dtypes), as_passes(after), as_tolerance(tolerance), programs,
         )  # fmt: skip
         self.host, self.ir, self.has_own_setup = NO_HOST, EAGER, False
 
     def __repr__(self) -> str:
         return f"Subject({self.name})"
+
+    def in_role(self, role: str | None) -> "Subject":
+        """The same functions under the same contract, in the role that a command gives them."""
+        if role in (None, self.role):
+            return self
+        if self.role != "pass" or self.focus:
+            raise UsageError(f"{self.name} has the role {self.role}, and can't be checked as {role}")
+        subject = kind_of(role)(self.passes)
+        vars(subject).update(vars(self))
+        return subject
+
+    def usual_irs(self, host: Host) -> Sequence[Any]:
+        """Those that it is checked on, if neither its contract nor the check names any."""
+        return host.irs_of(self.passes[0])
 
     def for_one_check(self, host: Host = NO_HOST, ir: IR = EAGER, **asked: Any) -> Self:
         """A copy whose contract has what the check asks for, and otherwise the host's defaults.
@@ -179,8 +206,13 @@ class Subject:
         return hints.scan([form.fn for form in self.forms])
 
     @cached_property
+    def watched(self) -> Hints:
+        """The code whose lines a check counts."""
+        return hints.whole(self.code) if self.code else self.hints
+
+    @cached_property
     def _pipeline(self) -> Pipeline:
-        files, purpose = frozenset(self.hints.files), purpose_of(self.hints)
+        files, purpose = frozenset(self.watched.files), purpose_of(self.hints)
         return Pipeline(self.forms, False, files, purpose, self.contract.precondition, self.setup, self.host.is_strict)
 
     def pipeline_on(self, ir: IR, passes: int | None = None) -> Pipeline:
@@ -189,10 +221,10 @@ class Subject:
 
     @property
     def takes_sketches(self) -> bool:
-        return not self.contract.inserts_asserts
+        return self.role == "pass"
 
     def oracles_on(self, ir: IR, allow: tuple[str, ...] = (), also: tuple[str, ...] = ()) -> frozenset[str]:
-        by_default = set(ir.allow) - {"checks"} if self.contract.inserts_asserts else {*ir.allow, *self.host.allow}
+        by_default = set(ir.allow) - {"checks"} if self.role == "inserter" else {*ir.allow, *self.host.allow}
         by_default -= {*also, *self.contract.also}
         compiles_backward = ir.hosted and "bw_compiler" in self.hints.words
         also_by_default = {*ir.also, *["gradients"] * compiles_backward} - {*allow, *self.contract.allow}
@@ -251,7 +283,7 @@ class Subject:
         return self._record(variant)
 
     def run(self, variant: Variant) -> None:
-        (InserterRuns if self.contract.inserts_asserts else ThreeRuns)(variant.trial, variant).run()
+        ThreeRuns(variant.trial, variant).run()
 
     def _placed(self, variant: Variant, mismatch: Mismatch | None) -> Mismatch | None:
         """Inside the domain, or outside it."""

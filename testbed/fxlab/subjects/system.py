@@ -22,7 +22,3 @@ class System(Subject):
     @cached_property
     def hints(self) -> hints.Hints:
         return hints.Hints()
-
-    @property
-    def takes_sketches(self) -> bool:
-        return False

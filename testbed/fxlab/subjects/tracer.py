@@ -41,6 +41,7 @@ def _from_a_guard(mismatch: Mismatch, comparison: Comparison) -> bool:
 class Tracer(System):
     """Without a warning, a trace must replay like eager. With one, it may raise from a guard instead."""
 
+    role = "tracer"
     takes_graphs = False
 
     def examine(self, trial: Trial) -> None:

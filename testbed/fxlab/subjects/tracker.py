@@ -67,6 +67,7 @@ def _step(case: Case, tracker: Any) -> Any:
 
 
 class Tracker(System):
+    role = "tracker"
     takes_graphs = False
 
     def examine(self, trial: Trial) -> None:
