@@ -88,10 +88,15 @@ def _faults(gm, case, mode, eager):
         seeded(gm, *case.inputs())  # the example meets every assert
 
 
+def graph_faults(gm, case):
+    eager = _Eager(gm).observe(case.inputs())
+    for mode in FAKE_MODES:
+        yield from (f"{mode}: {fault}" for fault in _faults(gm, case, mode, eager))
+
+
 def check(case):
     for variant in (case, case.relaid()):
         for level, gm in graphs(variant):
-            eager = _Eager(gm).observe(variant.inputs())
-            for mode in FAKE_MODES:
-                for fault in _faults(gm, variant, mode, eager):
-                    yield f"{level}, {mode}{'' if variant is case else ', relaid'}: {fault}"
+            yield from (
+                f"{level}{'' if variant is case else ', relaid'}, {fault}" for fault in graph_faults(gm, variant)
+            )

@@ -7,9 +7,9 @@ from fxlab._lazy import lazy_exports
 if TYPE_CHECKING:
     from fxlab.passes._asserts import insert_runtime_asserts
     from fxlab.passes._folding import fold_constants, split_constants
-    from fxlab.passes._shapes import propagate_shapes
+    from fxlab.passes._shapes import propagate_shapes, tensor_metadata
 
-__all__ = ["fold_constants", "insert_runtime_asserts", "propagate_shapes", "split_constants"]
+__all__ = ["fold_constants", "insert_runtime_asserts", "propagate_shapes", "split_constants", "tensor_metadata"]
 
 __getattr__ = lazy_exports(
     __name__,
@@ -17,6 +17,7 @@ __getattr__ = lazy_exports(
         "fold_constants": "._folding",
         "split_constants": "._folding",
         "propagate_shapes": "._shapes",
+        "tensor_metadata": "._shapes",
         "insert_runtime_asserts": "._asserts",
     },
 )

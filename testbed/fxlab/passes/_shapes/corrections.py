@@ -6,14 +6,15 @@ import torch
 from torch._dispatch.python import no_python_dispatcher
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.overrides import TorchFunctionMode
-from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from fxlab.passes._shapes import packed_sequences
+from fxlab.passes._shapes.children import CONTROL_FLOW
 from fxlab.passes._shapes.effects import name_of
 from fxlab.passes._shapes.fake_faults import ARGUMENT_FIXES, RESULT_FIXES
 from fxlab.passes._shapes.layouts import Layout, symbolic_strides
-from fxlab.passes._shapes.metadata import expression_of
 from fxlab.passes._shapes.stride_rules import COMPOSITE_RULES, Call, Rule, kernel_rule
+from fxlab.passes._shapes.trees import instances, map_instances
 
 
 class KernelLayouts(TorchDispatchMode):
@@ -29,33 +30,46 @@ class KernelLayouts(TorchDispatchMode):
         kwargs = kwargs or {}
         if func is torch.ops.prim.device.default and type(args[0]) is FakeTensor:
             return args[0].fake_device
-        if func is torch.ops.higher_order.cond:
-            return self._cond(*args)
-        if mend_arguments := ARGUMENT_FIXES.get(func):
-            args = mend_arguments(*args)
-        result = func(*args, **kwargs)
+        if isinstance(func, torch._ops.HigherOrderOperator) and func.name() in CONTROL_FLOW:  # inside a leaf
+            return func(*[self._within(each) if callable(each) else each for each in args], **kwargs)
+        mended = mend_arguments(*args) if (mend_arguments := ARGUMENT_FIXES.get(func)) else args
+        try:
+            result = func(*mended, **kwargs)
+        except RuntimeError as error:
+            if "not support symbolic shapes" not in str(error) or any(x.alias_info for x in func._schema.arguments):
+                raise
+            result = func(*map_instances((torch.Tensor, torch.SymInt), _at_its_example, mended), **kwargs)
         if mend_result := RESULT_FIXES.get(func):
             result = mend_result(result, func, *args)
         rule = kernel_rule(func)
         return result if rule is None else _corrected(rule, Call(func.overloadpacket.__name__, args, kwargs, result))
 
-    def _cond(self, predicate: Any, on_true: Any, on_false: Any, operands: Any) -> Any:
-        with self:
-            if isinstance(predicate, (bool, int)):
-                return (on_true if predicate else on_false)(*operands)
-            results = on_true(*operands), on_false(*operands)
-        likely = results[isinstance(predicate, torch.SymBool) and predicate.node.hint is False]
-        if _outline(results[0]) == _outline(results[1]):
-            return pytree.tree_map_only(torch.Tensor, _new_like, likely)
-        return torch.ops.higher_order.cond(predicate, lambda *_: results[0], lambda *_: results[1], operands)
+    def _within(self, body: Any) -> Any:
+        def run(*operands: Any) -> Any:
+            with self:
+                return body(*operands)
+
+        return run
+
+
+class NeedsHistory(BaseException):
+    """Not an Exception, so that nothing between the call that asks for gradients and the retry catches it."""
 
 
 class CompositeLayouts(TorchFunctionMode):
+    def __init__(self, *, has_history: bool) -> None:
+        super().__init__()
+        self._has_history = has_history  # whether autograd has seen every call so far
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not self._has_history and func in (torch.autograd.grad, torch.autograd.backward, torch.Tensor.backward):
+            raise NeedsHistory
         name = name_of(func)
         if name == "dropout":
             with no_python_dispatcher():  # its Python twin copies the input where eager returns it
                 return func(*args, **kwargs or {})
+        if (emulated := packed_sequences.emulate(name, args)) is not None:
+            return emulated
         result = func(*args, **kwargs or {})
         rule = COMPOSITE_RULES.get(name)
         # A composite function may hand back its operand. A kernel that seems to, in its fake form, really copies.
@@ -64,15 +78,22 @@ class CompositeLayouts(TorchFunctionMode):
         return _corrected(rule, Call(name, args, kwargs or {}, result))
 
 
-def _outline(results: Any) -> list[Any]:
-    return [
-        (leaf.dtype, *map(expression_of, leaf.shape)) if isinstance(leaf, torch.Tensor) else repr(leaf)
-        for leaf in pytree.tree_leaves(results)
-    ]
+def _at_its_example(value: Any) -> Any:
+    """For a kernel that takes no symbols. Each size gets a guard."""
+    if isinstance(value, torch.SymInt):
+        return int(value)
+    return value.new_empty_strided([*map(int, value.shape)], [*map(int, value.stride())])
 
 
-def _new_like(tensor: torch.Tensor, strides: Any = None) -> torch.Tensor:
-    return torch.empty_strided(tensor.shape, strides or tensor.stride(), dtype=tensor.dtype, device=tensor.device)
+def _guard_degenerate_sizes(call: Call, wanted: Layout) -> None:
+    """A dimension of size 1 has no say in an order, so one chosen at the example holds only while the same ones do."""
+    for tensor in instances(torch.Tensor, call.args):
+        for size in tensor.shape:
+            if type(size) is not int and (example := size.node.hint) is not None:
+                if example < 2:
+                    bool(size == example)
+                elif not wanted.is_contiguous():
+                    bool(size > 1)
 
 
 def _corrected(rule: Rule, call: Call) -> Any:
@@ -84,7 +105,9 @@ def _corrected(rule: Rule, call: Call) -> Any:
     if any(isinstance(each, torch.Tensor) and each.layout is not torch.strided for each in (result, *call.args)):
         return result
     wanted = rule(call)
+    if wanted is not None and result._has_symbolic_sizes_strides:
+        _guard_degenerate_sizes(call, wanted)
     if wanted is None or wanted == Layout.of(result):
         return result
-    corrected = _new_like(result, symbolic_strides(result.shape, wanted))
+    corrected = result.new_empty_strided(result.shape, symbolic_strides(result.shape, wanted))
     return corrected.copy_(result) if result.requires_grad else corrected

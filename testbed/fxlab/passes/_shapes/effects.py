@@ -88,7 +88,12 @@ def written_arguments(node: fx.Node) -> Any:
     if name in _MAX_NORM_POSITION and _module_of(target) == "torch.nn.functional":
         max_norm = node.kwargs.get("max_norm", (*node.args, None, None, None, None)[_MAX_NORM_POSITION[name]])
         return [] if max_norm is None else [node.args, node.kwargs]
-    if _is_in_place_name(name, target) or node.kwargs.get("inplace") or _has_positional_inplace(node):
+    if (
+        name == "backward"
+        or _is_in_place_name(name, target)
+        or node.kwargs.get("inplace")
+        or _has_positional_inplace(node)
+    ):
         return [node.args[:1] or node.kwargs]
     return [node.kwargs["out"]] if "out" in node.kwargs else []
 

@@ -2,49 +2,68 @@
 
 import contextlib
 import operator
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import fx, nn
 from torch._dispatch.python import enable_python_dispatcher
-from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, unset_fake_temporarily
+from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
-from torch.utils._python_dispatch import _disable_current_modes
 
 from fxlab.passes._random_state import restoring_random_state
 from fxlab.passes._shapes import direct
 from fxlab.passes._shapes.ambient import ambient_state
-from fxlab.passes._shapes.corrections import CompositeLayouts, KernelLayouts
+from fxlab.passes._shapes.control import ControlFlow
+from fxlab.passes._shapes.corrections import CompositeLayouts, KernelLayouts, NeedsHistory
 from fxlab.passes._shapes.effects import is_library_call, module_may_write, name_of, written_arguments
+from fxlab.passes._shapes.from_data import RealRun, lacks_data
 from fxlab.passes._shapes.memo import Keys, Recipe, Unrepeatable
+from fxlab.passes._shapes.merging import on_each_layout, with_layouts
 from fxlab.passes._shapes.objects import ObjectCopier
-from fxlab.passes._shapes.quantized import emulate, integer_standin, involves_quantization, quantization_of
+from fxlab.passes._shapes.outside import Outside
+from fxlab.passes._shapes.quantized import emulate, involves_quantization, quantization_of, with_quantized_dtype
 from fxlab.passes._shapes.slots import Slot, Slots
-from fxlab.passes._shapes.standins import is_plain, module_standin, owns_its_memory
-from fxlab.passes._shapes.symbols import bind_new_symbols, known_scalars, link_size_inputs
+from fxlab.passes._shapes.standins import computed_from
+from fxlab.passes._shapes.symbols import bind_symbols, known_scalars, link_size_inputs, take_new_symbols
 from fxlab.passes._shapes.trees import ATOMS, SYM_TYPES, instances, map_instances
-from fxlab.passes._shapes.walker import Walker, invoke
+from fxlab.passes._shapes.walker import Hook, Note, Walker, invoke, log
 
 _REAL_TYPES = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
 _ASSERTS = (torch.ops.aten._assert_scalar.default, torch._check)
 
 
-def run_fake(
-    gm: fx.GraphModule, inputs: list[Any], adopted: FakeTensorMode | None, *, symbolic: bool
-) -> tuple[Any, Walker]:
+def new_fake_mode() -> FakeTensorMode:
     # Even with static inputs, only a ShapeEnv can give a data-dependent size a name.
-    mode = adopted or FakeTensorMode(
-        shape_env=ShapeEnv(duck_shape=False), allow_non_fake_inputs=True, static_shapes=True
-    )
+    return FakeTensorMode(shape_env=ShapeEnv(duck_shape=False), allow_non_fake_inputs=True, static_shapes=True)
+
+
+def run_fake(
+    gm: fx.GraphModule,
+    inputs: list[Any],
+    adopted: FakeTensorMode | None,
+    real_run: RealRun,
+    hook: Hook | None = None,
+    *,
+    symbolic: bool,
+) -> tuple[Any, Walker]:
+    """The quick ways to answer a call leave no autograd history, so they are given up if the graph asks for it."""
+    try:
+        return _run(gm, inputs, _FakeWalker(adopted, real_run, hook, symbolic=symbolic, has_history=False))
+    except NeedsHistory:
+        log.debug("the graph takes gradients, so the run starts again with every call on fake tensors")
+        return _run(gm, inputs, _FakeWalker(adopted, real_run, hook, symbolic=symbolic, has_history=True))
+
+
+def _run(gm: fx.GraphModule, inputs: list[Any], walker: "_FakeWalker") -> tuple[Any, Walker]:
+    mode, symbolic = walker.mode, walker.symbolic
     mode.epoch += 1  # forgets the symbols that earlier runs gave to item() and nonzero()
-    walker = _FakeWalker(mode, is_adopted=adopted is not None, symbolic=symbolic)
     grad_enabled = torch.is_grad_enabled()
     with contextlib.ExitStack() as stack:
         stack.enter_context(restoring_random_state())  # no operator draws, but a graph may seed
         if torch.is_inference_mode_enabled():  # composite operators would reach the corrections unopened
             stack.enter_context(torch.inference_mode(False))
-            stack.enter_context(torch.set_grad_enabled(grad_enabled))
+        stack.enter_context(torch.set_grad_enabled(grad_enabled))
         stack.enter_context(mode)
         copy_objects = ObjectCopier(lambda tensor: walker.tensors(walker.input_slot(tensor)))
         values = map_instances(torch.Tensor, walker.input_slot, copy_objects(inputs))
@@ -65,74 +84,31 @@ def run_fake(
                 mode.cache_enabled = False
         stack.enter_context(KernelLayouts())
         stack.callback(walker.leave_regions)
-        return walker.tensors(walker.run(gm, values)), walker
+        return walker.shown(walker.run(gm, values)), walker
 
 
 class _FakeWalker(Walker):
     """Its values hold a `Slot` for each tensor."""
 
-    def __init__(self, mode: FakeTensorMode, *, is_adopted: bool, symbolic: bool) -> None:
-        super().__init__()
-        self._mode = mode
-        self._is_adopted = is_adopted
-        self._symbolic = symbolic
-        self._slots = Slots(mode, keeps_snapshots=symbolic)
-        self._outside: dict[int, tuple[torch.Tensor, Slot]] = {}
-        self._modules: dict[int, nn.Module] = {}
+    def __init__(
+        self, adopted: FakeTensorMode | None, real_run: RealRun, hook: Hook | None, *, symbolic: bool, has_history: bool
+    ) -> None:
+        super().__init__(hook)
+        self.mode = adopted or new_fake_mode()
+        self.symbolic = symbolic
+        self._real_run = real_run
+        self._has_history = has_history
+        self._slots = Slots(self.mode, keeps_snapshots=symbolic)
+        self._outside = Outside(self.mode, self._slots, is_adopted=adopted is not None)
         self._recipes: dict[Hashable, Recipe | None] = {}
-        self._written: set[Slot] = set()  # what the calls that recipes answered may have written to
         self._ambient = ambient_state()
         self._bindings: dict[fx.Node, Any] = {}
         self.remembers_data = False  # whether some fake tensor knows what `item()` or `nonzero()` gave for it
         self.uses_python_forms = False
-        self._subgraph_depth = 0
-        self._branch_depth = 0
+        self._is_in_branch = False
 
     def input_slot(self, tensor: torch.Tensor) -> Slot:
-        return self._outside_slot(tensor, is_dynamic=self._symbolic and not isinstance(tensor, nn.Parameter))
-
-    def _outside_slot(self, tensor: torch.Tensor, *, is_dynamic: bool = False) -> Slot:
-        """The slot of an input, parameter, buffer or constant."""
-        if id(tensor) not in self._outside:
-            self._outside[id(tensor)] = tensor, self._import(tensor, is_dynamic)
-        return self._outside[id(tensor)][1]
-
-    def _import(self, tensor: torch.Tensor, is_dynamic: bool) -> Slot:
-        kind = type(tensor)
-        if not is_dynamic and self._stands_alone(tensor):
-            spec = self._slots.specs.of(tensor)
-            if spec.is_reusable and not spec.is_symbolic and not spec.offset:
-                return Slot(spec, self._slots.epoch)
-        if tensor.is_quantized:
-            with _disable_current_modes():
-                quantization = quantization_of(tensor)
-            return self._slots.holding(integer_standin(tensor, quantization), kind)
-        if isinstance(tensor, FakeTensor):
-            fake = (
-                tensor
-                if tensor.fake_mode is self._mode
-                else self._mode.from_tensor(tensor, static_shapes=not is_dynamic)
-            )
-            kind = nn.Parameter if isinstance(tensor, nn.Parameter) else torch.Tensor
-        else:
-            with _disable_current_modes(), unset_fake_temporarily():
-                # Detached, a view gets symbols for its own sizes instead of its base's.
-                source = tensor.detach() if is_dynamic and not self._is_adopted else tensor
-                fake = self._mode.from_tensor(source, static_shapes=not is_dynamic)
-        # A write may reshape the tensor it is given, and this one may be the caller's or be in the mode's cache.
-        own = self._slots.with_history(
-            self._slots.detached(fake), requires_grad=tensor.requires_grad, is_leaf=tensor.is_leaf
-        )
-        return self._slots.holding(own, kind)
-
-    def _stands_alone(self, tensor: torch.Tensor) -> bool:
-        """Whether a tensor with its metadata, made when it is needed, will do in its place."""
-        kind = type(tensor)
-        if kind is FakeTensor:
-            return isinstance(tensor, nn.Parameter)
-        if kind is nn.Parameter:
-            return True
-        return kind is torch.Tensor and not self._is_adopted and is_plain(tensor) and owns_its_memory(tensor)
+        return self._outside.slot(tensor, is_dynamic=self.symbolic and not isinstance(tensor, nn.Parameter))
 
     def shapes_of(self, values: list[Any]) -> list[Any]:
         return [value.spec.meta.shape if type(value) is Slot else () for value in values]
@@ -140,15 +116,18 @@ class _FakeWalker(Walker):
     def tensors(self, value: Any) -> Any:
         return map_instances(Slot, self._slots.tensor, value)
 
+    def shown(self, value: Any) -> Any:
+        return map_instances(Slot, lambda slot: _shown(slot, self._slots.tensor(slot)), value)
+
     def attribute(self, value: Any) -> Any:
-        return map_instances(torch.Tensor, self._outside_slot, value)
+        return map_instances(torch.Tensor, self._outside.slot, value)
 
     def call(self, node: fx.Node, module: nn.Module | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if node.target is operator.getitem and isinstance(args[0], (tuple, list, dict)) and type(args[1]) in ATOMS:
             return args[0][args[1]]
-        if self._branch_depth and node.target in _ASSERTS and args and not _depends_on_data(args[0]):
+        if self._is_in_branch and node.target in _ASSERTS and args and not _depends_on_data(args[0]):
             return None  # it binds only the inputs that take this branch
-        keys = Keys(self._slots, self._outside_slot)
+        keys = Keys(self._slots, self._outside.slot)
         key = self._key(keys, node, module, args, kwargs)
         recipe = self._recipes.get(key)
         if recipe is None and key is not None and module is None and not self._ambient.is_unusual:
@@ -156,7 +135,7 @@ class _FakeWalker(Walker):
         # A write must really happen once data has been read, or the next item() would get the old symbol.
         if recipe is not None and not (recipe.writes and self.remembers_data):
             if recipe.writes:
-                self._written.update(_owners(keys.operands))
+                self._outside.written.update(_owners(keys.operands))
             return recipe.rebuild(keys.operands, self._slots.epoch)
         epoch, writes = self._slots.epoch, _may_write(node, module)
         result = self._execute(node, module, args, kwargs, writes=writes)
@@ -165,7 +144,7 @@ class _FakeWalker(Walker):
         return result
 
     def _key(self, keys: Keys, node: fx.Node, module: nn.Module | None, args: Any, kwargs: Any) -> Hashable:
-        if self._subgraph_depth or (module is None and not is_library_call(node)):
+        if self._has_history or (module is None and not is_library_call(node)):
             return None
         try:
             callee = node.target if module is None else keys.of_module(module)
@@ -181,11 +160,7 @@ class _FakeWalker(Walker):
 
         def realize(value: Slot | nn.Module) -> Any:
             if isinstance(value, nn.Module):
-                if any(isinstance(each, nn.modules.lazy.LazyModuleMixin) for each in value.modules()):
-                    raise NotImplementedError("a lazy module has no shapes yet; run it once, or use mode='real'")
-                return module_standin(
-                    value, lambda tensor: self._slots.tensor(self._outside_slot(tensor)), self._modules
-                )
+                return self._outside.module(value)
             tensor = self._slots.tensor(value)
             operands[id(tensor)] = value
             return tensor
@@ -194,9 +169,16 @@ class _FakeWalker(Walker):
             if id(tensor) in operands:
                 return operands[id(tensor)]
             is_real = type(tensor) in (torch.Tensor, nn.Parameter)
-            return self._outside_slot(tensor) if is_real else self._slots.holding(tensor)
+            return self._outside.slot(tensor) if is_real else self._slots.holding(tensor)
 
-        result = self._invoke(node, *map_instances((Slot, nn.Module), realize, (module, args, kwargs)))
+        call, shape_env = map_instances((Slot, nn.Module), realize, (module, args, kwargs)), self.mode.shape_env
+        try:
+            result = on_each_layout(lambda chosen: self._invoke(node, *chosen), call, shape_env)
+        except Exception as error:
+            if shape_env is None or not lacks_data(error) or not self._real_run.knows(node):
+                raise
+            log.debug("%s needs data, so a real run gives its rank and dtype: %s", node.name, error)
+            result = self._real_run.result(node, instances(torch.Tensor, call), shape_env)
         self._ambient = ambient_state()
         if operands and writes:
             specs = [
@@ -205,50 +187,94 @@ class _FakeWalker(Walker):
             ]
             if any(before is not after for before, after in specs):
                 self._slots.epoch += 1
-        if bindings := bind_new_symbols(node, result, self._mode.shape_env):
-            self._bindings[node], self.remembers_data = bindings, True
+        self._bind(node, result, take_new_symbols(shape_env))
         return map_instances(torch.Tensor, slot_of, result)
+
+    def _bind(self, node: fx.Node, result: Any, symbols: set[Any]) -> None:
+        if symbols and (bindings := bind_symbols(node, result, symbols, self.mode.shape_env)):
+            self._bindings[node], self.remembers_data = bindings, True
 
     def _invoke(self, node: fx.Node, module: nn.Module | None, args: Any, kwargs: Any) -> Any:
         name = name_of(node.target) if module is None else type(module).__name__
         if involves_quantization(name, node.target, [each for each in args if isinstance(each, torch.Tensor)]):
-            return emulate(name, args, kwargs, lambda: invoke(node, module, args, kwargs), self._values_of)
+            return emulate(name, args, kwargs, lambda: invoke(node, module, args, kwargs), self._outside.values_of)
         if node.target is torch.set_rng_state:
             return None  # the state is fake too
-        with contextlib.nullcontext() if _has_fast_path(module) else CompositeLayouts():
+        with contextlib.nullcontext() if _has_fast_path(module) else CompositeLayouts(has_history=self._has_history):
             # Many composite operators read data, or take a size that came from data, only in their Python form. The
             # C++ form is tried first because it is eager's own, and so gives eager's strides.
             if not self._bindings and not self.uses_python_forms:
                 try:
                     return invoke(node, module, args, kwargs)
                 except Exception:
-                    if self._mode.shape_env is not None:
-                        self._mode.shape_env.pending_fresh_unbacked_symbols.clear()
+                    take_new_symbols(self.mode.shape_env)
             with enable_python_dispatcher():
                 return invoke(node, module, args, kwargs)
 
-    def _values_of(self, argument: Any) -> Any:
-        """The contents of an input or attribute that the graph has not written to."""
-        if not isinstance(argument, torch.Tensor):
-            return argument
-        for real, slot in self._outside.values():
-            is_unwritten = not argument._version and slot not in self._written
-            if slot.tensor is argument and not isinstance(real, FakeTensor) and is_unwritten:
-                with _disable_current_modes():
-                    return real.tolist()
-        raise NotImplementedError("quantization parameters that the graph computes are known only with mode='real'")
+    def call_within(self, context: Any, gm: fx.GraphModule, args: Sequence[Any]) -> Any:
+        with context:
+            self._ambient = ambient_state()
+            result = self.call_graph(gm, args)
+        self._ambient = ambient_state()
+        return result
 
-    def note(self, node: fx.Node, value: Any) -> dict[str, Any]:
+    def control_flow(self, node: fx.Node, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        operands = self.tensors(args)
+        flow = getattr(ControlFlow(self.mode.shape_env, operands, self._attempt), name)
+        bodies = [self._body(each, name) if isinstance(each, fx.GraphModule) else each for each in operands]
+        with torch.no_grad(), enable_python_dispatcher():
+            result = map_instances(torch.Tensor, self._alias, flow(*bodies, **kwargs))
+        self._ambient = ambient_state()
+        sources = instances(torch.Tensor, operands)
+        result = map_instances(torch.Tensor, lambda x: with_layouts(x, lambda y: computed_from(y, sources)), result)
+        self._bind(node, result, take_new_symbols(self.mode.shape_env))
+        return map_instances(torch.Tensor, self._slots.holding, result)
+
+    def _alias(self, tensor: torch.Tensor) -> torch.Tensor:
+        """It has no history, and has forgotten the symbols that its data was given."""
+        return with_layouts(tensor, self._slots.detached)
+
+    def _body(self, gm: fx.GraphModule, operator_name: str) -> Callable[..., Any]:
+        def operand(tensor: torch.Tensor) -> Slot:
+            alias = with_layouts(self._alias(tensor), lambda each: each.requires_grad_(tensor.requires_grad))
+            return self._slots.holding(alias, nn.Parameter if isinstance(tensor, nn.Parameter) else None)
+
+        def run(*operands: Any) -> Any:
+            symbols = take_new_symbols(self.mode.shape_env)  # those that differ from round to round
+            for placeholder, value in zip(gm.graph.find_nodes(op="placeholder"), operands):
+                self._bind(placeholder, value, symbols)
+            slots, was_in_branch = map_instances(torch.Tensor, operand, operands), self._is_in_branch
+            self._is_in_branch |= operator_name in ("cond", "while_loop")
+            result = self.tensors(self.call_within(contextlib.nullcontext(), gm, slots))
+            self._is_in_branch = was_in_branch
+            return result
+
+        return run
+
+    def _attempt(self) -> Callable[[], None]:
+        saved = [(record, dict(record)) for record in (self.notes, self._bindings)]
+
+        def forget() -> None:
+            for record, earlier in saved:
+                record.clear()
+                record.update(earlier)
+
+        return forget
+
+    def note(self, node: fx.Node, value: Any) -> Note:
         kind = type(value)
         if kind is Slot:
             note = {"tensor_meta": self.metadata(value), "type": value.spec.pytype}
         else:
             note = {"tensor_meta": self.nested_metadata(value), "type": _REAL_TYPES.get(kind, kind)}
-        if self._symbolic:
+        if self.symbolic:
             is_data = kind is Slot or kind in ATOMS or isinstance(value, (tuple, list, dict, *SYM_TYPES))
-            note["val"] = map_instances(Slot, self._slots.snapshot, value) if is_data else None
+            note["val"] = map_instances(Slot, self._value, value) if is_data else None
             note["unbacked_bindings"] = self._bindings.get(node)
         return note
+
+    def _value(self, slot: Slot) -> torch.Tensor:
+        return _shown(slot, self._slots.snapshot(slot))
 
     def metadata(self, leaf: Any) -> Any:
         if type(leaf) is not Slot:
@@ -256,19 +282,9 @@ class _FakeWalker(Walker):
         meta = self._slots.current(leaf).meta
         return type(meta)(*meta[:-1], dict(meta.qparams))  # each node owns its dict
 
-    def subgraph(self, gm: fx.GraphModule, operator: Any) -> Callable[..., Any]:
-        is_branch = operator is torch.ops.higher_order.cond
 
-        def run(*operands: Any) -> Any:
-            self._subgraph_depth += 1
-            self._branch_depth += is_branch
-            try:
-                return self.tensors(self.run(gm, map_instances(torch.Tensor, self._slots.holding, operands)))
-            finally:
-                self._subgraph_depth -= 1
-                self._branch_depth -= is_branch
-
-        return run
+def _shown(slot: Slot, tensor: torch.Tensor) -> torch.Tensor:
+    return with_quantized_dtype(tensor, quantization_of(slot.tensor)) if slot.spec.meta.is_quantized else tensor
 
 
 def _may_write(node: fx.Node, module: nn.Module | None) -> bool:

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
+from fxlab.passes._shapes.symbols import unknown_size
+
 aten = torch.ops.aten
 _SUM = 0  # a mode of embedding_bag
 
@@ -20,13 +22,16 @@ def _with_dim_from_the_front(x: Any, inverse: bool = False, counts: bool = False
     return x, inverse, counts, dim if dim is None else dim % max(x.dim(), 1)
 
 
+def _with_contiguous_operands(grad: Any, x: Any, *rest: Any) -> tuple[Any, ...]:
+    """The fake kernel takes views that a channels-last operand doesn't allow."""
+    return grad.contiguous(), x.contiguous(), *rest
+
+
 def _workspace_of_unknown_length(result: Any, *_: Any) -> Any:
     """Only oneDNN knows how much it keeps for backward. Torch's fake kernel says nothing at all."""
     if not torch.is_grad_enabled() or (shape_env := result[3].fake_mode.shape_env) is None:
         return result
-    length = shape_env.create_unbacked_symint()
-    torch._check(length >= 0)
-    return *result[:3], result[3].new_empty(length)
+    return *result[:3], result[3].new_empty(unknown_size(shape_env))
 
 
 def _statistics_in_their_dtype(result: Any, _op: Any, *args: Any) -> Any:
@@ -54,6 +59,12 @@ def _one_loss_without_a_batch(result: Any, _op: Any, x: Any, *_: Any) -> Any:
     return (result[0].new_empty(()), result[1]) if x.dim() < 2 and result[0].dim() else result
 
 
+def _packed_rows(_result: Any, _op: Any, x: Any, *_: Any) -> Any:
+    """The fake kernel takes the number of steps for that of rows, and gives the batch sizes the data's dtype."""
+    rows, steps = (unknown_size(x.fake_mode.shape_env) for _ in range(2))
+    return x.new_empty(rows, *x.shape[2:]), torch.empty(steps, dtype=torch.int64, device="cpu")
+
+
 def _dtype_of_a_real_run(result: Any, op: Any, *args: Any) -> Any:
     """On operands of different dtypes. A run on one element of each tells."""
     if len({x.dtype for x in args if isinstance(x, torch.Tensor)}) < 2:
@@ -66,6 +77,7 @@ def _dtype_of_a_real_run(result: Any, op: Any, *args: Any) -> Any:
 
 ARGUMENT_FIXES: dict[Any, Callable[..., tuple[Any, ...]]] = {
     aten.convolution_backward.default: _with_true_bias_size,
+    aten.native_group_norm_backward.default: _with_contiguous_operands,
     aten.unique_consecutive.default: _with_dim_from_the_front,
 }
 # Each takes the fake result, the operator and its arguments.
@@ -76,6 +88,7 @@ RESULT_FIXES: dict[Any, Callable[..., Any]] = {
     aten._embedding_bag.default: _bags_on_the_fast_path,
     aten._embedding_bag_forward_only.default: _bags_on_the_fast_path,
     aten.multilabel_margin_loss_forward.default: _one_loss_without_a_batch,
+    aten._pack_padded_sequence.default: _packed_rows,
     aten.huber_loss.default: _dtype_of_a_real_run,
     aten.soft_margin_loss.default: _dtype_of_a_real_run,
     aten.normal.Tensor_Tensor: _dtype_of_a_real_run,

@@ -61,6 +61,10 @@ class Layout(NamedTuple):
     def is_dense(self) -> bool:
         return self.is_contiguous() or self.follows(tuple(sorted(range(len(self.sizes)), key=self.strides.__getitem__)))
 
+    def order(self) -> Order:
+        """The dimensions by rising stride."""
+        return tuple(sorted(row_major(len(self.sizes)), key=lambda dim: (self.strides[dim], self.sizes[dim] != 1)))
+
     def suggested_order(self) -> Order:
         """Channels-last if the strides rise in that order, gaps allowed; otherwise row-major."""
         order, plain = channels_last(len(self.sizes)), row_major(len(self.sizes))
@@ -178,5 +182,4 @@ def symbolic_strides(sizes: Sequence[Any], layout: Layout) -> tuple[Any, ...]:
     """Strides over `sizes` that equal the dense `layout` at the example sizes."""
     if all(type(size) is int for size in sizes):
         return layout.strides
-    order = sorted(row_major(len(sizes)), key=lambda dim: (layout.strides[dim], layout.sizes[dim] != 1))
-    return dense_strides(sizes, tuple(order))
+    return dense_strides(sizes, layout.order())

@@ -10,8 +10,16 @@ from torch.fx.passes.shape_prop import TensorMetadata
 
 from fxlab.passes._shapes.layouts import Layout, Order, channels_last, row_major
 from fxlab.passes._shapes.quantized import quantization_of
+from fxlab.passes._shapes.trees import SYM_TYPES
 
 _FORMATS = (torch.contiguous_format, torch.channels_last, torch.channels_last_3d)
+
+
+def tensor_metadata(tensor: torch.Tensor) -> TensorMetadata:
+    """What `propagate_shapes` records in `meta["tensor_meta"]` for a real or fake tensor. It adds no guard."""
+    if not isinstance(tensor, torch.Tensor):
+        raise TypeError(f"tensor_metadata takes a tensor, not {type(tensor).__name__}")
+    return describe(tensor)
 
 
 def describe(tensor: torch.Tensor) -> TensorMetadata:
@@ -60,6 +68,21 @@ def expression_of(size: Any) -> Any:
         return size
     expr = size.node.expr
     return int(expr) if expr.is_Integer else expr
+
+
+def fingerprint(value: Any) -> Any:
+    """Equal for values with equal metadata. Comparing these adds no guard."""
+    if isinstance(value, torch.Tensor):
+        value = describe(value)._replace(requires_grad=False)
+    if isinstance(value, (tuple, list)):
+        return tuple(map(fingerprint, value))
+    if isinstance(value, dict):
+        return tuple((key, fingerprint(item)) for key, item in value.items())
+    return value.node.expr if isinstance(value, SYM_TYPES) else value
+
+
+def is_packed(tensor: torch.Tensor, order: Order) -> bool:
+    return _packed(*(tuple(map(expression_of, each)) for each in (tensor.shape, tensor.stride())), order)
 
 
 @lru_cache(maxsize=4096)

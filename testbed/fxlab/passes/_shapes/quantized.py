@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensor, in_kernel_invocation_manager
 
 from fxlab.passes._shapes.layouts import Layout, symbolic_strides
 
@@ -47,6 +48,13 @@ def _marked(tensor: torch.Tensor, quantization: Any) -> torch.Tensor:
 def integer_standin(real: torch.Tensor, quantization: Any) -> torch.Tensor:
     empty = torch.empty_strided(real.shape, real.stride(), dtype=_STORAGE_DTYPES[real.dtype], device=real.device)
     return _marked(empty, quantization)
+
+
+def with_quantized_dtype(tensor: torch.Tensor, quantization: Any) -> torch.Tensor:
+    """A stand-in as callers get it. Few fake kernels take one, so the run itself keeps to integers."""
+    with in_kernel_invocation_manager(tensor.fake_mode):  # type: ignore[attr-defined]
+        viewed = torch.ops.aten.view.dtype(tensor, quantization[0])
+    return _marked(FakeTensor(tensor.fake_mode, viewed, tensor.fake_device), quantization)  # type: ignore[attr-defined]
 
 
 def _converted(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:

@@ -1,5 +1,6 @@
 """All that an operator's result can depend on about a tensor, without the tensor."""
 
+import itertools
 from typing import Any
 
 import torch
@@ -98,6 +99,15 @@ def _opaque(tensor: torch.Tensor, pytype: type) -> Spec:
     return spec
 
 
+def _guard_order(spec: Spec) -> None:
+    """Layouts are chosen by the order of the strides at the example, which for strides with gaps could be another."""
+    dims = [dim for dim in spec.layout.order() if spec.layout.sizes[dim] > 1 and spec.layout.strides[dim]]
+    for inner, outer in itertools.pairwise(dims):
+        low, high = spec.strides[inner], spec.strides[outer]
+        if high is not low * spec.sizes[inner] and not high > low:
+            bool(high == low)
+
+
 def _reusable(sizes: tuple[Any, ...], strides: tuple[Any, ...], offset: Any, *state: Any) -> Spec:
     spec = Spec(state[-1], is_reusable=True)
     spec.sizes, spec.strides, spec.offset = sizes, strides, offset
@@ -105,6 +115,8 @@ def _reusable(sizes: tuple[Any, ...], strides: tuple[Any, ...], offset: Any, *st
     spec.is_symbolic = Size in map(type, (*sizes, *strides, offset))
     if spec.is_symbolic:
         spec.layout = Layout(tuple(map(example_of, sizes)), tuple(map(example_of, strides)))
+        if not spec.layout.is_dense():
+            _guard_order(spec)
         sizes, strides = tuple(map(as_torch, sizes)), tuple(map(as_torch, strides))
     else:
         spec.layout = Layout(sizes, strides)

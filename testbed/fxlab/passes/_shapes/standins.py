@@ -32,6 +32,25 @@ def with_autograd_state(
         return _Computed.apply(anchor(), [tensor])
 
 
+class NeedsData(RuntimeError):
+    """Only a real run can tell."""
+
+
+class _ComputedFrom(torch.autograd.Function):
+    @staticmethod
+    def forward(_context: Any, boxed: list[torch.Tensor], *_sources: torch.Tensor) -> torch.Tensor:
+        return boxed[0]
+
+    @staticmethod
+    def backward(_context: Any, *_gradients: torch.Tensor) -> Any:
+        raise NeedsData("these gradients pass through a call that a fake run can't differentiate")
+
+
+def computed_from(tensor: torch.Tensor, sources: list[torch.Tensor]) -> torch.Tensor:
+    """Make a new `tensor` need gradients if it can have them and one of the `sources` does."""
+    return _ComputedFrom.apply([tensor], *sources)
+
+
 def is_plain(tensor: torch.Tensor) -> bool:
     """Whether sizes, strides, offset, dtype and device say all there is to say about the layout."""
     return tensor.layout is torch.strided and not (

@@ -87,6 +87,11 @@ def _walking(*positions: int) -> Rule:
     return lambda call: _elementwise(call._replace(args=[call.args[position] for position in positions]))
 
 
+def _backward(rule: Rule) -> Rule:
+    """The input's gradient follows the input, which comes second. Those of the weights are contiguous."""
+    return lambda call: _contiguous(call) if call.position else rule(call._replace(args=call.args[1:]))
+
+
 def _uncast(call: Call) -> Layout:
     return elementwise_layout(call.sizes, [Layout.of(operand) for operand in call.args])
 
@@ -196,6 +201,7 @@ _KERNEL_RULES = by_name(
         "floor_divide elu_backward hardsigmoid_backward hardswish_backward": _elementwise,
         "hardtanh_backward softplus_backward": _elementwise,
         "threshold_backward leaky_relu_backward": _walking(1, 0),
+        "rrelu_with_noise_backward": lambda call: _walking(*(2, 0) if call.args[5] else (1, 0))(call),
         "_prelu_kernel_backward": _walking(1, 2, 0),
         "complex polar": _uncast,
         "angle": _angle,
@@ -207,6 +213,12 @@ _KERNEL_RULES = by_name(
         "_cudnn_rnn": _sequence_first(10),
         "miopen_rnn": _sequence_first(8),
         "log_sigmoid_backward": _on_cpu(_like_input),
+        "_log_softmax_backward_data native_layer_norm_backward glu_backward": _contiguous,
+        "mse_loss_backward smooth_l1_loss_backward huber_loss_backward": _contiguous,
+        "binary_cross_entropy_backward": _backward(_like_input),
+        "native_batch_norm_backward batch_norm_backward native_group_norm_backward": _on_cpu(_backward(_suggested)),
+        "reflection_pad2d_backward replication_pad2d_backward": _on_cpu(_backward(_suggested)),
+        "reflection_pad3d_backward replication_pad3d_backward": _on_cpu(_backward(_suggested)),
         _RESAMPLING: _suggested,
         "index.Tensor": _index,
         "log_sigmoid_forward": _on_cpu(_contiguous),

@@ -14,7 +14,9 @@ from torch.fx.experimental.symbolic_shapes import (
     free_unbacked_symbols,
 )
 from torch.utils import _pytree as pytree
+from torch.utils._sympy.numbers import int_oo
 
+from fxlab.passes._shapes.metadata import expression_of
 from fxlab.passes._shapes.trees import SYM_TYPES, instances
 
 _ITEM = ("item", torch.ops.aten.item.default, torch.ops.aten._local_scalar_dense.default)
@@ -74,21 +76,53 @@ def _new_integer(value: int, name: str, shape_env: ShapeEnv) -> Any:
     return shape_env.create_symintnode(symbol, hint=value, source=source)
 
 
-def bind_new_symbols(node: fx.Node, result: Any, shape_env: ShapeEnv | None) -> dict[sympy.Symbol, Any]:
-    """The data-dependent symbols that `node` just made, as `meta["unbacked_bindings"]` lists them."""
-    if shape_env is None or not shape_env.pending_fresh_unbacked_symbols:
-        return {}
+def unknown_size(shape_env: ShapeEnv | None, candidates: Sequence[Any] = ()) -> torch.SymInt:
+    """A new data-dependent size or stride, which lies among the `candidates` if there are any."""
+    shape_env = required(shape_env)
+    size = shape_env.create_unbacked_symint()
+    ranges = [shape_env.bound_sympy(sympy.sympify(expression_of(each))) for each in candidates]
+    lower, upper = min((each.lower for each in ranges), default=0), max((each.upper for each in ranges), default=int_oo)
+    shape_env.constrain_symbol_range(size.node.expr, max(lower, 0), upper)
+    return size
+
+
+def unknown_number(shape_env: ShapeEnv | None, like: Any) -> Any:
+    """A new data-dependent number of the same kind as `like`."""
+    shape_env = required(shape_env)
+    if isinstance(like, (bool, torch.SymBool)):
+        return shape_env.create_unbacked_symbool()
+    is_float = isinstance(like, (float, torch.SymFloat))
+    return shape_env.create_unbacked_symfloat() if is_float else shape_env.create_unbacked_symint()
+
+
+def required(shape_env: ShapeEnv | None) -> ShapeEnv:
+    if shape_env is None:
+        raise ValueError("the result depends on data, which needs FakeTensorMode(shape_env=ShapeEnv())")
+    return shape_env
+
+
+def take_new_symbols(shape_env: ShapeEnv | None) -> set[sympy.Symbol]:
+    """The data-dependent symbols made since the last call."""
+    if shape_env is None:
+        return set()
     pending = set(shape_env.pending_fresh_unbacked_symbols)
     shape_env.pending_fresh_unbacked_symbols.clear()
+    return pending
+
+
+def bind_symbols(node: fx.Node, result: Any, pending: set[sympy.Symbol], shape_env: Any) -> dict[sympy.Symbol, Any]:
+    """Those of the `pending` symbols that `result` holds, as `meta["unbacked_bindings"]` lists them."""
     # A leaf module may use a symbol up inside itself; what doesn't reach the result needs no binding.
     bindings = _free_unbacked_symbols_with_path(result, (), shape_env=shape_env, pending=pending)
     if _was_traced_with(node, shape_env):
         # Under its old name a symbol keeps the ranges and asserts that the ShapeEnv holds for it.
         old_names = {pytree.keystr(path): old for old, path in (node.meta.get("unbacked_bindings") or {}).items()}
-        for new, path in bindings.items():
+        for new, path in list(bindings.items()):
             old = old_names.get(pytree.keystr(path))
             if old is not None and not free_unbacked_symbols(shape_env.replacements.get(new, sympy.S.Zero)):
-                shape_env._rename_unbacked_to(new, shape_env.unbacked_renamings.get(old, old))
+                old = shape_env.unbacked_renamings.get(old, old)
+                shape_env._rename_unbacked_to(new, old)
+                bindings[old] = bindings.pop(new)
     return bindings
 
 

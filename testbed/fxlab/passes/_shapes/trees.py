@@ -10,6 +10,7 @@ from torch.utils import _pytree as pytree
 from fxlab.passes._shapes.objects import is_object
 
 SYM_TYPES = (torch.SymInt, torch.SymFloat, torch.SymBool)
+NUMBER_TYPES = (int, float, *SYM_TYPES)
 ATOMS = frozenset(
     (
         int,
