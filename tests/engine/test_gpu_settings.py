@@ -80,6 +80,26 @@ def test_an_operator_still_follows_a_wider_setting_afterwards():
     assert backends.cuda.matmul.fp32_precision == "ieee"
 
 
+@pytest.mark.parametrize("setting", [True, (False, False)])
+def test_half_precision_sums_are_in_float32_only_while_comparing(setting, request):
+    def flags():
+        reductions = [f"allow_{dtype}_reduced_precision_reduction" for dtype in ("fp16", "bf16")]
+        allowed = [getattr(matmul, name) for name in (*reductions, "allow_fp16_accumulation")]
+        split_k = [getattr(matmul, f"{name}_split_k") for name in reductions]
+        return [*allowed, backends.cuda.fp16_bf16_reduction_math_sdp_allowed()], split_k
+
+    matmul = backends.cuda.matmul
+    for name, value in {"allow_bf16_reduced_precision_reduction": setting, "allow_fp16_accumulation": True}.items():
+        request.addfinalizer(partial(setattr, matmul, name, getattr(matmul, name)))
+        setattr(matmul, name, value)
+    backends.cuda.allow_fp16_bf16_reduction_math_sdp(True)
+    request.addfinalizer(partial(backends.cuda.allow_fp16_bf16_reduction_math_sdp, False))
+    before = flags()
+    with devices.comparable(DEVICE):
+        assert flags() == ([False] * 4, before[1])
+    assert flags() == before
+
+
 def test_cudnn_is_steady_and_torchscript_fuses_nothing_only_while_comparing(monkeypatch):
     def flags():
         return backends.cudnn.benchmark, backends.cudnn.deterministic, torch._C._jit_can_fuse_on_gpu()

@@ -17,6 +17,7 @@ def gpu_settings(device: str, bitwise: bool = False) -> ExitStack:
     """Makes the settings. The caller's come back when the result is left as a context."""
     with ExitStack() as undo:
         turn_tf32_off(undo)
+        sum_in_float32(undo)
         set_for_now(undo, torch._C._get_cudnn_benchmark, torch._C._set_cudnn_benchmark, False)
         set_for_now(undo, torch._C._get_cudnn_deterministic, torch._C._set_cudnn_deterministic, True)
         # TorchScript would run a trace through a compiler of its own, whose faults are not the tracer's.
@@ -56,6 +57,19 @@ def put_back_precision(backend: str, operator: str, precision: str) -> None:
     torch._C._set_fp32_precision_setter(backend, operator, "none")
     if torch._C._get_fp32_precision_getter(backend, operator) != precision:
         torch._C._set_fp32_precision_setter(backend, operator, precision)
+
+
+def sum_in_float32(undo: ExitStack) -> None:
+    """The oracles allow a half-precision product to round once, at its end, and not after each partial sum."""
+    for dtype in ("fp16", "bf16"):
+        read = getattr(torch._C, f"_get_cublas_allow_{dtype}_reduced_precision_reduction")
+        write = getattr(torch._C, f"_set_cublas_allow_{dtype}_reduced_precision_reduction")
+        allowed, split_k = read()
+        undo.callback(write, allowed, split_k)
+        write(False, split_k)
+    set_for_now(undo, torch._C._get_cublas_allow_fp16_accumulation, torch._C._set_cublas_allow_fp16_accumulation, False)
+    cuda = torch.backends.cuda
+    set_for_now(undo, cuda.fp16_bf16_reduction_math_sdp_allowed, cuda.allow_fp16_bf16_reduction_math_sdp, False)
 
 
 def align_dropout(undo: ExitStack, device: str) -> None:
