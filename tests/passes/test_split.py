@@ -184,5 +184,5 @@ def test_stored_files_open():
 
 
 def test_a_later_format_is_refused():
-    with pytest.raises(ValueError, match="format 2"):
-        _split.open_saved(2)
+    with pytest.raises(ValueError, match="format 3"):
+        _split.open_saved(3)

@@ -1,7 +1,7 @@
 """Follows writes and aliases through a graph, without running it."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from torch import Tensor
@@ -24,8 +24,9 @@ _DIFFERENTIATING = ("backward", "grad")
 class Analysis:
     """What each node of a graph does, and what happens to its result.
 
-    `weights` gives the values of placeholders that are weights; `overwritten` are those that the caller writes back.
-    `pinned` nodes stay as they are.
+    `weights` gives the values of placeholders that are weights, and `paths` their names in the module.
+    `overwritten` are the placeholders that the caller writes back. `pinned` nodes stay as they are, and so do the calls
+    that `is_impure` picks.
     """
 
     def __init__(
@@ -33,12 +34,16 @@ class Analysis:
         gm: GraphModule,
         *,
         may_train: bool = False,
+        is_impure: Callable[[Node], bool] | None = None,
         weights: Mapping[Node, Any] | None = None,
+        paths: Mapping[Node, str] | None = None,
         overwritten: Collection[Node] = (),
         pinned: Collection[Node] = (),
     ) -> None:
         self.gm = gm
         self.may_train = may_train
+        self.is_impure = is_impure
+        self.paths = paths or {}
         self.nodes: list[Node] = list(gm.graph.nodes)
         self.attributes: dict[Node, Any] = dict(weights or {})
         self.effects: dict[Node, Effects] = {}  # only the nodes that have any
@@ -51,6 +56,8 @@ class Analysis:
         self.differentiates = False  # whether the graph itself asks autograd for gradients
         self.changes_settings = False  # whether it leaves autocast on, or a default changed, when it ends
         self._find_effects()
+        if is_impure is not None:
+            pinned = [*pinned, *(node for node in self.nodes if node.op.startswith("call_") and is_impure(node))]
         for node in pinned:
             self.effects[node] = self.effects.get(node, NO_EFFECTS)._replace(kind=Kind.EFFECT)
         self._overwritten = overwritten
@@ -141,7 +148,8 @@ class Analysis:
 
     def _call_graphs(self, node: Node, graphs: list[GraphModule], operands: Sequence[Any] | None) -> Effects:
         """Sums up subgraphs. Without `operands`, any input of the node may be any placeholder."""
-        inner = self.subgraphs[node] = [Analysis(graph, may_train=self.may_train) for graph in graphs]
+        inner = [Analysis(graph, may_train=self.may_train, is_impure=self.is_impure) for graph in graphs]
+        self.subgraphs[node] = inner
         kinds = {effects.kind for sub in inner for n, effects in sub.effects.items() if n in sub.live}
         aliases: list[Node] = []
         writes: list[Node] = []

@@ -62,7 +62,8 @@ class _ReadOnlyTable(frozenset[Node]):
 
 def recompile(gm: GraphModule) -> None:
     """`gm.recompile()`, less the time spent filing each node again, twice, as code generation sets its `repr`."""
-    if type(gm).recompile is not GraphModule.recompile:  # an override may edit the graph
+    overrides = [kind for kind in type(gm).__mro__ if "recompile" in vars(kind)]
+    if not all(kind.__module__.startswith(("torch.fx.", "fxlab.")) for kind in overrides):  # it may edit the graph
         gm.recompile()
         return
     graph: Any = gm.graph

@@ -71,6 +71,11 @@ def _draws_in_training(module: nn.Module) -> bool:
     return isinstance(module, nn.RReLU) or (isinstance(module, _DropoutNd) and 0 < module.p < 1)
 
 
+def follows_mode(module: nn.Module) -> bool:
+    """Whether one of torch's own modules does something else in training."""
+    return _draws_in_training(module) or (isinstance(module, _NormBase) and module.track_running_stats)
+
+
 def module_effects(node: Node, module: nn.Module, *, may_train: bool) -> Effects:
     """With `may_train`, the answer also holds after a later `module.train()`."""
     if is_export_guard(module):

@@ -48,6 +48,7 @@ _TRUSTED_NAMESPACES = _names("aten prims quantized quantized_decomposed")
 _EFFECTFUL_NAMESPACES = ("c10d", "_dtensor", "symm_mem", "profiler", "rngprims", "inductor", "debug", "streams")
 _NATIVE_MODULES = _names("torch torch._C._nn torch._C._linalg torch._C._special torch._C._fft")
 _PYTHON_MODULES = _names("torch.nn.functional torch.functional")
+_TRACE_GUARDS = "fxlab.tracing._tracer.guards"  # they only read what they are given
 
 # Methods and functions that exist only in Python, so that no schema describes them.
 _CONVERSIONS = _names("""
@@ -63,6 +64,9 @@ _SCALAR_FUNCTIONS = _names("sym_int sym_float sym_not sym_max sym_min sym_ite sy
 _PURE_BUILTINS = (abs, bool, divmod, float, int, len, pow, round, torch.Size)
 
 _CASTS = _names("to _to_copy convert_element_type type type_as bfloat16")
+_WITHOUT_HISTORY = _names("""
+    detach detach_ detach_copy empty_like zeros_like ones_like full_like new_empty new_zeros new_ones new_full
+""")
 
 
 @dataclass(frozen=True)
@@ -171,10 +175,13 @@ def _overloads(packet: Any) -> list[OpOverload]:
     return [op for name in packet.overloads() if has_kernel(op := getattr(packet, name))]
 
 
+def aten_overloads(name: str) -> list[OpOverload]:
+    return _overloads(getattr(torch.ops.aten, name, None))
+
+
 @cache
 def _aten_signatures(name: str) -> tuple[_Signature, ...]:
-    overloads = _overloads(getattr(torch.ops.aten, name, None))
-    return tuple(_from_schema(op) for op in overloads if not any(a.is_out for a in op._schema.arguments))
+    return tuple(_from_schema(op) for op in aten_overloads(name) if not any(a.is_out for a in op._schema.arguments))
 
 
 def _from_python(function: FunctionType) -> _Signature:
@@ -324,6 +331,8 @@ def function_rule(target: Any) -> Rule:
         return method_rule(name)
     if not isinstance(target, BuiltinFunctionType | FunctionType | type):
         return _unknown
+    if module == _TRACE_GUARDS and name != "guard_raises":
+        return partial(_constant, Effects(Kind.EFFECT))
     if module == "_operator":
         return _OPERATOR_RULES.get(name.rstrip("_"), _unknown)
     if target is getattr:
@@ -351,6 +360,16 @@ def operator_name(node: Node) -> str:
 
 def is_cast(node: Node) -> bool:
     return operator_name(node) in _CASTS
+
+
+def differentiable_inputs(node: Node) -> list[Node]:
+    """The inputs to which the call may pass a gradient."""
+    name = operator_name(node) if node.op != "call_module" else ""
+    if name in _WITHOUT_HISTORY or (name == "getattr" and node.args[1] == "data"):
+        return []
+    if name == "wrap_with_set_grad_enabled" and node.args[0] is False:
+        return []
+    return node.all_input_nodes[: 1 if name == "to" or name.endswith("_as") else None]
 
 
 def asks_for_gradients(node: Node) -> bool:

@@ -1,8 +1,10 @@
 """Evaluates a graph's constants and decides what becomes of each node. Changes nothing."""
 
+import logging
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,11 +15,14 @@ from torch.fx.node import map_arg
 from fxlab.passes._eager import plain_eager
 from fxlab.passes._folding._analysis import Analysis
 from fxlab.passes._folding._attributes import fetch
+from fxlab.passes._folding._autocast import Setting, may_follow_autocast, settings_that_change
 from fxlab.passes._folding._effects import NO_EFFECTS, Effects, Kind
 from fxlab.passes._folding._memory import PLAIN_TENSORS, Memory, bytes_held
 from fxlab.passes._folding._operators import asks_for_gradients, is_cast
 from fxlab.passes._folding._symbols import symbol_values
 from fxlab.passes._random_state import restoring_random_state
+
+log = logging.getLogger("fxlab.passes.folding")
 
 _SCALARS = (bool, int, float, str, type(None), torch.dtype, torch.device, torch.layout)
 _NOT_CONSTANT = object()
@@ -29,10 +34,14 @@ class Options:
     constraint_fn: Callable[[Node], bool] | None
     fold_constructors: bool
     max_bytes: int | None
+    impure_fn: Callable[[Node], bool] | None
+    storable_fn: Callable[[Node, Tensor], bool] | None
+    replacement_fn: Callable[[Node, Tensor], Node | Tensor | None] | None = None
 
     def __post_init__(self) -> None:
-        if self.constraint_fn is not None and not callable(self.constraint_fn):
-            raise TypeError(f"constraint_fn must be a function of a node, or None; got {self.constraint_fn!r}")
+        for name, value in vars(self).items():
+            if name.endswith("_fn") and value is not None and not callable(value):
+                raise TypeError(f"{name} must be a function, or None; got {value!r}")
         if self.max_bytes is not None and type(self.max_bytes) is not int:
             raise TypeError(f"max_bytes must be an integer, or None for no limit; got {self.max_bytes!r}")
         if self.max_bytes is not None and self.max_bytes < 0:
@@ -47,6 +56,8 @@ class Plan:
     checks: list[Node]  # the evaluated nodes that ran for their own sake
     written: Memory  # the state that the graph writes
     symbols: dict[Any, Any]  # the value of each data-dependent symbol that the evaluated nodes stood for
+    continuous: list[Node]  # the weights and computed calls whose values can have a gradient, in graph order
+    autocast: dict[Node, set[Setting]]  # the computed calls that autocast would change
 
     def tensors_and_literals(self) -> tuple[dict[Node, Tensor], dict[Node, Any]]:
         tensors = {node: value for node, value in self.values.items() if isinstance(value, Tensor)}
@@ -100,6 +111,8 @@ class _Planner:
         self.gone: set[Node] = set()
         self.symbols: dict[Any, Any] = {}
         self.copies: list[Node] = []  # taken for views, which kept their inputs from being stored
+        self.continuous: list[Node] = []
+        self.autocast: dict[Node, set[Setting]] = {}
 
     def run(self) -> Plan:
         analysis, env, claims = self.analysis, self.env, self.claims
@@ -118,6 +131,8 @@ class _Planner:
                     claims[node] = readers[node] = len(live.intersection(node.users))
                     if readers[node]:
                         env[node] = value
+                        if _is_continuous(value):
+                            self.continuous.append(node)
                     if not is_attribute:
                         evaluated.append(node)
                         self.symbols.update(symbol_values(node, value))
@@ -137,6 +152,8 @@ class _Planner:
             checks=[node for node in evaluated if analysis.effects.get(node, NO_EFFECTS).kind],
             written=self.written,
             symbols={symbol: number for symbol, number in self.symbols.items() if symbol not in still_made},
+            continuous=self.continuous,
+            autocast=self.autocast,
         )
 
     def _is_constant_tensor(self, value: Any) -> bool:
@@ -147,7 +164,9 @@ class _Planner:
     def _attribute(self, node: Node) -> Any:
         value = self.analysis.attributes[node]
         is_constant = self._is_constant_tensor(value) or isinstance(value, GraphModule)
-        return value if is_constant and node not in self.analysis.effects else _NOT_CONSTANT
+        if is_constant and node not in self.analysis.effects:
+            return value
+        return _stays(node, "it may be written, or isn't a plain tensor with data")
 
     def _is_allowed(self, node: Node, analysis: Analysis) -> bool:
         """Asks `constraint_fn` about a call, and about every call in the graphs that it runs."""
@@ -162,25 +181,38 @@ class _Planner:
     def _evaluate(self, node: Node, position: int, inputs: list[Node]) -> Any:
         analysis, env = self.analysis, self.env
         effects = analysis.effects.get(node, NO_EFFECTS)
-        if node.op in ("placeholder", "output") or effects.writes or effects.kind >= Kind.BARRIER:
+        if node.op in ("placeholder", "output"):
             return _NOT_CONSTANT
+        if effects.writes or effects.kind >= Kind.BARRIER:
+            return _stays(node, "it may write, draw random numbers or have another effect, or it dequantizes")
         if effects.reads_state and not all(map(self._is_constant_tensor, effects.reads_state)):
-            return _NOT_CONSTANT
+            return _stays(node, "it holds a tensor that isn't constant")
         if analysis.first_write and not self._precedes_writes(node, position, inputs, effects):
-            return _NOT_CONSTANT
+            return _stays(node, "an earlier call may write to its input")
         if self.options.constraint_fn is not None and not self._is_allowed(node, analysis):
-            return _NOT_CONSTANT
+            return _stays(node, "constraint_fn refused it")
+        may_cast = may_follow_autocast(node)
+        spare = (
+            {n: env[n].clone() for n in inputs if n in analysis.consumed and isinstance(env[n], Tensor)}
+            if may_cast
+            else {}
+        )
         try:
-            value = self._call(node) if effects.kind is not Kind.UNVERIFIED else self._call_and_verify(node)
-        except Exception:
-            return _NOT_CONSTANT  # left in the graph, it raises when and where it did before
+            value = self._call(node, env) if effects.kind is not Kind.UNVERIFIED else self._call_and_verify(node)
+        except Exception as error:  # left in the graph, it raises when and where it did before
+            return _stays(node, f"it raised {error!r}")
         if isinstance(value, Tensor):
             if value.requires_grad and asks_for_gradients(node):
-                return _NOT_CONSTANT
+                return _stays(node, "it asks for gradients")
             if value.dtype is torch.bfloat16 and self._widens_int8(node, inputs):
-                return _NOT_CONSTANT
+                return _stays(node, "it widens int8")
             if not self.options.fold_constructors and all(_is_scalar(env[n]) for n in inputs):
-                return _NOT_CONSTANT
+                return _stays(node, "fold_constructors is off")
+        if may_cast and (inputs or effects.reads_state or node in analysis.subgraphs):
+            operands = {n: env[n] for n in inputs} | spare
+            again = partial(self._call, node, operands)
+            if settings := settings_that_change(again, value, list(operands.values())):
+                self.autocast[node] = settings
         return value
 
     def _precedes_writes(self, node: Node, position: int, inputs: list[Node], effects: Effects) -> bool:
@@ -193,8 +225,8 @@ class _Planner:
             first_write[node] = min(inherited)
         return True
 
-    def _call(self, node: Node) -> Any:
-        lookup = self.env.__getitem__
+    def _call(self, node: Node, env: dict[Node, Any]) -> Any:
+        lookup = env.__getitem__
         args = map_arg(node.args, lookup)
         kwargs = map_arg(node.kwargs, lookup) if node.kwargs else {}
         target: Any = node.target
@@ -207,7 +239,7 @@ class _Planner:
     def _call_and_verify(self, node: Node) -> Any:
         """A custom operator's schema can't say that it is random, so watch the generators and run it twice."""
         with restoring_random_state() as has_drawn:
-            first, second = self._call(node), self._call(node)
+            first, second = self._call(node, self.env), self._call(node, self.env)
             if has_drawn():
                 raise RuntimeError("the operator draws random numbers")
         torch.testing.assert_close(first, second, rtol=0, atol=0, equal_nan=True)
@@ -227,7 +259,9 @@ class _Planner:
             return False
         if value.layout is not torch.strided and not value.is_sparse:
             return False  # a module that held one couldn't be copied
-        return self.options.max_bytes is None or bytes_held(value) <= self.options.max_bytes
+        if self.options.max_bytes is not None and bytes_held(value) > self.options.max_bytes:
+            return False
+        return self.options.storable_fn is None or bool(self.options.storable_fn(node, value))
 
     def _copies_an_unstored_input(self, node: Node, value: Any) -> bool:
         bases = self.analysis.effects.get(node, NO_EFFECTS).aliases
@@ -243,6 +277,7 @@ class _Planner:
         elif self._can_store(node, value):
             self.stored[node] = value
         else:
+            log.debug("%s is constant but can't be stored: it is returned, written, too large or refused", node.name)
             self.unstored.add(node)
             if self._copies_an_unstored_input(node, value):
                 self.copies.append(node)
@@ -256,6 +291,15 @@ class _Planner:
                 self.stored.pop(n, None)
                 if n in self.unstored:
                     released += n.all_input_nodes
+
+
+def _stays(node: Node, reason: str) -> object:
+    log.debug("%s is not folded: %s", node.name, reason)
+    return _NOT_CONSTANT
+
+
+def _is_continuous(value: Any) -> bool:
+    return value.is_floating_point() or value.is_complex() if isinstance(value, Tensor) else not _is_scalar(value)
 
 
 def _is_scalar(value: Any) -> bool:

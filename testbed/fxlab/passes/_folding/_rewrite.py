@@ -1,12 +1,13 @@
 """Edits to a graph that can be taken back, each at a cost that doesn't depend on the width of a node's users."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
+from fxlab._checked import Check, make_checked
 from fxlab.passes._folding import _compat
 
 
@@ -14,6 +15,7 @@ class Edits:
     def __init__(self) -> None:
         self._before: list[tuple[Node, Node, str, Any, Any, Any]] = []
         self._metadata: dict[Node, dict[str, Any]] = {}
+        self.added: list[Node] = []
 
     def _record(self, node: Node) -> None:
         self._before.append((node, node.next, node.op, node.target, node.args, node.kwargs))
@@ -27,6 +29,16 @@ class Edits:
         for node, meta in metadata.items():
             self._metadata.setdefault(node, node.meta)
             _compat.set_metadata(node, meta)
+
+    def build_before(self, node: Node, build: Callable[[], Any]) -> Any:
+        """Calls a function that may add nodes to the graph."""
+        last = node.prev
+        try:
+            with node.graph.inserting_before(node):
+                return build()
+        finally:
+            while (last := last.next) is not node:
+                self.added.append(last)
 
     def move_before(self, node: Node, successor: Node) -> None:
         self._record(node)
@@ -53,17 +65,23 @@ class Edits:
             _compat.redefine(node, op, target, args, kwargs)
         for node, meta in self._metadata.items():
             node.meta = meta
+        for node in reversed(self.added):
+            _compat.erase(node)
 
 
 @contextmanager
-def editing(gm: GraphModule) -> Iterator[Edits]:
-    """Recompiles after the block. If either raises, the graph and its code go back to what they were."""
-    edits = Edits()
+def editing(gm: GraphModule, checks: tuple[Check, ...] = ()) -> Iterator[Edits]:
+    """Recompiles after the block, with these checks. If either raises, the module goes back to what it was."""
+    edits, earlier = Edits(), getattr(gm, "_checks", ())
     try:
         yield edits
+        if checks:
+            make_checked(gm)._checks = checks
         _compat.recompile(gm)
     except BaseException:
         edits.undo()
+        if checks:
+            vars(gm)["_checks"] = earlier
         with suppress(Exception):  # if it can't compile, the old code is still in place
             gm.recompile()
         raise

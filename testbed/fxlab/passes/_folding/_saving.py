@@ -12,7 +12,7 @@ from torch import fx, nn
 from fxlab.passes._folding._attributes import shallow_state
 from fxlab.passes._folding._modules import is_export_guard
 
-VERSION = 1
+VERSION = 2  # format 1 had no checks
 
 _HOOK_TABLES = ("_forward_hooks", "_forward_pre_hooks")
 

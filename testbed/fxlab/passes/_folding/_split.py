@@ -9,19 +9,22 @@ from torch import Tensor, nn
 from torch.export import ExportedProgram
 from torch.fx import Graph, GraphModule, Node
 
+from fxlab._checked import CheckedModule
 from fxlab.passes._eager import plain_eager
 from fxlab.passes._folding._analysis import Analysis
 from fxlab.passes._folding._attributes import attribute_targets, fresh_attribute_names, remove, shallow_state
+from fxlab.passes._folding._exported import analyse_program
 from fxlab.passes._folding._fold import not_a_graph
 from fxlab.passes._folding._metadata import Meta, updated_metadata
-from fxlab.passes._folding._plan import Options, Plan, make_plan
+from fxlab.passes._folding._plan import Options, Plan, log, make_plan
+from fxlab.passes._folding._reliance import ancestors, checks_for
 from fxlab.passes._folding._rewrite import Edits
 from fxlab.passes._folding._saving import VERSION, restore, saved_state
 
 _TAG = "partition"
 
 
-class SplitModule(GraphModule):
+class SplitModule(CheckedModule):
     """Runs the main part of a graph. It has all of that graph's weights, and the constants computed from them."""
 
     _constant_part: GraphModule
@@ -101,23 +104,25 @@ def split_constants(
     constraint_fn: Callable[[Node], bool] | None = None,
     fold_constructors: bool = True,
     max_bytes: int | None = None,
+    impure_fn: Callable[[Node], bool] | None = None,
+    storable_fn: Callable[[Node, Tensor], bool] | None = None,
 ) -> SplitModule:
     """Returns a module that is called like `gm` and shares its weights, with the constant part computed in advance.
 
     After a weight update, call `refresh()` on it; `load_state_dict` and `to` do so themselves. `gm` is unchanged,
-    except that each node's `meta["partition"]` is set to `"constant"` or `"main"`. The options are those of
-    `fold_constants`.
+    except that each node's `meta["partition"]` is set to `"constant"` or `"main"`. The options and the `FoldError`s
+    are those of `fold_constants`, but `train()` and `eval()` work.
     """
-    options = Options(constraint_fn, fold_constructors, max_bytes)
+    options = Options(constraint_fn, fold_constructors, max_bytes, impure_fn, storable_fn)
     if isinstance(gm, ExportedProgram):
         gm = gm.module()
     if not isinstance(gm, GraphModule):
         raise not_a_graph("split_constants", gm)
     if isinstance(gm, SplitModule):
         return gm  # splitting again would take its constants for weights, and never refresh them
-    analysis = Analysis(gm, may_train=True)
+    analysis = Analysis(gm, may_train=True, is_impure=impure_fn)
     plan = make_plan(analysis, options, final=False)
-    constant_nodes = _ancestors([*plan.values, *plan.checks])
+    constant_nodes = ancestors([*plan.values, *plan.checks])
     names = dict(zip(plan.values, fresh_attribute_names(gm)))
 
     split = SplitModule.__new__(SplitModule)
@@ -132,22 +137,43 @@ def split_constants(
     split._lend_weights()
     split._constant_names = tuple(names.values())
     split._store(list(plan.values.values()))
+    split._checks = checks_for(gm, analysis, plan, names)
     split.graph = _main_graph(gm.graph, plan, names, updated_metadata(analysis, plan))
     split.register_load_state_dict_post_hook(_refresh_after_load)
-
-    leaves_main = {*plan.values, *plan.removed}
-    for node in gm.graph.nodes:
-        node.meta[_TAG] = "constant" if node in constant_nodes and node in leaves_main else "main"
+    _tag(analysis, plan)
     return split
 
 
-def _ancestors(nodes: list[Node]) -> set[Node]:
-    found = set(nodes)
-    while nodes:
-        new = [n for n in nodes.pop().all_input_nodes if n not in found]
-        found.update(new)
-        nodes += new
-    return found
+def tag_constants(
+    gm: GraphModule | ExportedProgram,
+    *,
+    constraint_fn: Callable[[Node], bool] | None = None,
+    fold_constructors: bool = True,
+    max_bytes: int | None = None,
+    impure_fn: Callable[[Node], bool] | None = None,
+    storable_fn: Callable[[Node, Tensor], bool] | None = None,
+) -> tuple[str, ...]:
+    """Sets each node's `meta["partition"]` as `split_constants` does, and returns the names of the constant ones.
+
+    Nothing else changes. The options are those of `fold_constants`.
+    """
+    options = Options(constraint_fn, fold_constructors, max_bytes, impure_fn, storable_fn)
+    if isinstance(gm, ExportedProgram):
+        analysis = analyse_program(gm, options)
+    elif isinstance(gm, GraphModule):
+        analysis = Analysis(gm, may_train=True, is_impure=impure_fn)
+    else:
+        raise not_a_graph("tag_constants", gm)
+    return _tag(analysis, make_plan(analysis, options, final=False))
+
+
+def _tag(analysis: Analysis, plan: Plan) -> tuple[str, ...]:
+    constant = ancestors([*plan.values, *plan.checks]) & {*plan.values, *plan.removed}
+    for node in analysis.nodes:
+        node.meta[_TAG] = "constant" if node in constant else "main"
+    names = tuple(node.name for node in analysis.nodes if node in constant)
+    log.debug("the constant part is %s", names)
+    return names
 
 
 def _copy_nodes(source: Graph, target: Graph, tag: str, is_wanted: Callable[[Node], bool]) -> dict[Node, Node]:

@@ -16,6 +16,7 @@ from typing import Any
 import torch
 from torch import fx, nn
 
+from fxlab._checked import CheckedModule
 from fxlab.tracing._tracer import _compat, runtime, targets
 from fxlab.tracing._tracer.errors import TraceError
 
@@ -26,7 +27,7 @@ NOT_SAVED = {"_graph", "_code", "_lineno_map", "_prologue_start", "shape_env"}
 _SAVED_META = ("scope", "stack_trace")
 
 
-class TracedModule(fx.GraphModule):
+class TracedModule(CheckedModule):
     """A GraphModule that is the same after it has been copied or pickled."""
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,0 +1,137 @@
+"""A GraphModule that holds only under some conditions, and tests them on each call.
+
+The tests are around `forward` and not in the graph, so that the graph stays one that compilers take.
+Stored files name `reopen`, `BufferTracer` and `Modes`.
+"""
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
+
+from torch import fx, nn
+from torch.fx._lazy_graph_module import _LazyGraphModule
+
+Forward = Callable[..., Any]  # takes the module first
+
+
+class Check(Protocol):
+    def run(self, forward: Forward, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Calls `forward`, or raises if its result would be wrong."""
+
+
+class CheckedModule(fx.GraphModule):
+    __jit_ignored_attributes__ = ("_checks", "_requested_mode")
+    _checks: tuple[Check, ...] = ()
+    _requested_mode: bool | None = None  # of the last `train` or `eval`, for the submodules that are no longer here
+
+    def recompile(self) -> Any:
+        code = super().recompile()
+        self._apply_checks()
+        return code
+
+    def _apply_checks(self) -> None:
+        if self._checks:
+            _LazyGraphModule.force_recompile(self)
+            kind: Any = type(self)
+            kind.forward = functools.reduce(_checked, self._checks, inspect.unwrap(kind.forward))
+
+    def __prepare_scriptable__(self) -> fx.GraphModule:
+        """TorchScript compiles the graph's own code, and would look for its globals in this file."""
+        return fx.GraphModule(self, copy.deepcopy(self.graph), type(self).__name__) if self._checks else self
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self._requested_mode = mode
+        return self
+
+
+def _checked(inner: Forward, check: Check) -> Forward:
+    @functools.wraps(inner)
+    def forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return check.run(inner, self, args, kwargs)
+
+    return forward
+
+
+class _MadeChecked(CheckedModule):
+    """Mixed into a GraphModule of another class, whose copies and pickles would lose the checks."""
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> fx.GraphModule:
+        return self._pass_on(super().__deepcopy__(memo), copy.deepcopy(self._checks, memo))
+
+    def __copy__(self) -> fx.GraphModule:
+        return self._pass_on(super().__copy__(), self._checks)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        _ = self.code  # FX stores the code that it finds, so that must have been generated
+        load, args, *state = super().__reduce__()
+        if not self._checks:
+            return load, args, *state
+        self._apply_checks()
+        if load is fx.graph_module.reduce_graph_module:
+            args[0]["_tracer_cls"] = BufferTracer
+        return reopen, (load, args), *state
+
+    def _pass_on(self, other: fx.GraphModule, checks: tuple[Check, ...]) -> fx.GraphModule:
+        vars(other).update(_checks=checks, _requested_mode=self._requested_mode)
+        make_checked(other)._apply_checks()
+        return other
+
+
+class BufferTracer(fx.Tracer):
+    """FX traces a module's code as it loads it, and would compute new constants, unchecked, from the buffers."""
+
+    proxy_buffer_attributes = True
+
+
+def reopen(load: Callable[..., fx.GraphModule], args: tuple[Any, ...]) -> fx.GraphModule:
+    module = make_checked(load(*args))
+    module._apply_checks()
+    return module
+
+
+def make_checked(module: fx.GraphModule) -> CheckedModule:
+    """Changes the module in place, through the class that FX makes for each instance."""
+    if not isinstance(module, CheckedModule):
+        (base,) = type(module).__bases__
+        type(module).__bases__ = (_with_checks(base),)
+    return module  # type: ignore[return-value]
+
+
+@functools.cache
+def _with_checks(base: type) -> type:
+    return type(base.__name__, (_MadeChecked, base), {})
+
+
+def submodule(root: nn.Module, names: list[str]) -> Any:
+    """The module at this path, or None."""
+    part: Any = root
+    for name in names:
+        part = part._modules.get(name)
+        if part is None:
+            break
+    return part
+
+
+@dataclass(frozen=True)
+class Modes:
+    """The graph is right only while the submodules at these paths are in these training modes."""
+
+    training: dict[str, bool]
+    error: type[Exception]
+    message: str  # with {module} and {mode} to fill in
+
+    def run(self, forward: Forward, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        for path, training in self.training.items():
+            part = submodule(module, path.split(".")) if path else module
+            now = module._requested_mode if part is None else part.training
+            if now is not None and now != training:
+                raise self.refusal(path)
+        return forward(module, *args, **kwargs)
+
+    def refusal(self, path: str) -> Exception:
+        mode = "training" if self.training[path] else "eval"
+        return self.error(self.message.format(module=repr(path) if path else "the module", mode=mode))
