@@ -5,19 +5,22 @@ and fails the test if too few are left. Inputs are tuples of tensors, to be pass
 """
 
 import copy
+import os
 import random
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
+from unittest import SkipTest
 
 import hypothesis
 import torch
 from torch import fx
 
 from fxgen import Program
-from fxgen.program.calls import Call, breaking_calls, draw_call
+from fxgen.program.boundaries import breaking_calls, edges, other_sizes
+from fxgen.program.calls import Call, draw_call
 from fxgen.program.running import plain_cond
 from fxlab.errors import UsageError
 from fxlab.irs.admission import Admission
@@ -25,7 +28,6 @@ from fxlab.irs.ir import fake_inputs, flat
 from fxlab.irs.table import as_ir
 from fxlab.judge import devices
 from fxlab.judge.given import judge_given
-from fxlab.judge.schedule import other_sizes
 from fxlab.judge.trial import quiet, reference
 from fxlab.oracles import attribution, metadata
 from fxlab.oracles.table import select
@@ -44,8 +46,7 @@ __all__ = [
 
 Args = tuple[torch.Tensor, ...]
 STEP_STYLES = tuple(dict.fromkeys(attribution.STYLES))
-_OTHER_SIZES = 2
-_BREAKING_CALLS = 12
+_OTHER_SIZES = 3
 
 
 def _reject(reason: str) -> NoReturn:
@@ -59,6 +60,17 @@ def _reject(reason: str) -> NoReturn:
 def _quietly() -> Iterator[None]:
     with quiet(), warnings.catch_warnings(action="ignore"):
         yield
+
+
+def _device(device: Any) -> str:
+    """Without this, a missing GPU would pass for a program that can't be captured."""
+    try:
+        devices.require(str(device))
+    except UsageError as error:
+        if "PYTEST_CURRENT_TEST" in os.environ:
+            raise SkipTest(str(error)) from None
+        raise
+    return str(device)
 
 
 def _by_position(program: Program) -> Program:
@@ -75,7 +87,7 @@ def capture(program: Program, ir: Any = "export", device: str = "cpu", *, keep_m
         raise UsageError(f"{route.name} graphs exist only while their host compiles; use check_pass(ir={route.name!r})")
     try:
         with _quietly():
-            gm = route.capture(_by_position(program), str(device)).gm
+            gm = route.capture(_by_position(program), _device(device)).gm
     except UsageError:
         raise
     except Exception as error:
@@ -85,23 +97,29 @@ def capture(program: Program, ir: Any = "export", device: str = "cpu", *, keep_m
     return gm
 
 
-def _admitted(program: Program, gm: fx.GraphModule | None, calls: list[Call], device: str) -> list[Args]:
-    inputs = [tuple(flat(call.inputs(program, str(device)))) for call in calls]
-    assumptions = [Admission(fake_inputs(gm)), metadata.recorded_inputs(gm)] if gm else []
-    return [args for args in inputs if all(assumed.admits(args) for assumed in assumptions)]
+def _arguments(program: Program, call: Call, device: str) -> Args:
+    return tuple(flat(call.inputs(program, _device(device))))
+
+
+def _admits(program: Program, gm: fx.GraphModule | None, device: str, checks: bool = True) -> Callable[[Call], bool]:
+    assumptions = [Admission(fake_inputs(gm), checks)] if gm else []
+    # A propagator may have recorded other shapes than the capture did.
+    assumptions += [metadata.recorded_inputs(gm)] if gm and checks else []
+    return lambda call: all(assumed.admits(_arguments(program, call, device)) for assumed in assumptions)
 
 
 def valid_inputs(program: Program, gm: fx.GraphModule | None = None, device: str = "cpu") -> list[Args]:
-    """The example inputs, then ones with other values, then ones with other sizes. All pass the program's checks.
+    """The example inputs, then ones with other values, ones with other sizes, and the nearest to breaking each check.
 
-    With `gm`, only those that its shape metadata admits and on which it matches eager, so call this before the pass.
-    It rejects a graph that is already wrong on the example.
+    All pass the program's checks. With `gm`, only those that its shape metadata admits and on which it matches eager,
+    so call this before the pass. It rejects a graph that is already wrong on the example.
     """
     rng, example = random.Random(len(program)), Call(program.bindings)
     values = draw_call(program, rng, smallest=None) or example
-    first = tuple(flat(program.example(str(device))))
-    others = _admitted(program, gm, [values], device)
-    others += _admitted(program, gm, other_sizes(program, rng, 12), device)[:_OTHER_SIZES]
+    admits = _admits(program, gm, device)
+    calls = [*filter(admits, [values]), *other_sizes(program, rng, _OTHER_SIZES, admits=admits)]
+    calls += filter(admits, edges(program, rng, resize=True).valid)
+    first, *others = (_arguments(program, call, device) for call in (example, *calls))
     if gm is None:
         return [first, *others]
     eager, oracles = program.module(str(device)), select(["health"])
@@ -116,15 +134,20 @@ def valid_inputs(program: Program, gm: fx.GraphModule | None = None, device: str
 
 
 def breaking_inputs(program: Program, gm: fx.GraphModule | None = None, device: str = "cpu") -> list[Args]:
-    """Inputs on which one of the program's `torch._check` calls raises. With `gm`, only at sizes that it admits."""
-    calls = breaking_calls(program, random.Random(len(program)))
-    spread = calls[:: max(1, len(calls) // _BREAKING_CALLS)]
-    return _admitted(program, gm, spread, device)
+    """Inputs on which one of the program's `torch._check` calls raises, most of them only just.
+
+    With `gm`, only at sizes that it would be for without those checks.
+    """
+    calls = breaking_calls(program, random.Random(len(program)), resize=True)
+    return [_arguments(program, call, device) for call in filter(_admits(program, gm, device, checks=False), calls)]
 
 
 def wrong_metadata(gm: fx.GraphModule, args: Args) -> str | None:
-    """Runs the graph on copies of `args`, and describes the first node whose `tensor_meta` or `type` is missing or
-    false. Symbolic sizes are evaluated at the sizes of `args`. The graph's state is put back."""
+    """Runs the graph on copies of `args`, and describes the first node whose metadata is missing or false.
+
+    It reads `tensor_meta`, `val`, `type` and `unbacked_bindings`, in child graphs too. Each symbol takes its value from
+    this run. The graph's state is put back.
+    """
     with reference(gm).restored(), torch.random.fork_rng(), devices.comparable(str(args[0].device) if args else "cpu"):
         wrong = metadata.wrong_metadata(gm, copy.deepcopy(args))
     return str(wrong) if wrong else None
@@ -150,12 +173,12 @@ def tracked_step(
     and `is_bw` at each operator. Rejects a program that can't take such a step."""
     if style not in STEP_STYLES:
         raise UsageError(f"unknown style {style!r}; choose from {', '.join(STEP_STYLES)}")
-    written = {step.writes for step in program.steps}
+    device, written = _device(device), {step.writes for step in program.steps}
     frozen = [position for position, leaf in enumerate(program.input_leaves()) if leaf.id in written]
 
     def step(make: Callable[[], Any]) -> Any:
-        with plain_cond(), devices.comparable(str(device)):
-            return tracker.tracked_step(make, program.module(str(device)), program.example(str(device)), frozen, style)
+        with plain_cond(), devices.comparable(device):
+            return tracker.tracked_step(make, program.module(device), program.example(device), frozen, style)
 
     try:
         *_, untracked = step(tracker.no_tracker)

@@ -7,7 +7,8 @@ import torch
 
 import fxlab
 from fxgen.grow.generation import random_program
-from fxgen.program.calls import Call, breaking_calls, draw_call
+from fxgen.program.boundaries import breaking_calls
+from fxgen.program.calls import Call, draw_call
 from fxgen.program.running import plain_cond
 from fxgen.strategies import make_settings
 from fxlab.irs.table import as_ir

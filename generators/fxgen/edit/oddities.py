@@ -11,7 +11,7 @@ from fxgen.program.program import Program
 from fxgen.program.records import Leaf, Type
 from fxgen.program.sizes import INPUT_SYMBOLS, is_static, substitute, with_dim
 
-_PLAIN_FIELDS = {"layout": "contiguous", "keyword": False, "name": ""}
+_PLAIN_FIELDS = {"layout": "contiguous", "keyword": False, "name": "", "declared": "auto"}
 _PLAIN_IF_FREE = {"fill": "normal", "kind": "input"}  # indices, divisors and running statistics must keep these
 _FIELDS = ("dtype", *_PLAIN_FIELDS, *_PLAIN_IF_FREE)
 

@@ -17,7 +17,7 @@ from fxgen.program.program import Program
 # How many of the removals of each kind of oddity get a switch. Every switch slows every draw a little.
 _REACH = {
     "scope": 1, "container": 1, "training": 1, "symbol": 3, "dtype": 4, "layout": 3, "keyword": 1, "name": 1,
-    "fill": 1, "kind": 3, "dimension": 2, "output": 3,
+    "fill": 1, "kind": 3, "dimension": 2, "output": 3, "declared": 1,
 }  # fmt: skip
 _ODDITY_SWITCHES = [(kind, index) for kind, reach in _REACH.items() for index in range(reach)]
 

@@ -43,7 +43,7 @@ def replayed(
 ) -> tuple[Editor, dict[int, int]]:
     """A builder that has made the program's steps again, and the values that insertions put in place of others."""
     settings = with_rules_of(program, settings)
-    b = Editor(settings, rng, dict(zip(INPUT_SYMBOLS, (3, 4, 2))) | dict(program.bindings), program.training)
+    b = Editor(settings, rng, dict(zip(INPUT_SYMBOLS, (3, 4, 2, 5, 3, 2))) | dict(program.bindings), program.training)
     b.next_id, b.scalars = max(program.types(), default=-1) + 1, _scalars(program)
     for leaf in program.leaves:
         b.add_leaf(leaf)
@@ -92,6 +92,8 @@ def with_leaves(program: Program, change: Callable[[Leaf], Leaf | None]) -> Prog
 def _consistent(leaf: Leaf) -> Leaf:
     if not all(map(is_static, leaf.type.shape or ())):
         leaf = replace(leaf, kind="input")
+    else:
+        leaf = leaf if leaf.declared == "auto" else replace(leaf, declared="auto")
     if leaf.kind == "parameter" and leaf.type.dtype not in dt.FLOATS:
         leaf = replace(leaf, kind="buffer")
     if leaf.kind != "input" and leaf.layout not in LAYOUTS[:2]:

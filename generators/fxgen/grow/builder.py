@@ -95,6 +95,7 @@ class Builder:
         self.favourite_dtype = ""
         self.size_pool: list[Size] = [2, 3, 4]
         self.odd_layouts = 0.15
+        self.declared = "auto"
         self.leaf_kind: str | None = None
         self.scalars: Sequence[Any] = ()  # extra scalars worth trying
         self.favoured: Sequence[str] = ()  # operators that a rule which holds others should prefer
@@ -178,11 +179,11 @@ class Builder:
         return sizes.substitute(size, {name: self.bindings.get(name, _UNKNOWN_SIZE) for name in sizes.symbols_in(size)})
 
     def require(self, size: Size, least: int) -> None:
-        """Narrows the admitted sizes so that `size >= least`. Sizes only grow with their symbols."""
+        """Narrows the admitted sizes so that `size >= least`."""
         if is_static(size) and size >= least:
             return
         names = sizes.symbols_in(size)
-        while sizes.substitute(size, {name: self.minimums.get(name, 0) for name in names}) < least:
+        while sizes.lowest(size, self.minimums) < least:
             raisable = [name for name in names if name[0] == "s" and self.minimums.get(name, 0) < self.bindings[name]]
             if not raisable:
                 raise Misfit
@@ -378,9 +379,9 @@ class Builder:
         odd = fill == "normal" and rng.random() < self.odd_layouts * (1 if kind == "input" else 0.3)
         layout = rng.choice(LAYOUTS[1:] + LAYOUTS[1:2] if kind == "input" else LAYOUTS[1:2]) if odd else LAYOUTS[0]
         name, keyword = ("", rng.random() < 0.07) if kind == "input" else (self._name(), False)
-        return self.add_leaf(
-            Leaf(self.new_id(), kind, Type(shape, dtype), rng.choice(_SEEDS), fill, layout, name, keyword)
-        )
+        made = Type(shape, dtype), rng.choice(_SEEDS), fill, layout, name, keyword
+        declared = "auto" if static else old.declared if old else self.declared
+        return self.add_leaf(Leaf(self.new_id(), kind, *made, declared=declared))
 
     def add_leaf(self, leaf: Leaf) -> Value:
         if self.settings.contiguous and leaf.layout != LAYOUTS[0]:

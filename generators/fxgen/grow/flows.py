@@ -4,22 +4,46 @@ from fxgen.grow.builder import Misfit, Value
 from fxgen.grow.chooser import Chooser
 from fxgen.program.sizes import with_dim
 
-# Families whose operators must reason about a size. Pointwise ones meet such tensors in the other idioms.
-_SHAPING = (
-    "reshape", "permutation", "expansion", "slicing", "joining", "gathering", "scattering", "rearranging",
-    "constructor", "product", "scan", "softmax",
-)  # fmt: skip
+_TRIES = 6
 _READERS = ("index", "index_select", "gather", "embedding")
 _UPDATERS = ("index_add", "index_put", "index_copy", "index_fill", "scatter_add", "scatter", "index_put_")
 
 
+def onwards(g: Chooser, x: Value, count: int) -> None:
+    """Operators on `x`, or on what came of it. Any operator is as likely as another, unless there is a focus."""
+    b = g.builder
+    names = [name for name, rule in b.settings.rules.items() if rule.data_sized and rule.weight]
+    first = x
+    for _ in range(count * _TRIES * bool(names)):
+        try:
+            results = b.apply(
+                g.op() if g.focused and g.rng.random() < 0.5 else g.rng.choice(names), x, from_operand=True
+            )
+        except Misfit:
+            continue
+        if x.id not in b.steps[-1].reads and b.steps[-1].writes is None:
+            b.undo()
+        elif (count := count - 1) == 0:
+            return
+        else:
+            x = next((y for y in results if y.rank and y.data_sized == first.data_sized and y.dtype == x.dtype), x)
+
+
 def data_size(g: Chooser) -> None:
     """A tensor whose size depends on data, then operators on it."""
-    b = g.builder
-    (x,) = b.apply(g.among(["masked_select", "masked_select", "nonzero"]), way=g.rng.choice(["rows", "rows", ""]))
-    shaping = [name for family in _SHAPING for name in g.family(family) if b.settings.rules[name].data_sized]
-    for _ in range(g.rng.choice([1, 2, 2])):
-        x = next((y for y in b.apply(g.among(shaping), x, from_operand=True) if y.data_sized), x)
+    b, roll = g.builder, g.rng.random()
+    if roll < 0.3:
+        (x,) = b.apply(g.among(["masked_select", "nonzero"]))
+    else:
+        whole = b.fresh(tuple(b.size() for _ in range(g.rng.choice([1, 2, 2, 3, 3, 4]))), b.dtype(b.settings.dtypes), 0)
+        if roll < 0.45:
+            (x,) = b.apply("slice_by_size", *b.apply("item"), whole, dim=0)
+        else:
+            (x,) = b.apply("masked_select", whole, way="rows")
+    # Some more rows make the size compound, and let in the operators that need an element.
+    if x.rank and g.rng.random() < 0.6:
+        (x,) = b.apply("cat", x, b.fresh(with_dim(x.shape, 0, g.rng.choice([1, 2, 3])), x.dtype, 0.3), dim=0, others=1)
+    onwards(g, x, g.rng.choice([1, 2, 3, 4, 5]))
 
 
 def scalar(g: Chooser) -> None:

@@ -18,10 +18,11 @@ from fxgen.program import dtypes as dt
 from fxgen.program.expressions import OMIT
 from fxgen.program.program import Program
 from fxgen.program.records import Leaf, Type
-from fxgen.program.sizes import INPUT_SYMBOLS, normal, symbol, symbols_in, symbols_named_in
+from fxgen.program.sizes import INPUT_SYMBOLS, is_static, symbol, symbols_in, symbols_named_in
 
 SMALL = 20  # steps. Longer programs are grown to a size, and some of them deep
 _DEEP_SHARE = 0.5
+_OF_SIZES = ("relations", "computed_sizes")
 _CONTAINERS = ("tuple",) * 7 + ("dict", "list", "nested", "dict")
 
 
@@ -34,8 +35,11 @@ class Generator(Chooser):
         idioms = {name: idiom for name, idiom in IDIOMS.items() if getattr(builder.settings, idiom.needs, True)}
         self.idioms = [idiom.run for idiom in idioms.values()]
         # Idioms get a swarm too: a program that leans on one or two combines them, as bugs about effects need.
-        leaning = rng.sample(list(idioms), rng.choice([0, 0, 1, 2]))
+        leaning = rng.sample([name for name in idioms if name not in _OF_SIZES], rng.choice([0, 0, 1, 2]))
         pulls = {"block": block_table.odds(focus.main_ops)[-1], "positions": flows.pull(focus.main_ops)}
+        # A search that asks for few symbolic programs wants its own operators in them, and not work on sizes.
+        symbolic = not all(map(is_static, builder.size_pool))
+        pulls |= dict.fromkeys(_OF_SIZES, 2 * focus.symbolic if symbolic else 0.05)
         weights = (
             (25 if name in leaning else idiom.weight * pulls.get(name, 1)) * focus.idioms.get(name, 1)
             for name, idiom in idioms.items()
@@ -60,14 +64,16 @@ def _start(settings: Settings, rng: random.Random, focus: Focus) -> Builder:
         values[1] = rng.choice([values[0], values[0], values[0] + 1, 2 * min(values[0], 3)])
     elif roll < 0.37:
         values[rng.randrange(3)] = rng.choice([1, 1, 0])
-    b = Builder(settings, rng, dict(zip(INPUT_SYMBOLS, values)), rng.random() < 0.25)
+    b = Builder(settings, rng, dict(zip(INPUT_SYMBOLS, [*values, 4, 2, 3])), rng.random() < 0.25)
     # Few distinct sizes, so that operands meet and a confused dimension can go unnoticed by shape.
     b.size_pool = rng.choice(
         [[2, 3, 4], [2, 3, 4], [2, 3, 4, 1], [3], [2, 4], [2, 3, 1, 5, 6], [2, 3, 4, 1, 3, 0], [4, 6, 8, 2]]
     )
     if settings.symbolic and rng.random() < focus.symbolic:
-        s0, s1, s2 = map(symbol, INPUT_SYMBOLS)
-        b.size_pool = [*b.size_pool[:2], s0, s0, s1, rng.choice([s1, s2, normal(2 * s0), normal(s0 + s1)])]
+        s0, s1, s2, *_ = symbols = list(map(symbol, INPUT_SYMBOLS))
+        other = rng.choice([s1, s2, s0 + s1, 2 * s0, 2 * s0, s0 + 1, 2 * s1 + 1])
+        b.size_pool = symbols if rng.random() < 0.2 else [*b.size_pool[:2], s0, s0, s1, other, other]
+        b.declared = rng.choice(["auto"] * 4 + ["named", "named", "bounded", "bounded", "unbacked"])
     b.favourite_dtype = b.dtype(dt.ALL[1:]) if rng.random() < 0.4 else "float32"
     b.odd_layouts = rng.choice([0.05, 0.1, 0.6])
     return b

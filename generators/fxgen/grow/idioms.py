@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from fxgen.grow import block_table, flows
+from fxgen.grow import block_table, flows, relations
 from fxgen.grow.builder import ANY_OPERAND, Misfit, Value
 from fxgen.grow.chooser import Chooser
 from fxgen.program.expressions import Spelling
@@ -250,8 +250,8 @@ def _sizes(g: Chooser) -> None:
 
 
 def _data(g: Chooser) -> None:
-    if g.rng.random() < 0.2:
-        g.rng.choice([flows.data_size, flows.data_size, flows.scalar])(g)
+    if g.rng.random() < 0.5:
+        g.rng.choice([flows.data_size] * 6 + [flows.scalar])(g)
     else:
         _run_chain(g, g.chain(_DATA_CHAINS))
 
@@ -305,6 +305,8 @@ IDIOMS = {
     "shared_weight": Idiom(_shared_weight, 1.0),
     "sizes": Idiom(_sizes, 1.2),
     "data": Idiom(_data, 5, "data_dependent"),
+    "relations": Idiom(relations.checked, 16, "data_dependent"),
+    "computed_sizes": Idiom(relations.computed, 16),
     "positions": Idiom(flows.positions, 0.6),
     "block": Idiom(block_table.block, 0.8),
 }

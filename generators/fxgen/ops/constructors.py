@@ -52,11 +52,11 @@ def _filled(b: Builder, name: str) -> None:
     b.emit(operation, Type(shape, dtype), contiguous=True)
 
 
-rules("zeros ones", "constructor", "full", data_sized=True, weight=1.5)(_filled)
+rules("zeros ones", "constructor", "full", weight=1.5)(_filled)
 rules("rand randn", "random", **_RANDOM)(_filled)
 
 
-@rules("full", "constructor", "scalar_tensor", data_sized=True)
+@rules("full", "constructor", "scalar_tensor")
 def _full(b: Builder, name: str) -> None:
     code, shape = _shape(b)
     value = b.choose("scalar", [1.0, 0.0, 2, 0, 1, 0.5, True, -1.0])
@@ -73,19 +73,19 @@ def _filled_like(b: Builder, name: str) -> None:
     b.emit(function(f"torch.{name}", x, *value, dtype=argument), like(x, dtype))
 
 
-rules("zeros_like ones_like full_like", "constructor", "full_like", data_sized=True, effects=_LIKE)(_filled_like)
+rules("zeros_like ones_like full_like", "constructor", "full_like", effects=_LIKE)(_filled_like)
 rules("rand_like randn_like", "random", weight=1.5, needs=("randomness",), effects=Effects(draws=True, lender=0))(
     _filled_like
 )
 
 
-@rules("new_zeros new_ones", "constructor", "full", data_sized=True, weight=0.5, effects=_LIKE)
+@rules("new_zeros new_ones", "constructor", "full", weight=0.5, effects=_LIKE)
 def _new_filled(b: Builder, name: str) -> None:
     x = b.tensor()
     b.emit(method(name, x, tuple(shape_arguments(x)[-1:])), Type(x.shape[-1:], x.dtype), contiguous=True)
 
 
-@rules("arange", "constructor", "iota", data_sized=True)
+@rules("arange", "constructor", "iota")
 def _arange(b: Builder, name: str) -> None:
     code, shape = _shape(b, 1)
     argument, dtype = _dtype(b, (*dt.WIDE, "int64", "int32"), "int64")

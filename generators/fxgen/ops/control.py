@@ -11,11 +11,11 @@ from fxgen.ops.spelling import (
     method,
     rules,
 )
-from fxgen.ops.symbolic import checking
+from fxgen.ops.symbolic import DATA_DEPENDENT, checking
 from fxgen.program import dtypes as dt
 from fxgen.program.expressions import Lambda, Operation, Variable
 from fxgen.program.parsing import template
-from fxgen.program.records import Effects, Leaf
+from fxgen.program.records import Leaf
 
 # A branch gives a new tensor, laid out as `t` is. Those further on hold something for a pass to find.
 _BRANCHES = [
@@ -59,7 +59,7 @@ def _generated_cond(b: Builder, x: Value, flag: Value) -> None:
     b.emit(function("torch.cond", _predicate(flag), *functions, tuple(operands)), like(x), contiguous=False)
 
 
-@rules("cond", "control", "higher_order", weight=0.6, needs=("data_dependent",), effects=Effects(data_dependent=True))
+@rules("cond", "control", "higher_order", data_sized=False, weight=0.6, **DATA_DEPENDENT)
 def _cond(b: Builder, name: str) -> None:
     x = b.tensor(dt.WIDE, (1, 3), lambda x: x.contiguous)
     if not _whole(x):

@@ -12,7 +12,7 @@ from fxgen.ops.spelling import (
 from fxgen.program import dtypes as dt
 from fxgen.program.expressions import OMIT, Operation
 from fxgen.program.records import Effects, Type
-from fxgen.program.sizes import Shape, Size, floor_div, is_static, with_dim
+from fxgen.program.sizes import Shape, Size, floor_div, is_static, larger, lowest, normal, smaller, with_dim
 
 # (start, stop, step): the least size for which the length below holds, and that length
 _SLICES = {
@@ -30,12 +30,31 @@ _SLICES = {
     (None, None, 2): (0, lambda n: floor_div(n + 1, 2)),
     (1, None, 2): (1, lambda n: floor_div(n, 2)),
 }
+_CLAMPING = (
+    (None, 3, None), (None, 4, None), (None, 5, None), (3, None, None), (4, None, None), (-3, None, None),
+    (-5, None, None), (None, -3, None), (1, 4, None), (2, -2, None), (-4, 3, None), (None, 5, 2), (3, None, 2),
+)  # fmt: skip
 _MOST_CLASSES = 8
 _STARTS, _STOPS, _STEPS = (
     (None, 1, 0, 2, -1, -2, 1, -3, -100),
     (None, -1, None, 1, 2, 3, -2, 5, 100),
     (None, 2, None, 3),
 )
+
+
+def _place(size: Size, bound: Size) -> Size:
+    """Where a slice's bound falls, once it has been counted from the end or clamped."""
+    from_start, from_end = smaller(larger(bound, 0), size), larger(size + bound, 0)
+    if lowest(bound, {}) >= 0:
+        return from_start
+    return from_end if lowest(-bound, {}) > 0 else normal(from_start + from_end * smaller(larger(-bound, 0), 1))
+
+
+def slice_length(size: Size, start: Size, stop: Size, step: int | None = None) -> Size:
+    """That of `x[start:stop:step]` at any size."""
+    first, last = 0 if start is None else _place(size, start), size if stop is None else _place(size, stop)
+    length = normal(last - first) if None in (start, stop) else larger(last - first, 0)
+    return floor_div(length + step - 1, step) if step else length
 
 
 def slicing(b: Builder, x: Value, dim: int) -> tuple[tuple[int | None, ...], Size]:
@@ -48,6 +67,9 @@ def slicing(b: Builder, x: Value, dim: int) -> tuple[tuple[int | None, ...], Siz
             stops = [stop for stop in _STOPS if range(size)[start:stop]]
             bounds = start, b.choose("stop", [*stops * 3, *_STOPS]), step
         return bounds, len(range(size)[slice(*bounds)])
+    if b.choose("clamps", [False, True]):
+        bounds = b.choose("bounds", _CLAMPING)
+        return bounds, slice_length(size, *bounds)
     bounds = b.choose("bounds", [bounds for bounds, (least, _) in _SLICES.items() if least <= b.example(size)])
     b.require(size, _SLICES[bounds][0])
     return bounds, _SLICES[bounds][1](size)
@@ -69,14 +91,14 @@ def subscript(b: Builder, x: Value, by_slice: bool) -> tuple[Operation, Shape]:
     return indexed(x, slice(*bounds), dim), with_dim(x.shape, dim, length)
 
 
-@rules("slice", "slicing", "getitem", data_sized=True, weight=4)
+@rules("slice", "slicing", "getitem", weight=4)
 def _slice(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
     code, shape = subscript(b, x, True)
     b.emit(code, Type(shape, x.dtype), view_of=x)
 
 
-@rules("select", "slicing", "getitem", data_sized=True, weight=2)
+@rules("select", "slicing", "getitem", weight=2)
 def _select(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
     if b.choose("subscript", [True, False]):
@@ -86,7 +108,7 @@ def _select(b: Builder, name: str) -> None:
     b.emit(code, Type(shape, x.dtype), view_of=x)
 
 
-@rules("narrow", "slicing", "slice", data_sized=True)
+@rules("narrow", "slicing", "slice")
 def _narrow(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
     dim, start, length = b.dim(x), b.choose("start", [0, 1, 0, 1, 2, -2]), b.choose("length", [1, 2])
@@ -117,7 +139,7 @@ def _index_grid(b: Builder, x: Value, dim: int, count: int, distinct: bool = Fal
     return b.computed_indices(x.shape[dim], fits) or indices(b, x, dim, with_dim(x.shape, dim, count))
 
 
-@rules("index_select index", "gathering", "getitem", data_sized=True)
+@rules("index_select index", "gathering", "getitem")
 def _index_select(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
     dim = b.dim(x)
@@ -150,7 +172,7 @@ def _one_hot(b: Builder, name: str) -> None:
     b.emit(function("F.one_hot", index, classes), Type((*index.shape, classes), "int64"))
 
 
-@rules("scatter scatter_add", "scattering", data_sized=True)
+@rules("scatter scatter_add", "scattering")
 def _scatter(b: Builder, name: str) -> None:
     x = b.tensor(dt.NUMBERS, (1, 4))
     dim = b.dim(x)
@@ -160,7 +182,7 @@ def _scatter(b: Builder, name: str) -> None:
     b.emit(call(b, name, x, dim, index, scalar(b, x.dtype) if filled else b.shaped(index.shape, x.dtype)), like(x))
 
 
-@rules("index_add index_copy index_fill index_put", "scattering", data_sized=True)
+@rules("index_add index_copy index_fill index_put", "scattering")
 def _index_update(b: Builder, name: str) -> None:
     x = b.tensor(dt.NUMBERS, (1, 4))
     dim = 0 if name == "index_put" else b.dim(x)
@@ -186,7 +208,7 @@ def _slice_scatter(b: Builder, name: str) -> None:
     b.emit(call(b, name, x, source, dim, start, stop, step or 1), like(x))
 
 
-@rules("flip", "rearranging", data_sized=True)
+@rules("flip", "rearranging")
 def _flip(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
     dims = [b.dim(x)]

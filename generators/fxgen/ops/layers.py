@@ -193,14 +193,14 @@ def _normalize(b: Builder, name: str) -> None:
     b.emit(function("F.normalize", x, dim=b.dim(x)), like(x))
 
 
-@rules("Linear", "product", "addmm mm t permute", data_sized=True, weight=4)
+@rules("Linear", "product", "addmm mm t permute", weight=4)
 def _linear_layer(b: Builder, name: str) -> None:
     x = b.tensor(dt.FLOATS, (1, 4), static=[-1])
     out, bias = b.hinted("width") or b.choose("out", [x.shape[-1], 2, 3, 4]), b.choose("bias", [OMIT, OMIT, False])
     _run_layer(b, constructor(name, x.shape[-1], out, bias=bias), x, (*x.shape[:-1], out))
 
 
-@rules("ReLU GELU SiLU Sigmoid Tanh", "activation", data_sized=True, weight=0.7)
+@rules("ReLU GELU SiLU Sigmoid Tanh", "activation", weight=0.7)
 def _activation_layer(b: Builder, name: str) -> None:
     x = b.tensor(dt.FLOATS)
     if name in ("ReLU", "SiLU") and b.settings.mutation and x.writable and b.choose("inplace", [False, False, True]):

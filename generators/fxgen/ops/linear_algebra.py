@@ -28,7 +28,7 @@ def _right_factor(b: Builder, x: Value, lead: Shape) -> Value:
     )
 
 
-@rules("matmul", "product", "mm bmm", data_sized=True, weight=4)
+@rules("matmul", "product", "mm bmm", weight=4)
 def _matmul(b: Builder, name: str) -> None:
     x = b.tensor(_dtypes(b), (1, 4))
     right = b.choose("right", ["matrix"] * 4 + ["vector"] + ["batch"] * 3 * (x.rank > 2))
@@ -92,7 +92,7 @@ def _einsum(b: Builder, name: str) -> None:
     b.emit(code, Type(shape, x.dtype), view_of=None if others else x, contiguous=False, writable=not others)
 
 
-@rules("linear", "product", "addmm mm t permute", data_sized=True, weight=4)
+@rules("linear", "product", "addmm mm t permute", weight=4)
 def _linear(b: Builder, name: str) -> None:
     x = b.tensor(dt.FLOATS, (1, 4), static=[-1])
     weight = b.pick(

@@ -95,7 +95,7 @@ def _unary(name: str, dtypes: Sequence[str], result: Callable[[str], str], forms
 for _names, _dtypes, _result, _family, _forms in _UNARY:
     for _name in _names.split():
         _build, _aka = partial(_unary, _name, _dtypes, _result, _forms), {"square": "pow", "bitwise_not": "invert"}
-        register(_name, _family, _build, _aka.get(_name, ""), data_sized=True, weight=_COMMON.get(_name, 1))
+        register(_name, _family, _build, _aka.get(_name, ""), weight=_COMMON.get(_name, 1))
 
 _ACTIVATION_OPTIONS: dict[str, dict[str, list[Any]]] = {
     "gelu": {"approximate": ["tanh", "none"]},
@@ -110,14 +110,14 @@ _ACTIVATION_OPTIONS: dict[str, dict[str, list[Any]]] = {
 }
 
 
-@rules(" ".join(_ACTIVATION_OPTIONS), "activation", data_sized=True)
+@rules(" ".join(_ACTIVATION_OPTIONS), "activation")
 def _activation(b: Builder, name: str) -> None:
     x = b.tensor(dt.FLOATS)
     options = {key: b.choose(key, [OMIT, *values]) for key, values in _ACTIVATION_OPTIONS[name].items()}
     b.emit(call(b, name, x, forms="F", **options), like(x))
 
 
-@rules("threshold", "activation", data_sized=True)
+@rules("threshold", "activation")
 def _threshold(b: Builder, name: str) -> None:
     x = b.tensor(dt.FLOATS)
     b.emit(function("F.threshold", x, scalar(b), scalar(b, name="value")), like(x))
@@ -152,7 +152,7 @@ def _arithmetic(name: str, b: Builder) -> None:
 
 
 for _name, _also in {"add": "", "sub": "rsub subtract", "mul": "multiply"}.items():
-    register(_name, "arithmetic", partial(_arithmetic, _name), _also, data_sized=True, weight=_COMMON[_name])
+    register(_name, "arithmetic", partial(_arithmetic, _name), _also, weight=_COMMON[_name])
 
 
 def _divisor(b: Builder, x: Value) -> Any:
@@ -163,7 +163,7 @@ def _divisor(b: Builder, x: Value) -> Any:
     return b.partner(x) if real else b.special(x.shape, x.dtype, "divisor")
 
 
-@rules("div", "arithmetic", "truediv true_divide divide reciprocal", data_sized=True, weight=_COMMON["div"])
+@rules("div", "arithmetic", "truediv true_divide divide reciprocal", weight=_COMMON["div"])
 def _div(b: Builder, name: str) -> None:
     x = b.tensor(dt.NUMBERS)
     mode = b.choose("rounding_mode", [OMIT] * 5 + ["floor", "trunc"])
@@ -178,7 +178,7 @@ def _modular(b: Builder, name: str) -> None:
     b.emit(_spell(b, name, x, y, reflect=False), Type(broadcast_all(x, y), promoted(x, y)))
 
 
-@rules("pow", "arithmetic", data_sized=True, weight=2)
+@rules("pow", "arithmetic", weight=2)
 def _pow(b: Builder, name: str) -> None:
     x = b.tensor(dt.NUMBERS)
     real = x.dtype in dt.FLOATS
@@ -189,13 +189,13 @@ def _pow(b: Builder, name: str) -> None:
     b.emit(_spell(b, name, x, y, reflect=real), Type(broadcast_all(x, y), promoted(x, y)))
 
 
-@rules("eq ne lt le gt ge", "comparison", data_sized=True)
+@rules("eq ne lt le gt ge", "comparison")
 def _compare(b: Builder, name: str) -> None:
     y = _second(b, x := b.tensor(), dt.ALL)
     b.emit(_spell(b, name, x, y), Type(broadcast_all(x, y), "bool"))
 
 
-@rules("bitwise_and bitwise_or bitwise_xor", "logic", "and or xor", data_sized=True)
+@rules("bitwise_and bitwise_or bitwise_xor", "logic", "and or xor")
 def _bitwise(b: Builder, name: str) -> None:
     x = b.tensor(dt.DISCRETE)
     y = _second(b, x, dt.DISCRETE, x.dtype)
@@ -219,10 +219,10 @@ for _names, _dtypes, _result, _family in [
     ("logical_and logical_or logical_xor", dt.ALL, _boolean, "logic"),
 ]:
     for _name in _names.split():
-        register(_name, _family, partial(_tensor_pair, _name, _dtypes, _result), data_sized=True)
+        register(_name, _family, partial(_tensor_pair, _name, _dtypes, _result))
 
 
-@rules("clamp", "selection", "clip", data_sized=True, weight=2)
+@rules("clamp", "selection", "clip", weight=2)
 def _clamp(b: Builder, name: str) -> None:
     x, sides = b.tensor(dt.SIGNED), b.choose("sides", ["both", "min", "max", "both"])
     low = OMIT if sides == "max" else b.choose("min", [0, -1, 0.0, -0.5, 1, 0.5, -2])
@@ -231,13 +231,13 @@ def _clamp(b: Builder, name: str) -> None:
     b.emit(call(b, name, x, min=low, max=high), like(x, dtype))
 
 
-@rules("clamp_min clamp_max", "selection", "clamp", data_sized=True)
+@rules("clamp_min clamp_max", "selection", "clamp")
 def _clamp_one_side(b: Builder, name: str) -> None:
     x, bound = b.tensor(dt.SIGNED), scalar(b)
     b.emit(call(b, name, x, bound), like(x, promoted(x, bound)))
 
 
-@rules("where", "selection", data_sized=True, weight=2)
+@rules("where", "selection", weight=2)
 def _where(b: Builder, name: str) -> None:
     x = b.tensor()
     mask, y = b.partner(x, dt.BOOL), _second(b, x, dt.ALL, x.dtype if x.dtype == "uint8" else None)
@@ -245,7 +245,7 @@ def _where(b: Builder, name: str) -> None:
     b.emit(function("torch.where", mask, first, second), Type(broadcast_all(x, mask, y), promoted(x, y)))
 
 
-@rules("masked_fill", "selection", "where", data_sized=True)
+@rules("masked_fill", "selection", "where")
 def _masked_fill(b: Builder, name: str) -> None:
     mask = b.partner(x := b.tensor(), dt.BOOL, grows=False)
     lowest = -LARGE if b.settings.finite else -INF
@@ -279,7 +279,7 @@ _CASTS: dict[str, Callable[[Value, str], Operation]] = {
 _CAST_NAMES = "_to_copy convert_element_type type float double half long int"
 
 
-@rules("to", "cast", _CAST_NAMES, data_sized=True, weight=6)
+@rules("to", "cast", _CAST_NAMES, weight=6)
 def _to(b: Builder, name: str) -> None:
     x = b.tensor()
     common = ("float32", "float32", "float64", "float16", "int64", "int32", x.dtype)
@@ -289,14 +289,14 @@ def _to(b: Builder, name: str) -> None:
     b.emit(_CASTS[spelling](x, dtype), like(x, dtype), view_of=x if shares else None, contiguous=x.contiguous)
 
 
-@rules("type_as", "cast", "to _to_copy", data_sized=True, effects=Effects(lender=1))
+@rules("type_as", "cast", "to _to_copy", effects=Effects(lender=1))
 def _type_as(b: Builder, name: str) -> None:
     x, y = b.tensor(), b.tensor()
     code = formula(b.choose("spelling", ["{}.type_as({})", "{}.to({}.dtype)"]), x, y)
     b.emit(code, like(x, y.dtype), view_of=x if x.dtype == y.dtype else None, contiguous=x.contiguous)
 
 
-@rules("clone", "copy", data_sized=True, weight=3)
+@rules("clone", "copy", weight=3)
 def _clone(b: Builder, name: str) -> None:
     x = b.tensor()
     formats = [OMIT, OMIT, "contiguous_format", "preserve_format"] + ["channels_last"] * (x.rank == 4)

@@ -53,7 +53,7 @@ def _accumulate(b: Builder, name: str) -> None:
     b.emit(call(b, name, x, dim=dim, keepdim=keepdim, dtype=argument), Type(shape, dtype))
 
 
-rules("sum mean", "reduction", data_sized=True, weight=4)(_accumulate)
+rules("sum mean", "reduction", weight=4)(_accumulate)
 rules("prod nansum nanmean", "reduction", weight=0.6)(_accumulate)
 
 
@@ -76,7 +76,7 @@ def _extreme_with_index(b: Builder, name: str) -> None:
         b.note_indices(x.shape[dim])
 
 
-@rules("any all", "reduction", data_sized=True)
+@rules("any all", "reduction")
 def _quantify(b: Builder, name: str) -> None:
     x = b.tensor((*dt.BOOL, *dt.SIGNED))
     dim, keepdim, shape, _ = _reduction(b, x, several=False)
@@ -118,14 +118,14 @@ def _vector_norm(b: Builder, name: str) -> None:
     b.emit(call(b, name, x, forms="torch.linalg", ord=order, dim=dim, keepdim=keepdim), Type(shape, x.dtype))
 
 
-@rules("cumsum cumprod", "scan", data_sized=True)
+@rules("cumsum cumprod", "scan")
 def _scan(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
     dim, (argument, dtype) = b.dim(x), _result_dtype(b, dt.accumulated(x.dtype))
     b.emit(call(b, name, x, dim=dim, dtype=argument), like(x, dtype))
 
 
-@rules("softmax log_softmax", "softmax", data_sized=True, weight=2.5)
+@rules("softmax log_softmax", "softmax", weight=2.5)
 def _softmax(b: Builder, name: str) -> None:
     x = b.tensor(dt.FLOATS, (1, 5))
     dim, (argument, dtype) = b.dim(x), _result_dtype(b, x.dtype)

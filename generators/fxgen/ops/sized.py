@@ -2,39 +2,27 @@
 
 from typing import Any
 
-from fxgen.grow.builder import Builder, Misfit
+from fxgen.grow.builder import Builder
+from fxgen.ops.indexing import slice_length
 from fxgen.ops.pointwise import promoted
 from fxgen.ops.spelling import argument, call, function, indexed, infix, like, method, rules, shape_arguments
-from fxgen.ops.symbolic import count
+from fxgen.ops.symbolic import count, number
 from fxgen.program import dtypes as dt
 from fxgen.program.expressions import DEVICE
 from fxgen.program.records import Effects, Type
-from fxgen.program.sizes import Size, depends_on_data, floor_div, is_static, product, symbol, with_dim
+from fxgen.program.sizes import is_static, product, with_dim
 
 
 def _sized(names: str, **options: Any) -> Any:
     return rules(" ".join(f"{name}_by_size" for name in names.split()), "sized", weight=0.3, **options)
 
 
-def _before(b: Builder, size: Size, n: Size) -> Size:
-    """How many of `size` elements come before position `n`."""
-    if is_static(size) and is_static(n):
-        return min(size, n)
-    if n in (size, floor_div(size, 2)):
-        return n
-    if not depends_on_data(n):
-        raise Misfit
-    return symbol(f"u{b.result_id()}")
-
-
-@_sized("slice", data_sized=True)
+@_sized("slice")
 def _slice(b: Builder, name: str) -> None:
-    n, x = count(b), b.tensor(rank=(1, 5))
+    n, x = number(b), b.tensor(rank=(1, 5))
     dim, head = b.choose("dim", range(x.rank)), b.choose("head", [True, False])
-    length = _before(b, x.shape[dim], n.expr)
-    if not head and length != symbol(f"u{b.result_id()}"):
-        length = x.shape[dim] - length
-    bound = argument(n)
+    bound, value = (infix("neg", n), -n.expr) if b.choose("negated", [False, True]) else (argument(n), n.expr)
+    length = slice_length(x.shape[dim], *((None, value) if head else (value, None)))
     code = indexed(x, slice(None, bound) if head else slice(bound, None), dim)
     b.emit(code, Type(with_dim(x.shape, dim, length), x.dtype), view_of=x)
 
@@ -49,7 +37,7 @@ def _position(b: Builder, name: str) -> None:
     b.emit(code, Type(with_dim(x.shape, dim, *lengths), x.dtype), view_of=x)
 
 
-@_sized("view reshape", data_sized=True)
+@_sized("view reshape")
 def _view(b: Builder, name: str) -> None:
     n = count(b)
     x = b.tensor(where=lambda x: n.expr in x.shape and (x.contiguous or name.startswith("reshape")))
@@ -87,7 +75,7 @@ def _shifted(b: Builder, name: str) -> None:
     b.emit(code, like(x), contiguous=False)
 
 
-@_sized("clamp lt masked_fill", data_sized=True)
+@_sized("clamp lt masked_fill")
 def _as_value(b: Builder, name: str) -> None:
     n, x = count(b), b.tensor((*dt.WIDE, "int64", "int32"))
     if name.startswith("clamp"):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fxgen.grow.builder import Builder, Value
+from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.ops.pointwise import promoted
 from fxgen.ops.spelling import (
     formula,
@@ -18,17 +18,29 @@ from fxgen.program import dtypes as dt
 from fxgen.program.calls import holds
 from fxgen.program.expressions import Lambda, Operation
 from fxgen.program.records import Effects, Type
-from fxgen.program.sizes import depends_on_data, floor_div, is_static, normal, product, symbol, symbols_in, with_dim
+from fxgen.program.sizes import (
+    floor_div,
+    is_static,
+    larger,
+    lowest,
+    normal,
+    product,
+    remainder,
+    smaller,
+    symbol,
+    symbols_in,
+    with_dim,
+)
 
-_DATA: dict[str, Any] = {"needs": ("data_dependent",), "effects": Effects(data_dependent=True)}
+DATA_DEPENDENT: dict[str, Any] = {"needs": ("data_dependent",), "effects": Effects(data_dependent=True)}
 
 
-def _number(b: Builder, kinds: tuple[str, ...] = ("int",)) -> Value:
+def number(b: Builder, kinds: tuple[str, ...] = ("int",)) -> Value:
     return b.pick(lambda n: n.scalar and n.dtype in kinds, None, 1)
 
 
 def _may_be_negative(n: Value) -> bool:
-    return n.dtype == "int" and depends_on_data(n.expr) and not n.expr.is_nonnegative
+    return n.dtype == "int" and lowest(n.expr, {}) < 0
 
 
 def count(b: Builder) -> Value:
@@ -36,7 +48,7 @@ def count(b: Builder) -> Value:
     return b.pick(lambda n: n.scalar and n.dtype == "int" and not _may_be_negative(n), None, 1)
 
 
-@rules("size", "size", "sym_size shape getattr", data_sized=True, weight=2, effects=Effects(lender=0))
+@rules("size", "size", "sym_size shape getattr", weight=2, effects=Effects(lender=0))
 def _size(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
     dim = b.dim(x, where=lambda dim: not is_static(x.shape[dim]) or all(map(is_static, x.shape)))
@@ -50,6 +62,7 @@ def _numel(b: Builder, name: str) -> None:
     b.emit(method("numel", x), Type(None, "int", product(x.shape)))
 
 
+_LONGEST_FORMULA = 12  # operations. Longer ones cost sympy seconds, in a capture too
 _FORMULAS = {
     "{0} + 1": lambda n, m: n + 1,
     "{0} * 2": lambda n, m: n * 2,
@@ -58,19 +71,38 @@ _FORMULAS = {
     "{0} * {1}": lambda n, m: n * m,
     "({0} + 1) // 2": lambda n, m: floor_div(n + 1, 2),
     "{0} // 2 * 2": lambda n, m: floor_div(n, 2) * 2,
+    "{0} // 3": lambda n, m: floor_div(n, 3),
+    "{0} % 2": lambda n, m: remainder(n, 2),
+    "{0} % 3": lambda n, m: remainder(n, 3),
+    "{0} % 4 + 1": lambda n, m: remainder(n, 4) + 1,
+    "-{0} % 4": lambda n, m: remainder(-n, 4),
+    "{0} * {0}": lambda n, m: n * n,
+    "{0} - 3": lambda n, m: n - 3,
+    "{0} - {1}": lambda n, m: n - m,
+    "({0} - 4) // 3": lambda n, m: floor_div(n - 4, 3),
+    "{0} // ({1} + 1)": lambda n, m: floor_div(n, m + 1),
+    "{0} % ({1} + 1)": lambda n, m: remainder(n, m + 1),
+    "torch.sym_min({0}, 4)": lambda n, m: smaller(n, 4),
+    "torch.sym_max({0}, 3)": lambda n, m: larger(n, 3),
+    "torch.sym_min({0}, {1})": lambda n, m: smaller(n, m),
+    "torch.sym_max({0}, {1})": lambda n, m: larger(n, m),
+    "torch.sym_max({0} - 4, 0)": lambda n, m: larger(n - 4, 0),
 }
 
 
 @rules("size_arithmetic", "size", "floordiv")
 def _size_arithmetic(b: Builder, name: str) -> None:
-    n, text = _number(b), b.choose("formula", list(_FORMULAS))
-    m = _number(b) if "{1}" in text else n
-    b.emit(formula(text, n, m), Type(None, "int", normal(_FORMULAS[text](n.expr, m.expr))))
+    n, text = number(b), b.choose("formula", list(_FORMULAS))
+    m = count(b) if "({1} + 1)" in text else number(b) if "{1}" in text else n
+    result = normal(_FORMULAS[text](n.expr, m.expr))
+    if not is_static(result) and result.count_ops() > _LONGEST_FORMULA:
+        raise Misfit
+    b.emit(formula(text, n, m), Type(None, "int", result))
 
 
-@rules("scale_by_size", "size", "sym_size", data_sized=True, weight=1.5)
+@rules("scale_by_size", "size", "sym_size", weight=1.5)
 def _scale(b: Builder, name: str) -> None:
-    n, x = _number(b, ("int", "float")), b.tensor(dt.NUMBERS)
+    n, x = number(b, ("int", "float")), b.tensor(dt.NUMBERS)
     sign = b.choose("sign", "*+/-")
     dtype = dt.floating(promoted(x, n)) if sign == "/" else promoted(x, n)
     b.emit(formula(f"{{}} {sign} {{}}", x, n), like(x, dtype))
@@ -85,7 +117,7 @@ def _sized(b: Builder, name: str) -> None:
     b.emit(formula(f"torch.{spelling}$device)", n), Type(options[spelling], dtype))
 
 
-@rules("item", "data", "_local_scalar_dense", weight=2, **_DATA)
+@rules("item", "data", "_local_scalar_dense", weight=2, **DATA_DEPENDENT)
 def _item(b: Builder, name: str) -> None:
     kind = b.choose("kind", ["int", "int", "int", "float", "signed"])
     # An element of a vector: symbolic tracing takes a 0-d integer input for a size.
@@ -97,7 +129,7 @@ def _item(b: Builder, name: str) -> None:
         b.emit(method("item", indexed(source, 0)), Type(None, kind, value))
 
 
-@rules("nonzero", "data", **_DATA)
+@rules("nonzero", "data", **DATA_DEPENDENT)
 def _nonzero(b: Builder, name: str) -> None:
     controlled = b.choose("controlled", [True, False])
     x = b.control("bool") if controlled else b.tensor(rank=(1, 3))
@@ -107,7 +139,7 @@ def _nonzero(b: Builder, name: str) -> None:
         b.note_indices(x.shape[0], distinct=True)
 
 
-@rules("masked_select", "data", "index getitem", **_DATA)
+@rules("masked_select", "data", "index getitem", **DATA_DEPENDENT)
 def _masked_select(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 4))
     way = b.choose("way", ["{0}[{0} > 0]", "{0}[{1}]", "{0}.masked_select({1})", "rows"])
@@ -117,14 +149,18 @@ def _masked_select(b: Builder, name: str) -> None:
     b.emit(formula(way.replace("rows", "{0}[{1}]"), x, mask), Type(shape, x.dtype), contiguous=False)
 
 
-_CONDITIONS = {
+CONDITIONS = {
     "int": [
         "{0} >= {k}", "{0} <= {k}", "{0} > {k}", "{0} < {k}", "{0} != {k}", "{0} == {k}", "{0} >= {k}", "{0} <= {k}",
         "{0} % 2 == 0", "{0} % 2 == 1", "{0} % 3 != 0", "{0} // 2 <= {k}", "{0} / 2 > 1.2", "{0} * {0} <= 16",
         "{0} <= {1}", "{0} != {1}", "{0} == {1}", "{0} + {1} <= 9", "({0} < 2) | ({0} > {k})",
-        "({0} > 0) & ({0} <= {k})",
+        "({0} > 0) & ({0} <= {k})", "{0} % 3 == 0", "{0} % 4 != 1", "({0} > 2) & ({0} < {k})",
+        "({0} % 2 == 0) | ({0} < {k})", "({0} >= {k}) & ({0} % 3 != 0)", "2 * {0} + 1 >= {k}", "{0} < {1}",
+        "{0} >= {1}", "{0} > {1}", "{0} - {1} < {k}", "{0} * {1} <= 12", "{0} == 2 * {1}", "({0} + {1}) % 2 == 0",
+        "({0} <= {k}) | ({1} > 3)", "({0} >= 3) & ({1} <= {k})", "({0} < {1}) | ({0} == {k})",
+        "({0} != {1}) & ({1} < {k})", "torch.sym_max({0}, {1}) <= {k}", "torch.sym_min({0}, {1}) >= {k}",
     ],
-    "float": ["{0} >= {k}", "{0} < {k}", "{0} > {k}", "{0} <= {k}", "{0} * 2 != 2.0"],
+    "float": ["{0} >= {k}", "{0} < {k}", "{0} > {k}", "{0} <= {k}", "{0} * 2 != 2.0", "({0} > -1.0) & ({0} < {k})"],
 }  # fmt: skip
 _BOUNDS: dict[str, list[Any]] = {
     "int": [2, 1, 3, 4, 5, 6, 0],
@@ -142,11 +178,10 @@ def checking(
     b: Builder, template: str, operands: Sequence[Any], meanings: Sequence[str], bounds: Sequence[Any] = _BOUNDS["int"]
 ) -> tuple[Operation, str]:
     """A `torch._check` that the example passes, and its condition with the operands' `meanings` in their place."""
-    bound = b.choose("bound", [k for k in bounds if holds(template.format(*meanings, k=k), b.bindings)])
+    meaning = template.replace("torch.sym_m", "M").format
+    bound = b.choose("bound", [k for k in bounds if holds(meaning(*meanings, k=k), b.bindings)])
     message = [Lambda((), ("unsupported value",))] * b.choose("message", [False] * 7 + [True])
-    return function("torch._check", formula(template, *operands, k=bound), *message), template.format(
-        *meanings, k=bound
-    )
+    return function("torch._check", formula(template, *operands, k=bound), *message), meaning(*meanings, k=bound)
 
 
 _CHECK_NAMES = "_check _assert_scalar _assert sym_constrain_range_for_size ge le"
@@ -155,9 +190,9 @@ _CHECK_NAMES = "_check _assert_scalar _assert sym_constrain_range_for_size ge le
 @rules("check", "data", _CHECK_NAMES, weight=2, needs=("data_dependent",))
 def _check(b: Builder, name: str) -> None:
     n = b.pick(lambda n: _known(b, n) and not is_static(n.expr), None, 1)
-    template = b.choose("condition", _CONDITIONS[n.dtype])
+    template = b.choose("condition", CONDITIONS[n.dtype])
     m = b.pick(lambda m: _known(b, m) and m.dtype == "int" and m is not n, None, 1) if "{1}" in template else n
-    meanings = [f"({value.expr})".replace("floor", "math.floor") for value in (n, m)]
+    meanings = [f"({value.expr})" for value in (n, m)]
     bounds = _BOUNDS["signed" if _may_be_negative(n) else n.dtype]
     code, condition = checking(b, template, (n, m), meanings, bounds)
     b.emit(code, condition=condition)

@@ -62,7 +62,7 @@ def _regrouped(b: Builder, x: Value) -> tuple[Shape, list[Any]]:
     return shape, code
 
 
-@rules("view reshape", "reshape", "view _unsafe_view", data_sized=True, weight=4)
+@rules("view reshape", "reshape", "view _unsafe_view", weight=4)
 def _reshape(b: Builder, name: str) -> None:
     x = b.tensor(where=lambda x: x.contiguous or name == "reshape")
     shape, code = _regrouped(b, x)
@@ -82,7 +82,7 @@ def _reshape_as(b: Builder, name: str) -> None:
     _view(b, method(name, x, y), x, y.shape, True)
 
 
-@rules("flatten", "reshape", "view", data_sized=True, weight=2)
+@rules("flatten", "reshape", "view", weight=2)
 def _flatten(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
     start = b.choose("start_dim", [OMIT, *range(x.rank), *range(-x.rank, 0)])
@@ -101,7 +101,7 @@ def _unflatten(b: Builder, name: str) -> None:
     _view(b, call(b, name, x, dim, (first, -1)), x, with_dim(x.shape, dim, first, x.shape[dim] // first), True)
 
 
-@rules("unsqueeze", "reshape", data_sized=True, weight=2)
+@rules("unsqueeze", "reshape", weight=2)
 def _unsqueeze(b: Builder, name: str) -> None:
     x = b.tensor(rank=(0, 4))
     dim = b.choose("dim", [*range(x.rank + 1), *range(-x.rank - 1, 0)])
@@ -109,7 +109,7 @@ def _unsqueeze(b: Builder, name: str) -> None:
     _view(b, call(b, name, x, dim=dim), x, (*x.shape[:at], 1, *x.shape[at:]), True)
 
 
-@rules("squeeze", "reshape", data_sized=True, weight=2)
+@rules("squeeze", "reshape", weight=2)
 def _squeeze(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
     units = [dim for dim, size in enumerate(x.shape) if size == 1]
@@ -122,7 +122,7 @@ def _squeeze(b: Builder, name: str) -> None:
     _view(b, call(b, name, x, dim=dim), x, shape, True)
 
 
-@rules("transpose", "permutation", "permute swapaxes", data_sized=True, weight=4)
+@rules("transpose", "permutation", "permute swapaxes", weight=4)
 def _transpose(b: Builder, name: str) -> None:
     x = b.tensor(rank=(2, 5))
     first, may_repeat = b.dim(x, "dim0"), b.choose("may_repeat", [False] * 7 + [True])
@@ -132,14 +132,14 @@ def _transpose(b: Builder, name: str) -> None:
     _view(b, call(b, name, x, first, second), x, tuple(shape))
 
 
-@rules("t", "permutation", "permute transpose numpy_T", data_sized=True, weight=2)
+@rules("t", "permutation", "permute transpose numpy_T", weight=2)
 def _t(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 2))
     spelling = b.choose("spelling", ["{}.t()", "torch.t({})", "{}.t()"] + ["{}.T", "{}.mT"] * (x.rank == 2))
     _view(b, formula(spelling, x), x, x.shape[::-1])
 
 
-@rules("permute", "permutation", data_sized=True, weight=3)
+@rules("permute", "permutation", weight=3)
 def _permute(b: Builder, name: str) -> None:
     x = b.tensor(rank=(2, 4))
     order = b.choose("order", list(permutations(range(x.rank))))
@@ -158,7 +158,7 @@ def _movedim(b: Builder, name: str) -> None:
     _view(b, call(b, name, x, source, destination), x, tuple(shape))
 
 
-@rules("expand", "expansion", "broadcast_to", data_sized=True, weight=2)
+@rules("expand", "expansion", "broadcast_to", weight=2)
 def _expand(b: Builder, name: str) -> None:
     x = b.tensor(rank=(0, 4))
     grown, infer = b.choose("grown", [2, 3, 1]), b.choose("infer", [False, True])
@@ -174,7 +174,7 @@ def _expand_as(b: Builder, name: str) -> None:
     _view(b, method(name, x, y), x, y.shape, writable=False)
 
 
-@rules("repeat tile", "expansion", "repeat", data_sized=True)
+@rules("repeat tile", "expansion", "repeat")
 def _repeat(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 4))
     counts = [b.choose(f"count{dim}", [1, 2, 1]) for dim in range(x.rank + b.choose("extra", [0, 0, 1]))]
@@ -189,7 +189,7 @@ def _repeat_interleave(b: Builder, name: str) -> None:
     b.emit(call(b, name, x, count, dim=dim), Type(with_dim(x.shape, dim, x.shape[dim] * count), x.dtype))
 
 
-@rules("contiguous", "copy", "clone", data_sized=True, weight=3)
+@rules("contiguous", "copy", "clone", weight=3)
 def _contiguous(b: Builder, name: str) -> None:
     x = b.tensor()
     last = x.rank == 4 and b.choose("channels_last", [False, True])
@@ -197,7 +197,7 @@ def _contiguous(b: Builder, name: str) -> None:
     b.emit(code, like(x), view_of=x, contiguous=not last)
 
 
-@rules("detach", "copy", "alias", data_sized=True)
+@rules("detach", "copy", "alias")
 def _detach(b: Builder, name: str) -> None:
     x = b.tensor()
     _view(b, method(name, x), x, x.shape, True)
@@ -237,7 +237,7 @@ def _joinable(b: Builder, x: Value, dim: int | None) -> Value:
     return b.pick(lambda y: not y.scalar and y.rank == x.rank and rest(y) == rest(x), make, 0.6)
 
 
-@rules("cat", "joining", "concat concatenate", data_sized=True, weight=4)
+@rules("cat", "joining", "concat concatenate", weight=4)
 def _cat(b: Builder, name: str) -> None:
     x = b.tensor(rank=(1, 5))
     dim = b.choose("dim", [OMIT, *range(x.rank), *range(-x.rank, 0)])
@@ -249,7 +249,7 @@ def _cat(b: Builder, name: str) -> None:
     b.emit(call(b, name, parts, forms="torch", dim=dim), Type(shape, promoted(*parts)))
 
 
-@rules("stack", "joining", "cat", data_sized=True, weight=1.5)
+@rules("stack", "joining", "cat", weight=1.5)
 def _stack(b: Builder, name: str) -> None:
     x = b.tensor(rank=(0, 4))
     dim = b.choose("dim", [OMIT, *range(-x.rank - 1, x.rank + 1)])
@@ -259,7 +259,7 @@ def _stack(b: Builder, name: str) -> None:
     b.emit(call(b, name, parts, forms="torch", dim=dim), Type(shape, promoted(*parts)))
 
 
-@rules("split chunk unbind", "joining", "split_with_sizes getitem", data_sized=True, weight=1.5)
+@rules("split chunk unbind", "joining", "split_with_sizes getitem", weight=1.5)
 def _split(b: Builder, name: str) -> None:
     if name == "split" and (sections := b.hinted("sections")):
         x = b.tensor(rank=(1, 5), where=lambda x: x.shape[-1] == sum(sections))

@@ -99,7 +99,7 @@ def _setitem(b: Builder, name: str) -> None:
     b.emit(assignment("setitem" if way == "=" else "add", place, value), writes=x)
 
 
-@rules("index_copy_ index_put_", "write", "index_put", data_sized=True, weight=0.5, **_WRITES)
+@rules("index_copy_ index_put_", "write", "index_put", weight=0.5, **_WRITES)
 def _index_write(b: Builder, name: str) -> None:
     x = _target(b, dt.NUMBERS, 1)
     dim = b.choose("dim", range(x.rank))

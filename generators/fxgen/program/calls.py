@@ -1,16 +1,14 @@
 """Calls of a program at other sizes and values, satisfying its checks or breaking them."""
 
-import math
 import random
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
 
 from fxgen.program.contents import NON_FINITE, REGIMES, tensor
 from fxgen.program.records import Inputs, Leaf, ProgramData
-from fxgen.program.sizes import concrete, is_static
+from fxgen.program.sizes import Size, concrete, evaluate, is_static
 
 MAX_SIZE = 7
 # What a control input may set its symbol to. A mask's symbol is how many of its elements are true.
@@ -59,13 +57,8 @@ class Call(NamedTuple):
         return [value, value]
 
 
-@lru_cache(maxsize=4096)
-def _compiled(condition: str) -> Any:
-    return compile(condition, "<condition>", "eval")
-
-
 def holds(condition: str, bindings: Mapping[str, Any]) -> bool:
-    return bool(eval(_compiled(condition), {"math": math}, dict(bindings)))
+    return bool(evaluate(condition, bindings))
 
 
 def satisfied(program: ProgramData, call: Call) -> bool:
@@ -73,15 +66,33 @@ def satisfied(program: ProgramData, call: Call) -> bool:
     return all(holds(step.condition, dict(call.bindings)) for step in program.steps if step.condition)
 
 
-def dynamic_dims(program: ProgramData) -> list[tuple[int, ...]]:
-    """For each input, its dimensions of symbolic size."""
-    return [
-        tuple(dim for dim, size in enumerate(leaf.type.shape or ()) if not is_static(size))
-        for leaf in program.input_leaves()
-    ]
+def _declaration(program: ProgramData, size: Size, declared: str) -> Any:
+    """None for `Dim.AUTO`, "unbacked", or `scale * Dim(name, least, most) + shift` as those five."""
+    shift, scaled = size.as_coeff_Add()
+    scale, root = scaled.as_coeff_Mul()
+    if not root.is_Symbol:
+        return None
+    least, example = dict(program.minimums).get(root.name, 0), dict(program.bindings)[root.name]
+    if declared == "unbacked":
+        # An operator that needs some least size would make the capture ask what it can't know.
+        return declared if size is root and not least else None
+    most = max(example + 1, MAX_SIZE - 1) if declared == "bounded" else None
+    return (f"n{root.name[1:]}", max(least, 2), most, int(scale), int(shift)) if example > 1 else None
 
 
-def _redrawn(program: ProgramData, rng: random.Random, smallest: int | None) -> tuple[tuple[str, Any], ...]:
+def dynamic_dims(program: ProgramData) -> list[Any]:
+    """For each input, its dimensions of symbolic size: a tuple, or a dict that says how each is declared."""
+    found: list[Any] = []
+    for leaf in program.input_leaves():
+        sizes = {dim: size for dim, size in enumerate(leaf.type.shape or ()) if not is_static(size)}
+        if leaf.declared == "auto":
+            found.append(tuple(sizes))
+        else:
+            found.append({dim: _declaration(program, size, leaf.declared) for dim, size in sizes.items()})
+    return found
+
+
+def redrawn(program: ProgramData, rng: random.Random, smallest: int | None) -> tuple[tuple[str, Any], ...]:
     domains = {f"u{leaf.id}": DOMAINS[leaf.type.dtype] for leaf in program.leaves if leaf.fill == "control"}
     minimums = dict(program.minimums)
     bindings = []
@@ -102,20 +113,7 @@ def draw_call(program: ProgramData, rng: random.Random, *, smallest: int | None 
     """
     seed, regime = rng.randrange(1, 1000), rng.choice(REGIMES)
     for _ in range(40):
-        call = Call(_redrawn(program, rng, smallest), seed, regime)
+        call = Call(redrawn(program, rng, smallest), seed, regime)
         if satisfied(program, call) == valid:
             return call.within(program)
     return Call(program.bindings, seed, regime).within(program) if valid else None
-
-
-def breaking_calls(program: ProgramData, rng: random.Random, *, smallest: int | None = None) -> list[Call]:
-    """Calls that break the checks, each check alone where that can be done: a dropped one hides behind the rest."""
-    conditions = [step.condition for step in program.steps if step.condition]
-    found: dict[tuple[bool, ...], list[Call]] = {}
-    for _ in range(40 * len(conditions)):
-        bindings = _redrawn(program, rng, smallest)
-        verdicts = tuple(holds(condition, dict(bindings)) for condition in conditions)
-        if not all(verdicts) and Call(bindings, 1) not in found.setdefault(verdicts, []):
-            found[verdicts].append(Call(bindings, 1))
-    fewest_first = sorted(found, key=lambda verdicts: verdicts.count(False))[: len(conditions) + 1]
-    return [call for verdicts in fewest_first for call in found[verdicts][:6]]

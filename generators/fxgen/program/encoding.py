@@ -7,7 +7,7 @@ from fxgen.program import sizes
 from fxgen.program.parsing import parse
 from fxgen.program.records import Effects, Leaf, ProgramData, Step, Type
 
-FORMAT_VERSION = 3  # format 2 had no `finite`
+FORMAT_VERSION = 4  # format 2 had no `finite`, and format 3 no `declared`, Min, Max or Mod
 
 # Format 1 stored no effects. These are those of the operators that it could hold, so this table never grows.
 _FORMAT_1_EFFECTS = {

@@ -12,6 +12,7 @@ from fxgen.program.sizes import Shape, Size
 # In a step's code, `$7` stands for value 7 and `$device` for a constructor's device argument.
 REFERENCE = re.compile(r"\$(\d+)")
 WEIGHT_KINDS = ("parameter", "buffer", "constant")
+DECLARATIONS = ("auto", "named", "bounded", "unbacked")
 CONTAINERS = ("tuple", "list", "dict", "nested")
 UNAPPLIED = Operation(Spelling.FUNCTION, "")  # of a step that is only a hint to a rule
 
@@ -44,6 +45,7 @@ class Leaf:
     name: str = ""  # an attribute's name, where it isn't the default
     keyword: bool = False
     code: str = ""  # a layer's constructor
+    declared: str = "auto"  # what a capture is told of an input's symbolic sizes: one of DECLARATIONS
 
 
 class Effects(NamedTuple):

@@ -1,9 +1,11 @@
 """Sizes: plain integers, or sympy expressions over input symbols (s0, ...) and data-dependent ones (u7, ...)."""
 
 import math
+import operator
 import re
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
+from itertools import product as combinations
 from typing import Any, TypeAlias
 
 import sympy
@@ -11,8 +13,35 @@ import sympy
 Size: TypeAlias = Any  # int | sympy.Expr; sympy has no types
 Shape: TypeAlias = tuple[Size, ...]
 
-INPUT_SYMBOLS = ("s0", "s1", "s2")
+INPUT_SYMBOLS = ("s0", "s1", "s2", "s3", "s4", "s5")
 _SYMBOL = re.compile(r"\b[su]\d+\b")
+_STEPS_UP = (*range(8), 10_000)  # from a symbol's least value: past every modulus and literal, and then far
+_MOST_SEARCHED = 3  # symbols
+
+
+class _Plain(sympy.Function):
+    """A function of integers that simplifies nothing. Sympy's own take a millisecond to build."""
+
+    is_integer = True
+
+    @classmethod
+    def eval(cls, *args: Size) -> Size:
+        return sympy.Integer(_FUNCTIONS[cls.__name__](*map(int, args))) if all(n.is_Integer for n in args) else None
+
+
+class Min(_Plain):
+    pass
+
+
+class Max(_Plain):
+    pass
+
+
+class Mod(_Plain):
+    pass
+
+
+_FUNCTIONS: dict[str, Any] = {"Min": min, "Max": max, "Mod": operator.mod, "floor": math.floor, "math": math}
 
 
 @cache
@@ -58,8 +87,60 @@ def _product(shape: Shape) -> Size:
 
 
 @lru_cache(maxsize=4096)
-def floor_div(size: Size, divisor: int) -> Size:
-    return size // divisor if is_static(size) else normal(sympy.floor(size / divisor))
+def floor_div(size: Size, divisor: Size) -> Size:
+    return size // divisor if is_static(size) and is_static(divisor) else normal(sympy.floor(size / divisor))
+
+
+@lru_cache(maxsize=4096)
+def _compiled(formula: Size | str) -> Any:
+    return compile(str(formula), "<formula>", "eval")
+
+
+def evaluate(formula: Size | str, bindings: Mapping[str, Any]) -> Any:
+    """A size, or the source of a condition on sizes, with all its symbols bound."""
+    return eval(_compiled(formula), _FUNCTIONS, bindings)
+
+
+def lowest(size: Size, minimums: Mapping[str, int]) -> float:
+    """The least that `size` can be, given the least of each symbol. Minus infinity if that is too hard to tell."""
+    return size if is_static(size) else _lowest(size, tuple(minimums.get(name, 0) for name in symbols_in(size)))
+
+
+@lru_cache(maxsize=16384)
+def _lowest(size: Size, least: tuple[int, ...]) -> float:
+    names = symbols_in(size)
+    if _only_grows(size):
+        return evaluate(size, dict(zip(names, least)))
+    if len(names) > _MOST_SEARCHED:
+        return -math.inf
+    points = combinations(*([low + step for step in _STEPS_UP] for low in least))
+    return min(evaluate(size, dict(zip(names, point))) for point in points)
+
+
+def _only_grows(size: Size) -> bool:
+    if size.is_Mul or size.is_Pow:
+        return all(part.is_Symbol or (part.is_Number and part > 0) for part in size.args)
+    return not isinstance(size, Mod) and all(map(_only_grows, size.args))
+
+
+def smaller(first: Size, second: Size) -> Size:
+    return _extreme(Min, normal(first), normal(second))
+
+
+def larger(first: Size, second: Size) -> Size:
+    return _extreme(Max, normal(first), normal(second))
+
+
+@lru_cache(maxsize=4096)
+def _extreme(kind: Any, first: Size, second: Size) -> Size:
+    for low, high in ((first, second), (second, first)):
+        if lowest(normal(high - low), {}) >= 0:
+            return low if kind is Min else high
+    return kind(*sorted((first, second), key=str))
+
+
+def remainder(size: Size, divisor: Size) -> Size:
+    return normal(Mod(size, divisor))
 
 
 def substitute(size: Size, bindings: Mapping[str, int]) -> Size:
@@ -104,6 +185,7 @@ def dump(size: Size) -> int | str:
 def parse(text: int | str) -> Size:
     if isinstance(text, int):
         return text
-    if not re.fullmatch(r"(floor|[su]\d+|[\d\s+\-*/()])+", text):
+    if not re.fullmatch(r"(floor|Min|Max|Mod|[su]\d+|[\d\s+\-*/(),])+", text):
         raise ValueError(f"{text!r} is not a size")
-    return normal(sympy.sympify(text, locals={name: symbol(name) for name in symbols_named_in(text)}))
+    names = {name: symbol(name) for name in symbols_named_in(text)} | {"Min": Min, "Max": Max, "Mod": Mod}
+    return normal(sympy.sympify(text, locals=names))

@@ -12,7 +12,7 @@ from fxgen.program.emission import graph_source
 from fxgen.program.encoding import decode, encode
 from fxgen.program.expressions import Name, Operation, Spelling, walk
 from fxgen.program.program import Program
-from fxgen.program.records import CONTAINERS, WEIGHT_KINDS, Leaf, Step
+from fxgen.program.records import CONTAINERS, DECLARATIONS, WEIGHT_KINDS, Leaf, Step
 from fxgen.program.rendering import imports
 from fxgen.program.sizes import concrete, symbols_in, symbols_named_in
 
@@ -31,6 +31,7 @@ def _leaf_damage(leaf: Leaf, bindings: dict[str, Any]) -> Iterator[str]:
         "seed": _are(int, leaf.seed) and abs(leaf.seed) < 2**62,
         "fill": leaf.fill > 0 if isinstance(leaf.fill, int) else leaf.fill in (*FILLS, "control"),
         "layout": leaf.layout in LAYOUTS,
+        "declared": leaf.declared in DECLARATIONS,
         "name": _are(str, leaf.name),
         "keyword": _are(bool, leaf.keyword),
         "code": _are(str, leaf.code) and bool(leaf.code) == (leaf.kind == "layer"),

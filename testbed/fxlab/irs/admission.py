@@ -1,41 +1,51 @@
 """Which input sizes a symbolic capture admits: its guards, value ranges and shared symbols must all hold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import sympy
 import torch
 
 
-def expression_of(size: Any) -> Any:
-    return sympy.Integer(size) if isinstance(size, int) else size.node.expr
-
-
-def evaluate(size: Any, bindings: Mapping[Any, Any]) -> int | None:
-    """A size under the bindings; None if it has symbols that they leave open."""
-    if isinstance(size, int):
-        return size
-    value = sympy.sympify(size.node.expr.xreplace(bindings))
-    return int(value) if value.is_number else None
-
-
 class Admission:
-    """A snapshot of what a ShapeEnv assumes about some fake inputs (or their TensorMetadata)."""
+    """A snapshot of what a ShapeEnv assumes about some fake inputs (or their TensorMetadata).
 
-    def __init__(self, fakes: Sequence[Any]) -> None:
+    Without `checks`, it leaves out what the program's own `torch._check` calls added.
+    """
+
+    def __init__(self, fakes: Sequence[Any], checks: bool = True) -> None:
+        self.checks = checks
         self.layouts = [self._layout(fake) if hasattr(fake, "shape") else None for fake in fakes]
         symbolic = [size for fake in fakes for size in getattr(fake, "shape", ()) if isinstance(size, torch.SymInt)]
         self.shape_env: Any
         self.shape_env = env = symbolic[0].node.shape_env if symbolic else None
-        self.guards = [env.replace(guard.expr) for guard in env.guards] if env else []
-        self.ranges = dict(env.var_to_range) if env else {}
+        self.guards, self.deferred, self.ranges = [], [], {}
+        if env and checks:
+            self.guards, self.ranges = [env.replace(guard.expr) for guard in env.guards], dict(env.var_to_range)
+            # What is assumed of an unbacked input size leaves no guard.
+            self.deferred = [each.expr for group in env.deferred_runtime_asserts.values() for each in group]
+        elif env:
+            self.guards = [guard.expr for guard in env.guards if not self._is_of_a_check(guard.sloc)]
+            self.ranges = {name: self._unchecked(name, limits) for name, limits in env.var_to_range.items()}
         self.assumes_nothing = not any(self.layouts)
 
     @staticmethod
-    def _layout(fake: Any) -> tuple[list[Any], list[Any]]:
+    def _is_of_a_check(where: Any) -> bool:
+        return "torch._check(" in f"{where.maybe_user_loc} {getattr(where.framework_loc, 'line', '')}"
+
+    def _unchecked(self, name: Any, limits: Any) -> Any:
+        if (where := self.shape_env.var_to_range_sloc.get(name)) is None or not limits.is_int:
+            return limits
+        lower = min(limits.lower, 2) if self._is_of_a_check(where.lower) else limits.lower
+        return type(limits)(lower, 2**62 if self._is_of_a_check(where.upper) else limits.upper)
+
+    def _expression(self, size: Any) -> Any:
+        return sympy.Integer(size) if isinstance(size, int) else size.node.expr if self.checks else size.node._expr
+
+    def _layout(self, fake: Any) -> tuple[list[Any], list[Any]]:
         strides = fake.stride() if callable(fake.stride) else fake.stride
         offset = [fake.storage_offset()] if isinstance(fake, torch.Tensor) else []
-        return [expression_of(size) for size in fake.shape], [expression_of(size) for size in (*strides, *offset)]
+        return list(map(self._expression, fake.shape)), list(map(self._expression, (*strides, *offset)))
 
     def bind(self, inputs: Sequence[Any]) -> dict[Any, Any] | None:
         """The symbols' values for these inputs, or None if they aren't admitted."""
@@ -56,8 +66,10 @@ class Admission:
         if any(name in self.ranges and value not in self.ranges[name] for name, value in bindings.items()):
             return None
         try:
+            if any(each.xreplace(bindings) == sympy.false for each in self.deferred):
+                return None
             return bindings if all(guard.xreplace(bindings) == sympy.true for guard in self.guards) else None
-        except (ZeroDivisionError, TypeError):
+        except (ZeroDivisionError, TypeError, AssertionError):
             return None
 
     def admits(self, inputs: Sequence[Any]) -> bool:

@@ -6,47 +6,47 @@ from collections.abc import Callable
 import torch
 
 from fxgen import Inputs, Program
-from fxgen.program.calls import Call, breaking_calls, draw_call, dynamic_dims
+from fxgen.program.boundaries import breaking_calls, edges, other_sizes
+from fxgen.program.calls import Call, draw_call
 from fxlab.judge.case import Case, Role, Scheduled
+
+Admits = Callable[[Call], bool]
 
 _OTHER_SIZES = 3
 # Non-finite values come last, since written state keeps them.
 _REGIMES = ("ties", "tiny", "large", "nan", "inf")
 
 
-def other_sizes(program: Program, rng: random.Random, most: int, smallest: int = 2) -> list[Call]:
-    """Valid calls whose sizes differ from the example's and from each other."""
-    found: dict[tuple[int, ...], Call] = {}
-    for call in [Call(program.bindings)] + [draw_call(program, rng, smallest=smallest) for _ in range(max(most, 12))]:
-        assert call is not None
-        found.setdefault(
-            tuple(value for name, value in call.bindings if name[0] == "s"), call._replace(regime="normal")
-        )
-    return list(found.values())[1:][:most]
+def schedule(case: Case, admits: Admits = lambda call: True, must_refuse: Admits | None = None) -> list[Scheduled]:
+    """Plain calls come first, so that the one that a finding shows is no stranger than it needs to be.
 
-
-def schedule(case: Case, admits: Callable[[Call], bool] = lambda call: True) -> list[Scheduled]:
-    """Plain calls come first, so that the one that a finding shows is no stranger than it needs to be."""
+    `admits` says which other sizes the graph is for, and `must_refuse` at which it has to fail a broken check.
+    """
     program, oracles, rng = case.program, case.oracles, random.Random(case.seed)
+    sizes = {binding for binding in program.bindings if binding[0][0] == "s"}
 
     def values(regime: str) -> Scheduled:
         call = draw_call(program, rng, smallest=None)
         assert call is not None
         return Scheduled(call._replace(regime=regime).within(program), Role.VALUES)
 
-    checked = any(step.condition for step in program.steps)
-    calls = [*case.calls, case.example, *(values("normal") for _ in range(8 if checked else 1))]
-    if "sizes" in oracles and any(dynamic_dims(program)):
-        candidates = other_sizes(program, rng, 8) + other_sizes(program, rng, 2, 0)
-        admitted = [call for call in candidates if admits(call)]
-        chosen = admitted[: _OTHER_SIZES - 1] + admitted[_OTHER_SIZES - 1 :][-1:]
-        if "untraced-sizes" in oracles:
-            chosen += other_sizes(program, rng, 12, 0)
-        calls += [Scheduled(call, Role.SIZES) for call in chosen]
+    checked, resize = any(step.condition for step in program.steps), "sizes" in oracles and bool(sizes)
+    calls = [*case.calls, case.example, *(values("normal") for _ in range(4 if checked else 1))]
+    if resize:
+        chosen = other_sizes(program, rng, _OTHER_SIZES - 1, admits=admits)
+        # Sizes of 0 and 1, if the graph is for those too.
+        chosen += other_sizes(program, rng, 1, 0, admits)
+        chosen += other_sizes(program, rng, 12, 0) if "untraced-sizes" in oracles else []
+        calls += [Scheduled(call, Role.SIZES) for call in dict.fromkeys(chosen)]
+    for call in edges(program, rng, resize=resize).valid if checked else ():
+        if sizes.issubset(call.bindings):
+            calls.append(Scheduled(call, Role.VALUES))
+        elif admits(call):
+            calls.append(Scheduled(call, Role.SIZES))
     calls += map(values, _REGIMES)
-    if checked and "checks" in oracles:
-        resized = [call for call in breaking_calls(program, rng, smallest=2)[:3] if "sizes" in oracles and admits(call)]
-        calls += [Scheduled(call, Role.BREAKING) for call in breaking_calls(program, rng) + resized]
+    for call in breaking_calls(program, rng, resize=resize) if "checks" in oracles else ():
+        if sizes.issubset(call.bindings) or (must_refuse or admits)(call):
+            calls.append(Scheduled(call, Role.BREAKING))
     return calls
 
 

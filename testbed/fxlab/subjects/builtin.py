@@ -1,6 +1,7 @@
 """The built-in subjects, with their contracts."""
 
 import importlib
+import re
 import shutil
 from collections.abc import Callable
 from functools import cache, partial
@@ -16,6 +17,7 @@ from fxlab.subjects import inductor_passes, ours, torch_folding, torch_passes
 from fxlab.subjects.capture_as_subject import CaptureAsSubject
 from fxlab.subjects.compiler import Compiler
 from fxlab.subjects.inductor_family import InductorFamily
+from fxlab.subjects.inserter import Inserter
 from fxlab.subjects.propagator import Propagator
 from fxlab.subjects.runtimes import RUNTIMES
 from fxlab.subjects.subject import Subject
@@ -26,10 +28,6 @@ _EVERY_IR = ("export", "fx", "aten", "core", "dynamo")
 _STATIC_IRS = ("fx", "aten", "export", "core")
 _ANYTHING = Focus(symbolic=0.3)
 _CONSTANTS = Focus(idioms={"weights_only": 14}, symbolic=0.2)
-_CHECKS = Focus(("check", "check", "item"), {"data": 8}, symbolic=0.4)
-_MODULES = Focus(
-    ("Linear", "Conv1d", "LayerNorm", "GELU", "add", "mul", "linear", "tanh", "slice"), {"shared_layer": 4}
-)
 _BATCH_NORMS = Focus(("Conv1d", "Conv2d", "Linear", "BatchNorm1d", "BatchNorm2d"), {"chain": 6, "data": 0.3})
 _DEAD_CODE = Focus(
     ("size", "numel", "dropout", "batch_norm", "add_", "setitem", "mul", "sum"), {"sizes": 2}, symbolic=0.3
@@ -42,7 +40,6 @@ _IN_PLACE_CANDIDATES = Focus(
 _EFFECTS = Focus(idioms={"view_write": 3, "state": 2, "shared_layer": 4, "data": 0.3}, symbolic=0.1)
 # A fake kernel mostly goes wrong in its strides, given an operand that isn't contiguous.
 _LAYOUTS = Focus(("t", "transpose", "permute"), symbolic=0.3, strength=0.3)
-_SYMBOLIC = Focus(symbolic=0.8)
 _WRITES = Focus(tuple(name for name, rule in TABLE.items() if rule.family == "write"), {"data": 0.2}, strength=0.5)
 _SPLITS = Focus(
     ("split", "split", "cat", "cat", "stack", "unbind", "chunk", "squeeze", "select", "reshape", "tanh", "clamp"),
@@ -63,6 +60,18 @@ _NO_OPS = Focus(
 _ATTENTION = Focus(("matmul", "softmax", "transpose", "div", "masked_fill"), {"block": 40, "data": 0}, symbolic=0.1)
 _JOINT = Focus(("to", "view", "permute", "bmm", "softmax", "mul", "div", "full", "scatter"), {"chain": 3}, symbolic=0.2)
 _POST_GRAD = Focus(("mm", "add", "cumsum", "full", "cat", "split", "slice", "amax", "max"), {"chain": 3}, symbolic=0.2)
+
+# Where the folders, propagators and inserters do their work. Export and dynamo run theirs inside the capture.
+_CODE = {
+    "fxlab-(fold|split)": "fxlab.passes._folding",
+    "fxlab-shapes-.*": "fxlab.passes._shapes",
+    "fxlab-asserts": "fxlab.passes._asserts",
+    "torch-(export-fold.*|constant-graph)": "torch._export.passes.constant_folding",
+    "torch-inductor-fold": "torch._inductor.constant_folding",
+    "torch-split-const": "torch.fx.experimental.const_fold",
+    "torch-shapes-.*": "torch.fx.passes.shape_prop",
+    "torch-.*asserts": "torch.fx.passes.runtime_assert",
+}
 
 
 def _missing(requirement: str) -> str | None:
@@ -88,7 +97,7 @@ def _entry(
     needs: Any = None,
     *,
     kind: type[Subject] = Subject,
-    focus: Focus = _ANYTHING,
+    focus: Focus | None = _ANYTHING,
     system: str | None = None,
     programs_a_capture: int = 0,
     **contract: Any,
@@ -107,10 +116,10 @@ def _table() -> dict[str, Subject]:
     asserts = "torch.fx.passes.runtime_assert:insert_deferred_runtime_asserts"
     folder = partial(_entry, focus=_CONSTANTS)
     propagator = partial(_entry, irs=_STATIC_IRS, kind=Propagator, system="shapes")
-    inserter = partial(_entry, inserts_asserts=True, focus=_CHECKS, system="asserts")
+    inserter = partial(_entry, inserts_asserts=True, focus=Inserter.leaning, system="asserts")
     capture = partial(inserter, torch_passes.as_captured, needs=asserts, kind=CaptureAsSubject)
     tracer = partial(_entry, kind=Tracer, system="tracer")
-    tracker = partial(_entry, kind=Tracker, focus=_MODULES, system="tracker")
+    tracker = partial(_entry, kind=Tracker, focus=Tracker.leaning, system="tracker")
     jit = partial(tracer, needs="torch.jit._trace:trace", refusals=NotImplementedError)
     family = partial(_entry, kind=InductorFamily)
     no_ops = inductor_passes.remove_no_ops
@@ -139,10 +148,12 @@ def _table() -> dict[str, Subject]:
         ),
         "fxlab-shapes-real": propagator(partial(ours.shapes, mode="real")),
         "fxlab-shapes-fake": propagator(partial(ours.shapes, mode="fake"), focus=_LAYOUTS),
-        "fxlab-shapes-symbolic": propagator(partial(ours.shapes, mode="symbolic"), focus=_SYMBOLIC),
+        "fxlab-shapes-symbolic": propagator(partial(ours.shapes, mode="symbolic"), focus=Propagator.leaning),
         "torch-shapes-real": propagator(torch_passes.shape_prop, needs=shape_prop),
         "torch-shapes-fake": propagator(torch_passes.fake_shape_prop, needs=shape_prop, focus=_LAYOUTS),
-        "torch-shapes-symbolic": propagator(torch_passes.symbolic_shape_prop, needs=shape_prop, focus=_SYMBOLIC),
+        "torch-shapes-symbolic": propagator(
+            torch_passes.symbolic_shape_prop, needs=shape_prop, focus=Propagator.leaning
+        ),
         "fxlab-asserts": inserter(ours.asserts, ("aten", "export", "core", "dynamo")),
         "torch-asserts": inserter(torch_passes.deferred_asserts, "aten", asserts),
         "torch-export-asserts": capture(("export", "core")),
@@ -217,5 +228,6 @@ def _table() -> dict[str, Subject]:
 
 def builtin(name: str) -> Subject:
     subject = _table()[name]
+    subject.code = next(((module,) for pattern, module in _CODE.items() if re.fullmatch(pattern, name)), ())
     subject.name, subject.known = name, tuple(known for known in CATALOGUE if name in known.subjects)
     return subject

@@ -1,15 +1,31 @@
 """A pass whose job is to insert asserts must raise where eager does, even if the captured graph didn't."""
 
 import re
+import textwrap
+from collections.abc import Sequence
+from typing import Any
 
 from torch import fx
 
+from fxgen.grow.generation import Focus
 from fxgen.program.calls import Call, holds
 from fxgen.program.sizes import symbols_named_in
+from fxlab.irs.admission import Admission
+from fxlab.irs.aten import ATEN
+from fxlab.irs.ir import is_symbolic
+from fxlab.judge.case import Scheduled
 from fxlab.judge.fingerprint import operator_name
+from fxlab.judge.form import form_of
 from fxlab.judge.passes import ThreeRuns
+from fxlab.judge.schedule import schedule
+from fxlab.judge.trial import Trial
 from fxlab.judge.variant import Variant
+from fxlab.judge.verdict import Status, Stop
+from fxlab.oracles.metadata import nodes_of
 from fxlab.oracles.mismatch import Mismatch
+from fxlab.passes._asserts import record_checks
+from fxlab.scripts.script import Script
+from fxlab.subjects.hosts import NO_HOST, Host
 from fxlab.subjects.subject import Subject
 
 _DATA_READS = ("item", "_local_scalar_dense", "nonzero")
@@ -46,6 +62,11 @@ class InserterRuns(ThreeRuns):
         lost = {f"u{leaf.id}" for index, leaf in enumerate(program.input_leaves()) if index not in kept}
         return any(lost.isdisjoint(symbols_named_in(condition)) for condition in broken)
 
+    def calls(self) -> list[Scheduled]:
+        """A check on input sizes must fail at any size that the graph would be for without its checks."""
+        unchecked = Admission(self.variant.fakes, checks=False)
+        return schedule(self.case, self._admits, lambda call: unchecked.admits(self.trial.inputs(call)))
+
     def run(self) -> None:
         variant = self.variant
         variant.fired |= "_assert_scalar" in getattr(variant.module, "code", "")
@@ -54,6 +75,35 @@ class InserterRuns(ThreeRuns):
 
 class Inserter(Subject):
     role = "inserter"
+    control_oracle = "checks"
+    leaning = Focus(("check", "check", "item"), {"data": 3, "relations": 12}, symbolic=0.8, strength=0.5)
+
+    def usual_irs(self, host: Host) -> Sequence[Any]:
+        """An exported graph has its asserts already, so there an inserter that does nothing is right."""
+        takes_programs = any(form_of(given, "gm", {}).needs_program for given in self.passes)
+        return ("aten",) if host is NO_HOST and not takes_programs else super().usual_irs(host)
+
+    def spoil(self, gm: fx.GraphModule, sites: Sequence[str]) -> bool:
+        """Drops every assert, since one alone may repeat another."""
+        asserts = [node for node in nodes_of(gm) if "assert" in str(node.target) and not node.users]
+        for node in asserts:
+            node.graph.erase_node(node)
+        return bool(asserts)
+
+    def examine(self, trial: Trial) -> None:
+        if trial.case.ir is ATEN and not is_symbolic(trial.case.program):
+            raise Stop(Status.SKIPPED, "the graph has no ShapeEnv")
+        super().examine(trial)
+
+    def script(self, script: Script) -> list[str]:
+        lines = super().script(script)
+        if not any(name.startswith("fxlab.passes") for name in (*self.hints.libraries, *self._modules())):
+            return lines
+        # fxlab's inserter reads the record that the check's own capture kept.
+        return [f"with {script.spell(record_checks)}():", textwrap.indent("\n".join(lines).strip(), "    ")]
+
+    def _modules(self) -> set[str]:
+        return {fn.__module__ for fn in self.hints.functions}
 
     def run(self, variant: Variant) -> None:
         InserterRuns(variant.trial, variant).run()

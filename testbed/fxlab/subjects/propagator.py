@@ -1,32 +1,42 @@
-"""A shape propagator: `function(gm, inputs)` records each node's `tensor_meta`, and changes nothing else."""
+"""A shape propagator: `function(gm, inputs)` records each node's `tensor_meta` or `val`, and changes nothing else."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import fx
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.fx.passes.shape_prop import TensorMetadata
+from torch.utils._pytree import tree_leaves
 
 from fxgen import Program
+from fxgen.grow.generation import Focus
+from fxgen.program.boundaries import other_sizes
+from fxgen.program.calls import Call, draw_call
 from fxgen.program.rendering import call_source
 from fxlab.irs.admission import Admission
+from fxlab.irs.emitted import FX
 from fxlab.irs.ir import fake_inputs, unlifted
-from fxlab.judge.case import Role, Scheduled
-from fxlab.judge.schedule import other_sizes
+from fxlab.judge.case import Case, Role, Scheduled
 from fxlab.judge.trial import Trial
 from fxlab.judge.verdict import Status, Stop
 from fxlab.oracles.exceptions import gist
 from fxlab.oracles.interpreting import seed_generators
-from fxlab.oracles.metadata import forget_metadata, recorded_inputs, snapshot, wrong_metadata
+from fxlab.oracles.metadata import forget_metadata, recorded_inputs, records_in, snapshot, wrong_metadata
 from fxlab.oracles.mismatch import Key, Mismatch, Symptom, rerun
 from fxlab.oracles.observation import Runnable
 from fxlab.oracles.sides import describe
 from fxlab.oracles.state import identical, slots
 from fxlab.scripts.script import Script
+from fxlab.subjects.hosts import Host
 from fxlab.subjects.subject import by_position_only
 from fxlab.subjects.system import System
+from fxlab.subjects.torch_passes import symbolic_shape_prop
 from fxlab.timing import timed
+
+_OTHER_SIZES, _OTHER_VALUES = 6, 3
 
 
 def first_change(before: dict[Any, torch.Tensor], after: dict[Any, torch.Tensor]) -> Any:
@@ -55,21 +65,78 @@ def _real_run(state: Runnable) -> Iterator[None]:
         raise Stop(Status.CAPTURE, f"the untouched graph raises {gist(error)}") from error
 
 
+def _is_symbolic(gm: fx.GraphModule) -> bool:
+    leaves = tree_leaves(records_in(gm), lambda record: isinstance(record, TensorMetadata))
+    return any(isinstance(size, torch.SymInt) for leaf in leaves for size in getattr(leaf, "shape", (leaf,)))
+
+
 def _calls(trial: Trial, gm: fx.GraphModule, captured: Admission) -> Iterator[Scheduled]:
-    """The example, and the other sizes that both the graph and its new metadata are for."""
-    case, recorded = trial.case, recorded_inputs(gm)
+    """The example; and for symbolic metadata, other data and the other sizes that both it and the graph are for."""
+    case, recorded, rng = trial.case, recorded_inputs(gm), random.Random(trial.case.seed)
     yield case.example
+    if not _is_symbolic(gm):
+        return
+    if any(step.effects.data_dependent for step in case.program.steps):
+        drawn = (draw_call(case.program, rng, smallest=None) for _ in range(_OTHER_VALUES))
+        yield from (Scheduled(call._replace(regime="normal"), Role.VALUES) for call in drawn if call)
+
+    def admits(call: Call) -> bool:
+        return recorded.admits(inputs := trial.inputs(call)) and captured.admits(inputs)
+
     if recorded.shape_env and "sizes" in case.oracles:
-        for call in other_sizes(case.program, random.Random(case.seed), 6):
-            if recorded.admits(inputs := trial.inputs(call)) and captured.admits(inputs):
-                yield Scheduled(call, Role.SIZES)
+        yield from (Scheduled(call, Role.SIZES) for call in other_sizes(case.program, rng, _OTHER_SIZES, admits=admits))
+
+
+def _earlier_call(case: Case) -> Call | None:
+    """Some graphs have been through the propagator before, at other sizes. It must leave nothing of that."""
+    is_due = case.ir is FX and case.seed % 3 == 2
+    return next(iter(other_sizes(case.program, random.Random(case.seed), 1)), None) if is_due else None
+
+
+def _asks_for_data(error: BaseException | None) -> bool:
+    return error is not None and (isinstance(error, GuardOnDataDependentSymNode) or _asks_for_data(error.__cause__))
+
+
+def _fake_tensors_fail_too(trial: Trial) -> bool:
+    try:
+        symbolic_shape_prop(trial.case.ir.capture(trial.case.program, trial.case.device).gm, trial.inputs())
+    except Exception as error:
+        return _asks_for_data(error)
+    return False
 
 
 class Propagator(System):
     role = "propagator"
+    control_oracle = "structure"
+    # A fake kernel mostly goes wrong in its strides, given an operand that isn't contiguous.
+    leaning = Focus(("t", "transpose", "permute", "cond"), {"view_write": 1.5}, symbolic=0.7, strength=0.25)
+
+    def usual_irs(self, host: Host) -> Sequence[Any]:
+        return ("fx", "aten", "fx", "export")
 
     def prepare(self, program: Program) -> Program:
         return by_position_only(program)
+
+    def spoil(self, gm: fx.GraphModule, sites: Sequence[str]) -> bool:
+        """Makes one recorded size larger."""
+        for node in reversed(gm.graph.nodes):
+            meta, value = node.meta.get("tensor_meta"), node.meta.get("val")
+            if node.op != "output" and isinstance(meta, TensorMetadata) and meta.shape:
+                node.meta["tensor_meta"] = meta._replace(shape=(meta.shape[0] + 1, *meta.shape[1:]))
+                return True
+            if node.op != "output" and isinstance(value, torch.Tensor) and value.dim():
+                node.meta["val"] = value.new_empty((value.shape[0] + 1, *value.shape[1:]))
+                return True
+        return False
+
+    def _propagate(self, trial: Trial, gm: fx.GraphModule, inputs: list[Any]) -> None:
+        try:
+            with trial.applying("propagation"), self.following(trial, gm.graph):
+                self.function(gm, inputs)
+        except Stop as stop:
+            if _asks_for_data(stop.__cause__) and _fake_tensors_fail_too(trial):
+                raise Stop(Status.SKIPPED, "torch's fake kernels need a size that depends on data") from stop
+            raise
 
     def examine(self, trial: Trial) -> None:
         case = trial.case
@@ -80,12 +147,14 @@ class Propagator(System):
         forget_metadata(gm)
         with _real_run(state), torch.no_grad(), state.restored():
             gm(*trial.inputs())
+        if earlier := _earlier_call(case):
+            with state.restored():
+                self._propagate(trial, gm, trial.inputs(earlier))
         # The real run has this seed too, and a draw can decide a data-dependent size.
         seed_generators(0)
         before = snapshot(gm, inputs := trial.inputs())
-        with trial.applying("propagation"):
-            self.function(gm, inputs)
-        trial.verdict.fired = any("tensor_meta" in node.meta for node in gm.graph.nodes)
+        self._propagate(trial, gm, inputs)
+        trial.verdict.fired = bool(records_in(gm))
         changed = first_change(before, snapshot(gm, inputs))
         self._compare(trial, gm, state, admission)
         if changed and "state" in case.oracles:
@@ -101,15 +170,19 @@ class Propagator(System):
                     raise
                 continue
             if wrong:
+                symptom = Symptom.VAGUE_META if wrong.field == "unknown size" else Symptom.METADATA
                 check, origin = rerun(wrong_metadata, "gm", "inputs"), f"{wrong.field} of {wrong.operator}"
-                mismatch = Mismatch("metadata", Symptom.METADATA, str(wrong), check, origin=origin, details=wrong)
-                return trial.note(mismatch, [scheduled])
-        return None
+                trial.note(Mismatch("metadata", symptom, str(wrong), check, origin=origin, details=wrong), [scheduled])
+                if symptom is Symptom.METADATA:
+                    return
 
     def script(self, script: Script) -> list[str]:
         case, check, spell = script.case, script.mismatch.check, script.spell
-        lines = [*script.capture(), f"{spell(forget_metadata)}(gm := {spell(unlifted)}(gm))", "torch.manual_seed(0)"]
-        lines += [check.before, f"{spell(self.function)}(gm, inputs)"]
+        lines = [*script.capture(), f"{spell(forget_metadata)}(gm := {spell(unlifted)}(gm))"]
+        if earlier := _earlier_call(case):
+            lines += [f"earlier, _ = {call_source(case.program, earlier, case.device)}"]
+            lines += [f"{spell(self.function)}(gm, list(earlier))", *script.restore()]
+        lines += ["torch.manual_seed(0)", check.before, f"{spell(self.function)}(gm, inputs)"]
         for call, _ in script.verdict.calls:
             lines += [f"inputs, _ = {call_source(case.program, call, case.device)}", *script.restore()]
         return [*lines, check.source]

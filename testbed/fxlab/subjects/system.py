@@ -1,11 +1,25 @@
 """What the subjects that are no passes have in common."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from torch import fx
+
+from fxlab.judge.case import Case
+from fxlab.judge.coverage import Coverage, covering
 from fxlab.judge.form import Form
+from fxlab.judge.trial import Trial
+from fxlab.judge.verdict import Verdict
 from fxlab.subjects import hints
 from fxlab.subjects.subject import Subject
+
+
+def is_sampled(case: Case) -> bool:
+    """Following a subject's lines doubles its time, and a built-in one's steer nothing."""
+    return not case.shrinking and (case.seed < 8 or case.seed % 6 == 0)
 
 
 class System(Subject):
@@ -21,4 +35,19 @@ class System(Subject):
 
     @cached_property
     def hints(self) -> hints.Hints:
-        return hints.Hints()
+        return hints.Hints() if self.focus else hints.scan(self.passes)
+
+    @contextmanager
+    def following(self, trial: Trial, graph: fx.Graph | None = None) -> Iterator[None]:
+        """Notes the lines of the function that run, and what it compares in `graph`, to steer the search by."""
+        coverage, files = Coverage(), self.watched.files if not self.focus or is_sampled(trial.case) else ()
+        try:
+            with covering(files, coverage, None if self.focus else graph):
+                yield
+        finally:
+            coverage.record_in(trial.verdict)
+
+    def judge(self, case: Case) -> Verdict:
+        verdict = super().judge(case)
+        # It runs much the same lines for every program, so those tell no cause from another.
+        return replace(verdict, coverage=frozenset()) if verdict.failed else verdict

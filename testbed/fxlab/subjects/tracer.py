@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from fxgen.grow.generation import Focus
 from fxlab.judge.schedule import schedule
 from fxlab.judge.trial import Trial
 from fxlab.judge.verdict import Status, Stop
@@ -43,12 +44,18 @@ class Tracer(System):
 
     role = "tracer"
     takes_graphs = False
+    leaning = Focus(symbolic=0.3, strength=0.5)
 
     def examine(self, trial: Trial) -> None:
         case = trial.case
         net, example = case.program.module(case.device), case.program.example(case.device)
         state, signature = slots(net, "net"), draw_signature(case.program, case.seed)
-        with warnings.catch_warnings(record=True) as caught, torch.no_grad(), trial.applying("tracing"):
+        with (
+            warnings.catch_warnings(record=True) as caught,
+            torch.no_grad(),
+            trial.applying("tracing"),
+            self.following(trial),
+        ):
             warnings.simplefilter("always")
             traced = self.function(signature.function(net) if signature else net, example.args, example.kwargs)
         trial.verdict.fired = True

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
+from fxgen.grow.generation import Focus
 from fxgen.program.running import plain_cond
 from fxlab.judge.case import Case
 from fxlab.judge.trial import Trial
@@ -69,6 +70,11 @@ def _step(case: Case, tracker: Any) -> Any:
 class Tracker(System):
     role = "tracker"
     takes_graphs = False
+    leaning = Focus(
+        ("Linear", "Conv1d", "LayerNorm", "GELU", "add", "mul", "linear", "tanh", "slice"),
+        {"shared_layer": 4},
+        symbolic=0,
+    )
 
     def examine(self, trial: Trial) -> None:
         step, style = partial(_step, trial.case), style_of(trial.case.seed)
@@ -77,7 +83,7 @@ class Tracker(System):
                 *_, expected = step(no_tracker)
         except Exception as error:
             raise Stop(Status.SKIPPED, f"eager has no backward: {gist(error)}") from error
-        with trial.applying(f"a tracked step ({style})"):
+        with trial.applying(f"a tracked step ({style})"), self.following(trial):
             mistakes, nested, actual = step(self.function)
         trial.verdict.fired = nested > 0
         if problem := other_results(actual, expected):

@@ -91,7 +91,7 @@ def _build(names: Sequence[str], b: Builder) -> None:
     b.first_fitting(*ways, partial(_emit, b, call, [], call.operands))
 
 
-register(RULE, RULE, lambda b: _build(_names(), b), weight=4)
+register(RULE, RULE, lambda b: _build(_names(), b), data_sized=False, weight=4)
 
 
 def rules_named(name: str, overload: str = "") -> Mapping[str, Rule]:

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 import sympy
 from torch import fx
+from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
+from fxlab.passes._asserts.assumptions import assumptions
 from fxlab.passes._asserts.lowering import Emitter
 from fxlab.passes._asserts.plan import Condition, Plan
 from fxlab.passes._asserts.scopes import Scope
@@ -23,12 +25,14 @@ class InsertedAsserts:
     """Each new assert's condition, as Python would spell it."""
     skipped: tuple[str, ...] = ()
     """Each condition that could not be asserted, with the reason. These were also warned about."""
+    assumed: tuple[str, ...] = ()
+    """What tracing took for granted about the inputs' sizes. None of it is asserted, unless a check asked for it."""
 
     def __bool__(self) -> bool:
         return bool(self.added)
 
 
-def insert_runtime_asserts(gm: fx.GraphModule, shape_env: ShapeEnv | None = None) -> InsertedAsserts:
+def insert_runtime_asserts(gm: fx.GraphModule | ExportedProgram, shape_env: ShapeEnv | None = None) -> InsertedAsserts:
     """Add nodes to `gm` and its nested graphs that check what `shape_env` assumed, and recompile.
 
     The conditions are the deferred asserts, the ranges of data-dependent symbols, and `torch._check` calls on input
@@ -37,8 +41,11 @@ def insert_runtime_asserts(gm: fx.GraphModule, shape_env: ShapeEnv | None = None
 
     `shape_env` defaults to the one in the nodes' metadata.
     """
+    gm = gm.graph_module if isinstance(gm, ExportedProgram) else gm
     if not isinstance(gm, fx.GraphModule):
-        raise TypeError(f"insert_runtime_asserts takes a torch.fx.GraphModule, not {type(gm).__name__}")
+        raise TypeError(
+            f"insert_runtime_asserts takes a torch.fx.GraphModule or an ExportedProgram, not {type(gm).__name__}"
+        )
     shape_env = _checked_shape_env(gm, shape_env)
     if shape_env is None:
         return InsertedAsserts()
@@ -59,7 +66,7 @@ def insert_runtime_asserts(gm: fx.GraphModule, shape_env: ShapeEnv | None = None
         for scope in plan.asserts:
             scope.module.recompile()
         raise
-    return InsertedAsserts(tuple(added), tuple(plan.skipped))
+    return InsertedAsserts(tuple(added), tuple(plan.skipped), tuple(assumptions(gm, shape_env, plan.unasserted_guards)))
 
 
 def _checked_shape_env(gm: fx.GraphModule, given: ShapeEnv | None) -> ShapeEnv | None:

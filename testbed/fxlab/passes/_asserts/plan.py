@@ -21,6 +21,7 @@ from fxlab.passes._asserts.facts import (
 )
 from fxlab.passes._asserts.lowering import unsupported_part
 from fxlab.passes._asserts.origins import Origin, origin_of_location, origins_of_stacks
+from fxlab.passes._asserts.recording import recorded_checks
 from fxlab.passes._asserts.scopes import Placer, Scope
 from fxlab.passes._asserts.sources import original, with_original_names
 
@@ -46,7 +47,8 @@ class Plan:
         self._narrowed_in_branch: set[sympy.Symbol] = set()
         self._placed: list[tuple[Condition, Scope]] = []
 
-        conditions = [*_checked_guards(shape_env), *_deferred_asserts(shape_env)]
+        checks, self.unasserted_guards = _checks_and_other_guards(shape_env)
+        conditions = [*checks, *_deferred_asserts(shape_env)]
         ranges = _unbacked_ranges(shape_env)
         wanted = set(ranges).union(*(condition.symbols for condition in conditions))
         # A data-dependent size may be recoverable only by dividing by an input's size.
@@ -59,6 +61,7 @@ class Plan:
             for scope in self._placer.outermost(self._placer.readers({symbol})):
                 self._complete_range(scope, symbol, interval)
         self._report_orphans([orphan for orphan in orphans if not orphan.is_guard])
+        self.unasserted_guards += [orphan.expr for orphan in orphans if orphan.is_guard]
 
     def _place(self, condition: Condition) -> bool:
         """Plan `condition`, or return False if no graph has its symbols."""
@@ -171,12 +174,17 @@ def _origin_from_range(expr: sympy.Basic, origin: Origin, shape_env: ShapeEnv) -
     return origin
 
 
-def _checked_guards(shape_env: ShapeEnv) -> Iterator[Condition]:
+def _checks_and_other_guards(shape_env: ShapeEnv) -> tuple[list[Condition], list[sympy.Basic]]:
     """`torch._check` on input sizes leaves a guard, not a deferred assert, and a bare graph enforces no guard."""
-    for guard in shape_env.guards:
-        origin = origin_of_location(guard.sloc)
-        if origin.is_check:
-            yield Condition(guard.expr, guard.expr.free_symbols, origin, is_guard=True)
+    recorded = recorded_checks(shape_env)
+    checks = [Condition(check.expr, check.expr.free_symbols, check.origin, is_guard=True) for check in recorded]
+    accounted, others = {position for check in recorded for position in check.guards}, []
+    for guard in (guard for position, guard in enumerate(shape_env.guards) if position not in accounted):
+        if (origin := origin_of_location(guard.sloc)).is_check:
+            checks.append(Condition(guard.expr, guard.expr.free_symbols, origin, is_guard=True))
+        else:
+            others.append(guard.expr)
+    return checks, others
 
 
 def _unbacked_ranges(shape_env: ShapeEnv) -> dict[sympy.Symbol, Interval]:
