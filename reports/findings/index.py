@@ -21,6 +21,7 @@ def probe(record: Record) -> None:
     with quiet():
         shown = [known.name for known in CATALOGUE if reproduces(known)]
     version = ".".join(torch.__version__.split(".")[:2])
+    record["unprobed"].pop(version, None)
     record["absent"][version] = [known.name for known in CATALOGUE if known.name not in shown]
 
 
@@ -32,7 +33,8 @@ def _origin(record: Record, known: Known) -> str:
 
 
 def _finding(record: Record, known: Known) -> str:
-    versions = [version for version, absent in sorted(record["absent"].items()) if known.name not in absent]
+    unshown = {version: [*absent, *record["unprobed"].get(version, ())] for version, absent in record["absent"].items()}
+    versions = [version for version, names in sorted(unshown.items()) if known.name not in names]
     link = f"[{known.name}](../../testbed/fxlab/known/reproducers/{known.path.name})"
     contract = "inside" if known.in_contract else "outside"
     return f"| {link} | {known.cause} | {contract} | {', '.join(versions)} | {_origin(record, known)} |"

@@ -46,7 +46,7 @@ __all__ = [
 
 Args = tuple[torch.Tensor, ...]
 STEP_STYLES = tuple(dict.fromkeys(attribution.STYLES))
-_OTHER_SIZES = 3
+_OTHER_SIZES = 2
 
 
 def _reject(reason: str) -> NoReturn:

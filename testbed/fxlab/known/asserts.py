@@ -42,6 +42,11 @@ def _pinned(e: Evidence) -> bool:
     )
 
 
+def _on_input_sizes(e: Evidence) -> bool:
+    missed = _missed(e)
+    return bool(missed) and all(name[0] == "s" for step in missed for name in symbols_named_in(step.condition))
+
+
 def _true_division(e: Evidence) -> bool:
     divides = any(" / " in step.code for step in e.program.steps if step.condition)
     return divides and e.raised("control flow", "runtime_assert.py")
@@ -51,6 +56,7 @@ KNOWN = (
     Known("asserts_float_bound_dropped", _ALL, _float_bound),
     Known("asserts_float_bound_breaks_export", (*_EXPORT, *_STRICT), _float_bound_raises),
     Known("asserts_true_division", _ALL, _true_division),
+    Known("asserts_input_sizes_unchecked", _ALONE, _on_input_sizes, in_contract=False),
     Known("asserts_equality_dropped", _STRICT, _pinned),
     Known(
         "asserts_second_run_grows",
