@@ -26,8 +26,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from fxgen import Program
 from fxlab.irs.ir import IR, Captured, Graph, flat
 from fxlab.irs.lazy_code import code_on_demand
+from fxlab.irs.packing import named_tensors
 from fxlab.irs.provenance import Provenance
-from fxlab.irs.shelf import named_tensors
 
 aten = torch.ops.aten
 

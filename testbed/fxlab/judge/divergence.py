@@ -2,12 +2,14 @@
 
 import difflib
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import fx
 
+from fxlab.irs.packing import named_tensors
 from fxlab.judge.outcomes import graph_module
 from fxlab.judge.outlining import outline
 from fxlab.judge.twins import changed_nodes, namesakes, operands, twins
@@ -64,6 +66,46 @@ def _diff(code_before: str, gm: fx.GraphModule) -> str:
     return "\n".join(line for line in diff if not line.startswith("@@"))
 
 
+def _weights(target: Any) -> dict[str, torch.Tensor]:
+    if isinstance(target, torch.export.ExportedProgram):
+        held = {**target.state_dict, **target.constants, **dict(named_tensors(target.graph_module))}
+        return {name: value for name, value in held.items() if isinstance(value, torch.Tensor)}
+    gm = graph_module(target)
+    return {} if gm is None else dict(named_tensors(gm))
+
+
+def _kind(x: torch.Tensor) -> str:
+    return f"{str(x.dtype).removeprefix('torch.')}{list(x.shape)}"
+
+
+def _how_it_changed(old: torch.Tensor, new: torch.Tensor) -> str:
+    if (old.shape, old.dtype) != (new.shape, new.dtype):
+        return f"was {_kind(old)}, and is now {_kind(new)}"
+    before, after = old.detach().cpu().double(), new.detach().cpu().double()
+    if not (differs := (before != after) & ~(before.isnan() & after.isnan())).any():
+        return ""
+    at = tuple(differs.nonzero()[0].tolist())
+    how = f"has {int(differs.sum())} of its {old.numel()} elements changed; {list(at)} from {before[at]:.4g} to "
+    how += f"{after[at]:.4g}"
+    # A fused scale or shift is the same along all dimensions but one, and the wrong one is a common bug.
+    for verb, amount in (("scaled", after / before), ("shifted", after - before)) if old.numel() > 1 else ():
+        varying = [dim for dim in range(old.dim()) if not amount.allclose(amount.narrow(dim, 0, 1), 1e-3, 1e-5)]
+        if not varying:
+            return f"{how}. It is {verb} by {amount.flatten()[0]:.4g}"
+        if len(varying) == 1 and old.numel() > old.shape[varying[0]]:
+            return f"{how}. It is {verb} along dimension {varying[0]}"
+    return how
+
+
+def _changed_weights(variant: Variant) -> Iterator[str]:
+    """A graph's code doesn't show these."""
+    with variant.runnable.restored(), variant.untouched.runnable.restored():
+        before, after = _weights(variant.untouched.target), _weights(variant.target)
+        for name, new in after.items():
+            how = _how_it_changed(before[name], new) if name in before else f"is new, and is {_kind(new)}"
+            yield from [f"! the weight {name} {how}"] * bool(how)
+
+
 def _graph_before(variant: Variant) -> fx.GraphModule | None:
     """A host may compile several graphs of one program, and the untouched one's may be another of them."""
     gm = graph_module(variant.untouched.target)
@@ -79,6 +121,8 @@ def explain(variant: Variant) -> Explanation:
         with suppress(Exception):
             explanation.diff = _diff(variant.code_before, gm)
     if gm is not None and variant.trial.verdict.calls and not variant.case.ir.hosted:
+        with suppress(Exception):
+            explanation.diff = "\n".join(filter(None, [explanation.diff, *_changed_weights(variant)]))
         with suppress(Exception):
             if node := _first_diverging(variant):
                 explanation.node, diverging = node.format_node(), node.name

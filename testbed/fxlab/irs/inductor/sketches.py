@@ -13,7 +13,7 @@ from torch import fx
 from fxlab.irs.inductor.recording import Recording, record_aten, record_torch
 from fxlab.irs.inductor.routes import as_custom_pass, needs_lowering
 from fxlab.irs.inductor.training import Trained, partitioned
-from fxlab.irs.shelf import named_tensors
+from fxlab.irs.packing import named_tensors
 from fxlab.irs.sketch import _fake_mode
 from fxlab.irs.staging import Stage
 
