@@ -10,7 +10,7 @@ import hypothesis
 import torch
 
 from fxlab import pytest_plugin, timing
-from fxlab.errors import Counterexample, NeverFired, UsageError
+from fxlab.errors import Counterexample, NeverFired, Notice, UsageError
 from fxlab.findings import tally
 from fxlab.findings.baseline import accepted_findings
 from fxlab.findings.records import Result
@@ -27,6 +27,7 @@ from fxlab.search.loop import new_memory
 from fxlab.search.options import CheckOptions, seconds
 from fxlab.search.plan import Plan, make_plan
 from fxlab.search.seeds import store_folder
+from fxlab.search.surroundings import apart_from_the_caller
 
 # The effort for each of a Hypothesis profile's max_examples: its default of 100 gives a minute.
 _PROGRAMS_AN_EXAMPLE, _SECONDS_AN_EXAMPLE = 10, 0.6
@@ -58,7 +59,7 @@ def _save_new_findings(result: Result, store: Store, saved: set[str]) -> None:
             try:
                 store.save_finding(finding)
             except OSError as error:
-                warnings.warn(f"can't save the reproducer in {store.folder}: {error.strerror}", stacklevel=4)
+                warnings.warn(f"can't save the reproducer in {store.folder}: {error.strerror}", Notice, stacklevel=4)
 
 
 def _search(plan: Plan, budget: float | str | None) -> Result:
@@ -127,7 +128,7 @@ def check_pass(
         accepted=accepted_findings(), domain=as_domain(finite, contiguous, static, dtypes), after=as_passes(after),
         tolerance=as_tolerance(tolerance),
     )  # fmt: skip
-    with pytest_plugin.unwatched():
+    with pytest_plugin.unwatched(), apart_from_the_caller():
         plan = make_plan(my_pass, options)
         if plan.skipped:
             raise UsageError(f"{plan.subject.name} can't run here: {plan.skipped}")

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 # Frameworks keep a pass's name in one of these.
-_NAME_ATTRIBUTES = ("pass_name", "name")
+NAME_ATTRIBUTES = ("pass_name", "name")
 _WRAPPER_NAMES = frozenset(("wrapper", "wrapped", "wrapped_fn", "_wrapper", "inner", "decorated"))
 _ENTRY_POINTS = frozenset(("__call__", "call", "apply", "run", "transform"))
 
@@ -14,10 +14,10 @@ def name_of(fn: Any) -> str:
     """Its own name where it has one, and otherwise its class's."""
     if isinstance(fn, str):
         return fn
-    stated = (getattr(fn, attribute, None) for attribute in _NAME_ATTRIBUTES)
+    stated = (getattr(fn, attribute, None) for attribute in NAME_ATTRIBUTES)
     if name := next((name for name in stated if isinstance(name, str) and name), None):
         return name
-    if (inner := _wrapped(fn)) is not None:
+    if (inner := wrapped_by(fn)) is not None:
         return name_of(inner)
     name = getattr(fn, "__name__", type(fn).__name__)
     if name == "<lambda>" and inspect.isfunction(fn):
@@ -25,7 +25,7 @@ def name_of(fn: Any) -> str:
     return str(name)
 
 
-def _wrapped(fn: Any) -> Any:
+def wrapped_by(fn: Any) -> Any:
     if isinstance(fn, partial):
         return fn.func
     if inspect.ismethod(fn) and fn.__name__ in _ENTRY_POINTS:

@@ -110,10 +110,14 @@ def blocks(gm):
 
 
 def on_a_worker(gm):
-    _log(Path(__file__).with_name("workers.log"), os.getppid())
+    _log(Path(__file__).with_name("workers.log"), os.getsid(0))
     _dawdle()
     correct(gm)
 
 
 def returns_text(gm):
     return "done"
+
+
+def negating():
+    return torch.fx.symbolic_trace(lambda x: torch.neg(x))

@@ -100,13 +100,13 @@ def test_an_accepted_finding_is_counted_until_it_no_longer_shows(folder, fxlab):
     check = ("check", *mine("add_to_sub"), *ONE_JOB, "--budget")
     finding = until_found(folder, fxlab(*check, "1h"), "add_to_sub")["add_to_sub"][0]
     assert fxlab("accept", finding["path"]).status == 0
-    assert str(folder) not in (folder / "fxlab-baseline.json").read_text()
+    assert str(folder) not in (folder / "fxlab-baseline" / f"{finding['id']}.json").read_text()
     command = fxlab(*check, 0.001)
     assert command.status == 0 and "accepted defects" in command.out
     (folder / "fixed").touch()
     command = fxlab(*check, 0.001)
     assert command.status == 0 and f"{finding['id']} no longer shows" in command.out
-    assert "can't read absent.json" in fxlab(*check, 1, "--baseline", "absent.json").refusal()
+    assert "there is no baseline absent.json" in fxlab(*check, 1, "--baseline", "absent.json").refusal()
 
 
 def test_a_failure_that_does_not_always_repeat_is_labelled_and_still_replays(folder, fxlab):

@@ -1,6 +1,7 @@
 """`pytest --fxlab-watch` on a small project, and the seeds that it leaves."""
 
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,9 @@ import fxlab
 from fxgen.edit.importing import import_module
 from fxgen.strategies import make_settings
 from fxlab.search import seeds
+from fxlab.subjects.identity import identity_of
+from fxlab.subjects.loading import as_subject
+from tests.cli.running import wait_for
 
 PASSES = """
 import torch
@@ -65,11 +69,28 @@ def watch(folder, *options):
 def test_a_bug_near_a_tests_graph_fails_the_run_though_the_tests_pass(project):
     status, output = watch(project, "--fxlab-watch", "project.passes:fuse", "--fxlab-budget", "3")
     assert status == 1, output
-    assert "2 passed" in output and "fuse: 1 call, 1 graph kept, 0 not imported" in output
-    assert "torch.lgamma" in output and "so this run fails" in output
+    assert "1 failed, 2 passed" in output and "fuse: 1 call, 1 graph kept, 0 not imported" in output
+    assert "torch.lgamma" in output and "FAILED fxlab-watch::fuse" in output
     assert any(str(script) in output for script in (seeds.store_folder() / "findings").glob("*.py"))
-    (seed,) = (seeds.store_folder() / "seeds" / "passes.fuse").iterdir()
+    (seed,) = seeds.folder_of("project.passes:fuse").iterdir()
     assert json.loads(seed.read_text())["test"] == "test_passes.py::test_fuse"
+
+
+def test_ctrl_c_keeps_the_findings_and_the_suites_own_failures(project):
+    (project / "test_passes.py").write_text(f"{TESTS}\ndef test_fails():\n    assert 'its own failure' is None\n")
+    options = ["--fxlab-watch", "project.passes:fuse", "--fxlab-budget", "1h", "--junitxml", "junit.xml"]
+    process = subprocess.Popen(
+        [sys.executable, "-m", "pytest", *options], cwd=project, stdout=subprocess.PIPE, text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )  # fmt: skip
+    try:
+        wait_for(lambda: list(seeds.store_folder().glob("findings/*.json")))
+        process.send_signal(signal.SIGINT)
+        output = process.communicate(timeout=60)[0]
+    finally:
+        process.kill()
+    assert "its own failure" in output and "Reproducer: " in output and "2 failed, 2 passed" in output, output
+    assert 'failures="2"' in (project / "junit.xml").read_text()
 
 
 def test_a_worker_of_xdist_reports_a_package_and_an_expected_error_is_no_finding(project):
@@ -77,7 +98,7 @@ def test_a_worker_of_xdist_reports_a_package_and_an_expected_error_is_no_finding
     status, output = watch(project, "--fxlab-watch", "project", "--fxlab-budget", "1", "-n", "1", "-k", "declines")
     assert status == 0, output
     assert "declines: 2 calls, 1 graph kept, 1 not imported" in output and "on fx, declines: " in output
-    assert "No test called 1 of the 2 passes" in output
+    assert "No test called 1 of the 2 passes" in output and "2 passed" in output
 
 
 IN_A_PIPELINE = """
@@ -91,7 +112,7 @@ def test_seeds_can_be_stored_alone_and_few_are_of_graphs_that_the_pass_left(proj
     (project / "test_passes.py").write_text(TESTS + IN_A_PIPELINE)
     status, output = watch(project, "--fxlab-watch", "project", "--fxlab-seeds-only")
     assert status == 0 and "judging" not in output and "declines: 8 calls, 7 graphs kept" in output, output
-    stored = [path.read_text() for path in (seeds.store_folder() / "seeds" / "passes.declines").iterdir()]
+    stored = [path.read_text() for path in seeds.folder_of("project.passes:declines").iterdir()]
     assert sorted("relu" in text for text in stored) == [False] * 3 + [True] * 2
 
 
@@ -117,19 +138,19 @@ def wide_example():
 def test_a_check_picks_up_the_seeds_of_its_pass_and_passes_over_damaged_ones():
     subject = drops_mish_after_a_wide_layer
     program, _ = import_module(*wide_example(), make_settings())
-    seeds.save(subject, seeds.Seed(program, "fx", "a test"))
-    (seeds.folder_of(subject) / "cut.json").write_text('{"format": "fxlab-seed", "format_version": 1')
-    (seeds.folder_of(subject) / "new.json").write_text('{"format": "fxlab-seed", "format_version": 99}')
+    seeds.save(identity := identity_of(subject), seeds.Seed(program, "fx", "a test"))
+    (seeds.folder_of(identity) / "cut.json").write_text('{"format": "fxlab-seed", "format_version": 1')
+    (seeds.folder_of(identity) / "new.json").write_text('{"format": "fxlab-seed", "format_version": 99}')
     with pytest.warns(UserWarning, match="passed over the seed") as warned, pytest.raises(fxlab.Counterexample):
         fxlab.check_pass(subject, ir="fx", budget=0.1)
     assert "upgrade fxlab" in " ".join(str(warning.message) for warning in warned)
 
 
 def test_a_seed_of_format_1_opens():
-    folder = seeds.folder_of(wide_example)
+    folder = seeds.store_folder() / "seeds" / "test_watching.wide_example"
     folder.mkdir(parents=True)
     (folder / "seed.json").write_bytes(Path(__file__).with_name("seed_format_1.json").read_bytes())
-    (seed,) = seeds.seeds_of(wide_example)
+    (seed,) = seeds.seeds_of(as_subject(wide_example))
     assert seed.program.module()(*seed.program.example().args).shape == (2, 50)
 
 

@@ -6,15 +6,16 @@ from functools import partial
 
 from fxlab.campaign.job import Job
 from fxlab.campaign.plans import plans
-from fxlab.campaign.sandbox import Abandoned, Sandbox
+from fxlab.campaign.sandbox import Sandbox
 from fxlab.errors import UsageError
-from fxlab.findings import listing, tally
+from fxlab.findings import listing
 from fxlab.findings.causes import Cause
 from fxlab.findings.records import Result
 from fxlab.judge.case import Case
 from fxlab.judge.verdict import Status, Verdict
 from fxlab.oracles.mismatch import Symptom
 from fxlab.scripts import clean_room
+from fxlab.search.in_process import guarded
 from fxlab.search.loop import Memory, Search
 from fxlab.subjects.device_limits import unlike_a_model
 
@@ -57,21 +58,13 @@ def _judged(job: Job, lane: Lane, case: Case) -> Verdict:
     return verdict
 
 
-def _guarded_step(search: Search) -> None:
-    """An error in fxlab costs one program."""
-    result, tried = search.result, search.result.tried
+def _step(search: Search) -> None:
     try:
-        search.step()
+        guarded(search.step, search.result)
     except UsageError as error:
-        if not search.plan.in_a_package or isinstance(error, Abandoned):
+        if not search.plan.in_a_package:
             raise
-        result.unavailable = str(error)
-    except Exception as error:
-        tally.note_error(result, error)
-        if result.tried == tried:
-            tally.count(result, Verdict(Status.SKIPPED, "an error in fxlab"))
-        else:
-            result.unreported += 1
+        search.result.unavailable = str(error)
 
 
 _sandboxes: dict[str, Sandbox] = {}
@@ -97,11 +90,11 @@ def run_batch(job: Job, lane: Lane, reported: list[Cause], seconds: float) -> tu
     search = Search(plans(job)[lane.subject], lane.memory, partial(_judged, job, lane))
     deadline = time.monotonic() + seconds
     while True:
-        _guarded_step(search)
+        _step(search)
         if search.result.findings or search.result.unavailable or time.monotonic() >= deadline:
             break
     for finding in (*search.result.findings, *search.result.outside):
         finding.replay |= {"timeout": job.timeout, "memory": job.memory}
     result = search.finish()
-    result.source = listing.excerpts(search.plan.subject.hints) if result.lines else []
+    result.source = listing.excerpts(search.plan.subject.watched) if result.lines else []
     return lane, result

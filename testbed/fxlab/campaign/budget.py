@@ -3,16 +3,17 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from fxlab.campaign.batch import Lane
 from fxlab.campaign.executors import Executor, finished
-from fxlab.campaign.job import Job, isolation_for
+from fxlab.campaign.job import Job
 from fxlab.campaign.plans import plans
 from fxlab.campaign.sandbox import Sandbox, warm_up
 from fxlab.errors import UsageError, first_line
 from fxlab.findings import tally
+from fxlab.findings.causes import without_repeats
 from fxlab.findings.records import Finding, Result
 from fxlab.search.chooser import Chooser
 from fxlab.search.loop import new_memory, sequence_name
@@ -27,10 +28,9 @@ _SKIP_AFTER_A_LOSS = 1000  # programs, so that the one that killed a worker isn'
 
 def rehearse(job: Job) -> None:
     """Warms this process up, and calls each user's pass once: only that shows that it returns something unknown."""
-    local = replace(job, isolation=isolation_for(job.options.device))
-    if local.isolation == "fork":
+    if job.isolation == "fork":
         warm_up(job)
-    sandbox = Sandbox(local)
+    sandbox = Sandbox(job)
     try:
         for index, plan in enumerate(plans(job)):
             if plan.skipped or plan.in_a_package or ":" not in str(plan.reference):
@@ -142,6 +142,7 @@ class Campaign:
             if not tally.is_reported(result, finding):
                 announce(finding)
                 tally.add_finding(result, finding)
+        result.findings = without_repeats(result.findings)
         tally.note_moment(result, self.elapsed)
         # Last, so that a finding that couldn't be saved is met again on resuming.
         self.positions[lane.memory.real.seed] = lane.memory.real.count

@@ -1,21 +1,19 @@
 """Where batches run: in a pool of processes, or on a Dask cluster."""
 
 import concurrent.futures as futures
-import ctypes
 import multiprocessing
 import os
 import signal
-import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
+from fxlab._child import die_with
 from fxlab.campaign import cluster
 from fxlab.campaign.batch import close_sandboxes, run_batch
 from fxlab.campaign.job import Job
 
 _TICK = 0.25  # seconds between looks at the clock while waiting
-_SET_PARENT_DEATH_SIGNAL = 1
 
 
 class Executor(NamedTuple):
@@ -38,14 +36,12 @@ def _leave(*_: Any) -> None:
 
 
 def _follow(parent: int) -> None:
-    """Leaves Ctrl-C to the parent, and on Linux dies with it at once, even after `kill -9`."""
+    """Leaves Ctrl-C to the parent, and dies with it."""
     for number in (signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, _leave)
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
-    if os.getppid() != parent:
-        _leave()
+    die_with(parent)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # where kernels warn of the programs that are tried here
     # Sandboxes inherit this flag, which would forbid a pass to use multiprocessing.
     multiprocessing.current_process().daemon = False
 

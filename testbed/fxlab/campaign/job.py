@@ -6,20 +6,23 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from fxlab.errors import UsageError
+from fxlab.errors import UsageError, did_you_mean
 from fxlab.search.options import MAX_BUDGET, CheckOptions
 from fxlab.subjects.references import check_subject
+
+if TYPE_CHECKING:
+    from fxlab.subjects.discovery import Package
 
 MAX_JOBS = 256
 DEFAULT_TIMEOUT = 60.0
 DEFAULT_MEMORY = 4096
 
 
-def isolation_for(device: str, scheduler: str | None = None) -> str:
-    # Neither CUDA nor a Dask worker's threads survive a fork, and macOS's libraries don't either.
-    return "fork" if device == "cpu" and not scheduler and sys.platform == "linux" else "spawn"
+def isolation_for(device: str) -> str:
+    # CUDA doesn't survive a fork, and macOS's libraries don't either.
+    return "fork" if device == "cpu" and sys.platform == "linux" else "spawn"
 
 
 def source_file(reference: Any) -> Path | None:
@@ -31,7 +34,7 @@ def source_file(reference: Any) -> Path | None:
 def _located(reference: Any, folders: Sequence[Path]) -> Any:
     file = source_file(reference)
     found = [folder / file for folder in folders if os.path.isfile(folder / file)] if file else []
-    return f"{found[0]}:{reference.rpartition(':')[2]}" if found and ":" in reference else reference
+    return f"{found[0]}{''.join(reference.rpartition(':')[1:]) * (':' in reference)}" if found else reference
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,15 @@ class Job:
     timeout: float = DEFAULT_TIMEOUT  # seconds that the subject may spend on a program
     memory: int = DEFAULT_MEMORY  # MB that it may add to its process
     token: str = field(default_factory=lambda: uuid.uuid4().hex)  # tells jobs apart in a worker's caches
+    # The process that first makes its plans fills these in, so that all others check the same subjects.
+    packages: dict[int, "Package"] = field(default_factory=dict)  # by their place among the subjects
+    identities: list[str] = field(default_factory=list)
+    sources: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for subject in self.subjects:
-            check_subject(subject)
+            if not self.packages:  # a worker may not have the package in its own folder
+                check_subject(subject)
         for reference in self.options.after or ():
             if ":" not in reference:
                 raise UsageError(f"--after takes package.module:name or path/to/file.py:name; got {reference!r}")
@@ -64,7 +72,7 @@ class Job:
     def require_files(self) -> None:
         for file in map(source_file, self.references):
             if file and not os.path.isfile(file):
-                raise UsageError(f"there is no file {file}. Write package.module:name or path/to/file.py:name.")
+                raise UsageError(f"there is no file {file}.{did_you_mean(file)} Write MODULE:NAME or FILE.py:NAME.")
 
     def looking_in(self, folders: Sequence[Path]) -> "Job":
         """The same job, with each relative path taken from the first folder that has such a file."""

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import time
-import traceback
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,10 +18,11 @@ import psutil
 import torch
 
 from fxlab import timing
+from fxlab._child import detach, ending
 from fxlab.campaign import limits, meter
 from fxlab.campaign.job import Job
 from fxlab.campaign.plans import plans
-from fxlab.errors import UsageError, first_line
+from fxlab.errors import UsageError, portable
 from fxlab.irs.export import EXPORT
 from fxlab.judge import devices
 from fxlab.judge.case import Case
@@ -39,12 +39,6 @@ _HANG_WHILE_SHRINKING = 2.0  # seconds; the result is confirmed with the full li
 _TRIAL_FACTOR, _TRIAL_SECONDS, _TRIAL_MEGABYTES = 2, 30, 2048
 # Its input ends when the sandbox's owner does, even by `kill -9`. It then ends the child and all that a pass started.
 _WATCHDOG = 'read _; kill -s KILL -- "-$0" "$0"'
-
-abandoned: set[str] = set()  # the tokens of jobs whose results nobody is waiting for
-
-
-class Abandoned(UsageError):
-    pass
 
 
 def warm_up(job: Job) -> None:
@@ -68,32 +62,9 @@ def warm_up(job: Job) -> None:
     gc.freeze()
 
 
-def _detach() -> None:
-    import resource
-
-    os.setpgid(0, 0)
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)
-    # A night of crashes would fill the disk with core files.
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    sink = os.open(os.devnull, os.O_RDWR)
-    for descriptor in (0, 1, 2):
-        os.dup2(sink, descriptor)
-    sys.stdout = sys.stderr = open(sink, "w", errors="replace")  # noqa: SIM115
-
-
-def _portable(error: Exception) -> Exception:
-    """The error, in a form that is sure to survive pickling."""
-    if isinstance(error, UsageError):
-        return UsageError(str(error))
-    portable = RuntimeError(first_line(error))
-    portable.add_note(traceback.format_exc())
-    return portable
-
-
 def _serve(connection: Connection, meter_file: int, job: Job | None = None) -> NoReturn:
     try:
-        _detach()
+        detach()
         if job is None:
             sys.path[:] = connection.recv()
             warm_up(job := connection.recv())
@@ -105,7 +76,7 @@ def _serve(connection: Connection, meter_file: int, job: Job | None = None) -> N
             plan, gauge.spent = plans(job)[subject], 0
             connection.send(plan.subject.judge(replace(case, ir=plan.ir_named(ir))))
     except Exception as error:
-        connection.send(_portable(error))
+        connection.send(portable(error))
     finally:
         os._exit(1)
 
@@ -147,7 +118,7 @@ class Sandbox:
                 raise UsageError(f"a worker process is still loading the subjects after {_START_SECONDS:g} s")
             error = self.connection.recv()
         except (EOFError, OSError):
-            raise UsageError(f"a worker process died while loading the subjects ({self._ending()})") from None
+            raise UsageError(f"a worker process died while loading the subjects ({ending(self.close())})") from None
         if error is not None:
             raise error
         self.first_size = self._size()
@@ -164,7 +135,7 @@ class Sandbox:
 
     def _wait(self, excess: Callable[[], Any]) -> Any:
         """Waits for a reply, and gives None; or until `excess` gives something, and gives that."""
-        while self.job.token not in abandoned:
+        while True:
             alive = self._is_alive()
             if self.connection.poll(_POLL_SECONDS):
                 return None
@@ -173,12 +144,6 @@ class Sandbox:
                 raise EOFError
             if found := excess():
                 return found
-        raise Abandoned("the run has stopped")
-
-    def _ending(self) -> str:
-        code = self.close()
-        names = {-number: f"signal {number.name}" for number in signal.Signals}
-        return names.get(code, f"exit status {code}")
 
     def close(self) -> int:
         """Ends the child and gives its exit status. The next trial starts another."""
@@ -223,7 +188,7 @@ class Sandbox:
                 return verdict
             reply = self.connection.recv()
         except (EOFError, OSError):
-            return limits.crash(self._ending())
+            return limits.crash(ending(self.close()))
         if isinstance(reply, Exception):
             raise reply
         if reply.poisoned or self._size() > self.first_size + _RECYCLE_BYTES:

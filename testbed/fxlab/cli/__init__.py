@@ -3,18 +3,21 @@
 import io
 import os
 import sys
+import tempfile
 import traceback
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from fxlab.campaign.job import DEFAULT_MEMORY, DEFAULT_TIMEOUT, MAX_JOBS, Job
-from fxlab.cli.check import DEFAULT_BUDGET, SECONDS_A_PASS, run_check
+from fxlab.cli import keeping
+from fxlab.cli.check import DEFAULT_BUDGET, SECONDS_A_PASS, run_check, status_of
 from fxlab.cli.report import FORMATS, formatted, run_report
-from fxlab.errors import UsageError
+from fxlab.errors import UsageError, first_line
 from fxlab.findings import baseline as baselines
-from fxlab.findings.formats import read_as
+from fxlab.findings.formats import Report, read_as
 from fxlab.findings.records import Finding
 from fxlab.findings.store import Store, unless_left_empty
 from fxlab.irs.table import IRS
@@ -22,7 +25,9 @@ from fxlab.naming import as_passes
 from fxlab.oracles.tolerance import as_tolerance
 from fxlab.reporting.text import printable
 from fxlab.search.options import CheckOptions, seconds
+from fxlab.search.surroundings import unheard
 from fxlab.subjects.names import BUILTIN_SUBJECTS
+from fxlab.subjects.roles import ROLES
 
 app = typer.Typer(
     help="Finds programs on which a PyTorch graph pass differs from eager.\n\n"
@@ -49,8 +54,9 @@ Ir = Annotated[
 Device = Annotated[str | None, typer.Option(help="cpu or cuda. [default: cpu]")]
 BaselineFile = Annotated[
     Path | None,
-    typer.Option(help=f"The file of accepted findings. [default: {baselines.FILE_NAME}, here or in a folder above]"),
+    typer.Option(help=f"The folder of accepted findings. [default: {baselines.NAME}, here or in a folder above]"),
 ]
+Reason = Annotated[str, typer.Option(help="Why the findings are accepted, such as a ticket.", show_default=False)]
 Out = Annotated[Path, typer.Option(help="The folder for the results.")]
 
 
@@ -80,7 +86,12 @@ def check(
     jobs: Annotated[int | None, typer.Option(help="Programs to run at once. [default: one a core, at most 4]")] = None,
     out: Out = _DEFAULT_OUT,
     allow: Annotated[list[str] | None, typer.Option(help="Waive a default oracle.", metavar="NAME")] = None,
-    also: Annotated[list[str] | None, typer.Option(help="Add an optional oracle.", metavar="NAME")] = None,
+    also: Annotated[
+        list[str] | None, typer.Option(help="Add an optional oracle, or turn off an exemption.", metavar="NAME")
+    ] = None,
+    role: Annotated[
+        str | None, typer.Option(help=f"What the subjects are: {', '.join(ROLES)}. [default: pass]")
+    ] = None,
     around: Annotated[str | None, typer.Option(help="Vary this (module, args).", metavar="FILE:NAME")] = None,
     finite: Annotated[
         bool | None, typer.Option(help="Whether inputs are free of NaN and infinity. [default: the host's]")
@@ -110,6 +121,11 @@ def check(
         int | None, typer.Option(help="Programs on which each subject must fire, for it to pass. [default: 1]")
     ] = None,
     baseline: BaselineFile = None,
+    accepting: Annotated[
+        bool, typer.Option("--accept", help="Check with new seeds until no new cause turns up, and accept each.")
+    ] = False,
+    reason: Reason = "",
+    pruning: Annotated[bool, typer.Option("--prune", help="Remove the accepted findings that no longer show.")] = False,
     junit: Annotated[bool, typer.Option("--junit", help="Also write junit.xml in --out, for a CI system.")] = False,
     list_subjects: Annotated[bool, typer.Option("--list", help="List the built-in subjects.")] = False,
 ) -> None:
@@ -122,12 +138,16 @@ def check(
         return
     if jobs is not None and scheduler:
         raise UsageError("--jobs has no effect with --scheduler, where each Dask worker is one job")
+    if resume and (accepting or pruning):
+        raise UsageError("--accept and --prune start a new run, so they can't be given with --resume")
+    if reason and not accepting:
+        raise UsageError("--reason has no effect without --accept")
     jobs = _default_jobs() if jobs is None else jobs
     if not 1 <= jobs <= MAX_JOBS:
         raise UsageError(f"--jobs must be from 1 to {MAX_JOBS}; got {jobs}")
     options = _given(subjects=subjects, ir=ir, device=device, allow=allow, also=also, around=around, seed=seed)
     options |= _given(finite=finite, contiguous=contiguous, static=static, after=after, tolerance=tolerance)
-    options |= _given(dtypes=None if dtypes is None else dtypes.split(","))
+    options |= _given(dtypes=None if dtypes is None else dtypes.split(","), role=role)
     limits = _given(
         budget=None if budget is None else seconds(budget, "--budget"),
         timeout=None if timeout is None else seconds(timeout, "--timeout"),
@@ -136,7 +156,16 @@ def check(
         baseline=None if baseline is None else str(baseline),
     )
     store = Store(out, ("junit.xml",) * junit)
-    raise typer.Exit(run_check(options, limits, store, resume=resume, jobs=jobs, scheduler=scheduler))
+
+    def run(later: int) -> Report:
+        seeded = options | {"seed": (seed or 0) + later} if later else options
+        return run_check(seeded, limits, store, resume=resume, jobs=jobs, scheduler=scheduler)
+
+    folder = baselines.location(baseline)
+    done = keeping.accept_until_quiet(run, folder, reason) if accepting else run(0)
+    if pruning:
+        keeping.prune(done, folder)
+    raise typer.Exit(status_of(done))
 
 
 @app.command()
@@ -158,15 +187,15 @@ def replay(
 def accept(
     findings: Annotated[list[Path], typer.Argument(help="A finding's .json or .py file.", metavar="FINDING...")],
     baseline: BaselineFile = None,
+    reason: Reason = "",
 ) -> None:
-    """Keep findings in a baseline file that you can commit.
+    """Keep findings in a baseline that you can commit.
 
     Later checks, under pytest too, count them, search past them, and say when one no longer shows.
     """
-    stored, path = [read_as(Finding, _record_of(finding)) for finding in findings], baselines.location(baseline)
-    baselines.accept(stored, path)
-    for finding in stored:
-        print(printable(f"Accepted {finding.id} in {path}"))
+    stored, folder = [read_as(Finding, _record_of(finding)) for finding in findings], baselines.location(baseline)
+    keeping.accept(stored, folder, reason)
+    keeping.ask_for_reasons(folder)
 
 
 @app.command()
@@ -221,12 +250,16 @@ def report(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.formatwarning = lambda message, *_: printable(f"fxlab: {message}\n")  # type: ignore[assignment]
     try:
-        app()
+        with unheard():
+            app()
     except UsageError as error:
         print(f"fxlab: {printable(' '.join(str(error).split()))}", file=sys.stderr)
         sys.exit(2)
-    except Exception:
+    except Exception as error:
+        with tempfile.NamedTemporaryFile("w", prefix="fxlab-error-", suffix=".txt", delete=False) as file:
+            traceback.print_exc(file=file)
+        print(printable(f"fxlab: an error in fxlab itself ({first_line(error)}); see {file.name}"), file=sys.stderr)
         # Python's own status would be 1, which means a counterexample.
-        traceback.print_exc()
         sys.exit(2)

@@ -3,6 +3,7 @@
 import importlib
 import platform
 import time
+from collections import defaultdict
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from importlib.metadata import version
@@ -12,11 +13,12 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from fxlab._version import VERSION
 from fxlab.campaign.job import DEFAULT_MEMORY, DEFAULT_TIMEOUT, Job, isolation_for
+from fxlab.cli.report import show
 from fxlab.cli.stopping import Stop
 from fxlab.errors import UsageError
 from fxlab.findings.baseline import accepted_findings
 from fxlab.findings.formats import KnownFinding, Options, Report, Run, dumps, read_as
-from fxlab.findings.records import Finding, Result
+from fxlab.findings.records import Finding
 from fxlab.findings.store import SCRIPT_HEADER, Store
 from fxlab.irs.domain import as_domain
 from fxlab.naming import as_passes
@@ -28,6 +30,7 @@ from fxlab.subjects.names import DEFAULT_SUBJECTS
 
 if TYPE_CHECKING:
     from fxlab.campaign.budget import Campaign
+    from fxlab.search.plan import Plan
 
 DEFAULT_BUDGET = 60.0
 SECONDS_A_PASS = 20.0  # in a package, if no budget is given
@@ -53,17 +56,27 @@ def _resumed_report(given: dict[str, Any], store: Store) -> Report:
     return report
 
 
-def _job(run: Run, scheduler: str | None) -> Job:
+def _job(run: Run) -> Job:
     given = run.options
     options = CheckOptions(
         given.ir, given.device, tuple(given.allow), tuple(given.also), given.around, seed=given.seed,
         min_fired=run.min_fired, real_models=True, accepted=accepted_findings(run.baseline),
         domain=as_domain(given.finite, given.contiguous, given.static, given.dtypes), after=as_passes(given.after),
-        tolerance=as_tolerance(given.tolerance),
+        tolerance=as_tolerance(given.tolerance), role=given.role,
     )  # fmt: skip
-    job = Job(tuple(given.subjects), options, isolation_for(given.device, scheduler), run.timeout, run.memory)
+    job = Job(tuple(given.subjects), options, isolation_for(given.device), run.timeout, run.memory)
     job.require_files()
     return job
+
+
+def _left_out(job: Job, plans: "list[Plan]") -> tuple[dict[str, list[str]], list[str]]:
+    """What the packages hold besides the subjects, and the subjects that couldn't be imported."""
+    left_out, broken = defaultdict[str, list[str]](list), set[str]()
+    for package in job.packages.values():
+        broken |= {found.reference for found in package.passes if found.problem}
+        for reason, names in package.left_out.items():
+            left_out[reason] += names
+    return dict(left_out), [plan.subject.name for plan in plans if plan.reference in broken]
 
 
 class _Check:
@@ -91,7 +104,12 @@ class _Check:
 
     def _save(self) -> None:
         with self.store.writing(_MAKE_ROOM):
+            if self.saved_at < 0:  # what is left of the last run would pass for this one's
+                for name in filter(self.store.has_own, ("index.html", "junit.xml")):
+                    (self.store.folder / name).unlink()
             self.store.save("report.json", dumps(self.report))
+            findings = (found for result in self.report.subjects for found in (*result.findings, *result.outside))
+            self.store.set_aside([found.path for found in findings])
         self.saved_at = time.monotonic()
 
     def _keep(self, finding: Finding) -> None:
@@ -136,12 +154,17 @@ class _Check:
             with self.stop.at_once():
                 from fxlab.campaign.budget import Campaign, rehearse
                 from fxlab.campaign.executors import executor
+                from fxlab.campaign.plans import plans
+                from fxlab.cli.resuming import require_unchanged
                 from fxlab.findings.writing import versions
                 from fxlab.judge.devices import keep_forkable
 
                 keep_forkable(job.options.device)
                 run = self.report.run
-                run.versions = versions()
+                require_unchanged(self.report, made := plans(job))
+                run.versions, run.sources = versions(), job.sources | run.sources
+                run.identities = {plan.subject.name: plan.subject.identity for plan in made}
+                run.left_out, run.not_imported = _left_out(job, made)
                 state: dict[str, Any] = {"elapsed": run.elapsed, "positions": run.positions}
                 earlier, unreadable = self.store.stored_findings()
                 for problem in unreadable:
@@ -174,31 +197,34 @@ class _Check:
         finally:
             # Last, since the terminal may be gone.
             self._announce()
-            terminal.show(self.console, report)
+            show(self.console, report)
         found = report.run.known or any(result.findings for result in report.subjects)
         files = "report.json, index.html and findings/" if found else "report.json and index.html"
         ending = "" if report.run.finished else "\nStopped early: add --resume to carry on."
         self.console.print(f"Wrote {files} in {store.folder}.{ending}", soft_wrap=True)
 
 
-def _status(results: list[Result], finished: bool) -> int:
+def status_of(report: Report) -> int:
+    results = report.subjects
     if any(result.findings for result in results):
         return 1
-    if not finished:
+    if not report.run.finished:
         return _INTERRUPTED
-    return 3 if any(r.inconclusive for r in results) or all(r.unavailable for r in results) else 0
+    has_gaps = report.run.not_imported or all(result.unavailable for result in results)
+    return 3 if has_gaps or any(result.inconclusive for result in results) else 0
 
 
 def run_check(
     options: dict[str, Any], limits: dict[str, Any], store: Store, *, resume: bool, jobs: int, scheduler: str | None
-) -> int:
+) -> Report:
     """`options` and `limits` hold only what the command line gave."""
     stop = Stop()
     with stop.listening(), store.claimed():
         report = _resumed_report(options, store) if resume else _new_report(options)
+        store.extras += ("junit.xml",) * (resume and store.has_own("junit.xml"))
         report.run = replace(report.run, **limits)
         seconds(report.run.budget)
-        job, check = _job(report.run, scheduler), _Check(report, store, stop)
+        job, check = _job(report.run), _Check(report, store, stop)
         try:
             check.run(job, jobs, scheduler, resume or "budget" in limits)
         except KeyboardInterrupt:
@@ -210,4 +236,4 @@ def run_check(
                     check.conclude()
             raise
         check.conclude()
-    return _status(report.subjects, report.run.finished)
+    return report

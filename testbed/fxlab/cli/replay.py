@@ -34,7 +34,7 @@ def _job(finding: Finding, subject: str | None) -> Job:
         raise UsageError(f"a pass that must run first has no importable name; run {finding.path} instead")
     options = replace(
         options, domain=Domain(finite=stored.get("finite")), tolerance=as_tolerance(stored.get("tolerance")),
-        after=None if stored.get("after") is None else tuple(after),
+        after=None if stored.get("after") is None else tuple(after), role=stored.get("role"),
     )  # fmt: skip
     limits = stored.get("timeout", DEFAULT_TIMEOUT), stored.get("memory", DEFAULT_MEMORY)
     return Job((subject,), options, isolation_for(finding.device), *limits)

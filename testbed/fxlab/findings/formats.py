@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 
 from pydantic import StrictBool, StrictInt, TypeAdapter, ValidationError
 
-from fxlab.errors import UsageError
+from fxlab.errors import UsageError, did_you_mean
 from fxlab.findings.causes import Cause
 from fxlab.findings.records import Amount, Count, Finding, Result
 
@@ -36,6 +37,7 @@ class Options:
     dtypes: list[str] | None = None
     after: list[str] | None = None
     tolerance: str | None = None
+    role: str | None = None
 
 
 @dataclass
@@ -57,7 +59,11 @@ class Run:
     positions: dict[str, Count] = field(default_factory=dict)  # how far each sequence of programs has got
     known: dict[str, KnownFinding] = field(default_factory=dict)
     min_fired: Count = 1
-    baseline: str | None = None  # the file, if the command named one
+    baseline: str | None = None  # if the command named one
+    identities: dict[str, str] = field(default_factory=dict)  # by the subject's name
+    sources: dict[str, str] = field(default_factory=dict)  # a digest of each file that the verdicts depend on
+    left_out: dict[str, list[str]] = field(default_factory=dict)  # what a package has besides its subjects, by reason
+    not_imported: list[str] = field(default_factory=list)  # the subjects whose modules failed to import
 
 
 @dataclass
@@ -67,26 +73,63 @@ class Report:
 
 
 @dataclass
-class Accepted:
-    """A finding that a project lives with. It holds nothing that is particular to one machine."""
+class Symptom:
+    kind: str
+    origin: str = ""
+    severity: int = -1
 
+
+@dataclass
+class Accepted:
+    """A finding that a project lives with."""
+
+    failure: str
+    program: list[str]  # for the reader; `replay` has what is run
+    ir: str
+    symptom: Symptom
+    replay: dict[str, Any]
+    id: str = ""  # the name of its file
+    subject: str = ""  # the identity of its pass
+    names: list[str] = field(default_factory=list)  # in its place, in an entry from version 1
+    reason: str = ""
+    own_ir: bool = False  # its IR is a user's capture step
+    device: str = "cpu"
+    intermittent: str = ""
+    near_misses: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _AcceptedInVersion1:
     id: str
-    names: list[str]  # that the subject goes by
+    names: list[str]
     message: str
     source: str
     ir: str
     intermittent: str
     cause: Cause
     replay: dict[str, Any]
+    reason: str = ""
 
 
 @dataclass
-class Baseline:
-    findings: list[Accepted]
+class BaselineFile:
+    """Version 1 of the baseline."""
+
+    findings: list[_AcceptedInVersion1]
 
 
-FORMATS: dict[Any, str] = {Report: "fxlab-report", Finding: "fxlab-finding", Baseline: "fxlab-baseline"}
-Record = TypeVar("Record", Report, Finding, Baseline)
+FORMATS: dict[Any, str] = {
+    Report: "fxlab-report", Finding: "fxlab-finding", BaselineFile: "fxlab-baseline", Accepted: "fxlab-baseline-entry",
+}  # fmt: skip
+Record = TypeVar("Record", Report, Finding, BaselineFile, Accepted)
+
+
+def _version(kind: Any) -> int:
+    return 2 if kind is Accepted else FORMAT_VERSION
+
+
+def header(kind: Any) -> dict[str, Any]:
+    return {"format": FORMATS[kind], "format_version": _version(kind)}
 
 
 def _plain(record: Any) -> dict[str, Any]:
@@ -94,12 +137,11 @@ def _plain(record: Any) -> dict[str, Any]:
     return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in vars(record).items()}
 
 
-def dumps(record: Report | Finding | Baseline) -> str:
-    header = {"format": FORMATS[type(record)], "format_version": FORMAT_VERSION}
-    return json.dumps(header | _plain(record), default=_plain, indent=1, allow_nan=False) + "\n"
+def dumps(record: Report | Finding) -> str:
+    return json.dumps(header(type(record)) | _plain(record), default=_plain, indent=1, allow_nan=False) + "\n"
 
 
-_adapter = cache(TypeAdapter)
+adapter = cache(TypeAdapter)
 
 
 def _require_fields(kind: Any, data: dict[str, Any], where: str = "") -> None:
@@ -120,27 +162,32 @@ def _problem(error: ValidationError) -> str:
 def _parse(path: Path) -> Any:
     if path.stat().st_size > _MAX_BYTES:
         raise UsageError(f"{path} is over the limit of {_MAX_BYTES >> 20} MB")
-    data = json.loads(path.read_bytes())
+    content = path.read_bytes()
+    if marker := re.search(rb"^(<{7}|={7}|>{7})", content, re.MULTILINE):
+        line = content.count(b"\n", 0, marker.start()) + 1
+        raise UsageError(f"{path} has git's conflict markers, from line {line}; resolve the merge first")
+    data = json.loads(content)
     kind = next((kind for kind, name in FORMATS.items() if isinstance(data, dict) and data.get("format") == name), None)
     if kind is None:
         return None
     if type(version := data.get("format_version")) is not int or version < 1:
         raise ValueError(f"format_version can't be {version!r:.40}")
-    if version > FORMAT_VERSION:
+    if version > _version(kind):
         raise UsageError(f"{path} has format version {version}, from a newer fxlab; upgrade to read it")
-    record = _adapter(kind).validate_python(data)
+    record = adapter(kind).validate_python(data)
     _require_fields(kind, data)
     return record
 
 
-def read(path: Path) -> Report | Finding | Baseline | None:
+def read(path: Path) -> Report | Finding | BaselineFile | Accepted | None:
     """None for JSON that is none of them. Reading runs no code."""
     try:
         return _parse(path)
     except UsageError:
         raise
     except OSError as error:
-        raise UsageError(f"can't read {path}: {error.strerror}") from error
+        near = did_you_mean(path) if isinstance(error, FileNotFoundError) else ""
+        raise UsageError(f"can't read {path}: {error.strerror}.{near}") from error
     except (ValueError, OverflowError, RecursionError) as error:
         cause = _problem(error) if isinstance(error, ValidationError) else error
         raise UsageError(f"{path} is damaged: {cause}") from error

@@ -1,6 +1,8 @@
 """A finding's script. It is run once, in a clean process, before it is called a reproducer."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
+from functools import cache, partial
 from typing import NamedTuple
 
 from fxlab.errors import first_line
@@ -9,10 +11,13 @@ from fxlab.judge.case import Case
 from fxlab.judge.verdict import Verdict
 from fxlab.oracles.mismatch import Mismatch, Symptom
 from fxlab.scripts import clean_room
+from fxlab.scripts.clean_room import Ending
+from fxlab.scripts.privacy import TooManySettings, about_settings, needless
 from fxlab.scripts.script import Script, comment
 from fxlab.subjects.pass_script import with_produced_graph
 from fxlab.subjects.subject import Subject
 
+Lines = Callable[[Script], list[str]]
 _EMBEDDED = (
     "The pass couldn't be rebuilt as it was during the check, so the script holds the graph that it produced. "
     "It will fail even once the pass is fixed."
@@ -23,6 +28,12 @@ _OUTSIDE = "The failure is outside the pass's domain, so fxlab hasn't tried this
 class Reproducer(NamedTuple):
     script: str
     caveat: str = ""
+
+
+class _Draft(NamedTuple):
+    text: str
+    missing: list[str]  # what couldn't be put in it
+    settings: list[str]  # the places of the user's data in it
 
 
 def _shows(mismatch: Mismatch, ending: list[str]) -> bool:
@@ -37,32 +48,51 @@ class _Attempts:
         self.summary = f"{name}: {self.mismatch.kind}: {self.mismatch.message}"
         self.trouble = ""  # what was wrong with the first attempt
 
-    def write(self, lines: Callable[[Script], list[str]], caveat: str = "", tries: int = 1) -> tuple[str, list[str]]:
-        """The text, and what couldn't be put in it."""
-        script = Script(self.case, self.verdict)
-        heading = "\n#\n".join([SCRIPT_HEADER, *(comment(text) for text in (self.summary, caveat) if text)])
-        return script.text(heading, lines(script), tries), script.missing
+    def write(self, lines: Lines, caveat: str = "", tries: int = 1, omitted: Collection[str] = ()) -> _Draft:
+        script = Script(self.case, self.verdict, omitted)
+        body = lines(script)
+        notes = (self.summary, caveat, about_settings(script.speller))
+        heading = "\n#\n".join([SCRIPT_HEADER, *(comment(text) for text in notes if text)])
+        return _Draft(script.text(heading, body, tries), script.missing, list(script.speller.kept))
 
-    def checked(self, lines: Callable[[Script], list[str]], caveat: str = "", tries: int = 1) -> Reproducer | None:
+    def _ending(self, draft: _Draft) -> Ending:
+        patience = self.mismatch.details or 0 if self.mismatch.symptom is Symptom.FATAL else 0
+        names, message = Ending([]) if draft.missing else clean_room.run(draft.text, patience)
+        return Ending(names, re.sub(r"0x[0-9a-f]+|fxlab-\w+", "", message))
+
+    def _sparing(self, write: Callable[..., _Draft], whole: _Draft, ending: Ending) -> _Draft:
+        """With only those of the pass's settings that the same failure needs."""
+        is_steady = cache(lambda: self._ending(whole) == ending)
+
+        def fails_alike(omitted: Collection[str]) -> bool:
+            now = self._ending(write(omitted))
+            return now == ending or (now.names == ending.names and not is_steady())
+
+        return write(needless(lambda omitted: write(omitted).settings, fails_alike))
+
+    def checked(self, lines: Lines, caveat: str = "", tries: int = 1) -> Reproducer | None:
+        write = partial(self.write, lines, caveat, tries)
         try:
-            text, missing = self.write(lines, caveat, tries)
-            patience = self.mismatch.details or 0 if self.mismatch.symptom is Symptom.FATAL else 0
-            ending = [] if missing else clean_room.ending_of(text, patience)
+            if _shows(self.mismatch, (ending := self._ending(draft := write())).names):
+                return Reproducer((self._sparing(write, draft, ending) if draft.settings else draft).text, caveat)
+        except TooManySettings:
+            self.trouble = "it needs too many of the pass's settings to tell them from the others"
+            return None
         except Exception as error:
             self.trouble = self.trouble or f"fxlab failed to write or run it ({first_line(error)})"
             return None
-        if _shows(self.mismatch, ending):
-            return Reproducer(text, caveat)
-        found = "it passed" if ending == [clean_room.PASSES] else f"it ended with {''.join(ending[:1])}"
-        self.trouble = self.trouble or (f"{missing[0]} has no source" if missing else f"in a new process {found}")
+        found = "it passed" if ending.names == [clean_room.PASSES] else f"it ended with {''.join(ending.names[:1])}"
+        missing = "".join(f"{name} has no source" for name in draft.missing[:1])
+        self.trouble = self.trouble or missing or f"in a new process {found}"
         return None
 
-    def last_resort(self, lines: Callable[[Script], list[str]]) -> Reproducer:
+    def last_resort(self, lines: Lines) -> Reproducer:
         """A script to finish by hand. It never passes as it stands."""
         caveat = f"The script doesn't show the failure by itself: {self.trouble}."
         ending = f"raise AssertionError({caveat + ' Set up what the pass needs, and delete this line.'!r})"
         try:
-            return Reproducer(self.write(lambda script: [*lines(script), ending], caveat)[0], caveat)
+            write = partial(self.write, lambda script: [*lines(script), ending], caveat, 1)
+            return Reproducer(write(write().settings).text, caveat)
         except Exception:
             heading = "\n#\n".join([SCRIPT_HEADER, comment(self.summary), comment(caveat)])
             return Reproducer(f"{heading}\n{self.case.program.source(self.case.device)}\n\n{ending}\n", caveat)
@@ -70,8 +100,9 @@ class _Attempts:
 
 def reproducer(subject: Subject, case: Case, verdict: Verdict, tries: int = 1) -> Reproducer:
     attempts = _Attempts(subject.name, case, verdict)
-    if attempts.mismatch.needs:  # a trial run costs seconds, and nobody need act on this
-        return Reproducer(attempts.write(subject.script, _OUTSIDE)[0], _OUTSIDE)
+    # A trial run costs seconds, and nobody need act on a failure outside the domain.
+    if attempts.mismatch.needs and not (draft := attempts.write(subject.script, _OUTSIDE)).settings:
+        return Reproducer(draft.text, _OUTSIDE)
     if found := attempts.checked(subject.script, tries=tries):
         return found
     can_embed = verdict.explanation.produced and verdict.calls and not case.ir.hosted

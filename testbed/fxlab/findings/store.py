@@ -3,7 +3,7 @@
 import os
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -53,6 +53,7 @@ class Store:
     def __init__(self, folder: Path, extras: tuple[str, ...] = ()) -> None:
         """`extras` are the files that a run is to write besides its report and its page."""
         self.folder, self.findings, self.extras = folder, folder / "findings", extras
+        self._earlier = folder / ".earlier"
 
     @contextmanager
     def writing(self, advice: str = "") -> Iterator[None]:
@@ -137,16 +138,39 @@ class Store:
         write_atomically(path.with_suffix(".json"), dumps(replace(finding, path=str(path))))
         finding.path = str(path)
 
+    def set_aside(self, current: Collection[str]) -> None:
+        """Moves fxlab's files of findings out of sight, except the scripts that are `current` and their records.
+
+        A later run still tries them first. A script that the user has edited stays.
+        """
+        names = {Path(path).stem for path in current}
+        for record in sorted(self.findings.glob("*.json")):
+            with suppress(UsageError):
+                if record.stem not in names and self._may_write(record.stem, read_as(Finding, record).script):
+                    self._earlier.mkdir(exist_ok=True)
+                    for file in filter(Path.exists, (record.with_suffix(".py"), record)):
+                        file.replace(self._earlier / file.name)
+        for script in self.findings.glob("known_*.py"):
+            if script.stem not in names and script.read_bytes().startswith(SCRIPT_HEADER.encode()):
+                self._earlier.mkdir(exist_ok=True)
+                script.replace(self._earlier / script.name)
+
+    def has_own(self, name: str) -> bool:
+        with suppress(UsageError):
+            self._check_own(name)
+            return (self.folder / name).exists()
+        return False
+
     def stored_findings(self) -> tuple[list[Finding], list[str]]:
         """The readable ones, newest first, and what is wrong with each of the others."""
-        found, problems = [], []
-        for path in sorted(self.findings.glob("*.json")):
+        found, problems = {}, []
+        for path in (*sorted(self._earlier.glob("*.json")), *sorted(self.findings.glob("*.json"))):
             try:
                 if isinstance(finding := read(path), Finding):
-                    found.append((path.stat().st_mtime, replace(finding, path=str(path.with_suffix(".py")))))
+                    found[path.name] = path.stat().st_mtime, replace(finding, path=str(path.with_suffix(".py")))
             except (UsageError, OSError) as error:
                 problems.append(f"passed over a stored finding: {error}")
-        return [finding for _, finding in sorted(found, key=lambda pair: (-pair[0], pair[1].id))], problems
+        return [finding for _, finding in sorted(found.values(), key=lambda pair: (-pair[0], pair[1].id))], problems
 
     def save(self, name: str, text: str) -> None:
         self._check_own(name)

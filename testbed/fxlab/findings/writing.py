@@ -76,14 +76,15 @@ def finding_of(subject: Subject, judge: Judge, case: Case, verdict: Verdict, see
     program, mismatch, explanation = case.program, verdict.mismatch, verdict.explanation
     assert mismatch is not None
     source = classes(program, case.device)
-    digest = hashlib.sha256(f"{subject.name}{case.ir.name}{case.device}{source}{program.leaves}".encode()).hexdigest()
+    which = f"{subject.identity}{case.ir.name}{case.device}{source}{program.leaves}"
+    digest = hashlib.sha256(which.encode()).hexdigest()[:8]
     name = "".join(char if char.isascii() and char.isalnum() else "_" for char in subject.name)[:40]
     script, caveat = reproducer(subject, case, verdict, TRIES if intermittent else 1)
     calls = [scheduled.call for scheduled in (case.example, *verdict.calls)]
     traced_sizes, run_sizes = ([list(x.shape) for x in flat(calls[at].inputs(program, "cpu"))] for at in (0, -1))
     finite = mismatch.error is not None and mismatch.error < float("inf")
     return Finding(
-        f"{name}_{mismatch.kind}_{digest[:8]}", subject.name, mismatch.kind, mismatch.message, source, script,
+        f"{name}_{mismatch.kind}_{digest}", subject.name, mismatch.kind, mismatch.message, source, script,
         len(program), case.ir.name, case.device, seed, versions(), traced_sizes, run_sizes,
         error=mismatch.error if finite else None, tolerance=mismatch.tolerance, diff=explanation.diff,
         node=explanation.node, guilty=explanation.guilty, traceback=mismatch.traceback,

@@ -2,19 +2,19 @@
 
 from xml.etree import ElementTree
 
-from fxlab.findings.formats import Report
+from fxlab.findings.formats import Report, Run
 from fxlab.findings.records import Result
 from fxlab.reporting import text
 
 
-def _outcome(result: Result, finished: bool) -> tuple[str, str, str] | None:
+def _outcome(result: Result, run: Run) -> tuple[str, str, str] | None:
     """The tag, message and body for a subject that didn't pass."""
     if result.findings:
         worst = result.findings[0]
         return "failure", f"{worst.kind}: {worst.message}", "\n\n".join(map(text.describe, result.findings))
     if result.unavailable:
-        return "skipped", result.unavailable, ""
-    reason = result.inconclusive if finished else "the run was stopped early"
+        return "error" if result.subject in run.not_imported else "skipped", result.unavailable, ""
+    reason = result.inconclusive if run.finished else "the run was stopped early"
     return ("error", f"inconclusive: {reason}", "") if reason else None
 
 
@@ -25,7 +25,7 @@ def render(report: Report) -> str:
     for result in report.subjects:
         name, seconds = text.printable(result.subject), f"{sum(result.seconds.values()):.3f}"
         test = ElementTree.SubElement(suite, "testcase", classname="fxlab", name=name, time=seconds)
-        if outcome := _outcome(result, report.run.finished):
+        if outcome := _outcome(result, report.run):
             tag, message, body = outcome
             ElementTree.SubElement(test, tag, message=text.printable(message)).text = body
         said = "\n".join([text.summary(result), *text.evidence(result, None)])

@@ -14,9 +14,10 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import redirect_stdout, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 PASSES = "passes"
 _FORKS = sys.platform == "linux"
@@ -46,15 +47,31 @@ def close() -> None:
         server.communicate()
 
 
-def ending_of(script: str, patience: float = 0) -> list[str]:
-    """[PASSES], or the names of the exception that the script ends with and of those that caused it."""
+@contextmanager
+def ended_afterwards() -> Iterator[None]:
+    try:
+        yield
+    finally:
+        close()
+
+
+class Ending(NamedTuple):
+    names: list[str]  # [PASSES], or those of the exception that the script ends with and of those that caused it
+    message: str = ""
+
+
+def ending_of(script: str) -> list[str]:
+    return run(script).names
+
+
+def run(script: str, patience: float = 0) -> Ending:
     server = started()
     assert server.stdin and server.stdout
     request = {"script": script, "cwd": os.getcwd(), "env": dict(os.environ), "seconds": int(_SECONDS + patience)}
     request["hosts"] = [name for name in _SLOW_TO_IMPORT if f"from {name}" in script]
     try:
         print(json.dumps(request), file=server.stdin, flush=True)
-        return list(json.loads(server.stdout.readline()))
+        return Ending(*json.loads(server.stdout.readline()))
     except BaseException:
         # Its next answer would be to this question.
         close()
@@ -68,16 +85,16 @@ def _run(script: Path, answer: Path, request: dict[str, Any]) -> None:
     sink = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1):
         os.dup2(sink, descriptor)
-    names = [PASSES]
+    names, message = [PASSES], ""
     try:
         runpy.run_path(str(script), run_name="__main__")
     except BaseException as error:
         cause: BaseException | None = error
-        names = []
+        names, message = [], str(error)
         while cause is not None and len(names) < 10:
             names.append(type(cause).__name__)
             cause = cause.__cause__ or cause.__context__
-    answer.write_text(json.dumps(names))
+    answer.write_text(json.dumps([names, message]))
 
 
 def _answer(request: dict[str, Any]) -> str:
@@ -100,7 +117,7 @@ def _answer(request: dict[str, Any]) -> str:
                 _run(script, answer, request)
             finally:
                 os._exit(0)
-        return answer.read_text() if answer.exists() else json.dumps(["the process ends"])
+        return answer.read_text() if answer.exists() else json.dumps([["the process ends"]])
 
 
 def _serve() -> None:

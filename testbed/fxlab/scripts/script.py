@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from fxgen.program import rendering
@@ -12,7 +12,7 @@ from fxlab.judge.verdict import Verdict
 from fxlab.naming import name_of
 from fxlab.oracles.mismatch import Symptom
 from fxlab.scripts import harness
-from fxlab.scripts.spelling import Speller, Unspellable
+from fxlab.scripts.spelling import Setting, Speller, Unspellable
 
 _IMPORTS = {"attrgetter(": "from operator import attrgetter", "operator.": "import operator"}
 _MAIN = 'if __name__ == "__main__":\n    test_reproducer()\n'
@@ -45,10 +45,10 @@ class Script:
     `inputs` is that as a flat list.
     """
 
-    def __init__(self, case: Case, verdict: Verdict) -> None:
+    def __init__(self, case: Case, verdict: Verdict, omitted: Collection[str] = ()) -> None:
         assert verdict.mismatch is not None
         self.case, self.verdict, self.mismatch = case, verdict, verdict.mismatch
-        self.speller = Speller()
+        self.speller = Speller(omitted)
         self.missing: list[str] = []  # what couldn't be spelled
 
     def spell(self, value: Any) -> str:
@@ -56,6 +56,7 @@ class Script:
         try:
             return self.speller.spell_or_undo(value)
         except Unspellable:
+            value = value.value if isinstance(value, Setting) else value
             self.missing.append(name_of(value))
             message = f"{name_of(value)} can't be imported or copied as source: put it here in place of `missing`"
             stand_in = function("missing(*args, **kwargs)", [f"raise NotImplementedError({message!r})"])

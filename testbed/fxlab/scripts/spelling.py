@@ -7,12 +7,14 @@ import re
 import sys
 import textwrap
 from collections import ChainMap, defaultdict
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from enum import Enum
 from functools import partial
 from itertools import count
 from pathlib import Path
 from types import FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -30,6 +32,11 @@ _TAKEN = frozenset(
 _EMBEDDED = tuple(f"fxlab.{name}." for name in ("subjects", "scripts", "judge", "oracles", "irs", "campaign"))
 # ExecuTorch's operators, by their classes' names.
 _DIALECTS = {f"{name.title()}OpOverload{end}": name for name in ("edge", "backend") for end in ("", "Packet")}
+
+
+KEY = " key "
+_COLLECTIONS = (tuple, list, set, frozenset)
+_DEEPEST, _MOST_ITEMS = 20, 8
 
 
 class Unspellable(Exception):
@@ -86,10 +93,45 @@ def with_attributes(cls: Any, attributes: dict[str, Any]) -> Any:
     return instance
 
 
-class Speller:
-    """Collects the imports and definitions that its expressions need."""
+class Setting(NamedTuple):
+    """A value that the user gave to a pass. It may be private."""
 
-    def __init__(self) -> None:
+    place: str
+    value: Any
+
+
+def _holds_data(value: Any, depth: int = 0) -> bool:
+    """Text or numbers, as against flags, operators and code."""
+    if isinstance(value, str | bytes | int | float):
+        return bool(value) and not isinstance(value, bool | Enum)
+    if isinstance(value, dict):
+        return any(_holds_data(item, depth + 1) for pair in value.items() for item in pair if depth < _DEEPEST)
+    if isinstance(value, _COLLECTIONS):
+        return any(_holds_data(item, depth + 1) for item in value if depth < _DEEPEST)
+    return False
+
+
+def _place(home: str, name: str) -> str:
+    return "" if f"{home}.".startswith(_EMBEDDED) else name
+
+
+def _is_default(cls: type, name: str, value: Any) -> bool:
+    """Then it is in the pass's code, and the fixed pass may need it."""
+    with suppress(KeyError, TypeError, ValueError):
+        return type(value) in (int, float) and signature_of(cls).parameters[name.lstrip("_")].default == value
+    return False
+
+
+class Speller:
+    """Collects the imports and definitions that its expressions need.
+
+    Each piece of the user's data has a *place*, such as `Fuse.config['token']`. It is left empty if it is `omitted`.
+    """
+
+    def __init__(self, omitted: Collection[str] = ()) -> None:
+        self.omitted = omitted
+        self.kept: dict[str, bool] = {}  # places, outermost first, with whether one is a value and no mere container
+        self.emptied: dict[str, None] = {}
         self.imports: dict[str, None] = {}
         self.definitions: dict[str, str] = {}
         self._owners: dict[str, Any] = {}  # what each name stands for
@@ -140,7 +182,7 @@ class Speller:
             source = _lambda_source(value) if is_lambda else textwrap.dedent(inspect.getsource(value))  # type: ignore[arg-type]
         except (OSError, TypeError, SyntaxError) as error:
             raise Unspellable(value.__name__) from error
-        arguments = ", ".join(self.spell(held) for held in cells.values())
+        arguments = ", ".join(self.spell(held, _place(value.__module__, name)) for name, held in cells.items())
         if is_lambda:
             source = f"({self._bind_names(value, source, cells)})"
             return f"(lambda {', '.join(cells)}: {source})({arguments})" if cells else source
@@ -174,24 +216,53 @@ class Speller:
             return name
         if name.startswith("__"):
             return name
-        if (spelled := self.spell(value)).isidentifier() and spelled in self._owners:
+        if (spelled := self.spell(value, _place(home, name))).isidentifier() and spelled in self._owners:
             return spelled
         alias, is_new = self._name(name, value, home)
         if is_new:
             self.definitions[alias] = f"{alias} = {spelled}\n"
         return alias
 
-    def spell_or_undo(self, value: Any) -> str:
+    def spell_or_undo(self, value: Any, place: str = "") -> str:
         """Like `spell`, but any failure is `Unspellable` and leaves nothing behind."""
-        saved = dict(self.imports), dict(self.definitions), dict(self._owners)
+        saved = dict(self.imports), dict(self.definitions), dict(self._owners), dict(self.kept), dict(self.emptied)
         try:
-            return self.spell(value)
+            return self.spell(value, place)
         except Exception as error:
-            self.imports, self.definitions, self._owners = saved
+            self.imports, self.definitions, self._owners, self.kept, self.emptied = saved
             raise Unspellable from error
 
-    def spell(self, value: Any) -> str:
+    def _keeps(self, place: str, is_value: bool = False) -> bool:
+        if place in self.omitted:
+            self.emptied[place] = None
+            return False
+        self.kept[place] = is_value
+        return True
+
+    def _items(self, items: list[Any], place: str) -> list[str]:
+        """A long list is kept whole, or else its first item alone."""
+        if not (place and _holds_data(items)):
+            return [self.spell(item, place) for item in items]
+        if len(items) <= _MOST_ITEMS:
+            return [self.spell(item, f"{place}[{at}]") for at, item in enumerate(items)]
+        first = self.spell(items[0], f"{place}[0]")
+        return [first, *map(self.spell, items[1:] if self._keeps(f"{place}[1:]", True) else ())]
+
+    def _pairs(self, value: dict[Any, Any], place: str) -> Iterator[str]:
+        """A key may be needed where its value isn't."""
+        for at, (key, item) in enumerate(value.items()):
+            if not (place and _holds_data([key, item])) or self._keeps(f"{place}{KEY}{at}"):
+                inner = place and f"{place}[{key if isinstance(key, int) else repr(str(key))}]"
+                yield f"{self.spell(key)}: {self.spell(item, inner)}"
+
+    def spell(self, value: Any, place: str = "") -> str:
         """An expression for the value."""
+        if isinstance(value, Setting):
+            return self.spell(value.value, value.place)
+        is_container = isinstance(value, (dict, *_COLLECTIONS))
+        if place and _holds_data(value) and not self._keeps(place, not is_container):
+            plain = next((kind for kind in (str, bytes, dict, *_COLLECTIONS) if isinstance(value, kind)), None)
+            return "None" if plain is None else repr(plain())
         if value is None or type(value) in (bool, int, str, bytes, torch.dtype, torch.memory_format, torch.layout):
             return repr(value)
         if type(value) is float:
@@ -204,10 +275,10 @@ class Speller:
         if isinstance(value, ModuleType):
             self.imports[f"import {value.__name__.partition('.ops')[0]}"] = None
             return value.__name__
-        if type(value) in (tuple, list, set, frozenset):
-            return f"{type(value).__name__}([{', '.join(map(self.spell, value))}])"
+        if type(value) in _COLLECTIONS:
+            return f"{type(value).__name__}([{', '.join(self._items(list(value), place))}])"
         if type(value) in (dict, defaultdict):
-            items = "{" + ", ".join(f"{self.spell(key)}: {self.spell(item)}" for key, item in value.items()) + "}"
+            items = "{" + ", ".join(self._pairs(value, place)) + "}"
             factory = getattr(value, "default_factory", None)
             return f"{self.spell(defaultdict)}({self.spell(factory)}, {items})" if factory else items
         if found := self._importable(value):
@@ -215,8 +286,9 @@ class Speller:
         if _is_matcher(value):  # walking through its patterns takes minutes, and ends at something without source
             raise Unspellable("a PatternMatcherPass")
         if isinstance(value, partial):
-            named = [f"{key}={self.spell(item)}" for key, item in value.keywords.items()]
-            return f"{self.spell(partial)}({', '.join([*map(self.spell, (value.func, *value.args)), *named])})"
+            given = [self.spell(item, f"argument {at}") for at, item in enumerate(value.args, 1)]
+            given += [f"{key}={self.spell(item, key)}" for key, item in value.keywords.items()]
+            return f"{self.spell(partial)}({', '.join([self.spell(value.func), *given])})"
         if isinstance(value, MethodType):
             return f"{self.spell(value.__self__)}.{value.__name__}"
         if isinstance(value, FunctionType | type):
@@ -225,21 +297,25 @@ class Speller:
         if id(value) in self._open:
             raise Unspellable(type(value).__name__)
         self._open[id(value)] = value
-        spelled = self._instance(value)
+        spelled = self._instance(value, place or type(value).__name__)
         del self._open[id(value)]
         return spelled
 
-    def _instance(self, value: Any) -> str:
+    def _instance(self, value: Any, place: str) -> str:
         """By its attributes, which hold its settings however it came by them. Failing that, by its constructor."""
+
+        def setting(name: str, held: Any) -> Any:
+            return held if _is_default(type(value), name, held) else Setting(f"{place}.{name}", held)
+
         if not isinstance(value, torch.Tensor):
             with suppress(Unspellable, TypeError):
-                attributes = self.spell_or_undo(dict(vars(value)))
+                attributes = self.spell_or_undo({name: setting(name, held) for name, held in vars(value).items()})
                 return f"{self.spell(with_attributes)}({self.spell(type(value))}, {attributes})"
         arguments = []
         for parameter in signature_of(type(value)).parameters.values():
             held = getattr(value, parameter.name, getattr(value, f"_{parameter.name}", parameter.default))
             if held is not parameter.default:
-                arguments.append(f"{parameter.name}={self.spell(held)}")
+                arguments.append(f"{parameter.name}={self.spell(setting(parameter.name, held))}")
             elif held is parameter.empty and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                 raise Unspellable(type(value).__name__)
         return f"{self.spell(type(value))}({', '.join(arguments)})"

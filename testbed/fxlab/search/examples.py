@@ -121,7 +121,7 @@ def examples_for(subject: Subject, options: CheckOptions, settings: Settings) ->
     makers: list[Callable[[], Program]] = []
     if is_open := _is_open(subject, options):
         admits = partial(_admits, subject, options, settings)
-        programs += filter(admits, (seed.program for given in subject.passes for seed in seeds_of(given)))
+        programs += filter(admits, (seed.program for seed in seeds_of(subject)))
         makers, settings = declared_examples(subject, settings, options.seed, admits)
     programs = list({program.source(): program for program in programs}.values())
     settings = suited_to(settings, programs)

@@ -23,9 +23,10 @@ from fxlab.oracles.mismatch import Severity
 from fxlab.scripts import clean_room
 from fxlab.search.chooser import Chooser
 from fxlab.search.corpus import Entry
+from fxlab.search.near_misses import near_misses
 from fxlab.search.parts import is_on
 from fxlab.search.plan import Plan
-from fxlab.search.replays import replay_accepted, replay_stored
+from fxlab.search.replays import is_about, replay_accepted, replay_stored
 from fxlab.search.scouting import Scout
 from fxlab.search.triage import Excuse, Triage, require_that_it_runs
 from fxlab.subjects.purpose import lines_of
@@ -51,7 +52,7 @@ class Memory:
 def new_memory(plan: Plan, earlier: Sequence[Finding] = (), number: int = 0, position: int = 0) -> Memory:
     """For a subject's `number`th sequence of programs, from `position` on."""
     seed = sequence_name(plan, number)
-    stored = [found for found in earlier if found.subject == plan.subject.name and plan.ir_named(found.ir)]
+    stored = [found for found in earlier if is_about(found, plan.subject) and plan.ir_named(found.ir)]
     given = len(plan.given_programs) if number or position else 0
     return Memory(Chooser(seed, position), Chooser(f"{seed}/sketches from {position}"), stored, given)
 
@@ -215,6 +216,7 @@ class Search:
         finding = finding_of(plan.subject, self.judge, case, verdict, plan.options.seed, plan.replay_options)
         if shrunk_to.severity > Severity.SILENT:
             finding.cause.severity = min(finding.cause.severity, shrunk_to.severity)
+        finding.cause.near_misses = near_misses(plan, self.judge, case, verdict)
         triage.reported.append(finding.cause)
         tally.add_finding(self.result, finding)
 

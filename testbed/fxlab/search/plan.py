@@ -15,6 +15,7 @@ from fxgen.grow.settings import Settings
 from fxgen.strategies import make_settings, settings_of
 from fxlab import extras
 from fxlab.errors import UsageError
+from fxlab.findings.entries import is_about
 from fxlab.findings.formats import Accepted
 from fxlab.irs.domain import Domain
 from fxlab.irs.ir import EAGER, IR
@@ -83,8 +84,8 @@ class Plan:
 
     @cached_property
     def accepted(self) -> list[Accepted]:
-        names = {self.subject.name, str(self.reference).rpartition(":")[2]}
-        return [entry for entry in self.options.accepted if names & set(entry.names) and self.ir_named(entry.ir)]
+        who = self.subject.identity, self.subject.name, self.reference
+        return [entry for entry in self.options.accepted if is_about(entry, *who) and self.ir_named(entry.ir)]
 
     @property
     def replay_options(self) -> dict[str, Any]:
@@ -94,6 +95,7 @@ class Plan:
         allow, also = options.allow + contract.allow, options.also + contract.also
         after = [given if isinstance(given, str) else reference_to(given) for given in options.after or ()]
         return {
+            "identity": self.subject.identity,
             "subject": self.reference, "ir": ir, "allow": allow, "also": also, "finite": self.settings.finite,
             "after": None if options.after is None else after, "tolerance": str(contract.tolerance or Tolerance()),
             "role": self.subject.role,
@@ -176,7 +178,7 @@ def make_plan(given: Any, options: CheckOptions) -> Plan:
     subject = as_subject(given).in_role(options.role)
     own = subject.contract.irs
     if options.ir is None and not own and subject.role == "pass":
-        options = replace(options, ir=usual_ir(subject.passes[0]))
+        options = replace(options, ir=usual_ir(subject))
     asked = _loaded(options.ir)
     host = host_of(subject.passes, own if asked is None else [asked])
     irs = _irs(subject, asked, host)

@@ -15,6 +15,7 @@ from fxlab.known.records import Evidence
 from fxlab.oracles.mismatch import Severity, Symptom
 from fxlab.scripts.spelling import is_installed
 from fxlab.search.fixed_programs import everyday_programs, plain_program
+from fxlab.search.near_misses import without_idle_keywords
 from fxlab.search.plan import Plan
 
 # Shrinking is slow, so a failure that keeps shrinking to what is already known gets it less and less often.
@@ -61,10 +62,7 @@ class Triage:
         assert verdict.mismatch is not None
         cause = cause_of(case.program, verdict)
         for name, accepted in self.accepted.items():
-            alike = accepted.is_same_as(cause) if is_shrunk else accepted.explains(cause)
-            # To merge two causes here would turn a check green, so they must concern the same named operators too.
-            theirs, mine = (set(side.rewritten) & plan.aim.named.keys() for side in (accepted, cause))
-            if alike and accepted.appearance == cause.appearance and (theirs == mine if is_shrunk else theirs <= mine):
+            if accepted.covers(cause, plan.aim.named.keys(), is_shrunk):
                 return Excuse(name, accepted=True)
         evidence = Evidence(case.ir.name, case.program, verdict.mismatch, verdict.rewritten, tuple(verdict.calls))
         known = match(plan.subject.known, evidence)
@@ -101,6 +99,7 @@ class Triage:
         key = guess or cause_of(case.program, verdict).appearance
         is_second_look = self.is_repeat(case, verdict)
         case, verdict = shrunk(judge, case, verdict, plan.settings, plan.sketch_of(case.ir))
+        case, verdict = without_idle_keywords(judge, case, verdict)
         excuse = self.excuse(plan, case, verdict, is_shrunk=True)
         if excuse and not excuse.accepted and (plainer := self._on_a_plain_program(plan, judge, case, verdict)):
             return plainer

@@ -13,6 +13,7 @@ from fxlab import extras
 from fxlab.errors import UsageError, first_line
 from fxlab.scripts.spelling import is_installed
 from fxlab.subjects.builtin import builtin
+from fxlab.subjects.identity import identity_of
 from fxlab.subjects.references import check_subject, is_package
 from fxlab.subjects.subject import Subject
 
@@ -60,7 +61,9 @@ def load_module(where: str) -> ModuleType:
     try:
         extras.prepare_import(where)
         return _import_file(Path(where)) if where.endswith(".py") else importlib.import_module(where)
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # pytest's skips are no Exception
         raise UsageError(f"can't import {where} ({first_line(error)}). {_SPELLINGS}") from error
 
 
@@ -78,17 +81,27 @@ def load_object(reference: str) -> Any:
         ) from None
 
 
+def _identified(subject: Subject, loaded_as: str = "") -> Subject:
+    if not subject.identity:
+        holder = subject if len(subject.passes) == 1 else None
+        subject.identity = "+".join(identity_of(given, holder) for given in subject.passes)
+        if loaded_as:
+            subject.name = loaded_as.rpartition(":")[2]
+    return subject
+
+
 def as_subject(given: Any) -> Subject:
     """A Subject from a name, a reference, a pass or a list of passes."""
     if not isinstance(given, str):
-        return given if isinstance(given, Subject) else Subject(given)
+        return _identified(given if isinstance(given, Subject) else Subject(given))
     check_subject(given)
     if is_package(given):
         raise UsageError(f"{given} is a module, and not one pass. `fxlab check {given}` checks every pass in it")
     if ":" not in given:
-        return builtin(given)
+        (subject := builtin(given)).identity = given
+        return subject
     loaded = load_object(given)
-    return loaded if isinstance(loaded, Subject) else Subject(loaded, name=given.rpartition(":")[2])
+    return _identified(loaded) if isinstance(loaded, Subject) else _identified(Subject(loaded), given)
 
 
 def reference_to(target: Any) -> str | None:

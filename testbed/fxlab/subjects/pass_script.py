@@ -8,11 +8,18 @@ from fxlab.judge.applying import apply_source, call_source
 from fxlab.judge.form import Form
 from fxlab.judge.outcomes import adopt, recompiled, says_modified
 from fxlab.judge.variant import is_lifted
+from fxlab.naming import name_of
 from fxlab.oracles.idempotence import structure_of
 from fxlab.oracles.mismatch import Symptom
 from fxlab.scripts.script import Script, function
+from fxlab.scripts.spelling import Setting
 
 _OF_THE_GRAPH_ALONE = (Symptom.STALE_META, Symptom.UNCOPYABLE, Symptom.NOT_IDEMPOTENT)
+
+
+def _with_settings(form: Form) -> Form:
+    owner = name_of(form.cls)
+    return replace(form, options={name: Setting(f"{owner}.{name}", value) for name, value in form.options.items()})
 
 
 def _one_pass(script: Script, form: Form, lifted: bool) -> list[str]:
@@ -51,7 +58,7 @@ def applying(script: Script, setup: Sequence[Form], forms: Sequence[Form]) -> li
     case, check = script.case, script.mismatch.check
     count, forms = len(setup), [*setup, *forms]
     forms = [replace(form, takes=takes) for form, takes in zip(forms, script.verdict.takes)] or forms
-    lifted = is_lifted(forms, case.ir)
+    forms, lifted = list(map(_with_settings, forms)), is_lifted(forms, case.ir)
     steps = [_applied(script, form, lifted) for form in forms[:count]]
     steps += [line for form in forms[count:] for line in _one_pass(script, form, lifted)]
     lines = ["", function("transform(gm, inputs)", ["torch.manual_seed(0)", *steps, "return gm"])]

@@ -133,6 +133,7 @@ class Subject:
             if entry_of(fn) is None:
                 raise UsageError(f"the subject is {type(fn).__name__}, which isn't callable. {FORMS}")
         self.name = name or "+".join(map(name_of, self.passes))
+        self.identity = name or ""  # what stored files know it by; `as_subject` fills it in
         errors = tuple(refusals) if isinstance(refusals, Iterable) else (refusals,)
         if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in errors):
             raise UsageError(f"refusals takes exception types; got {refusals!r}")

@@ -1,14 +1,14 @@
 """Once the tests are over: each pass on the graphs that it was given, and then on variations of them."""
 
-import multiprocessing
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 
-import pebble.concurrent
 import torch
 
+from fxlab._child import streamed
 from fxlab.campaign.batch import Lane, close_sandboxes, run_batch
 from fxlab.campaign.job import Job, isolation_for
 from fxlab.campaign.plans import plans
@@ -16,6 +16,7 @@ from fxlab.campaign.sandbox import warm_up
 from fxlab.errors import UsageError, first_line
 from fxlab.findings import tally
 from fxlab.findings.baseline import accepted_findings
+from fxlab.findings.causes import without_repeats
 from fxlab.findings.records import Finding, Result
 from fxlab.findings.store import Store
 from fxlab.judge.trial import quiet
@@ -23,12 +24,14 @@ from fxlab.search import seeds
 from fxlab.search.loop import Search, new_memory
 from fxlab.search.options import CheckOptions
 from fxlab.search.plan import Plan
+from fxlab.search.surroundings import apart_from_the_caller
 from fxlab.subjects.subject import Subject
 from fxlab.watching.recording import Record
 from fxlab.watching.setups import Setup, setups_of, worth_storing
 from fxlab.watching.summary import Watched
 
 DEFAULT_SECONDS, DEFAULT_SECONDS_A_SETUP = 60.0, 5.0
+_LONGEST_BATCH = 2.0  # seconds, whose counts Ctrl-C loses
 Waiting = tuple[Setup, Record, Watched]
 
 current: Subject | None = None  # a job names its subjects, and a forked child finds this one as it is here
@@ -53,52 +56,47 @@ def _batches(job: Job, lane: Lane) -> Callable[[float], Result]:
     return in_process
 
 
-def _searched(job: Job, plan: Plan, graphs: int, seconds: float, earlier: Sequence[Finding]) -> Result:
-    """The recorded graphs are all judged, however long that takes."""
-    lane, total = Lane(0, new_memory(plan, earlier)), Result(plan.subject.name)
+def _searched(job: Job, plan: Plan, graphs: int, seconds: float, earlier: Sequence[Finding]) -> Iterator[Result]:
+    """The result, part by part. The recorded graphs are all judged, however long that takes."""
+    lane = Lane(0, new_memory(plan, earlier))
     run, memory = _batches(job, lane), lane.memory
-
-    def add(part: Result) -> None:
-        tally.merge(total, part)
-        for finding in (*part.findings, *part.outside):
-            tally.add_finding(total, finding)
-
     # The search spreads its examples among other programs, unless it seems to have tried enough of those.
     memory.real.count = 2 * graphs
     while memory.given < min(graphs, len(plan.given_programs)):
         memory.scout.due = 0
-        add(run(0))
+        yield run(0)
     deadline = time.monotonic() + seconds
     while (left := deadline - time.monotonic()) > 0:
-        add(run(left))
+        yield run(min(left, _LONGEST_BATCH))
     close_sandboxes()
-    return total
 
 
-def _apart(search: Callable[[], Result], job: Job) -> Result:
+def _apart(search: Callable[[], Iterator[Result]], job: Job) -> Generator[Result, None, None]:
     """Varying a call runs its kernel on arguments that it may not check, and pytest has yet to print its report."""
-    if not _can_fork():
-        return search()
-    warm_up(job)
-    in_a_fork = pebble.concurrent.process(context=multiprocessing.get_context("fork"))  # type: ignore[call-overload]
-    return in_a_fork(search)().result()
+    if _can_fork():
+        warm_up(job)
+    yield from streamed(search) if _can_fork() else search()
 
 
-def _checked(setup: Setup, record: Record, seconds: float, options: CheckOptions, store: Store) -> Result:
+def _check_one(waiting: Waiting, seconds: float, options: CheckOptions, store: Store) -> None:
+    """Adds each finding to what there is to tell as it comes, and stores it, so that Ctrl-C loses none."""
     global current
+    setup, record, watched = waiting
     current = setup.subject
     job = Job((f"{__name__}:current",), replace(options, ir=setup.ir, around=setup.programs), isolation_for("cpu"))
     (plan,) = plans(job)
     plan.reference = setup.reference
     earlier, _ = store.stored_findings()
-    result = _apart(lambda: _searched(job, plan, len(setup.seeds), seconds, earlier), job)
-    # A test has seen the pass raise from that line, so that is how it declines a graph.
-    declined = [
-        found for found in result.findings if found.kind == "exception" and found.cause.origin in record.refusals
-    ]
-    result.findings = [found for found in result.findings if found not in declined]
-    result.subject = setup.label
-    return result
+    watched.results.append(total := Result(setup.label))
+    with closing(_apart(lambda: _searched(job, plan, len(setup.seeds), seconds, earlier), job)) as parts:
+        for part in parts:
+            tally.merge(total, part)
+            for finding in (*part.findings, *part.outside):
+                # A test has seen the pass raise from that line, so that is how it declines a graph.
+                if not (finding.kind == "exception" and finding.cause.origin in record.refusals):
+                    tally.add_finding(total, finding)
+                    _keep(watched, store.save_finding, finding)
+            total.findings = without_repeats(total.findings)
 
 
 def _keep(watched: Watched, save: Callable[..., None], *what: object) -> None:
@@ -118,7 +116,7 @@ def store_seeds(records: Sequence[Record]) -> tuple[list[Watched], list[Waiting]
             told.append(watched := Watched(record.target.name, record.target.named, record.calls, sources, lost))
             waiting += [(setup, record, watched) for setup in setups]
             for each in worth_storing(setups, record.target.named):
-                _keep(watched, seeds.save, record.target.owner, each)
+                _keep(watched, seeds.save, record.target.identity, each)
     return told, waiting
 
 
@@ -126,15 +124,14 @@ def check(waiting: Sequence[Waiting], budget: float | None, seed: int, announce:
     """`budget` is the seconds that all the setups share for variations."""
     store, options = Store(seeds.store_folder()), CheckOptions(seed=seed, accepted=accepted_findings())
     budget = budget or max(DEFAULT_SECONDS, DEFAULT_SECONDS_A_SETUP * len(waiting))
+    for _, _, watched in waiting:
+        watched.pending += 1
     announce(f"fxlab: judging the recorded graphs, and varying them for {budget:g} s")
-    with quiet(), warnings.catch_warnings(action="ignore"):
+    with quiet(), warnings.catch_warnings(action="ignore"), apart_from_the_caller():
         for setup, record, watched in waiting:
             try:
-                result = _checked(setup, record, budget / len(waiting), options, store)
+                _check_one((setup, record, watched), budget / len(waiting), options, store)
             except Exception as error:
                 cause = error if isinstance(error, UsageError) else f"an error in fxlab: {first_line(error)}"
                 watched.problems.add(f"{setup.label} can't be checked: {cause}")
-                continue
-            watched.results.append(result)
-            for finding in result.findings:
-                _keep(watched, store.save_finding, finding)
+            watched.pending -= 1

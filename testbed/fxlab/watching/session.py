@@ -2,7 +2,7 @@
 
 import pickle
 import random
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,12 +11,10 @@ import pytest
 import torch
 
 from fxlab.errors import UsageError
-from fxlab.watching import summary
+from fxlab.watching import items, summary
 from fxlab.watching.checking import check, store_seeds
 from fxlab.watching.recording import Recorder
 from fxlab.watching.targets import targets_of
-
-_FINISHED = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
 
 
 @contextmanager
@@ -67,41 +65,58 @@ class Watcher:
             self.watched += watched
             self.errors |= errors
 
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        recorder, self.recorder, config = self.recorder, Recorder([]), session.config
+    def _check(self, config: pytest.Config) -> None:
+        recorder, self.recorder = self.recorder, Recorder([])
         recorder.hooks.switch(on=False)
         terminal: Any = config.pluginmanager.get_plugin("terminalreporter")
 
         def announce(text: str) -> None:
             if terminal:
-                terminal.write(f"\n{text}", flush=True)
+                terminal.ensure_newline()
+                terminal.write(f"\n{text}\n", flush=True)
 
-        if session.exitstatus in _FINISHED and not config.option.collectonly:
-            try:
-                watched, waiting = store_seeds(recorder.records)
-                if waiting and not self.seeds_only:
-                    check(waiting, self.budget, self.seed, announce)
-                self.watched += watched
-            except UsageError as error:
-                self.errors.add(f"--fxlab-watch: {error}")
-        if hasattr(config, "workeroutput"):
-            config.workeroutput["fxlab"] = pickle.dumps((self.watched, self.errors))
+        try:
+            watched, waiting = store_seeds(recorder.records)
+            self.watched += watched
+            if waiting and not self.seeds_only:
+                check(waiting, self.budget, self.seed, announce)
+        except UsageError as error:
+            self.errors.add(f"--fxlab-watch: {error}")
+
+    def _conclude(self, session: pytest.Session) -> None:
+        """Under xdist a pass's graphs are spread over the workers, so only their controller can give its outcome."""
+        if hasattr(session.config, "workeroutput"):
+            session.config.workeroutput["fxlab"] = pickle.dumps((self.watched, self.errors))
             return
         self.watched = summary.merged(self.watched)
-        if self.errors:
-            session.exitstatus = pytest.ExitCode.USAGE_ERROR
-        elif self.findings and session.exitstatus == pytest.ExitCode.OK:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        if not self.seeds_only:
+            items.report(session, self.watched)
 
-    @property
-    def findings(self) -> int:
-        return sum(len(result.findings) for watched in self.watched for result in watched.results)
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, Any]:
+        """The checks run as the last of the tests, where pytest handles Ctrl-C and still prints its report."""
+        are_over = False
+        try:
+            outcome = yield
+            are_over = True
+            return outcome
+        except session.Failed:  # as with -x
+            are_over = True
+            raise
+        finally:
+            try:
+                if are_over and not session.config.option.collectonly:
+                    self._check(session.config)
+            finally:
+                self.recorder.hooks.switch(on=False)
+                self._conclude(session)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self.errors and not hasattr(session.config, "workeroutput"):
+            session.exitstatus = pytest.ExitCode.USAGE_ERROR
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self.watched or self.errors:
             terminalreporter.section("fxlab watch")
         for line in (*summary.lines(self.watched), *sorted(self.errors)):
             terminalreporter.line(line)
-        if self.findings:
-            count = f"{self.findings} finding{'s' * (self.findings != 1)}"
-            terminalreporter.line(f"FAILED: fxlab has {count}, so this run fails", red=True, bold=True)

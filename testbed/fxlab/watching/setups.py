@@ -1,6 +1,7 @@
 """A pass's record as checks to run: one for each way in which its tests set it up."""
 
 import copy
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,7 +19,8 @@ from fxlab.watching.configuration import attributes, described, without
 from fxlab.watching.dialects import UNMISTAKABLE
 from fxlab.watching.recording import Given, Record
 
-_LONGEST_VALUE, _LONGEST_REASON = 30, 120
+_PLAIN_VALUE = re.compile(r"True|False|None|torch\.\w+|[-\d.e]{1,6}")
+_LONGEST_REASON = 120
 _FEWEST_NEAR_MISSES = 3
 
 
@@ -57,11 +59,13 @@ def _setup(record: Record, given: Given, defaults: dict[str, str] | None) -> Set
     is_plain = target.is_function or (defaults is not None and not own)
     pass_ = target.owner if is_plain else given.instance
     subject = copy.copy(target.subject) if target.subject else Subject(pass_, name=target.name)
+    subject.identity = target.identity
     subject.passes = (partial(pass_, **given.options) if given.options else pass_,)
     if given.options and isinstance(pass_, type):  # they are for the call, and not for the constructor
         subject.passes = (partial(given.instance, **given.options),)
     shown = (own if defaults else {}) | {name: described(value) for name, value in given.options.items()}
-    listed = ", ".join(f"{name}={text:.{_LONGEST_VALUE}}" for name, text in shown.items())
+    # A label goes into logs, so it has no text and no data of the user's.
+    listed = ", ".join(f"{name}={text if _PLAIN_VALUE.fullmatch(text) else '...'}" for name, text in shown.items())
     ir = None if subject.contract.irs else _ir(pass_, given.ir)
     reference = target.reference if is_plain and not given.options else None
     return Setup(f"{target.name}({listed})" if listed else target.name, subject, ir, reference)

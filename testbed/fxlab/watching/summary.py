@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from fxlab.findings import tally
 from fxlab.findings.records import Result
-from fxlab.reporting.text import describe, evidence, printable, summary
+from fxlab.reporting.text import evidence, printable, summary
 
 
 @dataclass
@@ -20,6 +20,7 @@ class Watched:
     lost: Counter[str]  # the graphs that weren't, by reason
     results: list[Result] = field(default_factory=list)  # one for each setup
     problems: set[str] = field(default_factory=set)
+    pending: int = 0  # setups whose checks haven't ended
 
 
 def _add_result(results: list[Result], result: Result) -> None:
@@ -53,6 +54,7 @@ def merged(parts: Iterable[Watched]) -> list[Watched]:
         watched.calls += part.calls
         watched.programs |= part.programs
         watched.lost += part.lost
+        watched.pending += part.pending
         watched.problems |= part.problems
         for result in part.results:
             _add_result(watched.results, result)
@@ -61,7 +63,7 @@ def merged(parts: Iterable[Watched]) -> list[Watched]:
     return list(whole.values())
 
 
-def _about(watched: Watched) -> Iterator[str]:
+def about(watched: Watched) -> Iterator[str]:
     calls = f"{watched.calls} call{'s' * (watched.calls != 1)}"
     kept = f"{len(watched.programs)} graph{'s' * (len(watched.programs) != 1)} kept"
     yield f"{watched.name}: {calls}, {kept}, {watched.lost.total()} not imported"
@@ -77,11 +79,8 @@ def _about(watched: Watched) -> Iterator[str]:
 
 def lines(everything: list[Watched]) -> Iterator[str]:
     for watched in everything:
-        for result in watched.results:
-            yield from (f"{describe(finding)}\n" for finding in result.findings)
-    for watched in everything:
         if watched.calls:
-            yield from map(printable, _about(watched))
+            yield from map(printable, about(watched))
         elif watched.named:
             yield f"{watched.name}: no test called it, so nothing was checked"
     if idle := sum(not (watched.calls or watched.named) for watched in everything):

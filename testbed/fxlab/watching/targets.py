@@ -10,7 +10,7 @@ from fxlab.errors import UsageError
 from fxlab.judge.form import entry_of
 from fxlab.naming import name_of
 from fxlab.subjects.discovery import passes_in
-from fxlab.subjects.loading import load_object
+from fxlab.subjects.loading import as_subject, load_object
 from fxlab.subjects.subject import Subject
 from fxlab.watching.hooks import can_hook
 
@@ -18,6 +18,7 @@ from fxlab.watching.hooks import can_hook
 @dataclass(frozen=True, eq=False)
 class Target:
     name: str
+    identity: str
     reference: str
     owner: Any  # a function, a class, or one object
     entries: tuple[FunctionType, ...]  # a test may run the pass through any of these
@@ -48,7 +49,8 @@ def _target(name: str, reference: str, named: bool) -> Target:
         entries = [getattr(cls, method, None) for method in (entry_of(owner) or "__call__", "call", "apply")]
     if not (hookable := tuple(filter(can_hook, entries))):
         raise UsageError(f"{reference} is {name_of(type(loaded))}, not a pass that is written in Python")
-    return Target(subject.name if subject else name, reference, owner, hookable, subject, named)
+    identity = as_subject(loaded).identity
+    return Target(subject.name if subject else name, identity, reference, owner, hookable, subject, named)
 
 
 def targets_of(given: str) -> list[Target]:
