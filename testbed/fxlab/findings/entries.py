@@ -17,7 +17,7 @@ _BOILERPLATE = ("", "class Net(nn.Module):", "def __init__(self):", "super().__i
 _DEFAULTS = {
     "fill": "normal", "layout": "contiguous", "name": "", "keyword": False, "code": "", "scope": "", "writes": None,
     "condition": "", "draws": False, "data_dependent": False, "lender": None, "container": "tuple", "training": False,
-    "minimums": [], "imports": [], "finite": False,
+    "minimums": [], "imports": [], "finite": False, "declared": "auto",
 }  # fmt: skip
 _OF_THE_CASE = ("seed", "program", "calls", "earlier", "whole", "strict")
 _IRS = (*IRS, "eager")
