@@ -48,7 +48,9 @@ def _effort(budget: float | str | None, factor: float) -> tuple[float, float]:
         return _UNLIMITED, seconds(budget)
     profile = hypothesis.settings()
     # A derandomized profile must give the same verdict on a slow machine, so the clock has no say.
-    limit = _UNLIMITED if profile.derandomize else _SECONDS_AN_EXAMPLE * profile.max_examples
+    # Hypothesis loads one called "ci" by itself, though, and nobody has asked for that.
+    is_timeless = profile.derandomize and hypothesis.settings.get_current_profile_name() != "ci"
+    limit = _UNLIMITED if is_timeless else _SECONDS_AN_EXAMPLE * profile.max_examples
     return max(_PROGRAMS_AN_EXAMPLE * factor * profile.max_examples, _FEWEST_PROGRAMS), limit
 
 
@@ -71,7 +73,7 @@ def _search(plan: Plan, budget: float | str | None) -> Result:
     search, deadline, saved = InProcessSearch(plan, new_memory(plan, earlier)), time.monotonic() + limit, set[str]()
     result = search.result
     result.notices += unreadable
-    while not result.tried or (result.tried < programs and time.monotonic() < deadline):
+    while not result.tried or search.owes_examples or (result.tried < programs and time.monotonic() < deadline):
         search.step()
         _save_new_findings(result, store, saved)
         if search.poisoned:
@@ -113,7 +115,7 @@ def check_pass(
         programs: a strategy from `fxgen.programs()`, to narrow or extend what is generated.
         ir: an IR's name or a capture function. By default the subject's own, or its host's, or "export".
         around: an example to vary, or a list of them: `(module, args)`, a GraphModule or an ExportedProgram.
-        allow: default oracles to waive. also: optional oracles to add.
+        allow: default oracles to waive. also: optional oracles to add, and exemptions to turn off.
         budget: seconds, or a time such as "5m". By default the active Hypothesis profile decides.
         min_fired: on how many judged programs the rewrite must have run, for the check to pass.
         finite, contiguous, static, dtypes, after, tolerance: as for a `Subject`, whose own they replace.
@@ -141,7 +143,8 @@ def check_pass(
     if result.findings:
         raise Counterexample("\n\n".join([*map(describe, result.findings), summary(result)]), result)
     if result.inconclusive:
-        raise NeverFired(f"{result.subject}: {result.inconclusive} (seed {seed}). {_ADVICE}\n\n{told}", result)
+        advice = "" if result.controls.tried or result.outside_precondition else f" {_ADVICE}"
+        raise NeverFired(f"{result.subject}: {result.inconclusive} (seed {seed}).{advice}\n\n{told}", result)
     return result
 
 

@@ -202,7 +202,7 @@ def test_a_declared_refusal_is_no_finding(effort):
 
 def test_a_failure_outside_the_contract_is_no_defect(effort):
     effort(1)
-    result = fxlab.check_pass(fxlab.Subject(to_abs, precondition=lambda gm: False), NEG, ir="fx")
+    result = fxlab.check_pass(fxlab.Subject(to_abs, precondition=lambda gm: False), NEG, ir="fx", min_fired=0)
     assert result.outside_contract > 0
     assert not result.findings
 

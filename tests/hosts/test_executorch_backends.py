@@ -177,10 +177,9 @@ def test_a_crash_on_an_empty_tensor_is_outside_the_domain(code, needs, monkeypat
     assert verdict.mismatch.needs == needs
 
 
-def test_a_wrong_result_counts_only_if_the_partitioner_lets_its_graph_through(arm):
+def test_a_wrong_result_counts_even_if_the_partitioner_keeps_its_graph_back(arm):
     pool = _stack((1, 2, 6, 6), ["nn.Identity()"], "F.max_pool2d(<v0>(<v1>), 2, stride=2, dilation=2)")
-    assert needs_in_the_pipeline(arm("DecomposeMaxPool2dPass"), pool, Symptom.VALUE)
-    assert not needs_in_the_pipeline(arm("DecomposeRoundPass"), calling("x.round()"), Symptom.VALUE)
+    assert not needs_in_the_pipeline(arm("DecomposeMaxPool2dPass"), pool, Symptom.VALUE)
 
 
 def test_an_exception_that_the_pipeline_meets_is_a_finding():
@@ -268,13 +267,16 @@ class NegatesAsFloat(ExportPass):
         return call(cast, (shifted,), {"dtype": torch.int64}, meta)
 
 
-@pytest.mark.parametrize(
-    ("error", "domain", "needs"),
-    [(0, Domain(), "an integer input above 2**24"), (0, Domain(finite=False), ""), (1, Domain(), "")],
-)
-def test_a_wrong_value_that_needs_a_huge_integer_is_outside_the_domain(error, domain, needs):
+def test_a_large_integer_excuses_no_wrong_value():
     program = _stack((4, 4), ["nn.Identity()"], "-<v0>(<v1>)", "int64")
-    assert judged(NegatesAsFloat(error), program, domain=domain)[2].mismatch.needs == needs
+    mismatch = judged(NegatesAsFloat(0), program)[2].mismatch
+    assert (mismatch.symptom, mismatch.exemption) == (Symptom.VALUE, "")
+
+
+@pytest.mark.parametrize(("also", "exemption"), [((), "wide-integer"), (("wide-integer",), "")])
+def test_unless_the_host_declares_that_it_has_no_int64(also, exemption):
+    program = _stack((4, 4), ["nn.Identity()"], "<v0>(<v1>) + 1", "int64")
+    assert judged(f"{QUALCOMM}:I64toI32", program, also=also)[2].mismatch.exemption == exemption
 
 
 def test_a_mask_is_no_huge_integer():
@@ -289,12 +291,39 @@ def test_a_mask_is_no_huge_integer():
         ("Raises", "x[:0].neg()", Domain(), "an empty tensor"),
         ("Raises", "x[:1].neg()", Domain(), ""),
         ("Raises", "x[:0].neg()", Domain(static=False), ""),
-        ("DropEmptyInputs", "x[:0].neg()", Domain(), ""),
+        ("DropEmptyInputs", "x[:0].neg()", Domain(), "an empty tensor"),
     ],
 )
 def test_a_failure_that_needs_an_empty_tensor_is_outside_the_domain(name, code, domain, needs):
     raises = type(name, (ExportPass,), {"call": lambda self, graph_module: [][0]})
     assert judged(raises, calling(code), domain=domain)[2].mismatch.needs == needs
+
+
+class TagsAndDrops(ExportPass):
+    def call(self, graph_module):
+        for node in graph_module.graph.find_nodes(op="call_function", target=exir_ops.edge.aten.neg.default):
+            node.args[0].meta["touched"] = True
+            node.replace_all_uses_with(node.args[0])
+            graph_module.graph.erase_node(node)
+
+
+@pytest.mark.parametrize("code", ["x.neg()", "torch.cat([x.neg(), torch.ones(0, 3)])"])
+def test_neither_a_key_of_metadata_nor_an_empty_tensor_excuses_a_wrong_value(code):
+    mismatch = judged(TagsAndDrops, calling(code))[2].mismatch
+    assert (mismatch.symptom, mismatch.exemption) == (Symptom.VALUE, "")
+
+
+@pytest.mark.parametrize("name", ["DynamicSymAssertPass", "InplacePass", "DecomposeRoll"])
+def test_a_name_changes_no_contract(name):
+    plain, named = (search_for(type(each, (TagsAndDrops,), {}), ir="export").plan for each in ("Plain", name))
+    assert (named.subject.contract, named.settings.symbolic) == (plain.subject.contract, plain.settings.symbolic)
+
+
+def test_a_result_counts_each_exemption_and_none_of_their_firings():
+    search = search_for(f"{XNNPACK}:FuseActivationPass")
+    search.check(search.plan.case(calling("(x - 2).relu()"), search.plan.irs[0]))
+    assert (search.result.fired, search.result.exemptions) == (0, {"backend-metadata": 1})
+    assert "under the exemption backend-metadata" in search.result.inconclusive
 
 
 def test_the_search_is_told_which_edge_operators_were_rewritten(arm):
@@ -318,15 +347,16 @@ def test_a_backend_s_manager_says_at_which_stage_a_pass_runs(arm, name, ir):
 @pytest.mark.parametrize(
     ("name", "symbolic", "masks"),
     [
-        ("DecomposeDynamicFullPass", True, False),
+        ("RemoveGraphAssertsPass", True, False),
         ("RewriteBoolBitwiseToLogicalPass", False, True),
         ("DecomposeAsinhPass", False, False),
     ],
 )
 def test_the_default_domain_has_what_a_pass_is_for(arm, name, symbolic, masks):
-    settings = search_for(arm(name)).plan.settings
+    given = f"executorch.exir.passes.remove_graph_asserts_pass:{name}" if symbolic else arm(name)
+    settings = search_for(given).plan.settings
     assert (settings.symbolic, "bool" in settings.dtypes) == (symbolic, masks)
-    narrowed = search_for(arm(name), domain=Domain(static=True, dtypes=("float32",))).plan.settings
+    narrowed = search_for(given, domain=Domain(static=True, dtypes=("float32",))).plan.settings
     assert (narrowed.symbolic, narrowed.dtypes) == (False, ("float32",))
 
 
@@ -369,7 +399,7 @@ def test_quantization_that_has_become_metadata_is_outside_the_domain(arm):
         return QUANTIZE.replace("quantize_per", "dequantize_per").format("tensor", f"{quantized}, 0.5, 0")
 
     program = calling(observed(f"F.elu({observed('x')}, 2.5)"))
-    for given, needs in ((f"{QUALCOMM}:FoldQDQ", "scales in its metadata"), (arm("ConvertELUParamsPass"), "meta[")):
+    for given, needs in ((f"{QUALCOMM}:FoldQDQ", "ignores its scales"), (arm("ConvertELUParamsPass"), "meta[")):
         assert needs in judged(given, program, tolerance=Tolerance())[2].mismatch.needs
 
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
+from fxgen.edit.importing.validity import is_invalid
 from fxgen.grow.builder import SIMPLEST, Builder, Misfit, Value
 from fxgen.ops.probing import emit_probed
 from fxgen.program import dtypes as dt
@@ -88,7 +89,7 @@ def _build(hint: Step, imports: Sequence[str], b: Builder) -> None:
     # Running a layer once doesn't show whether it updates its statistics.
     if layer_at is not None and (constructor == SIMPLEST or b.training):
         raise Misfit
-    if b.settings.finite and any(map(is_non_finite, walk(template))):
+    if is_invalid(template) or (b.settings.finite and any(map(is_non_finite, walk(template)))):
         raise Misfit
     dtypes = [b.values[value].dtype for at, value in enumerate(hint.operands) if at != layer_at and value in b.values]
     operands = [

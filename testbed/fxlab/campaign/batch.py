@@ -17,7 +17,6 @@ from fxlab.oracles.mismatch import Symptom
 from fxlab.scripts import clean_room
 from fxlab.search.in_process import guarded
 from fxlab.search.loop import Memory, Search
-from fxlab.subjects.device_limits import unlike_a_model
 
 
 @dataclass
@@ -35,9 +34,7 @@ def _is_fatal(verdict: Verdict) -> bool:
 def _in_the_sandbox(job: Job, lane: Lane, case: Case) -> Verdict:
     verdict = sandbox_for(job).run(lane.subject, case)
     if verdict.mismatch and _is_fatal(verdict):
-        subject = plans(job)[lane.subject].subject
-        needs = unlike_a_model(subject.host, subject.name, subject.contract.domain, case.program)
-        verdict.mismatch = replace(verdict.mismatch, needs=needs or verdict.mismatch.needs)
+        verdict.mismatch = plans(job)[lane.subject].subject.exempted(case, verdict.mismatch)
     return verdict
 
 

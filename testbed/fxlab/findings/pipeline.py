@@ -1,30 +1,25 @@
-"""A pass may fail on a graph that its host's partitioner or earlier passes would never let through."""
+"""A pass may raise on a graph that its host's partitioner or earlier passes would never let through."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
+from fxlab.exemptions import EXEMPTIONS
 from fxlab.findings.replaying import Judge
 from fxlab.judge.case import Case
 from fxlab.judge.verdict import Status, Verdict
 from fxlab.oracles.mismatch import Symptom
 from fxlab.subjects.subject import Subject
 
-
-def _raises(verdict: Verdict) -> bool:
-    return verdict.mismatch is not None and verdict.mismatch.symptom is Symptom.SUBJECT_RAISES
+_EXEMPTION = EXEMPTIONS["host-pipeline"]
 
 
 def _can_be_spared(subject: Subject, case: Case, verdict: Verdict) -> bool:
     assert verdict.mismatch is not None
-    if verdict.mismatch.needs or verdict.mismatch.symptom is Symptom.FATAL or not subject.is_in_host_pipeline(case.ir):
-        return False
-    return _raises(verdict) or case.ir.name in subject.host.pipeline.partitioned  # type: ignore[union-attr]
+    raises = verdict.mismatch.symptom is Symptom.SUBJECT_RAISES and not verdict.mismatch.exemption
+    return raises and case.grants(_EXEMPTION.name) and subject.is_in_host_pipeline(case.ir)
 
 
 def _shows(failure: Verdict, in_pipeline: Verdict) -> bool:
-    """The pipeline's result can't be run, so a wrong rewrite is taken to show wherever the pass rewrites anything."""
-    if not _raises(failure):
-        return in_pipeline.fired
     return bool(failure.mismatch and in_pipeline.mismatch and in_pipeline.mismatch.origin == failure.mismatch.origin)
 
 
@@ -42,4 +37,4 @@ def as_the_pipeline_meets_it(
         if other.program is not case.program and _shows(its, judge(replace(other, in_pipeline=True))):
             return other, its
     needs = f"a graph that {subject.host.name}'s pipeline doesn't give to the pass"
-    return case, replace(verdict, mismatch=replace(verdict.mismatch, needs=needs))  # type: ignore[type-var]
+    return case, replace(verdict, mismatch=_EXEMPTION.given_to(verdict.mismatch, needs))  # type: ignore[arg-type]

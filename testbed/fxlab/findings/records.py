@@ -10,12 +10,15 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, StrictInt
 
 from fxlab.findings.causes import Cause
+from fxlab.findings.scope import Scope
 from fxlab.judge.outline import Outline
 from fxlab.judge.verdict import NO_KERNEL
 
 Count = Annotated[StrictInt, Field(ge=0)]
 Amount = Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)]
 Seconds = Annotated[dict[str, Amount], AfterValidator(Counter)]
+
+NO_EFFECT = "results that don't depend on the rewrite"  # as when it is in dead code
 
 
 def _no_seconds() -> Any:
@@ -54,6 +57,7 @@ class Finding:
     needs: str = ""  # what it needs from outside the subject's domain, if anything
     before: Outline | None = None  # the graph that the pass was given
     after: Outline | None = None
+    exemption: str = ""  # the name of the one that lists it apart
 
 
 @dataclass
@@ -76,12 +80,26 @@ class Moment:
 
 
 @dataclass
+class Controls:
+    """Results of the subject that were spoilt on purpose, and then judged like any other."""
+
+    tried: Count = 0
+    refuted: Count = 0
+    let_through: Counter[str] = field(default_factory=Counter)  # the others, by what let them pass
+
+    def show_nothing(self, must_fire: bool) -> bool:
+        """A rewrite that has no effect says nothing against the contract, as long as others have one."""
+        telling = self.tried - self.let_through[NO_EFFECT]
+        return 2 * self.refuted < telling or (must_fire and self.tried > 0 and not telling)
+
+
+@dataclass
 class Result:
     """What a check of one subject came to."""
 
     subject: str
     tried: Count = 0
-    fired: Count = 0  # among the judged programs
+    fired: Count = 0  # among the judged programs, less those that were exempted or outside the precondition
     judged: Count = 0
     unstable: Count = 0
     outside_contract: Count = 0  # failures that are no defect
@@ -110,6 +128,11 @@ class Result:
     outside: list[Finding] = field(default_factory=list)  # failures that need something outside the subject's domain
     source: list[Excerpt] = field(default_factory=list)  # only the command fills in this and the history
     history: list[Moment] = field(default_factory=list)  # each change in its findings or its reached lines
+    failed: Count = 0  # those of the firings that showed a finding, be it new, accepted or known
+    outside_precondition: Count = 0  # firings
+    exemptions: Counter[str] = field(default_factory=Counter)  # on how many programs each was used, by name
+    controls: Controls = field(default_factory=Controls)
+    scope: Scope = field(default_factory=Scope)
 
     @property
     def reached(self) -> int:
@@ -119,6 +142,16 @@ class Result:
     def judged_share(self) -> float:
         """Of the elements in eager's results, those that the graph's were held against."""
         return self.elements_judged / self.elements if self.elements else float(self.judged > 0)
+
+    def _excuses(self) -> list[str]:
+        counts = {
+            "outside its precondition": self.outside_precondition,
+            **{f"under the exemption {name}": count for name, count in self.exemptions.items()},
+            **{f"with the accepted finding {name}": count for name, count in self.accepted.items()},
+            **{f"with the known finding {name}": count for name, count in self.known.items()},
+        }
+        has_fired = self.outside_precondition or self.outside_contract or self.failed
+        return [f"{count} {excuse}" for excuse, count in counts.items() if count and has_fired]
 
     @property
     def inconclusive(self) -> str | None:
@@ -132,9 +165,19 @@ class Result:
             return f"only {self.judged} of {self.tried} programs could be judged" + "".join(
                 f" ({count}: {reason})" for reason, count in reasons
             )
+        # An accepted or known finding that shows proves that the check can fail, and keeps the verdict from being ok.
+        has_failed = bool(self.accepted or self.known)
+        if self.controls.show_nothing(self.min_fired > 0 and not has_failed):
+            passed, reasons = self.controls.let_through.total(), self.controls.let_through.most_common(3)
+            return (
+                f"{passed} of {self.controls.tried} results that were spoilt on purpose passed too, through "
+                + " and ".join(reason for reason, _ in reasons)
+            )
         # A backend that fxlab can't see into is given the benefit of the doubt, once.
-        if max(self.fired, min(self.opaque, 1)) >= self.min_fired:
+        if max(right := self.fired - self.failed, min(self.opaque, 1), has_failed) >= self.min_fired:
             return None
+        if excused := self._excuses():
+            return f"{right or 'none'} of its firings count, and {self.min_fired} must: {', '.join(excused)}"
         if unrunnable := next((reason for reason in self.skipped if reason.startswith(NO_KERNEL)), None):
             return f"its rewrites couldn't be judged, since {unrunnable}"
         if self.opaque:

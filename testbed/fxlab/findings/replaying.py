@@ -6,7 +6,7 @@ from typing import Any
 
 from fxgen.program import storage
 from fxgen.program.calls import Call
-from fxlab.errors import first_line
+from fxlab.errors import UsageError, first_line
 from fxlab.irs.whole import overload_named
 from fxlab.judge.case import Case, Role, Scheduled
 from fxlab.judge.earlier import way_named
@@ -18,13 +18,16 @@ TRIES = 100  # for a failure that doesn't always repeat
 
 def stored(case: Case, verdict: Verdict) -> dict[str, Any]:
     calls = [call._asdict() | {"role": str(role)} for call, role in verdict.calls]
-    optional = {name: value for name, value in {"earlier": case.earlier, "whole": list(case.whole)}.items() if value}
+    unusual = {"earlier": case.earlier, "whole": list(case.whole), "strict": case.strict}
+    optional = {name: value for name, value in unusual.items() if value}
     return {"seed": case.seed, "program": storage.dump(case.program), "calls": calls} | optional
 
 
 def restored(replay: dict[str, Any], as_case: Callable[..., Case]) -> Case:
     """`as_case` makes a case of a program. Raises ValueError, naming the cause, if the data are damaged."""
     try:
+        if replay["program"] is None:
+            raise UsageError("the finding shows only on your own example, which isn't stored; run its check again")
         case = as_case(storage.load(replay["program"]))
         calls = tuple(
             Scheduled(Call(tuple(map(tuple, call["bindings"])), call["seed"], call["regime"]), Role(call["role"]))
@@ -34,7 +37,8 @@ def restored(replay: dict[str, Any], as_case: Callable[..., Case]) -> Case:
             call.inputs(case.program, "cpu")
         whole = tuple(overload_named(name).__name__ for name in replay.get("whole", ()))
         earlier = way_named(replay.get("earlier", ""))
-        return replace(case, seed=int(replay["seed"]), calls=calls, earlier=earlier, whole=whole)
+        strict = bool(replay.get("strict"))
+        return replace(case, seed=int(replay["seed"]), calls=calls, earlier=earlier, whole=whole, strict=strict)
     except (KeyError, TypeError, AttributeError, RuntimeError) as error:
         raise ValueError(f"can't read the stored calls ({first_line(error)})") from error
 

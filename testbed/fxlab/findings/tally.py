@@ -11,7 +11,8 @@ _MAX_REASONS = 50
 _MAX_ERRORS = 10
 _SUMMED = (
     "tried", "fired", "judged", "unstable", "outside_contract", "known", "seconds", "models", "unreported", "sketched",
-    "opaque", "elements", "elements_judged", "less_accurate", "accepted",
+    "opaque", "elements", "elements_judged", "less_accurate", "accepted", "failed", "outside_precondition",
+    "exemptions",
 )  # fmt: skip
 
 
@@ -23,6 +24,8 @@ def add_seconds(result: Result, seconds: dict[str, float]) -> None:
 def count(result: Result, verdict: Verdict) -> None:
     result.tried += 1
     add_seconds(result, verdict.seconds)
+    if exemption := verdict.exemption or (verdict.mismatch and verdict.mismatch.exemption):
+        result.exemptions[exemption] += 1
     if verdict.status in (Status.SKIPPED, Status.CAPTURE):
         reasons = result.skipped if verdict.status is Status.SKIPPED else result.blamed_on_capture
         reasons[verdict.reason] += 1
@@ -35,9 +38,13 @@ def count(result: Result, verdict: Verdict) -> None:
         result.unstable += 1
         return
     result.judged += 1
-    result.fired += verdict.fired
-    result.opaque += verdict.opaque and not verdict.fired
-    result.outside_contract += verdict.status is Status.OUTSIDE or bool(verdict.mismatch and verdict.mismatch.needs)
+    if verdict.outside_precondition and not verdict.failed:
+        result.outside_precondition += verdict.fired or verdict.opaque
+    elif not exemption:
+        result.fired += verdict.fired
+        result.failed += verdict.failed
+        result.opaque += verdict.opaque and not verdict.fired
+    result.outside_contract += verdict.status is Status.OUTSIDE or bool(exemption)
 
 
 def add_finding(result: Result, finding: Finding) -> None:
@@ -63,14 +70,12 @@ def note_error(result: Result, error: BaseException) -> None:
     result.errors.setdefault(first_line(error), "".join(traceback.format_exception(error))[-8000:])
 
 
-def _was_edited(result: Result, part: Result) -> bool:
-    """Whether the pass has changed since a resumed run began. What was reached then says nothing of it now."""
-    before, now = ({(piece.first, piece.text) for piece in side.source} for side in (result, part))
-    return result.lines != part.lines or bool(before and before != now)
-
-
 def merge(result: Result, part: Result) -> None:
     """Adds all but the findings."""
+    if part.scope.ir:
+        result.scope = result.scope.merged(part.scope) if result.scope.ir else part.scope
+    for name, count in vars(part.controls).items():
+        setattr(result.controls, name, getattr(result.controls, name) + count)
     for name in _SUMMED:
         setattr(result, name, getattr(result, name) + getattr(part, name))
     for name in ("no_longer_shown", "notices"):
@@ -81,6 +86,6 @@ def merge(result: Result, part: Result) -> None:
         for reason, number in theirs.items():
             mine[reason if reason in mine or len(mine) < _MAX_REASONS else "other reasons"] += number
     if part.lines:
-        still = set(map(place_of, (part if _was_edited(result, part) else result).unreached))
+        still = set(map(place_of, (result if result.lines else part).unreached))
         result.unreached = [line for line in part.unreached if place_of(line) in still]
         result.lines, result.source = part.lines, part.source

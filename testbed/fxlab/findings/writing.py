@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from fxgen import Program
 from fxgen.program.calls import Call
@@ -17,13 +18,17 @@ from fxlab.findings.records import Finding
 from fxlab.findings.replaying import TRIES, Judge, stored
 from fxlab.findings.reproducer import reproducer
 from fxlab.findings.shrinking import shows_again
+from fxlab.findings.store import SCRIPT_HEADER
 from fxlab.irs.ir import flat
 from fxlab.judge.case import Case
+from fxlab.judge.example import Example
 from fxlab.judge.verdict import Verdict
 from fxlab.oracles.mismatch import Symptom
+from fxlab.scripts.script import comment
 from fxlab.subjects.subject import Subject
 
 _REPEATS, _REPEATS_ON_A_SLOW_IR, _REPEATS_IF_INTERMITTENT = 6, 2, 20
+_ONLY_AS_GIVEN = "The failure shows only on your own example, which isn't stored. Run the check again to see it."
 _VALUES = {
     "normal": "ordinary values", "ties": "values with ties and zeros", "tiny": "tiny values", "large": "large values",
     "nan": "values with NaN", "inf": "values with infinities", "control": "a value that decides a size or a check",
@@ -70,6 +75,33 @@ def _repeated(judge: Judge, case: Case, verdict: Verdict) -> tuple[Verdict, str]
     return next(iter(explained), verdict), rate
 
 
+def _id(subject: Subject, kind: str, which: str) -> str:
+    name = "".join(char if char.isascii() and char.isalnum() else "_" for char in subject.name)[:40]
+    return f"{name}_{kind}_{hashlib.sha256(which.encode()).hexdigest()[:8]}"
+
+
+def finding_on_an_example(subject: Subject, example: Example, case: Case, verdict: Verdict, seed: int) -> Finding:
+    """For a failure that no program shows. The example is the user's data, so neither record nor script holds it."""
+    mismatch, explanation = verdict.mismatch, verdict.explanation
+    assert mismatch is not None
+    calls = [dict(scheduled.call.bindings) for scheduled in (case.example, *verdict.calls)]
+    leaves = (tree_leaves(tuple(example.inputs_at(calls[at]))) for at in (0, -1))
+    traced, run = ([list(x.shape) for x in inputs if isinstance(x, torch.Tensor)] for inputs in leaves)
+    which = f"{subject.identity}{case.ir.name}{case.device}{example.net}{traced}{explanation.diff}{mismatch.origin}"
+    summary = comment(f"{subject.name}: {mismatch.kind}: {mismatch.message}")
+    script = f"{SCRIPT_HEADER}\n#\n{summary}\nraise AssertionError({_ONLY_AS_GIVEN!r})\n"
+    finite = mismatch.error is not None and mismatch.error < float("inf")
+    return Finding(
+        _id(subject, mismatch.kind, which), subject.name, mismatch.kind, mismatch.message,
+        f"# Your own example, a {type(example.net).__name__}, as it was given.", script, 0, case.ir.name, case.device,
+        seed, versions(), traced, run,
+        error=mismatch.error if finite else None, tolerance=mismatch.tolerance, diff=explanation.diff,
+        node=explanation.node, guilty=explanation.guilty, traceback=mismatch.traceback,
+        cause=cause_of(case.program, verdict), replay={"seed": 0, "program": None, "calls": [], "strict": True},
+        caveat=_ONLY_AS_GIVEN, before=explanation.before, after=explanation.after,
+    )  # fmt: skip
+
+
 def finding_of(subject: Subject, judge: Judge, case: Case, verdict: Verdict, seed: int, options: Any) -> Finding:
     """`options` is what `fxlab replay` needs besides the case."""
     verdict, intermittent = _repeated(judge, case, verdict)
@@ -77,19 +109,17 @@ def finding_of(subject: Subject, judge: Judge, case: Case, verdict: Verdict, see
     assert mismatch is not None
     source = classes(program, case.device)
     which = f"{subject.identity}{case.ir.name}{case.device}{source}{program.leaves}"
-    digest = hashlib.sha256(which.encode()).hexdigest()[:8]
-    name = "".join(char if char.isascii() and char.isalnum() else "_" for char in subject.name)[:40]
     script, caveat = reproducer(subject, case, verdict, TRIES if intermittent else 1)
     calls = [scheduled.call for scheduled in (case.example, *verdict.calls)]
     traced_sizes, run_sizes = ([list(x.shape) for x in flat(calls[at].inputs(program, "cpu"))] for at in (0, -1))
     finite = mismatch.error is not None and mismatch.error < float("inf")
     return Finding(
-        f"{name}_{mismatch.kind}_{digest}", subject.name, mismatch.kind, mismatch.message, source, script,
+        _id(subject, mismatch.kind, which), subject.name, mismatch.kind, mismatch.message, source, script,
         len(program), case.ir.name, case.device, seed, versions(), traced_sizes, run_sizes,
         error=mismatch.error if finite else None, tolerance=mismatch.tolerance, diff=explanation.diff,
         node=explanation.node, guilty=explanation.guilty, traceback=mismatch.traceback,
         cause=cause_of(program, verdict), replay=options | stored(case, verdict),
         inputs=describe_inputs(program, calls[-1]), intermittent=intermittent, caveat=caveat,
         before=explanation.before, after=explanation.after,
-        needs=mismatch.needs,
+        needs=mismatch.needs, exemption=mismatch.exemption,
     )  # fmt: skip

@@ -11,7 +11,6 @@ from torch.export import ExportedProgram
 from fxlab.errors import UsageError
 from fxlab.judge.form import FORMS, Form
 from fxlab.judge.outcomes import adopt, product_of, says_modified
-from fxlab.judge.verdict import Status, Stop
 from fxlab.naming import name_of
 
 _TELLS = {"gm": fx.GraphModule, "graph": fx.Graph, "exported": ExportedProgram}
@@ -19,6 +18,10 @@ _TELLS = {"gm": fx.GraphModule, "graph": fx.Graph, "exported": ExportedProgram}
 
 class WrongForm(Exception):
     """The pass wanted another kind of argument. Its form has been corrected."""
+
+
+class Unconfigured(Exception):
+    """The pass asserts that it has an optional argument of its constructor."""
 
 
 class Applied(NamedTuple):
@@ -68,7 +71,7 @@ def _call(form: Form, entry: Callable[..., Any], holder: Any, inputs: Sequence[A
         raise
     except AssertionError as error:
         if missing := [name for name in form.unset if re.search(rf"\b{name}\b.*\bNone\b", str(error))]:
-            raise Stop(Status.SKIPPED, f"refused without its constructor's argument {missing[0]}") from error
+            raise Unconfigured(f"without its constructor's argument {missing[0]}") from error
         raise
     product = product_of(result)
     compiles = callable(product) and (form.inputs or form.takes == "exported")

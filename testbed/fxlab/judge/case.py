@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from fxgen import Program
 from fxgen.program.calls import Call
+from fxlab.exemptions import EXEMPTIONS, Ground
 from fxlab.irs.ir import IR
 from fxlab.oracles.table import select
 from fxlab.oracles.tolerance import Tolerance
@@ -40,10 +41,18 @@ class Case:
     trusts_capture: bool = False  # don't check a failure against the untouched graph
     passes: int | None = None  # run only so many of the passes
     earlier: str = ""  # what has been done to the graph before the pass gets it: one of the ways in `earlier.py`
-    in_pipeline: bool = False  # only ask whether the host's whole pipeline raises, and whether the pass fires in it
+    in_pipeline: bool = False  # only ask whether the host's whole pipeline raises
     whole: tuple[str, ...] = ()  # overloads that the capture must not decompose, such as "linear.default"
     finite: bool = False  # a difference that needs a NaN or an infinity is outside the subject's domain
     tolerance: Tolerance = Tolerance()  # noqa: RUF009
+    spoilt: bool = False  # a positive control: the pass's result is made wrong before it is judged
+    strict: bool = False  # the user has said that it is a graph for the pass, which may neither refuse nor fail on it
+    given: int | None = None  # which of the subject's examples stands in the place of the program
+    has_own_values: bool = False  # and the user chose its inputs too
+
+    def grants(self, exemption: str) -> bool:
+        barred = {Ground.GRAPH: self.strict, Ground.VALUES: self.has_own_values, Ground.REFERENCE: False}
+        return exemption not in self.oracles and not barred[EXEMPTIONS[exemption].ground]
 
     @property
     def capturing_ir(self) -> IR:

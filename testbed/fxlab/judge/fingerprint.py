@@ -14,10 +14,6 @@ from fxlab.oracles.metadata import target_name
 
 # A retrace adds, drops and repeats these as it sees fit.
 _PLUMBING = (operator.getitem, torch.ops.aten._assert_tensor_metadata.default, torch.ops.aten.sym_size.int)
-_KEYS_OF_TRACING = frozenset(
-    """val tensor_meta example_value stack_trace nn_module_stack source_fn_stack torch_fn from_node original_aten seq_nr
-    custom debug_handle unbacked_bindings eager_input_vals spec""".split()  # noqa: SIM905
-)
 
 
 class _Row(NamedTuple):
@@ -151,4 +147,4 @@ def dropped(before: Fingerprint, after: Fingerprint) -> set[str]:
 def noted_instead(before: Fingerprint, after: Fingerprint) -> set[str]:
     """The new keys of metadata, if the pass put no operator in."""
     old_keys, new_keys = ({str(key) for meta in side.meta for key, _ in meta} for side in (before, after))
-    return new_keys - old_keys - _KEYS_OF_TRACING if _operators(after) <= _operators(before) else set()
+    return new_keys - old_keys if _operators(after) <= _operators(before) else set()

@@ -46,4 +46,5 @@ def _fired_on_a_copy(before: Fingerprint, after: Fingerprint, purpose: Purpose, 
     # A retrace can take operators apart by itself, so the pass's own code must have had a hand in it.
     if purpose.editing_lines and coverage.lines and purpose.editing_lines.isdisjoint(coverage.lines):
         return False
-    return purpose.cleans_up or _live_part_differs(before, after, loosely=True)
+    has_cleaned_up = purpose.cleans_up and len(after.calls()) < len(before.calls())
+    return has_cleaned_up or _live_part_differs(before, after, loosely=True)

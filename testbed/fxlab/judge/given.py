@@ -1,6 +1,5 @@
 """Judges two callables on arguments that the user gives. There is no untouched graph to put blame on."""
 
-import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,14 +13,8 @@ from fxlab.judge.verdict import Status, Verdict
 from fxlab.oracles import health
 from fxlab.oracles.comparison import Comparison
 from fxlab.oracles.mismatch import Mismatch, Severity
-from fxlab.oracles.observation import Probe, Runnable, named_leaves
+from fxlab.oracles.observation import Probe, Runnable, copied_inputs, named_leaves
 from fxlab.oracles.state import follow, slots
-
-
-def _copied(value: Any) -> Any:
-    """Inputs with their strides and shared storage, but no autograd history."""
-    memo = {id(x): x.detach() for _, x in named_leaves(value) if isinstance(x, torch.Tensor)}
-    return copy.deepcopy(value, dict(zip(memo, copy.deepcopy(list(memo.values())))))
 
 
 def _runnable(transformed: Callable[..., Any], eager: Runnable) -> Runnable:
@@ -55,7 +48,7 @@ def judge_given(eager_call: Callable[..., Any], transformed: Callable[..., Any],
     gpus = (str(x.device) for _, x in named_leaves(inputs) if isinstance(x, torch.Tensor) and x.is_cuda)
     eager = reference(eager_call)
     graph = _runnable(transformed, eager)
-    probes = [Probe(partial(_copied, inputs), seed, breaking=True, given=True) for seed in (1, 2, 3)]
+    probes = [Probe(partial(copied_inputs, inputs), seed, breaking=True, given=True) for seed in (1, 2, 3)]
     device, blamed = next(gpus, "cpu"), list[Mismatch]()
     with devices.Watch(device, blamed.append) as watch, devices.comparable(device, "bitwise" in oracles):
         comparison = Comparison(eager, graph, probes, oracles)
@@ -65,7 +58,7 @@ def judge_given(eager_call: Callable[..., Any], transformed: Callable[..., Any],
             found = _until_a_silent_one(Comparison(eager, graph, first, oracles, gradients=True))
         if "health" in oracles and not found:
             with graph.restored():
-                faults = health.faults(transformed, lambda: [value for _, value in named_leaves(_copied(inputs))])
+                faults = health.faults(transformed, lambda: [value for _, value in named_leaves(copied_inputs(inputs))])
                 found = [broken] if (broken := health.lint(transformed)) else list(faults)
     if watch.error:
         return Verdict(Status.FAILED, mismatch=blamed[0]) if blamed else Verdict(Status.SKIPPED, watch.reason)

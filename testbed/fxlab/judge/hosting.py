@@ -14,7 +14,7 @@ from torch._dynamo.utils import counters
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 from fxlab.errors import UsageError
-from fxlab.irs.ir import Captured, dims_of
+from fxlab.irs.ir import Captured
 from fxlab.irs.staging import Stage
 from fxlab.judge.verdict import Status, Stop
 from fxlab.oracles.exceptions import gist
@@ -147,12 +147,11 @@ class Hosting:
         return runnable
 
     def _compiled(self, backend: Callable[..., Any] | None = None) -> Runnable:
-        case = self.variant.case
-        net = case.program.module(case.device)
+        net = self.variant.trial.module()
         state = slots(net, "net")
         backend = backend or partial(self._backend, net, state)
         with self.variant.trial.capturing():
-            function = self.ir.route(net, backend, dims_of(case.program), self._watched)
+            function = self.ir.route(net, backend, self.variant.trial.dims, self._watched)
         return Runnable(partial(self._call, function), state, watch=self._watching)
 
     def through_aot_autograd(self) -> Runnable:

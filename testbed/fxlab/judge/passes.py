@@ -8,7 +8,6 @@ from fxgen.program.calls import Call
 from fxlab.irs.staging import Stage
 from fxlab.judge.case import Role, Scheduled
 from fxlab.judge.kernels import require_modules
-from fxlab.judge.schedule import schedule
 from fxlab.judge.trial import Trial
 from fxlab.judge.variant import Variant
 from fxlab.judge.verdict import Status, Stop
@@ -67,6 +66,8 @@ class ThreeRuns:
         require_modules(seen.error for seen in comparison.actual)
         faults_on = self._faults_of_capture(comparison)
         for mismatch in comparison.mismatches():
+            if mismatch.exemption and not case.grants(mismatch.exemption):
+                mismatch = replace(mismatch, exemption="", needs="")
             if (worst := trial.verdict.mismatch) and worst.severity <= mismatch.severity:
                 continue
             if not (case.trusts_capture or self.answers_alone_for(mismatch, calls[mismatch.call].call)):
@@ -83,7 +84,7 @@ class ThreeRuns:
         return admission.assumes_nothing or admission.admits(self.trial.inputs(call))
 
     def calls(self) -> list[Scheduled]:
-        return schedule(self.case, self._admits)
+        return self.trial.schedule(self._admits)
 
     def run(self) -> None:
         case, verdict = self.case, self.trial.verdict

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import random
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
@@ -9,17 +10,22 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
+import torch
 from torch._dynamo.exc import RestartAnalysis
 
 from fxgen import Inputs
+from fxgen.program.boundaries import other_sizes
 from fxgen.program.calls import Call
+from fxgen.program.rendering import call_source
 from fxgen.program.running import plain_cond
 from fxlab import timing
 from fxlab.errors import UsageError
-from fxlab.irs.ir import flat
+from fxlab.exemptions import EXEMPTIONS, Ground
+from fxlab.irs.ir import Captured, Dims, dims_of, flat
 from fxlab.judge import devices
+from fxlab.judge.applying import Unconfigured
 from fxlab.judge.case import Case, Role, Scheduled
-from fxlab.judge.schedule import input_maker
+from fxlab.judge.schedule import input_maker, schedule
 from fxlab.judge.verdict import Status, Stop, Verdict, failure
 from fxlab.oracles.comparison import Comparison
 from fxlab.oracles.exceptions import from_exception, gist, says_unsupported
@@ -62,13 +68,32 @@ class Trial:
     refusals: tuple[type[Exception], ...] = ()
     refuses_in_words: bool = False  # any exception that says "not supported" is a refusal too
     verdict: Verdict = field(default_factory=Verdict)
-    inside_contract: bool = True
     _in_hand: Sequence[Scheduled] = ()  # the call that is being made, after those of its series that came before
     _when_poisoned: Verdict = field(default_factory=Verdict)
 
+    def module(self) -> torch.nn.Module:
+        """A fresh one."""
+        return self.case.program.module(self.case.device)
+
+    def capture(self, lifted: bool) -> Captured:
+        return self.case.capturing_ir.capture(self.case.program, self.case.device, lifted)
+
+    @property
+    def dims(self) -> Dims:
+        return dims_of(self.case.program)
+
+    def schedule(self, admits: Callable[[Call], bool]) -> list[Scheduled]:
+        return schedule(self.case, admits)
+
+    def other_sizes(self) -> Iterator[tuple[Call, str]]:
+        """Each with the source of its inputs."""
+        program = self.case.program
+        for call in other_sizes(program, random.Random(self.case.seed), 24):
+            yield call, call_source(program, call, self.case.device)
+
     @cached_property
     def eager(self) -> Runnable:
-        return reference(self.case.program.module(self.case.device))
+        return reference(self.module())
 
     @cached_property
     def example(self) -> Observation:
@@ -126,6 +151,16 @@ class Trial:
         except Exception as error:
             raise Stop(Status.CAPTURE, f"capture raises {gist(error)}") from error
 
+    def _refusal(self, error: BaseException) -> str:
+        """How the pass has declined the graph, if it has, and may."""
+        if isinstance(error, self.refusals):
+            return "" if self.case.strict else f"with {gist(error)}"
+        in_words = isinstance(error, Unconfigured) or (self.refuses_in_words and says_unsupported(error))
+        if not (in_words and self.case.grants("says-unsupported")):
+            return ""
+        self.verdict.exemption = "says-unsupported"
+        return str(error) if isinstance(error, Unconfigured) else f"with {gist(error)}"
+
     @contextmanager
     def applying(self, name: str = "the pass") -> Iterator[None]:
         """What is raised inside, or left changed, is the subject's doing."""
@@ -136,8 +171,8 @@ class Trial:
         except (Stop, UsageError, RestartAnalysis):  # the last is how a backend asks dynamo to trace again
             raise
         except (Exception, SystemExit) as error:
-            if isinstance(error, self.refusals) or (self.refuses_in_words and says_unsupported(error)):
-                raise Stop(Status.SKIPPED, f"refused with {gist(error)}") from error
+            if refusal := self._refusal(error):
+                raise Stop(Status.SKIPPED, f"refused {refusal}") from error
             kind = "memory" if isinstance(error, MemoryError) else "exception"
             raise failure(from_exception(kind, Symptom.SUBJECT_RAISES, f"{name} raises", error)) from error
         finally:
@@ -172,7 +207,12 @@ class Trial:
             verdict = replace(self._when_poisoned, poisoned=True)
             if not verdict.mismatch:
                 verdict.status, verdict.reason = Status.SKIPPED, watch.reason
-        if verdict.mismatch:
-            verdict.status, verdict.fired = Status.FAILED if self.inside_contract else Status.OUTSIDE, True
+        found = verdict.mismatch
+        if found and found.exemption and self.case.strict and EXEMPTIONS[found.exemption].ground is Ground.REFERENCE:
+            verdict.status, verdict.reason = Status.SKIPPED, f"its difference from eager needs {found.needs}"
+            verdict.mismatch, verdict.exemption = None, found.exemption
+        elif found:
+            is_outside = verdict.outside_precondition and not self.case.strict
+            verdict.status, verdict.fired = Status.OUTSIDE if is_outside else Status.FAILED, True
         verdict.seconds = timing.collect()
         return verdict

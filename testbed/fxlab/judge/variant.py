@@ -1,15 +1,14 @@
 """A program captured and put through some passes, ready to run."""
 
-import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
+from unittest import mock
 
 import torch
 
-from fxgen.program.rendering import call_source
 from fxlab.errors import UsageError
 from fxlab.irs.admission import Admission
 from fxlab.irs.ir import IR, Captured, fake_inputs, unlifted
@@ -22,7 +21,7 @@ from fxlab.judge.form import Form
 from fxlab.judge.hosting import Hosting
 from fxlab.judge.kernels import require_kernels
 from fxlab.judge.outcomes import graph_module, recompiled
-from fxlab.judge.schedule import other_sizes
+from fxlab.judge.spoiling import sites_of_rewrite, spoilt
 from fxlab.judge.trial import Trial
 from fxlab.judge.verdict import Status, Stop, failure
 from fxlab.naming import name_of
@@ -46,6 +45,7 @@ class Pipeline:
     setup: Sequence[Form] = ()  # they run first, as a part of the capture
     is_strict: bool = True  # they must report their changes, and return only programs that pass the verifier
     owns_aot_autograd: bool = False  # they are PyTorch's own backend, and answer for it
+    spoil: Callable[[Any, Sequence[str]], bool] | None = None  # for a positive control
 
 
 def is_lifted(forms: Sequence[Form], ir: IR) -> bool:
@@ -77,6 +77,7 @@ class Variant:
         self.dropped: set[str] = set()  # operators that went with nothing in their place
         self.given: tuple[Fingerprint, set[str]] | None = None  # the first pass's graph, and its weights' placeholders
         self.given_metadata: list[Any] = []
+        self.sites: list[str] = []  # the nodes of the latest graph that a control spoils
         self.coverage = Coverage()
         self.code_before = ""
         self.target: Any = None  # what the last pass gave
@@ -106,9 +107,7 @@ class Variant:
         return None if self.case.ir.hosted else self.trial.inputs()
 
     def other_sizes(self) -> Iterator[tuple[list[Any], str]]:
-        program = self.case.program
-        for call in other_sizes(program, random.Random(self.case.seed), 24):
-            yield self.trial.inputs(call), f"flat_inputs({call_source(program, call, self.case.device)})"
+        return ((self.trial.inputs(call), f"flat_inputs({source})") for call, source in self.trial.other_sizes())
 
     def run_again(self) -> Any:
         return Variant(self.trial, self.pipeline).transform(self.target, self.trial.inputs())
@@ -131,6 +130,7 @@ class Variant:
         self.rewritten.update(rewritten(before, after) if changed else ())
         self.noted.update(noted_instead(before, after) if changed else ())
         self.dropped.update(dropped(before, after) if changed else ())
+        self.sites += sites_of_rewrite(before, after) if changed and pipeline.spoil else ()
         self.fired |= fired(before, after, changed, pipeline.purpose if result else Purpose(), self.coverage)
         self.opaque |= result is None
         self.changed |= changed or result is not given
@@ -161,7 +161,10 @@ class Variant:
                 for form in pipeline.setup:
                     target = recompiled(apply(form, target, captured.inputs).target)
         if pipeline.precondition:
-            trial.inside_contract = bool(pipeline.precondition(unlifted(target) if pipeline.setup else captured.gm))
+            gm = unlifted(target) if pipeline.setup else captured.gm
+            # A captured module says that it is training, whatever the mode of the one that it came from.
+            with mock.patch.object(gm, "training", captured.net.training):
+                trial.verdict.outside_precondition |= not pipeline.precondition(gm)
         if self.case.explain:
             self.code_before = str(graph_module(target).code)  # type: ignore[union-attr]
         # Running the graph on its example inputs, as ShapeProp does, is what they are for. Its writes are undone.
@@ -180,12 +183,23 @@ class Variant:
         unlifting = trial.applying("unlifting the exported program") if pipeline.forms else trial.capturing()
         with unlifting, code_on_demand() if screening else nullcontext():
             self.module = unlifted(self.target)
+        if pipeline.spoil:
+            self._spoil(pipeline.spoil)
         return self.module
+
+    def _spoil(self, spoil: Callable[[Any, Sequence[str]], bool]) -> None:
+        module, sites, self.sites = self.module, self.sites, []
+        if not isinstance(module, torch.fx.GraphModule):
+            self.module, self.trial.verdict.spoilt = lambda *args, **kwargs: spoilt(module(*args, **kwargs)), True
+        # On a GPU, a wrong value in the middle of a graph may end in a device-side assert.
+        elif spoil(module, sites if self.case.device == "cpu" else ()):
+            module.recompile()
+            self.changed = self.trial.verdict.spoilt = True
 
     def _captured(self) -> Runnable:
         case = self.case
         with self.trial.capturing():
-            captured = case.capturing_ir.capture(case.program, case.device, self.pipeline.lifted)
+            captured = self.trial.capture(self.pipeline.lifted)
             holder = None if self.pipeline.lifted else captured.gm
         self.fakes = fake_inputs(captured.graph)
         self.admission = Admission(self.fakes)

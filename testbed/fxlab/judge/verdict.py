@@ -56,6 +56,13 @@ class Verdict:
     explanation: Explanation = field(default_factory=Explanation)
     takes: tuple[str, ...] = ()  # what each pass turned out to take, which its signature may not have said
     poisoned: bool = False  # the process can't be used again
+    outside_precondition: bool = False
+    exemption: str = ""  # the one under which it was skipped
+    spoilt: bool = False  # the case asked for a spoilt result, and there was something to spoil
+
+    @property
+    def counts_towards_a_green(self) -> bool:
+        return self.status is Status.PASSED and (self.fired or self.opaque) and not self.outside_precondition
 
     @property
     def failed(self) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from fxlab.errors import first_line
+from fxlab.exemptions import EXEMPTIONS
 from fxlab.oracles.exceptions import from_exception
 from fxlab.oracles.mismatch import Mismatch, Symptom
 from fxlab.oracles.observation import Observation, Probe, Runnable, observe
@@ -68,8 +69,10 @@ class Comparison:
         raised = self.expected[call].error or self.actual[call].error
         sides = self._sides(call)
         for found in self._errors(call) if raised else self._oracles(sides):
-            needs = found.needs or (sides.rounding.survey.unspecified if found.symptom in _MAY_BE_LEFT_OPEN else "")
-            yield replace(found, call=call, needs=needs)
+            may_be_open = found.symptom in _MAY_BE_LEFT_OPEN and not found.exemption
+            if may_be_open and (name := sides.rounding.survey.unspecified):
+                found = EXEMPTIONS[name].given_to(found)
+            yield replace(found, call=call)
 
     def mismatches(self) -> Iterator[Mismatch]:
         for call in range(len(self.probes)):

@@ -99,7 +99,8 @@ class Mismatch:
     traceback: str = ""
     origin: str = ""  # tells it from others of its kind: for an exception, its type and where it was raised
     details: Any = None  # a record of the oracle's own
-    needs: str = ""  # what it needs from outside the subject's domain, if anything
+    exemption: str = ""  # the name of the one that keeps it from failing the check, if any
+    needs: str = ""  # that exemption's reason
 
     @property
     def severity(self) -> Severity:

@@ -1,5 +1,6 @@
 """Running a callable and recording everything that a caller could notice."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, fields, is_dataclass
@@ -82,6 +83,12 @@ def named_leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
             yield from named_leaves(getattr(value, part.name, None), f"{path}.{part.name}")
     else:
         yield path, value
+
+
+def copied_inputs(value: Any) -> Any:
+    """With their strides and shared storage, but no autograd history."""
+    memo = {id(x): x.detach() for _, x in named_leaves(value) if isinstance(x, torch.Tensor)}
+    return copy.deepcopy(value, dict(zip(memo, copy.deepcopy(list(memo.values())))))
 
 
 def outline(value: Any) -> Any:

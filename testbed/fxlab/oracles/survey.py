@@ -42,14 +42,14 @@ class Survey(TorchDispatchMode):
         self.meets_non_finite = False
         self.step = 0.0  # the largest scale that it quantizes or dequantizes by
         self.exceeds_limits = False  # it dequantizes an integer that lies outside the call's own limits
-        self.unspecified = ""  # a call whose result torch leaves open
+        self.unspecified = ""  # the exemption for a call whose result torch leaves open
 
     def _note_quantization(self, operator: str, named: dict[str, Any], result: Any) -> None:
         scales = [torch.as_tensor(named[name]).max() for name in _SCALES if named.get(name) is not None]
         self.step = max([self.step, *map(float, scales)])
         self.exceeds_limits |= _exceeds_limits(operator, named)
         if "dequantize" in operator and named.get("out_dtype") not in (None, result.dtype):
-            self.unspecified = "an out_dtype that eager's own kernel ignores"
+            self.unspecified = "ignored-out-dtype"
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
@@ -57,7 +57,7 @@ class Survey(TorchDispatchMode):
         if "quantize" in func.name():
             self._note_quantization(func.name(), named, result)
         if func.namespace == "aten" and _overwrites_twice(func._opname.removesuffix("_"), named):
-            self.unspecified = "two writes to one element in a single call"
+            self.unspecified = "repeated-index"
         if "empty" not in func.name() and not self.meets_non_finite:
             floats = [x for x in tree_leaves((args, result)) if isinstance(x, torch.Tensor) and x.is_floating_point()]
             self.meets_non_finite = any(not x.isfinite().all() for x in floats if x.element_size() > 1)

@@ -6,6 +6,7 @@ from functools import cache
 from pkgutil import resolve_name
 from typing import Any
 
+from fxlab import exemptions
 from fxlab.errors import UsageError
 
 
@@ -60,7 +61,7 @@ def graph_checks(names: Collection[str]) -> list[Callable[[Any], Iterable[Any]]]
 def as_names(names: Any, option: str) -> tuple[str, ...]:
     """The value of `allow` or `also`, checked."""
     # Some IRs turn these two the other way.
-    valid = (*DEFAULT, "gradients") if option == "allow" else (*OPTIONAL, "aliasing")
+    valid = (*DEFAULT, "gradients") if option == "allow" else (*OPTIONAL, "aliasing", *exemptions.NAMES)
     if not isinstance(names, Iterable):
         raise UsageError(f"{option} takes an oracle's name or a list of them; got {names!r}. Leave it out for none")
     names = (names,) if isinstance(names, str) else tuple(names)
@@ -71,7 +72,7 @@ def as_names(names: Any, option: str) -> tuple[str, ...]:
 
 
 def select(allow: str | Iterable[str] = (), also: str | Iterable[str] = ()) -> frozenset[str]:
-    """The oracles in force."""
+    """The oracles in force, with the names of the exemptions that are turned off."""
     waived = set(as_names(allow, "allow"))
     # Whoever doesn't mind wrong values doesn't mind inaccurate ones.
     waived |= {"accuracy"} if "values" in waived else set()

@@ -5,10 +5,10 @@ could account for. Beyond that, a float64 run of both sides tells another functi
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import torch
 
+from fxlab.exemptions import EXEMPTIONS
 from fxlab.oracles.mismatch import Check, Key, Mismatch, Symptom
 from fxlab.oracles.rounding.allowance import Difference, close
 from fxlab.oracles.sides import Judged, Sides, describe
@@ -34,16 +34,17 @@ def _mismatch(sides: Sides, key: Key, difference: Difference, among: torch.Tenso
 
 
 def _wrong_value(sides: Sides, key: Key, difference: Difference, wrong: torch.Tensor) -> Mismatch:
-    survey, needs = sides.rounding.survey, ""
+    survey, exemption = sides.rounding.survey, ""
     if survey.exceeds_limits:
-        needs = "a quantized integer outside its limits"
+        exemption = "quantization-limits"
     elif sides.transformed.finite and survey.meets_non_finite:
         # Finite inputs can still give a NaN on the way, as `log` does. What a pass makes of that is outside its domain.
         if (between_numbers := wrong & difference.error.isfinite()).any():
             wrong = between_numbers
         else:
-            needs = "a NaN or an infinity"
-    return replace(_mismatch(sides, key, difference, wrong, Symptom.VALUE), needs=needs)
+            exemption = "non-finite"
+    found = _mismatch(sides, key, difference, wrong, Symptom.VALUE)
+    return EXEMPTIONS[exemption].given_to(found) if exemption else found
 
 
 def _judge(sides: Sides, key: Key, difference: Difference) -> Iterator[Mismatch | Judged]:

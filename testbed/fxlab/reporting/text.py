@@ -23,6 +23,7 @@ def facts(finding: Finding) -> dict[str, str]:
     error = "not finite, or in an integer" if finding.error is None else f"{finding.error:.3g}"
     rows = {
         "Outside the domain": finding.needs and f"it needs {finding.needs}, so it doesn't fail the check",
+        "Exemption": finding.exemption and f"{finding.exemption}, which `also` turns off",
         "Intermittent": finding.intermittent and f"the failure is nondeterministic; {finding.intermittent}",
         "Guilty pass": finding.guilty,
         "First diverging node": finding.node,
@@ -79,8 +80,17 @@ def judged_percent(result: Result) -> str:
 def grounds(result: Result) -> list[str]:
     lines = []
     if result.elements and not result.findings:
-        firings = "1 firing was" if result.fired == 1 else f"{result.fired} firings were"
+        right = result.fired - result.failed
+        firings = "1 firing was" if right == 1 else f"{right} firings were"
         lines.append(f"{firings} judged, and so were {judged_percent(result)} of the results' elements")
+    if result.judged and not result.findings:
+        lines += result.scope.lines()
+    if (controls := result.controls).tried and not result.findings:
+        lines.append(f"the check refuted {controls.refuted} of {counted(controls.tried, 'result')} spoilt on purpose")
+    lines += result.scope.examples
+    if result.outside_precondition:
+        lines.append(f"{counted(result.outside_precondition, 'firing')} outside its precondition didn't count")
+    lines += [f"the exemption {name} applied to {counted(n, 'program')}" for name, n in result.exemptions.items()]
     if result.opaque:
         programs = counted(result.opaque, "program")
         lines.append(f"on {programs} it gave a callable, so fxlab can't see whether it rewrote anything")

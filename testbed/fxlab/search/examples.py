@@ -5,28 +5,21 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, TypeVar
 
-import torch
-from torch import fx
-from torch.export import ExportedProgram
-
 from fxgen import Program
-from fxgen.edit.importing import import_module, import_outline, outline_of, suited_to
+from fxgen.edit.importing import suited_to
 from fxgen.edit.importing.splicing import spliced
-from fxgen.grow.builder import Misfit
 from fxgen.grow.narrowing import narrowed
 from fxgen.grow.settings import Settings
 from fxgen.strategies import make_settings, settings_of
-from fxlab.errors import UsageError
+from fxlab.search.around import Around
 from fxlab.search.declared import declared_examples
 from fxlab.search.options import CheckOptions
 from fxlab.search.seeds import seeds_of
-from fxlab.subjects.loading import load_object
 from fxlab.subjects.subject import Subject
 
 T = TypeVar("T")
 
 _FEWEST_SPLICES = 3
-_FORMS = "around takes (module, args), a GraphModule, an ExportedProgram, a list of those, or a function that gives one"
 
 
 class Lazily(Sequence[T]):
@@ -52,44 +45,6 @@ class Lazily(Sequence[T]):
         return Lazily([lambda maker=maker: change(maker()) for maker in self._makers])  # type: ignore[misc]
 
 
-def _is_example(given: Any) -> bool:
-    return isinstance(given, Program | fx.GraphModule | ExportedProgram) or _is_pair(given)
-
-
-def _is_pair(given: Any) -> bool:
-    is_two = isinstance(given, tuple | list) and len(given) == 2
-    return is_two and isinstance(given[0], torch.nn.Module) and not _is_example(given[1])
-
-
-def _listed(given: Any) -> list[Any]:
-    given = load_object(given) if isinstance(given, str) else given
-    given = given() if callable(given) and not isinstance(given, torch.nn.Module | ExportedProgram) else given
-    if _is_example(given):
-        return [given]
-    if isinstance(given, tuple | list) and given:
-        return [example for item in given for example in _listed(item)]
-    raise UsageError(f"{_FORMS}; got {'an empty ' * isinstance(given, tuple | list)}{type(given).__name__}")
-
-
-def _imported(given: Any, settings: Settings) -> Program:
-    if isinstance(given, Program):
-        return given
-    if not _is_pair(given):
-        return import_outline(outline_of(given), settings)
-    module, args = given
-    return import_module(module, tuple(args) if isinstance(args, tuple | list) else (args,), settings)[0]
-
-
-def _around(given: Any, settings: Settings) -> list[Program]:
-    examples, programs = _listed(given), []
-    for number, example in enumerate(examples, 1):
-        try:
-            programs.append(_imported(example, settings))
-        except (ValueError, Misfit) as error:
-            raise UsageError(f"around{f', example {number}' * (len(examples) > 1)}: {error}") from error
-    return programs
-
-
 def _is_open(subject: Subject, options: CheckOptions) -> bool:
     """Whether the user leaves room for programs that fxlab comes by itself, which may have any operator."""
     if options.programs is None:
@@ -112,21 +67,25 @@ def _splice(examples: Sequence[Program], number: int, settings: Settings, seed: 
     return spliced(examples[number % len(examples)], rng.choice(examples), settings, rng)
 
 
-def examples_for(subject: Subject, options: CheckOptions, settings: Settings) -> tuple[Lazily[Program], Settings]:
+def examples_for(
+    subject: Subject, options: CheckOptions, settings: Settings, around: Sequence[Around]
+) -> tuple[Lazily[Program], list[Program], Settings]:
     """The user's examples, the pass's seeds, its declared patterns, and then each spliced into a larger program.
 
-    The settings come back with the rules that varying the examples needs.
+    They come with the first two kinds before any narrowing, and with settings that have the rules for varying them.
     """
-    programs = [] if options.around is None else _around(options.around, settings)
+    programs = [each.start for each in around if each.start is not None]
+    own = [each.program for each in around if each.program is not None]
     makers: list[Callable[[], Program]] = []
     if is_open := _is_open(subject, options):
         admits = partial(_admits, subject, options, settings)
-        programs += filter(admits, (seed.program for seed in seeds_of(subject)))
+        seeds = list(filter(admits, (seed.program for seed in seeds_of(subject))))
+        programs, own = programs + seeds, own + seeds
         makers, settings = declared_examples(subject, settings, options.seed, admits)
-    programs = list({program.source(): program for program in programs}.values())
+    pairs = {exact.source(): (program, exact) for program, exact in zip(programs, own)}.values()
+    programs, own = [program for program, _ in pairs], [exact for _, exact in pairs]
     settings = suited_to(settings, programs)
     whole = (Lazily.of(programs) + Lazily(makers)).mapped(lambda program: narrowed(program, settings))
     count = max(len(whole), _FEWEST_SPLICES) if whole and is_open else 0
-    return whole + Lazily(
-        [partial(_splice, whole, number, settings, options.seed) for number in range(count)]
-    ), settings
+    splices = Lazily([partial(_splice, whole, number, settings, options.seed) for number in range(count)])
+    return whole + splices, own, settings

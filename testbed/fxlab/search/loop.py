@@ -22,11 +22,14 @@ from fxlab.judge.verdict import Status, Verdict
 from fxlab.oracles.mismatch import Severity
 from fxlab.scripts import clean_room
 from fxlab.search.chooser import Chooser
+from fxlab.search.controls import Sampler, control
 from fxlab.search.corpus import Entry
 from fxlab.search.near_misses import near_misses
+from fxlab.search.own_examples import judge_as_given
 from fxlab.search.parts import is_on
 from fxlab.search.plan import Plan
 from fxlab.search.replays import is_about, replay_accepted, replay_stored
+from fxlab.search.scoping import covered_by, scope_of
 from fxlab.search.scouting import Scout
 from fxlab.search.triage import Excuse, Triage, require_that_it_runs
 from fxlab.subjects.purpose import lines_of
@@ -47,14 +50,20 @@ class Memory:
     triage: Triage = field(default_factory=Triage)
     baseline_replayed: int = 0
     whole: set[str] = field(default_factory=set)  # overloads that the pass looks for, and a capture would take apart
+    sampler: Sampler = field(default_factory=Sampler)
+    as_given: int = 0  # how many of the user's examples have been judged so
+    told: list[str] = field(default_factory=list)  # a line about each of those
 
 
 def new_memory(plan: Plan, earlier: Sequence[Finding] = (), number: int = 0, position: int = 0) -> Memory:
     """For a subject's `number`th sequence of programs, from `position` on."""
     seed = sequence_name(plan, number)
     stored = [found for found in earlier if is_about(found, plan.subject) and plan.ir_named(found.ir)]
-    given = len(plan.given_programs) if number or position else 0
-    return Memory(Chooser(seed, position), Chooser(f"{seed}/sketches from {position}"), stored, given)
+    # A finding on the user's own example holds only while that is still given, and then it is judged anyway.
+    stored = [found for found in stored if not found.replay.get("strict")]
+    given, as_given = (len(plan.given_programs), len(plan.as_given)) if number or position else (0, 0)
+    choosers = Chooser(seed, position), Chooser(f"{seed}/sketches from {position}")
+    return Memory(*choosers, stored, given, as_given=as_given)
 
 
 def sequence_name(plan: Plan, number: int) -> str:
@@ -67,11 +76,20 @@ class Search:
         self.plan, self.memory, self._judge = plan, memory, judge or plan.subject.judge
         self.result = Result(plan.subject.name, min_fired=plan.options.min_fired, ir=plan.ir_names)
         self._reached: set[tuple[str, int]] = set()
+        self._covered: set[str] = set()
+
+    @property
+    def owes_examples(self) -> bool:
+        """Whether some of the user's own have yet to be judged, which no budget may cut short."""
+        return self.memory.as_given < len(self.plan.as_given)
 
     def step(self) -> None:
         memory = self.memory
         if memory.baseline_replayed < len(self.plan.accepted):
             replay_accepted(self)
+        elif self.owes_examples:
+            memory.as_given += 1
+            judge_as_given(self, memory.as_given - 1)
         elif memory.stored:
             replay_stored(self, memory.stored.pop(0))
         elif memory.scout.due > 0 and (sketch := self.plan.sketch_of(self._next_ir())):
@@ -81,7 +99,8 @@ class Search:
             memory.scout.after_real(self._sketches_wanted())
 
     def finish(self) -> Result:
-        """Adds the lines of the pass that no program reached, and how far one that never fired got."""
+        """Adds the scope, the lines of the pass that no program reached, and how far one that never fired got."""
+        self.result.scope = scope_of(self.plan, self._covered, list(self.memory.told))
         if self._reached and (lines := lines_of(self.plan.subject.watched)):
             self.result.lines = len(lines)
             self.result.unreached = [_spelled(*line) for line in sorted(lines - self._reached)]
@@ -115,7 +134,8 @@ class Search:
             name, program = plan.given_programs[memory.given]
             memory.given += 1
             self.result.models += [name] * bool(name)
-            return plan.case(program, plan.irs[0])
+            is_own = memory.given <= len(plan.own_programs)
+            return plan.strict_case(plan.own_programs[memory.given - 1]) if is_own else plan.case(program, plan.irs[0])
         # Sketches see to the revisits, if the pass fires on those.
         revisit = None if memory.sketched.corpus.recent else self._revisit(memory.real, self._next_ir())
         return revisit or self._draw(memory.real, self._next_ir(), memory.sketched.corpus)
@@ -172,15 +192,21 @@ class Search:
         program, way = chooser.revisits.pop()
         return replace(self._case(program, ir, chooser.count), earlier=way)
 
+    def counted(self, case: Case, verdict: Verdict) -> Verdict:
+        tally.count(self.result, verdict)
+        if verdict.counts_towards_a_green:
+            self._covered |= covered_by(self.plan, case)
+        control(self, case, verdict)
+        return verdict
+
     def check(self, case: Case, intermittent: str = "", is_suspect: bool = False) -> Verdict:
         """`is_suspect` says that a failure must be looked into, even if it passes for a repeat."""
         triage = self.memory.triage
-        verdict = replayed(self.judge, case, intermittent)
-        tally.count(self.result, verdict)
+        verdict = self.counted(case, replayed(self.judge, case, intermittent))
         if not case.earlier:
             self.memory.real.learn(self.plan, case.ir, case.program, verdict)
         if verdict.failed and not triage.is_repeat(case, verdict):
-            self.investigate(case, verdict, is_suspect)
+            self.investigate(case, verdict, is_suspect or case.strict)
         elif verdict.failed and (is_suspect or (case.ir.is_cheap and triage.deserves_a_second_look(case, verdict))):
             self.investigate(case, verdict, is_suspect=True)
         return verdict
@@ -207,12 +233,10 @@ class Search:
 
     def _add_finding(self, case: Case, verdict: Verdict, shrunk_to: Cause) -> None:
         plan, triage = self.plan, self.memory.triage
-        # An exception that the pipeline prevents keeps its rank, so that it still accounts for its repeats. A wrong
-        # result doesn't, since the next may be on a graph that the pipeline lets through.
-        is_spared = cause_of(case.program, verdict).severity > shrunk_to.severity
-        if is_spared and shrunk_to.severity == Severity.SILENT and triage.is_repeat(case, verdict):
+        # An exception that the pipeline prevents keeps its rank, so that it still accounts for its repeats.
+        if cause_of(case.program, verdict).severity > shrunk_to.severity:
             self.result.outside_contract += 1
-            return
+            self.result.exemptions["host-pipeline"] += 1
         finding = finding_of(plan.subject, self.judge, case, verdict, plan.options.seed, plan.replay_options)
         if shrunk_to.severity > Severity.SILENT:
             finding.cause.severity = min(finding.cause.severity, shrunk_to.severity)

@@ -26,11 +26,11 @@ from fxlab.judge.case import Case
 from fxlab.naming import name_of
 from fxlab.oracles.tolerance import Tolerance
 from fxlab.search.aim import Aim, aim_at, rules_named
+from fxlab.search.around import Around, arounds
 from fxlab.search.examples import Lazily, examples_for
 from fxlab.search.fixed_programs import common_programs, real_models
 from fxlab.search.options import CheckOptions
 from fxlab.search.seeds import usual_ir
-from fxlab.subjects.device_limits import default_domain
 from fxlab.subjects.hosts import Host, host_of
 from fxlab.subjects.loading import as_subject, load_object, reference_to
 from fxlab.subjects.subject import Subject
@@ -46,6 +46,8 @@ class Plan:
     examples: Lazily[Program]
     wrong_ir: str | None  # why it can't take the IR that was asked for
     in_a_package: bool = False  # it was found there, among others
+    as_given: Sequence[Around] = ()  # the user's examples that are judged before any import
+    own_programs: Sequence[Program] = ()  # the first of `examples` before any narrowing: the user's, and the seeds
 
     @cached_property
     def skipped(self) -> str | None:
@@ -85,7 +87,9 @@ class Plan:
     @cached_property
     def accepted(self) -> list[Accepted]:
         who = self.subject.identity, self.subject.name, self.reference
-        return [entry for entry in self.options.accepted if is_about(entry, *who) and self.ir_named(entry.ir)]
+        # One that has no program is met again when the user's own example is judged.
+        entries = [entry for entry in self.options.accepted if entry.replay.get("program", True) is not None]
+        return [entry for entry in entries if is_about(entry, *who) and self.ir_named(entry.ir)]
 
     @property
     def replay_options(self) -> dict[str, Any]:
@@ -131,6 +135,11 @@ class Plan:
         program = self.subject.prepare(program)
         return Case(program, ir, self.options.device, oracles, seed, finite=finite, tolerance=tolerance)
 
+    def strict_case(self, program: Program) -> Case:
+        """For a graph that the user has given to the pass. Only the values of its inputs keep to the domain."""
+        case = self.case(replace(program, finite=program.finite or self.settings.finite), self.irs[0])
+        return replace(case, strict=True)
+
 
 def _irs(subject: Subject, asked: Any, host: Host) -> tuple[IR, ...]:
     if not subject.takes_graphs:
@@ -145,7 +154,7 @@ def _domain(subject: Subject, irs: tuple[IR, ...], given: Settings) -> Domain:
     """What a strategy's settings leave as it is by default, they leave to the host."""
     dtypes = None if given.dtypes == Settings.dtypes else given.dtypes
     of_strategy = Domain(given.finite or None, given.contiguous or None, dtypes=dtypes)
-    of_host = default_domain(subject.host, subject.name, subject.hints) if subject.host.is_a_device else Domain()
+    of_host = subject.host.domain_for(subject.hints)
     return subject.contract.domain.over(of_strategy).over(of_host).over(irs[0].domain)
 
 
@@ -191,14 +200,20 @@ def make_plan(given: Any, options: CheckOptions) -> Plan:
         options = replace(options, programs=subject.contract.programs)
     if any(form.declared and form.needs_program for form in (*subject.setup, *subject.forms)):
         _require_programs(subject, irs)
-    examples, settings = examples_for(subject, options, _settings(subject, irs, options))
+    settings = _settings(subject, irs, options)
+    around = arounds(options.around, settings)
+    as_given = [each for each in around if each.example and subject.forms]
+    if lost := next((each for each in around if each.program is None and not subject.forms), None):
+        raise UsageError(f"{lost.label}: {lost.trouble}")
+    subject.examples = [each.example for each in as_given if each.example]
+    examples, own_programs, settings = examples_for(subject, options, settings, around)
     wrong_ir = None
     if own and asked is not None and asked not in own:
         wrong_ir = f"it takes {', '.join(map(name_of, own))} graphs, not {name_of(asked)}"
     reference = (
         given if isinstance(given, str) else reference_to(subject.passes[0] if len(subject.passes) == 1 else given)
     )
-    return Plan(options, subject, reference, irs, settings, examples, wrong_ir)
+    return Plan(options, subject, reference, irs, settings, examples, wrong_ir, False, as_given, own_programs)
 
 
 def _require_programs(subject: Subject, irs: tuple[IR, ...]) -> None:

@@ -23,6 +23,7 @@ _PASSES_ON_A_FRAMEWORK = 20  # what a base class of so many names or compares is
 _BOILERPLATE = ("__repr__", "__eq__", "__hash__", "__setattr__", "__delattr__")
 _NAMESPACES = {"torch": torch, "aten": torch.ops.aten, "F": torch.nn.functional, "nn": torch.nn, "ops": torch.ops}
 _DESCRIPTORS = (property, cached_property, staticmethod, classmethod)
+_OF_NODES = frozenset(("nodes", "find_nodes", "users", "target", "meta", "erase_node", "replace_all_uses_with"))
 _MATCHERS = "torch._inductor.pattern_matcher"
 
 
@@ -37,6 +38,7 @@ class Hints:
     functions: list[FunctionType] = field(default_factory=list)  # those in it that the pass can call
     inherited: set[FunctionType] = field(default_factory=set)  # those that come with a base class of another module
     libraries: set[str] = field(default_factory=set)  # the modules of other callables that it holds
+    homes: set[str] = field(default_factory=set)  # the file of each pass
     is_whole: bool = False  # the functions are all that some modules define, wherever those are installed
 
 
@@ -48,7 +50,13 @@ def code_objects(code: CodeType) -> Iterator[CodeType]:
             yield from code_objects(constant)
 
 
-def _named_objects(code: CodeType, scope: Mapping[str, Any]) -> Iterator[Any]:
+def touches_nodes(fn: Any) -> bool:
+    """A decorator or a wrapper that doesn't is no part of the pass."""
+    codes = code_objects(fn.__code__) if isinstance(fn, FunctionType) else ()
+    return any(not _OF_NODES.isdisjoint(code.co_names) for code in codes)
+
+
+def named_objects(code: CodeType, scope: Mapping[str, Any]) -> Iterator[Any]:
     """The objects at the end of each dotted name in the code."""
     current: Any = None
     for instruction in dis.get_instructions(code):
@@ -100,7 +108,7 @@ class _Scan:
             self.hints.libraries.update(step.argval for step in instructions if step.opname == "IMPORT_NAME")
             # From Python 3.14, small integers are in the instructions and not among the constants.
             small = [step.argval for step in instructions if step.opname == "LOAD_SMALL_INT"]
-            for value in (*code.co_consts, *small, *_named_objects(code, scope_of(fn))):
+            for value in (*code.co_consts, *small, *named_objects(code, scope_of(fn))):
                 self.visit(
                     value, weight * (0.5 if isinstance(value, FunctionType) and self.is_own(value, 2) else 1), depth + 1
                 )
@@ -134,6 +142,9 @@ class _Scan:
             self.visit(value.__self__, weight, depth)
         elif isinstance(value, ModuleType):
             return
+        elif isinstance(value, FunctionType) and hasattr(value, "__wrapped__") and not touches_nodes(value):
+            self.seen[id(value)] = value
+            self.visit(value.__wrapped__, weight, depth)
         elif not self.is_own(value, depth):
             home = getattr(value, "__module__", None) or "torch"
             self.hints.libraries.add(home)
@@ -205,5 +216,7 @@ def whole(names: Iterable[str]) -> Hints:
 def scan(passes: Iterable[Any]) -> Hints:
     scanner = _Scan()
     for fn in passes:
+        known = len(scanner.hints.functions)
         scanner.visit(fn, 1.0, 0)
+        scanner.hints.homes.update(first.__code__.co_filename for first in scanner.hints.functions[known:][:1])
     return scanner.hints

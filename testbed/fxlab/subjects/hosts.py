@@ -11,7 +11,10 @@ from fxlab.irs.edge import DEVICE_ALLOW, DEVICE_DOMAIN
 from fxlab.judge import managers
 from fxlab.oracles.tolerance import Tolerance
 from fxlab.subjects import pipelines
+from fxlab.subjects.hints import Hints
 from fxlab.subjects.stages import edge_or, irs_in_exir, listed_by_arm, listed_by_qualcomm, owners_of
+
+_ON_SYMBOLIC_SIZES = ("sym_size", "sym_numel", "sym_constrain_range", "sym_constrain_range_for_size", "_assert_scalar")
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,21 @@ class Host:
     unlifts_before_edge: bool = False  # such a pass gets a module that holds its own weights, as a quantizer does
     context: Callable[[], AbstractContextManager[Any]] | None = None  # what its operators need in order to run
     pipeline: pipelines.HostPipeline | None = None
-    reads_metadata: bool = False  # its later stages act on what a pass notes on a node in place of an operator
+    metadata_keys: tuple[str, ...] = ()  # those on which its later stages act, in place of an operator
     folds_quantization: bool = False  # it keeps scales in metadata, so its graphs do without quantize operators
-    is_a_device: bool = False  # it has no empty tensors, and no integers that float32 can't hold
+    is_a_device: bool = False  # its models have no empty tensors, and only the calls that a model or a quantizer makes
+    lacks_int64: bool = False  # its device holds integers in 32 bits
     refuses_in_words: bool = False  # its passes say "not supported" with whatever exception
     is_strict: bool = True  # a pass must report its changes, and a program that it returns must pass the verifier
+
+    def domain_for(self, hints: Hints) -> Domain:
+        """Widened to the operators and dtypes that a pass's code names. It could never fire otherwise."""
+        domain = self.domain
+        if any(hints.operators[name] for name in _ON_SYMBOLIC_SIZES):
+            domain = replace(domain, static=None)
+        if domain.dtypes and "bool" in hints.dtypes:
+            domain = replace(domain, dtypes=(*domain.dtypes, "bool"))
+        return domain
 
 
 NO_HOST = Host("torch")
@@ -55,7 +68,6 @@ _EXECUTORCH = Host(
     functional=True,
     allow=DEVICE_ALLOW,
     tolerance=Tolerance(steps=1),
-    reads_metadata=True,
     is_a_device=True,
     refuses_in_words=True,
 )
@@ -80,6 +92,8 @@ HOSTS = (
         unlifts_before_edge=True,
         context=managers.arm_context,
         pipeline=pipelines.ARM,
+        metadata_keys=("input_qparams", "output_qparams", "float_alpha", "float_scale", "float_input_scale"),
+        lacks_int64=True,
     ),
     _part("Cadence", "backends.cadence", managers.through_cadence, irs_of=edge_or("export")),
     _part(
@@ -89,9 +103,17 @@ HOSTS = (
         irs_of=edge_or("export", listed_by=listed_by_qualcomm),
         allow=(*DEVICE_ALLOW, "health"),  # its pipeline traces the graph again, which renews the metadata
         before_edge={"quantization_capture": True},
+        metadata_keys=("axis_order",),
         folds_quantization=True,
+        lacks_int64=True,
     ),
-    _part("XNNPACK", "backends.xnnpack", managers.through_executorch, pipeline=pipelines.XNNPACK),
+    _part(
+        "XNNPACK",
+        "backends.xnnpack",
+        managers.through_executorch,
+        pipeline=pipelines.XNNPACK,
+        metadata_keys=("XNN_FUSED_ACTIVATION", "XNN_NHWC_NODE"),
+    ),
     _part(
         "ExecuTorch",
         "exir.passes",

@@ -1,51 +1,23 @@
 """The hosts' whole pipelines. They tell whether a pass is ever given a graph on which it fails."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any, NamedTuple
-from unittest import mock
 
 from torch.export import ExportedProgram
 
 from fxlab.irs.ir import unlifted
-from fxlab.judge.coverage import Coverage
-from fxlab.judge.fingerprint import Fingerprint, differ
-from fxlab.judge.firing import Purpose, fired
-from fxlab.judge.form import entry_of
-from fxlab.judge.outcomes import graph_module, product_of
-from fxlab.judge.verdict import Verdict
 
 
 class HostPipeline(NamedTuple):
     modules: tuple[str, ...]  # between them, they import each of the pipeline's passes
     by_ir: Mapping[str, Callable[[ExportedProgram], Any]]  # the part that has the passes of that IR
-    partitioned: tuple[str, ...] = ()  # the IRs on which its passes see only what a partitioner lets through
 
     def runs(self, given: Any, ir: str) -> bool:
         kind = given if inspect.isclass(given) else type(given)
         members = (member for module in self.modules for member in vars(import_module(module)).values())
         return ir in self.by_ir and any(kind is member for member in members)
-
-
-@contextmanager
-def noting_rewrites(given: Any, verdict: Verdict) -> Iterator[None]:
-    """Sets `verdict.fired` if any instance of the pass rewrites a graph. One that raises counts as having tried."""
-    kind = given if inspect.isclass(given) else type(given)
-    entry = getattr(kind, name := entry_of(kind) or "__call__")
-
-    def noting(instance: Any, target: Any, *args: Any, **kwargs: Any) -> Any:
-        gm, earlier, verdict.fired = graph_module(target), verdict.fired, True
-        before = gm and Fingerprint(gm, target)
-        result = entry(instance, target, *args, **kwargs)
-        if gm and before and not earlier:
-            after = Fingerprint(graph_module(product_of(result)) or gm, target)
-            verdict.fired = fired(before, after, differ(before, after), Purpose(), Coverage())
-        return result
-
-    with mock.patch.object(kind, name, noting):
-        yield
 
 
 def _delegate(program: ExportedProgram, partitioner: Any) -> None:
@@ -89,7 +61,7 @@ def _tico(program: ExportedProgram) -> None:
 
 XNNPACK = HostPipeline(("executorch.backends.xnnpack._passes",), {"edge": _xnnpack})
 ARM = HostPipeline(
-    ("executorch.backends.arm._passes.arm_pass_manager",), {"edge": _arm, "export": _arm_before_quantization}, ("edge",)
+    ("executorch.backends.arm._passes.arm_pass_manager",), {"edge": _arm, "export": _arm_before_quantization}
 )
 EXIR = HostPipeline(
     ("executorch.exir.passes", "executorch.exir.program._program"), dict.fromkeys(("export", "core"), _to_executorch)

@@ -29,9 +29,13 @@ _EDITING_SOURCE = re.compile(r"\.(replace_all_uses_with|erase_node|node_copy|cre
 _OUTSIDE_A_RUN = re.compile(r"__(?!call__)\w+__")
 
 
+def is_core(module: str) -> bool:
+    return bool(_CORE.fullmatch(module)) or module in _CORE_EXPERIMENTAL
+
+
 @cache
 def _edits_graphs(module: str) -> bool:
-    if not module.startswith(("torch.", "fxlab.")) or _CORE.fullmatch(module) or module in _CORE_EXPERIMENTAL:
+    if not module.startswith(("torch.", "fxlab.")) or is_core(module):
         return False
     with suppress(ImportError, OSError, ValueError, AttributeError):
         origin = importlib.util.find_spec(module).origin  # type: ignore[union-attr]
@@ -72,7 +76,7 @@ def lines_of(hints: Hints) -> frozenset[Line]:
     """Those of the pass's own file, and of the user's other files: not those of a framework that it is built on."""
     files = [fn.__code__.co_filename for fn in hints.functions]
     framework = {fn.__code__.co_filename for fn in hints.inherited}
-    own = hints.files & {*files[:1], *(file for file in files if not is_installed(file) and file not in framework)}
+    own = hints.files & {*hints.homes, *(file for file in files if not is_installed(file) and file not in framework)}
     own = hints.files if hints.is_whole else own
     # A function's first line runs when it is defined.
     entries = ("RESUME", "COPY_FREE_VARS", "MAKE_CELL", "RETURN_GENERATOR", "POP_TOP", "RERAISE", "CALL_INTRINSIC_1")

@@ -64,7 +64,9 @@ def _runs_before_edge(given: Any, listed_by: Callable[[], Listed] = Listed) -> b
     listed = Listed()
     with suppress(ImportError, AttributeError, TypeError):  # another release may keep its lists elsewhere
         listed = listed_by()
-    before, after = (next(owners_of(given)).__name__ in names for names in listed)
+    owner = next(owners_of(given))
+    # The lists have the names of the backend's own passes, which say nothing of a namesake elsewhere.
+    before, after = (owner.__module__.startswith("executorch.") and owner.__name__ in names for names in listed)
     if before != after:
         return before
     # One that runs at both stages and names no operator goes by their names, and more are whole before `to_edge`.

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext, redirect_stdout, suppress
@@ -10,6 +11,9 @@ from functools import cached_property
 from itertools import takewhile
 from pkgutil import resolve_name
 from typing import Any, Self
+
+import torch
+from torch import fx
 
 from fxgen import Program
 from fxgen.grow.generation import Focus
@@ -23,8 +27,10 @@ from fxlab.judge import divergence
 from fxlab.judge.applying import WrongForm
 from fxlab.judge.case import Case
 from fxlab.judge.earlier import as_told, earlier_forms
+from fxlab.judge.example import Example, ExampleTrial
 from fxlab.judge.form import FORMS, Form, entry_of, form_of
 from fxlab.judge.passes import ThreeRuns
+from fxlab.judge.spoiling import spoil_values
 from fxlab.judge.trial import Trial
 from fxlab.judge.variant import Pipeline, Variant, is_lifted
 from fxlab.judge.verdict import Stop, Verdict
@@ -36,12 +42,12 @@ from fxlab.oracles.tolerance import Tolerance, as_tolerance
 from fxlab.scripts.produced import produced_source
 from fxlab.scripts.script import Script
 from fxlab.subjects import hints, pass_script
-from fxlab.subjects.device_limits import beyond_the_device, meets_writes
+from fxlab.subjects.exempting import Failure, exempted
 from fxlab.subjects.hints import Hints
 from fxlab.subjects.hosts import NO_HOST, Host
-from fxlab.subjects.pipelines import noting_rewrites
 from fxlab.subjects.purpose import purpose_of
 from fxlab.subjects.roles import kind_of
+from fxlab.subjects.wrappers import real_passes
 
 _SWITCHED_ON = {"enabled": True}  # an optional pass may do nothing unless it is built so
 
@@ -76,7 +82,7 @@ class Subject:
         precondition: given the GraphModule, whether it is inside the contract. A failure outside is no defect.
         refusals: exception types with which it declines a graph.
         allow: default oracles to waive, such as "checks" for a pass that may drop asserts.
-        also: optional oracles to add.
+        also: optional oracles to add, and exemptions to turn off.
         finite, contiguous, static, dtypes: its domain: inputs with no NaN or infinity, with no odd layout, of fixed
             sizes, and of these dtypes. By default its host decides.
         programs: a strategy from `fxgen.programs()`, for the checks that give none.
@@ -99,6 +105,9 @@ class Subject:
     role = "pass"
     takes_graphs = True  # otherwise it takes modules, and has no IR
     leaning: Focus | None = None  # the programs that its role needs, whatever its code names
+    control_oracle = "values"  # the one that must refute a result after `spoil`
+
+    examples: Sequence[Example] = ()  # the user's own, for one check
 
     def __new__(cls, *passes: Any, role: str = "pass", inserts_asserts: bool = False, **contract: Any) -> Self:
         if inserts_asserts and role not in ("pass", "inserter"):
@@ -172,12 +181,18 @@ class Subject:
         subject.host, subject.ir, subject.has_own_setup = host, ir, own.after is not None
         subject.contract = replace(
             own,
-            functional=own.functional or (host.functional and not meets_writes(self.name, ir)),
+            functional=own.functional or (host.functional and not subject._is_about_writes()),
             refusals=(*own.refusals, *map(resolve_name, host.refusals)),
             after=subject._hosts_setup() if own.after is None else own.after,
             tolerance=host.tolerance if own.tolerance is None else own.tolerance,
         )
         return subject
+
+    def _is_about_writes(self) -> bool:
+        """Graphs have writes until they are lowered. Only a pass whose code deals with them is given any."""
+        hints = self.hints if self.ir is EXPORT else Hints()
+        named = (name for name in +hints.operators if re.fullmatch(r"[a-z]\w*[a-z\d]_", name))
+        return any(hasattr(torch.ops.aten, name) for name in named)
 
     def _hosts_setup(self) -> tuple[Any, ...]:
         """What the host runs before the passes. Of a list that has one of them, only the part before it."""
@@ -209,11 +224,15 @@ class Subject:
     @cached_property
     def watched(self) -> Hints:
         """The code whose lines a check counts."""
-        return hints.whole(self.code) if self.code else self.hints
+        if self.code:
+            return hints.whole(self.code)
+        given = [form.fn for form in self.forms]
+        real = [fn for outer in given for fn in real_passes(outer)]
+        return self.hints if list(map(id, real)) == list(map(id, given)) else hints.scan(real)
 
     @cached_property
     def _pipeline(self) -> Pipeline:
-        files, purpose = frozenset(self.watched.files), purpose_of(self.hints)
+        files, purpose = frozenset(self.watched.files | self.hints.files), purpose_of(self.hints)
         return Pipeline(self.forms, False, files, purpose, self.contract.precondition, self.setup, self.host.is_strict)
 
     def pipeline_on(self, ir: IR, passes: int | None = None) -> Pipeline:
@@ -236,7 +255,8 @@ class Subject:
         return by_position_only(program) if any(form.inputs for form in (*self.setup, *self.forms)) else program
 
     def trial(self, case: Case) -> Trial:
-        return Trial(case, self.contract.refusals, self.host.refuses_in_words)
+        terms = case, self.contract.refusals, self.host.refuses_in_words
+        return Trial(*terms) if case.given is None else ExampleTrial(*terms, given=self.examples[case.given])
 
     def judge(self, case: Case) -> Verdict:
         with self.host.context() if self.host.context else nullcontext():
@@ -255,8 +275,7 @@ class Subject:
         assert self.host.pipeline is not None
         with trial.capturing():
             program = EXPORT.capture(trial.case.program, trial.case.device).graph
-        watching = noting_rewrites(self.passes[0], trial.verdict)
-        with trial.applying("the pipeline"), redirect_stdout(io.StringIO()), cheaper_decompositions(), watching:
+        with trial.applying("the pipeline"), redirect_stdout(io.StringIO()), cheaper_decompositions():
             self.host.pipeline.by_ir[trial.case.ir.name](program)  # type: ignore[arg-type]
 
     def _guilty(self, case: Case) -> str:
@@ -272,13 +291,14 @@ class Subject:
     def examine(self, trial: Trial) -> None:
         """Fills in the trial's verdict, or raises `Stop`."""
         pipeline = self.pipeline_on(trial.case.ir, trial.case.passes)
-        variant = Variant(trial, replace(pipeline, setup=self._setup_for(trial.case)))
+        spoil = self.spoil if trial.case.spoilt else None
+        variant = Variant(trial, replace(pipeline, setup=self._setup_for(trial.case), spoil=spoil))
         try:
             self.run(variant.build())
         except Stop as stop:
             if isinstance(stop.__cause__, WrongForm):
                 return self.examine(trial)
-            stop.mismatch = self._placed(variant, stop.mismatch)
+            stop.mismatch = stop.mismatch and self.exempted(trial.case, stop.mismatch, variant)
             self._record(variant, failed=stop.mismatch is not None)
             raise
         return self._record(variant)
@@ -286,12 +306,12 @@ class Subject:
     def run(self, variant: Variant) -> None:
         ThreeRuns(variant.trial, variant).run()
 
-    def _placed(self, variant: Variant, mismatch: Mismatch | None) -> Mismatch | None:
-        """Inside the domain, or outside it."""
-        if mismatch is None or mismatch.needs:
-            return mismatch
-        needs = beyond_the_device(self.host, self.name, self.contract.domain, variant, mismatch.symptom)
-        return replace(mismatch, needs=needs)
+    def spoil(self, gm: fx.GraphModule, sites: Sequence[str]) -> bool:
+        """Makes its result wrong, for a positive control. `sites` names where it rewrote. False if nothing can be."""
+        return spoil_values(gm, sites)
+
+    def exempted(self, case: Case, mismatch: Mismatch, variant: Variant | None = None) -> Mismatch:
+        return exempted(Failure(self, case, mismatch, variant))
 
     def _record(self, variant: Variant, failed: bool = False) -> None:
         verdict = variant.trial.verdict
@@ -299,7 +319,7 @@ class Subject:
             verdict.explanation = divergence.explain(variant)
             with suppress(Exception):  # it gave no graph, or one that holds what has no source
                 verdict.explanation.produced = produced_source(variant.module)
-        verdict.mismatch = self._placed(variant, verdict.mismatch)
+        verdict.mismatch = verdict.mismatch and self.exempted(variant.case, verdict.mismatch, variant)
         verdict.fired, verdict.opaque = variant.fired, variant.opaque and not variant.fired
         verdict.rewritten, verdict.takes = (
             tuple(sorted(variant.rewritten)),

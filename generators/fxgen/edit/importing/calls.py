@@ -6,12 +6,13 @@ serves every program that has the operator, whichever process built or stored it
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
 from fxgen.edit.importing.arguments import TENSOR, alternatives, arguments_of, with_arguments
 from fxgen.edit.importing.mending import mended
 from fxgen.edit.importing.outcomes import Outcome, outcome_of
+from fxgen.edit.importing.validity import is_invalid
 from fxgen.grow.builder import SIMPLEST, Builder, Misfit, Value
 from fxgen.grow.settings import Rule, Settings
 from fxgen.program.expressions import Operation, Ref, Spelling, mapped, walk
@@ -166,9 +167,10 @@ class _Calls:
         own = self._is_own(hint)
         operation = self._rewired(b, hint.operation, hint.operands) if own else self._from_sample(b, hint)
         changed = _redrawn(b, operation, dict(hint.choices), 1 if own else _FRESH_REDRAW)
+        changed = operation if changed is not operation and is_invalid(changed) else changed
         yield changed
         if self.mends:
-            yield from chain(mended(b, changed), [operation] * (changed is not operation))
+            yield from chain(filterfalse(is_invalid, mended(b, changed)), [operation] * (changed is not operation))
 
     def __call__(self, b: Builder) -> None:
         _attempt(b, self._candidates(b), self.imports)

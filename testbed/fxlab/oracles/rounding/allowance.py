@@ -10,6 +10,7 @@ from fxlab.oracles.draws import DrawsByIndex
 from fxlab.oracles.mismatch import Key
 from fxlab.oracles.observation import Observation, Probe, Runnable, observe_one
 from fxlab.oracles.rounding.jitter import Jitter
+from fxlab.oracles.rounding.kernels import plain_kernels
 from fxlab.oracles.rounding.precise import Precise
 from fxlab.oracles.survey import CompositeLimits, Survey
 from fxlab.oracles.tolerance import Tolerance
@@ -148,6 +149,19 @@ class Rounding:
         return survey
 
     @cached_property
+    def _with_plain_kernels(self) -> Observation:
+        with self.reference.restored(), testbed_at_work(), plain_kernels():
+            return self._last(self.reference, None)
+
+    @property
+    def kernels_disagree(self) -> bool:
+        """On whether the call is valid at all, or on the ranks of its results."""
+        usual, plain = self._values_under(self.reference, None), self._with_plain_kernels
+        if plain.error:
+            return bool(usual) and not isinstance(plain.error, NotImplementedError)
+        return any(key in usual and usual[key].dim() != value.dim() for key, value in plain.values.items())
+
+    @cached_property
     def step(self) -> float:
         """Of eager's quantization, or else of what the pass has added."""
         if not (survey := self.survey).step:
@@ -168,6 +182,7 @@ class Rounding:
 
     def _reruns(self) -> Iterator[dict[Key, torch.Tensor]]:
         yield self._eager.precise
+        yield self._with_plain_kernels.values
         for seed in range(_JITTERED_RUNS if self._eager.mode.rounds else _RUNS_WITHOUT_ARITHMETIC):
             with self.reference.restored():
                 values = self._last(self.reference, Jitter(seed)).values
@@ -181,11 +196,7 @@ class Rounding:
                 pending[key].allow_for(rerun[key])
             if not (pending := {key: difference for key, difference in pending.items() if difference.beyond.any()}):
                 return
-            if (
-                count >= _FEWEST_RUNS
-                and not self._eager.mode.jumps
-                and all(d.is_out_of_reach for d in pending.values())
-            ):
+            if count > _FEWEST_RUNS and not self._eager.mode.jumps and all(d.is_out_of_reach for d in pending.values()):
                 return
 
     def only_less_accurate(self, key: Key, difference: Difference) -> torch.Tensor:
