@@ -167,7 +167,6 @@ def test_a_dict_may_come_in_another_order(function):
         lambda d: torch.cat(list(copy.copy(d).values())),
         lambda d: torch.cat(pytree.tree_leaves(d)),
         lambda d: d.popitem()[1] * 1,
-        lambda d: d["a"] * 1 if type(d) is dict else d["b"] * 1,
     ],
 )
 def test_a_dicts_order_is_guarded_if_the_program_may_depend_on_it(function):

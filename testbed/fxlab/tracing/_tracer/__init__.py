@@ -19,6 +19,9 @@ What no torch function shows
     native          operators that C++ code calls
     scripts         calls into TorchScript
     exposed         writes that no operator made
+    probes          `is`, `type()` and reads of torch's settings
+    bytecode        editing a function's code, for those
+    threads         work that the program hands to another thread
 
 Arguments and state
     inputs          the signature -> placeholders
@@ -26,12 +29,15 @@ Arguments and state
     ordered         a dict that notices whether its order is read
     holders         one way to read and write lists, dicts, objects and variables
     snapshot        what the program can reach before the run
+    reach           the functions that it can call
     usage           whether its bytecode reads a name
     state           what the run changed there -> nodes
+    frozen          what it only read there -> checks
 
 Finished graphs
     runtime         the functions that they call
     guards          those of them that check something
+    assumptions     the check, around the graph, of the original's Python values
     writes          those of them that read and write state
     choosing        the one that runs a `torch.cond`
     scripted        a TorchScript function that they call

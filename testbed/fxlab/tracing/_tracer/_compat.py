@@ -100,7 +100,8 @@ def inside_apply() -> bool:
 
 
 def rename(node: fx.Node, name: str) -> None:
-    node.name = node.graph._graph_namespace.create_name(name, None)
+    if node.name != name:  # Node.__setattr__ would file the node again
+        object.__setattr__(node, "name", node.graph._graph_namespace.create_name(name, None))
 
 
 def without_compiler() -> AbstractContextManager[Any]:

@@ -1,6 +1,7 @@
 """`trace`, and the helpers that a traced program may call. Outside a trace the helpers do nothing."""
 
 import functools
+import logging
 import random
 import sys
 import warnings
@@ -11,14 +12,17 @@ from typing import Any, TypeVar
 import torch
 from torch import fx, nn
 
+from fxlab._checked import Check
 from fxlab.tracing._tracer import _compat, hooks, runtime
 from fxlab.tracing._tracer.arguments import Arguments
 from fxlab.tracing._tracer.calls import Calls
 from fxlab.tracing._tracer.errors import TraceError, TraceWarning
+from fxlab.tracing._tracer.frozen import frozen_values
 from fxlab.tracing._tracer.inputs import Inputs
 from fxlab.tracing._tracer.native import NativeCalls
 from fxlab.tracing._tracer.outplace import make_outplace
-from fxlab.tracing._tracer.recorder import Recorder, Unrecorded, current
+from fxlab.tracing._tracer.reach import Reach
+from fxlab.tracing._tracer.recorder import Recorder, Unrecorded, current, log
 from fxlab.tracing._tracer.snapshot import Snapshot
 from fxlab.tracing._tracer.source import Locator
 from fxlab.tracing._tracer.stand_ins import STAND_INS, plain, tensors
@@ -27,7 +31,7 @@ from fxlab.tracing._tracer.state import RANDOM_NUMBERS, State
 Value = TypeVar("Value")
 
 _ABANDONED = (
-    "A tensor read here is a constant in the graph, but the program made it out of the tracer's sight or replaced it. "
+    "The program made a tensor read here out of the tracer's sight, or replaced it, so the graph raises GuardError. "
     "Keep state in a module's attribute, or update it in place"
 )
 _HIDDEN_WRITE = (
@@ -72,7 +76,7 @@ def trace(
         )
         recorder.views = set() if force_outplace else None
         try:
-            _run(recorder, fn_or_module, tuple(args), dict(kwargs or {}))
+            checks = _run(recorder, fn_or_module, tuple(args), dict(kwargs or {}))
         finally:
             current.recorder = outer
             recorder.close()
@@ -82,10 +86,12 @@ def trace(
         recorder.mark_replaced()
         if recorder.views is not None:
             make_outplace(graph, recorder.views)
-        return recorder.attributes.build(graph)
+        for node in graph.nodes if log.isEnabledFor(logging.DEBUG) else ():
+            log.debug("recorded %s", node.format_node())
+        return recorder.attributes.build(graph, checks)
 
 
-def _run(recorder: Recorder, program: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> None:
+def _run(recorder: Recorder, program: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> tuple[Check, ...]:
     snapshot = Snapshot(program)
     recorder.older = snapshot.seen
     arguments = Arguments(recorder, snapshot)
@@ -94,6 +100,8 @@ def _run(recorder: Recorder, program: Callable[..., Any], args: tuple, kwargs: d
             recorder, arguments, program.forward if isinstance(program, nn.Module) else program, args, kwargs
         )
         recorder.last_input = next(iter(reversed(recorder.top.graph.nodes)), recorder.last_input)
+        reach = Reach(snapshot.entry, snapshot.seen.values())
+        hooks.installed.add_probes({*reach.functions, *snapshot.functions.values()})
         random_states = _random_states()
         result = _call(recorder, program, inputs)
         recorder.exposed.review_all()
@@ -103,10 +111,12 @@ def _run(recorder: Recorder, program: Callable[..., Any], args: tuple, kwargs: d
         state.record()
         arguments.write_back()
         output = recorder.argument(result)
+        del result  # a tensor that only it holds is abandoned
         _review_python_state(recorder, random_states)
         recorder.emit("output", "output", (output,))
         state.rewire()
         arguments.guard_orders()
+        return frozen_values(recorder, snapshot, state, reach)
     finally:
         arguments.restore()
 
@@ -115,11 +125,11 @@ def _call(recorder: Recorder, program: Callable[..., Any], inputs: Inputs) -> An
     calls = Calls(recorder, NativeCalls(recorder))
     with recorder.cleanup, calls, _compat.dispatch_mode(calls.native):
         recorder.cleanup.enter_context(_compat.without_compiler())
-        recorder.recording = True
+        recorder.recording = recorder.is_running = True
         try:
             result = program(*inputs.args, **inputs.kwargs)
         finally:
-            recorder.recording = False
+            recorder.recording = recorder.is_running = False
     if result is None or (type(result) in (tuple, list, dict) and not result):
         name = getattr(program, "__qualname__", type(program).__name__)
         raise TraceError(f"{name} returned {result!r}, so the graph would have no output. Return what it computes")
@@ -133,6 +143,7 @@ def _review_python_state(recorder: Recorder, random_states: list[Any]) -> None:
     for target, line in recorder.outside_tensors.items():
         if recorder.attributes.is_abandoned(target):
             recorder.warnings[line, _ABANDONED] = None
+            recorder.call(runtime.guard, "another", "one", f"{line}: a tensor from out of the tracer's sight")
     for (_, name), (module, before) in recorder.python_state.items():
         after = plain(getattr(module, name, None))
         if after != before and recorder.locator.program_reads(name):
@@ -215,7 +226,7 @@ def named(value: Value, name: str) -> Value:
     if is_tracing() and (type(value) in STAND_INS or isinstance(value, torch.Tensor)):
         node = Trace(current.recorder).node_of(value)  # type: ignore[arg-type]
         if node.op != "placeholder":  # an argument keeps its name
-            _compat.rename(node, name)
+            current.recorder.rename(node, name)  # type: ignore[union-attr]
     return value
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from fxlab.tracing._tracer import holders, objects, runtime, usage
+from fxlab.tracing._tracer import holders, objects, runtime
 from fxlab.tracing._tracer.holders import MISSING
 from fxlab.tracing._tracer.ordered import OrderWatchingDict
 from fxlab.tracing._tracer.recorder import Recorder, alias
@@ -81,6 +81,7 @@ class Arguments:
             tensor.grad = example.grad
         vars(tensor).update(vars(example))
         self._recorder.bind(tensor, node)
+        self._recorder.twins[tensor] = example
         return tensor
 
     def _adopt_entries(self, example: Any, node: fx.Node, what: str, inside: str) -> dict[Any, Any]:
@@ -96,12 +97,13 @@ class Arguments:
     def _adopt_holder(self, example: Any, node: fx.Node, what: str, inside: str) -> Any:
         is_copied = not inside and (isinstance(example, (list, dict)) or dataclasses.is_dataclass(example))
         holder = copy.copy(example) if is_copied else example
-        if is_copied and type(example) is dict and len(example) > 1 and not self._compares_types():
+        if is_copied and type(example) is dict and len(example) > 1:
             holder = OrderWatchingDict(example)
             guard = self.guard_form(node, example, what, runtime.describe_unordered)
             self._order_guards.append((holder, guard, runtime.describe(example)))
         else:
             self.guard_form(node, example, what, runtime.form)
+        self._recorder.given[id(holder)] = example, node
         self._snapshot.forget(holder)
         self._snapshot.add(type(example))
         originals = None if is_copied else holders.entries(example)
@@ -111,11 +113,6 @@ class Arguments:
             if value is not MISSING:
                 holders.put(holder, key, value)
         return holder
-
-    def _compares_types(self) -> bool:
-        """`type(x) is dict` would tell a stand-in from a dict."""
-        codes = (function.__code__ for function in self._snapshot.functions.values())
-        return any({"type", "dict"} <= usage.global_names(code) for code in codes)
 
     def share(self) -> None:
         """From here on, a node that names one of the holders gets the caller's own."""

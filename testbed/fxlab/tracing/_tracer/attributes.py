@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import fx, nn
 
+from fxlab._checked import Check
 from fxlab.tracing._tracer import saving
 
 _MODULE_NAMES = frozenset(dir(nn.Module()))
@@ -106,6 +107,10 @@ class Attributes:
         self._whole.add(id(module))
         return self.path(module) or self.target(module, "root")
 
+    def kept_whole(self) -> set[int]:
+        """The ids of the modules that the graph calls itself."""
+        return {id(part) for module in self._modules if id(module) in self._whole for part in module.modules()}
+
     def target(self, value: Any, hint: str) -> str:
         if id(value) in self._owners:
             module, name, _ = self._owners[id(value)][0]
@@ -128,7 +133,7 @@ class Attributes:
         self._extra_names[id(value)] = name
         return name
 
-    def build(self, graph: fx.Graph) -> fx.GraphModule:
+    def build(self, graph: fx.Graph, checks: tuple[Check, ...]) -> fx.GraphModule:
         """A GraphModule that shares the original's tensors and has the same `state_dict` keys."""
         traced = saving.blank_module()
         copies: dict[int, nn.Module] = {id(self.root): traced}
@@ -143,6 +148,7 @@ class Attributes:
                 traced.register_buffer(name, value, persistent=False)
             else:
                 setattr(traced, name, value)
+        traced._checks = checks
         traced.adopt_graph(graph)
         return traced
 
@@ -150,7 +156,7 @@ class Attributes:
         if id(module) in self._whole:
             return module
         if id(module) not in copies:
-            copies[id(module)] = nn.Module()
+            copies[id(module)] = saving.Hollow()
             self._fill(copies[id(module)], module, copies)
         return copies[id(module)]
 

@@ -100,6 +100,8 @@ def record(recorder: Recorder, function: Any, args: tuple, kwargs: dict[str, Any
     """Runs one call and adds its node. Recording must be suspended."""
     callee = callee or _callee(function)
     if callee.kind is Kind.DISPLAY:
+        if callee.name in ("__repr__", "__format__") and not recorder.locator.only_reports():
+            recorder.guard(recorder.node_of(args[0]), args[0], "a tensor that text was made from", warn=True)
         return function(*plain(args), **plain(kwargs))
     if function is torch.device:
         recorder.pin((args, kwargs), "a device's index")
@@ -243,7 +245,7 @@ class Calls(TorchFunctionMode):
         try:
             if recording:
                 recorder.locator.calling = sys._getframe(1)
-                return record(recorder, function, args, kwargs or {})
+                return recorder.name_after_variable(record(recorder, function, args, kwargs or {}))
             result = function(*plain(args), **plain(kwargs or {}))
             if observer is not None:
                 observer(list(leaves((args, kwargs))), result)

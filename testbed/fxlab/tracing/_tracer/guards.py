@@ -138,6 +138,9 @@ def guard_distinct(*holders: Any) -> None:
 def check(condition: Any, message: str | None, error: Any = "RuntimeError") -> None:
     """`torch._check`, with arguments that can be written in a graph."""
     if torch.compiler.is_dynamo_compiling():
+        if is_unknown(condition):
+            # Some versions of torch learn a data-dependent size from `_check`, and then leave its assert out.
+            torch.ops.aten._assert_scalar.default(condition, message or "a torch._check failed")
         torch._check(condition)  # dynamo takes no other type of error
         return
     error_type = getattr(builtins, error) if isinstance(error, str) else error

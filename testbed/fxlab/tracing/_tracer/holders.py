@@ -86,6 +86,14 @@ def entries(holder: Any) -> dict[Any, Any]:
     return dict(enumerate(holder)) if isinstance(holder, (*SEQUENCES, tuple)) else fields(holder)
 
 
+def peek(holder: Any, attribute: str) -> Any:
+    """A global, the contents of a closure's cell or a slot, or MISSING."""
+    try:
+        return getattr(holder, attribute, MISSING)
+    except ValueError:  # a cell that isn't assigned yet
+        return MISSING
+
+
 def put(holder: Any, key: Any, value: Any) -> None:
     """Sets an entry, or removes it if `value` is MISSING. A frozen dataclass allows that too."""
     if isinstance(holder, (dict, *SEQUENCES)):

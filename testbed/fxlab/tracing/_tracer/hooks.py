@@ -3,9 +3,11 @@
 import functools
 import gc
 import inspect
+import sys
 import threading
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -13,7 +15,9 @@ import torch
 from torch import nn
 from torch.utils.hooks import BackwardHook, RemovableHandle
 
-from fxlab.tracing._tracer import _compat, backward_hooks, runtime
+from fxlab._checked import CheckedModule
+from fxlab.tracing._tracer import _compat, backward_hooks, probes, runtime, threads
+from fxlab.tracing._tracer.assumptions import Assumptions
 from fxlab.tracing._tracer.attributes import join
 from fxlab.tracing._tracer.branches import record_cond
 from fxlab.tracing._tracer.calls import Callee, Kind, record
@@ -32,7 +36,13 @@ _MISSING = object()
 def _call_module(recorder: Recorder, original: Original, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(module, nn.modules.lazy.LazyModuleMixin) and hasattr(module, "_initialize_hook"):
         raise TraceError(f"{type(module).__name__} makes its weights on its first call. Call it once before tracing")
-    before = recorder.scope, recorder.module_stack, recorder.running_modules
+    locator, frame = recorder.locator, sys._getframe()
+    before = recorder.scope, recorder.module_stack, recorder.running_modules, locator.outer
+    locator.outer = frame, locator.stack(frame)
+    del frame  # it would hold itself, and so the arguments
+    recorder.called[id(module)] = module
+    for check in vars(module).get("_checks", ()) if isinstance(module, CheckedModule) else ():
+        recorder.inherited += check.watches if isinstance(check, Assumptions) else ()
     path = recorder.attributes.path_from(recorder.running_modules, module)
     if path:
         recorder.scope = f"{recorder.scope}/{path}" if recorder.scope else path
@@ -46,9 +56,23 @@ def _call_module(recorder: Recorder, original: Original, module: nn.Module, /, *
         result = original(module, *args, **kwargs)
         if (module._backward_hooks or nn.modules.module._global_backward_hooks) and module._get_backward_hooks()[1]:
             backward_hooks.hook_last_operator(recorder, module, result)
-        return result
+        return recorder.name_after_variable(result)
     finally:
-        recorder.scope, recorder.module_stack, recorder.running_modules = before
+        recorder.scope, recorder.module_stack, recorder.running_modules, locator.outer = before
+
+
+def _read_mode(module: nn.Module) -> bool:
+    """`module.training`. A scripted module keeps its own elsewhere, and answers through `__getattr__`."""
+    recorder = current.recorder
+    if recorder is not None and recorder.is_running:
+        recorder.mode_readers[id(module)] = module
+    if "training" not in vars(module):
+        raise AttributeError("training")
+    return vars(module)["training"]
+
+
+def _write_mode(module: nn.Module, mode: bool) -> None:
+    vars(module)["training"] = mode
 
 
 def _zeroes_padding(module: nn.Module, args: tuple, kwargs: dict[str, Any]) -> bool:
@@ -179,6 +203,8 @@ _HANDLERS: list[tuple[Any, Handler]] = [
     (BackwardHook.setup_input_hook, backward_hooks.hook_inputs),
     (BackwardHook.setup_output_hook, backward_hooks.hook_outputs),
     (RemovableHandle.remove, backward_hooks.remove_hook),
+    (threading.Thread.start, threads.start_thread),
+    (ThreadPoolExecutor.submit, threads.submit_task),
     (torch._check_with, _check),
     (torch.compile, _compile),
     (torch.cond, lambda recorder, original, *args, **kwargs: record_cond(recorder, *args, **kwargs)),
@@ -236,6 +262,7 @@ _REPLACEMENTS = [
 ]
 _OVERRIDES = [
     (type(torch.autograd.Function), "__getattribute__", function_attribute),
+    (nn.Module, "training", property(_read_mode, _write_mode)),
     # These two make a tensor with every mode switched off; `nn.Parameter(x)` calls one.
     (torch.Tensor, "as_subclass", _routed(torch.Tensor.as_subclass, _as_one_node(runtime.as_subclass))),
     (torch.Tensor, "_make_subclass", _routed(torch.Tensor._make_subclass, _as_one_node(runtime.make_subclass))),
@@ -276,6 +303,13 @@ class _Installation:
                 self._users -= 1
                 if self._users == 0:
                     self._undo.close()
+
+    def add_probes(self, functions: Iterable[types.FunctionType]) -> None:
+        with self._lock:
+            for function in functions:
+                if (code := probes.probed_code(function)) is not function.__code__:
+                    self._undo.callback(setattr, function, "__code__", function.__code__)
+                    function.__code__ = code
 
 
 installed = _Installation()

@@ -1,5 +1,6 @@
 """The graph being written, the node that each value came from, and the guards on what was frozen."""
 
+import logging
 import math
 import operator
 import threading
@@ -11,13 +12,17 @@ from typing import Any
 
 import torch
 from torch import fx, nn
+from torch.utils.weak import WeakIdKeyDictionary
 
 from fxlab.tracing._tracer import _compat, holders, objects, runtime
+from fxlab.tracing._tracer.assumptions import Watch
 from fxlab.tracing._tracer.attributes import Attributes
 from fxlab.tracing._tracer.errors import TraceError
 from fxlab.tracing._tracer.exposed import Exposed
 from fxlab.tracing._tracer.source import Line, Locator
 from fxlab.tracing._tracer.stand_ins import NUMBER_TYPES, STAND_INS, Items, Number, Parts, leaves, plain
+
+log = logging.getLogger("fxlab.tracing")
 
 LITERALS = frozenset(
     {int, bool, str, bytes, type(None), type(...), torch.dtype, torch.layout, torch.memory_format, torch.qscheme}
@@ -43,6 +48,7 @@ class Item:
     index: Any
     owner: Items | None = None  # set where the element's meaning depends on its tuple's length
     node: fx.Node | None = None
+    variable: str | None = None
 
 
 @dataclass(slots=True)
@@ -88,6 +94,7 @@ class Recorder:
         self.locator = locator
         self.top = self.region = Region()
         self.recording = False
+        self.is_running = False  # the program is, whether or not it is being recorded
         self.observer: Callable[[list[Any], Any], None] | None = None  # told of calls that aren't recorded
         self.scope = ""
         self.module_stack: dict[str, tuple[str, type]] = {}
@@ -108,6 +115,12 @@ class Recorder:
         self.held: dict[int, fx.Node] = {}  # holders that the graph reads from its arguments or its state, by id
         self.older: Container[int] = ()  # the ids of objects from before the run
         self.last_input: fx.Node = self.top.graph._root  # the last node that takes an argument apart
+        self.called: dict[int, nn.Module] = {}
+        self.mode_readers: dict[int, nn.Module] = {}  # the modules whose `training` the program read
+        self.inherited: list[Watch] = []  # from the traces that the program called
+        self.twins = WeakIdKeyDictionary()  # a tensor that the program got -> the object that eager would have
+        self.given: dict[int, tuple[Any, fx.Node]] = {}  # the same, with the node, for the arguments' holders by id
+        self.named: set[fx.Node] = set()
         self.refusals: list[tuple[Line, str]] = []
         self.exposed = Exposed()
         self.cleanup = ExitStack()
@@ -163,7 +176,7 @@ class Recorder:
 
     def annotate(self, node: fx.Node) -> None:
         meta = node.meta
-        meta["stack_trace"] = self.locator.line().stack_trace
+        meta["stack_trace"] = self.locator.stack() or self.locator.line().stack_trace
         meta["scope"] = self.scope
         meta["nn_module_stack"] = self.module_stack.copy()
 
@@ -217,7 +230,8 @@ class Recorder:
         if isinstance(value, torch.Tensor):
             if not in_place and (self.source_of(value) is not None or self.attributes.names_of(value)):
                 # `x.contiguous()` returned x itself, but on other inputs it won't.
-                value = alias(value)
+                original, value = self.twins.get(value, value), alias(value)
+                self.twins[value] = original
             if not in_place or self.region is self.top:
                 self.bind(value, source)
         elif kind in NUMBER_TYPES:
@@ -233,6 +247,25 @@ class Recorder:
         elif kind not in LITERALS and kind not in STAND_INS:
             self.bind(value, source)
         return value
+
+    def name_after_variable(self, result: Any) -> Any:
+        """Names the nodes of a result after the variables that the program stores it in. The first name stays."""
+        names = self.locator.variables()
+        if len(names) > 1 and isinstance(result, tuple | list):
+            pairs = list(zip(names[1:], tuple.__iter__(result) if isinstance(result, tuple) else result))
+        else:
+            pairs = [(name, result) for name in names[:1]]
+        for name, value in pairs:
+            source = self.source_of(value) if name not in ("", "_", "self") else None
+            if isinstance(source, Item):
+                source.variable = source.variable or name
+            elif isinstance(source, fx.Node) and source.op.startswith("call_") and source not in self.named:
+                self.rename(source, name)
+        return result
+
+    def rename(self, node: fx.Node, name: str) -> None:
+        self.named.add(node)
+        _compat.rename(node, name)
 
     def wrap_items(self, values: tuple, source: Source) -> Items:
         sources = [Item(source, index) for index in range(len(values))]
@@ -254,7 +287,7 @@ class Recorder:
             value = function(*plain(operands))
             node = self.query(function, *map(self.argument, operands))
             if type(value) is not tuple:
-                return self.wrap(value, node)
+                return self.name_after_variable(self.wrap(value, node))
             if not self.variable_length.isdisjoint(node.all_input_nodes):
                 self.variable_length.add(node)
             return self.wrap_items(value, node)
@@ -275,7 +308,7 @@ class Recorder:
         if source.node is None:
             parent = self.resolve(source.parent)
             source.node = self._append(
-                parent.graph, "call_function", operator.getitem, (parent, source.index), None, None
+                parent.graph, "call_function", operator.getitem, (parent, source.index), None, source.variable
             )
             self.removable.add(source.node)
         return source.node
@@ -376,6 +409,7 @@ class Recorder:
         return True
 
     def guard(self, node: fx.Node, expected: Any, what: str, *, warn: bool, check: Any = runtime.guard) -> fx.Node:
+        log.debug("%s guards %s", node.name, what)
         if warn:
             self.warn(f"Tracing froze {what}; the graph raises GuardError if it changes")
         if type(expected) in NUMBER_TYPES and (tensor := self._tensor_behind(node)) is not None:
@@ -408,6 +442,26 @@ class Recorder:
                 node = self.argument(value)
                 if self.is_new_guard(node, "value"):
                     self.guard(node, plain(value), what, warn=True)
+
+    def are_one_object(self, left: Any, right: Any) -> bool:
+        """What `left is right` gives in eager, for two objects that differ here."""
+        pair = left, right
+        if isinstance(left, torch.Tensor) and isinstance(right, torch.Tensor):
+            originals = [self.twins.get(each, each) for each in pair]
+        elif left.__class__ is right.__class__ and not self.given.keys().isdisjoint(map(id, pair)):
+            originals = [self.given.get(id(each), (each,))[0] for each in pair]
+        else:
+            return False
+        outcome = originals[0] is originals[1]
+        if self.recording:
+            with self.suspended():
+                self.guard_branch(self.call(operator.is_, *map(self._node_for_identity, pair)), outcome)
+        return outcome
+
+    def _node_for_identity(self, value: Any) -> fx.Node:
+        if isinstance(value, torch.Tensor):
+            return self.node_of(value)
+        return self.given[id(value)][1] if id(value) in self.given else self.constant(value)
 
     def freeze_number(self, number: Number) -> None:
         if not self.recording:

@@ -52,6 +52,32 @@ MODES: dict[str, Any] = {
 }
 
 
+def _for_devices(read: Callable[[str], Any]) -> Callable[[], tuple]:
+    return lambda: (read("cpu"), read("cuda"))
+
+
+# What a program may ask torch about its surroundings, by the name of the function in `torch`.
+SETTINGS: dict[str, Callable[[], Any]] = {
+    "is_grad_enabled": torch.is_grad_enabled,
+    "is_inference_mode_enabled": torch.is_inference_mode_enabled,
+    "is_autocast_enabled": _for_devices(torch.is_autocast_enabled),
+    "is_autocast_cpu_enabled": lambda: torch.is_autocast_enabled("cpu"),
+    "get_autocast_dtype": _for_devices(torch.get_autocast_dtype),
+    "get_autocast_cpu_dtype": lambda: torch.get_autocast_dtype("cpu"),
+    "get_autocast_gpu_dtype": lambda: torch.get_autocast_dtype("cuda"),
+    "get_default_dtype": torch.get_default_dtype,
+    "get_default_device": torch.get_default_device,
+    "get_float32_matmul_precision": torch.get_float32_matmul_precision,
+    "get_num_threads": torch.get_num_threads,
+    "are_deterministic_algorithms_enabled": torch.are_deterministic_algorithms_enabled,
+    "is_anomaly_enabled": torch.is_anomaly_enabled,
+}
+
+
+def setting(name: str) -> Any:
+    return SETTINGS[name]()
+
+
 @one_node
 def power(base: Any, exponent: Any) -> Any:
     """FX prints `operator.pow(-2, n)` as `-2 ** n`, which is another number."""

@@ -3,7 +3,7 @@
 A plain GraphModule is pickled as source code and traced again when it is loaded. That runs whatever doesn't depend on
 an input once and for all: random calls, updates of buffers, grad modes. This one is pickled as a list of its nodes.
 
-Stored files name `open_saved` and the tags below, so those stay as they are.
+Stored files name `open_saved`, `Hollow` and the tags below, so those stay as they are.
 """
 
 import copy
@@ -11,20 +11,31 @@ import functools
 import operator
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import fx, nn
 
 from fxlab._checked import CheckedModule
 from fxlab.tracing._tracer import _compat, runtime, targets
+from fxlab.tracing._tracer.assumptions import Assumptions
 from fxlab.tracing._tracer.errors import TraceError
 
-VERSION = 1
+VERSION = 2  # format 1 had no checks
 
 # What FX makes anew from the graph, and what refers to one process's symbols.
 NOT_SAVED = {"_graph", "_code", "_lineno_map", "_prologue_start", "shape_env"}
 _SAVED_META = ("scope", "stack_trace")
+
+
+class Hollow(nn.Module):
+    """Holds a submodule's tensors. Its work is in the graph, so it is never called."""
+
+    def _refuse_hook(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TraceError("A trace never calls its submodules, so this hook wouldn't run. Add it before tracing")
+
+    register_forward_pre_hook = register_forward_hook = _refuse_hook
+    register_full_backward_pre_hook = register_full_backward_hook = register_backward_hook = _refuse_hook
 
 
 class TracedModule(CheckedModule):
@@ -56,6 +67,7 @@ class TracedModule(CheckedModule):
     def __copy__(self) -> "TracedModule":
         result = blank_module()
         vars(result).update({name: _own_table(value) for name, value in vars(self).items()})
+        result._checks = tuple(check for check in self._checks if not isinstance(check, Assumptions))
         result.graph = self.graph
         return result
 

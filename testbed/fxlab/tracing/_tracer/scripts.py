@@ -52,6 +52,9 @@ def _is_visible(instruction: Any) -> bool:
 def call_script(recorder: Recorder, original: Callable[..., Any], script: Any, /, *args: Any, **kwargs: Any) -> Any:
     call = functools.partial(original, script)
     graph = script.inlined_graph
+    if any(each.kind() == "prim::GetAttr" and each.s("name") == "training" for each in _instructions(graph)):
+        scripted = (module for module in recorder.called.values() if isinstance(module, torch.jit.ScriptModule))
+        recorder.mode_readers.update((id(part), part) for module in scripted for part in module.modules())
     if not all(map(_is_visible, _instructions(graph))):
         return _as_one_node(recorder, script, call, args, kwargs)
     with recorder.suspended():

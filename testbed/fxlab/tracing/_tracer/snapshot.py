@@ -19,7 +19,7 @@ from typing import Any
 import torch
 from torch import fx, nn
 
-from fxlab.tracing._tracer import holders, usage
+from fxlab.tracing._tracer import holders, runtime, usage
 from fxlab.tracing._tracer.recorder import LITERALS
 
 _INSTALLED = (
@@ -29,7 +29,8 @@ _INSTALLED = (
     "<frozen",
 )
 _ATOMS = LITERALS | {float, complex, torch.device, torch.Size}
-_CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict)
+CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict)
+_MODES = tuple(runtime.MODES.values())
 _MODULE_FIELDS = frozenset(vars(nn.Module()))
 _MOST_ENTRIES_FOLLOWED = 10_000  # a longer container is a data set or a vocabulary
 _LARGEST_ARRAY_COMPARED = 1 << 20  # bytes
@@ -58,9 +59,14 @@ class Place:
         """Whether the holder is one that a graph can't keep: a module, a class, a cell or a file's globals."""
         return self.variables is not None or isinstance(self.holder, (nn.Module, type))
 
+    @property
+    def anchor(self) -> "Place":
+        """The outermost holder on the way to this one."""
+        return self if self.parent is None else self.parent.anchor
+
     def now(self) -> dict[Any, Any]:
         if self.variables is not None:
-            return {name: _peek(self.holder, attribute) for name, attribute in self.variables.items()}
+            return {name: holders.peek(self.holder, attribute) for name, attribute in self.variables.items()}
         if isinstance(self.holder, type):
             return _class_entries(self.holder)
         return _module_entries(self.holder) if isinstance(self.holder, nn.Module) else holders.entries(self.holder)
@@ -77,15 +83,6 @@ def _is_atom(place: Place, value: Any) -> bool:
     if type(value) is tuple and place.is_scope:
         return _ATOMS.issuperset(map(type, value))
     return type(value) in _ATOMS
-
-
-def _peek(holder: Any, attribute: str) -> Any:
-    if not isinstance(holder, types.CellType):
-        return vars(holder).get(attribute, holders.MISSING)
-    try:
-        return holder.cell_contents
-    except ValueError:  # not assigned yet
-        return holders.MISSING
 
 
 def _module_entries(module: nn.Module) -> dict[str, Any]:
@@ -119,7 +116,7 @@ def fingerprint(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         return [(name, id(attribute)) for name, attribute in vars(value).items()]
     if isinstance(value, nn.Module):  # a child without weights can be made again on each call
-        return len(value._modules) + len(value._parameters) if isinstance(value, _CONTAINERS) else _weighted(value)
+        return len(value._modules) + len(value._parameters) if isinstance(value, CONTAINERS) else _weighted(value)
     if isinstance(value, (set, bytearray)):
         return type(value), value.copy()
     if isinstance(value, types.GeneratorType):
@@ -147,7 +144,7 @@ class Snapshot:
         self.functions: dict[int, types.FunctionType] = {}
         self.seen: dict[int, Any] = {}
         self._pending: list[tuple[Any, Place | None, Any]] = []
-        self._entry = getattr(program, "__func__", program)
+        self.entry = getattr(program, "__func__", program)
         self.add(program)
 
     def add(self, root: Any) -> None:
@@ -177,6 +174,8 @@ class Snapshot:
             self._visit_function(value)
         elif isinstance(value, type):
             self._visit_class(value)
+        elif isinstance(value, _MODES):
+            pass  # it notes the earlier mode in itself, and the graph enters one of its own
         elif holders.is_holder(value):
             if len(before := holders.entries(value)) <= _MOST_ENTRIES_FOLLOWED:
                 self._note(Place(value, before, parent, key, [name]))
@@ -223,7 +222,7 @@ class Snapshot:
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):
             if id(cell) not in self.places:
                 self._note_scope(cell, {name: "cell_contents"})
-        if not _is_users(code.co_filename) and function is not self._entry:
+        if not _is_users(code.co_filename) and function is not self.entry:
             return
         self.functions[id(function)] = function
         self._follow(*function.__defaults__ or (), *(function.__kwdefaults__ or {}).values())

@@ -2,9 +2,11 @@
 
 import dis
 import linecache
+import logging
 import os
 import sys
 from bisect import bisect_right
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from types import CodeType, FrameType
 from typing import NamedTuple
@@ -14,9 +16,13 @@ import torch
 _TRACER = os.path.dirname(__file__) + os.sep
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 _PLUMBING = (_TRACER, _TORCH + "overrides.py", _TORCH + "_tensor.py", _TORCH + "_ops.py", _TORCH + "__init__.py")
+_MODULE_CALLS = torch.nn.modules.module.__file__
+_LOGGING = os.path.dirname(logging.__file__)
 _LIBRARY = (_TORCH, os.path.join(os.path.dirname(os.__file__), "contextlib.py"))
 
 _PART_OF_A_TEST = {"COMPARE_OP", "CONTAINS_OP", "TO_BOOL", "UNARY_NOT", "EXTENDED_ARG"}
+_STORES = ("STORE_FAST", "STORE_DEREF", "STORE_NAME", "STORE_GLOBAL")
+_REPORTING = {"print", "pprint", "write", "log", "debug", "info", "warn", "warning", "error", "exception", "critical"}
 _LONGEST_ERROR_PATH = 400  # instructions; an `assert` that pytest rewrote takes about 200
 
 
@@ -36,7 +42,9 @@ class _Code:
         self.code = code
         self.is_plumbing = code.co_filename.startswith(_PLUMBING)
         self.is_users = not self.is_plumbing and not code.co_filename.startswith(_LIBRARY)
+        self.is_shown = not self.is_plumbing and code.co_filename != _MODULE_CALLS
         self._lines: dict[int, Line] = {}
+        self._variables: dict[int, tuple[str, ...] | None] = {}
         self._checks: dict[int, bool] = {}
 
     @cached_property
@@ -69,6 +77,27 @@ class _Code:
     def unpacks(self, offset: int, ahead: int) -> bool:
         index = self._index(offset) + ahead
         return self._instructions[index].opname == "UNPACK_SEQUENCE" and not self._is_caught(index)
+
+    def variables(self, offset: int) -> tuple[str, ...] | None:
+        """Those that the running instruction's result is stored in or unpacked into. None if it is returned."""
+        if offset not in self._variables:
+            index = self._index(offset) + 1
+            following = (each for each in self._instructions[index:] if each.opname != "EXTENDED_ARG")
+            if self._instructions[index - 1].opname == "PRECALL":  # it has made the call itself
+                next(following)
+            names = _stored_in(following)
+            self._variables[offset] = names if self.is_users or names is None else ()
+        return self._variables[offset]
+
+    def only_reports(self, offset: int) -> bool:
+        """Whether the running instruction is part of a `raise`, or of a call that prints or logs."""
+        index = self._index(offset)
+        if self.code.co_filename.startswith(_LOGGING) or self._always_raises(index):
+            return True
+        start, end = _span(self._instructions[index])
+        calls = [_span(each) for each in self._instructions[index:] if each.opname.startswith("CALL")]
+        heads = {first for first, last in calls if first <= start and end <= last}
+        return any(each.argval in _REPORTING for each in self._instructions[:index] if _is_load(each, heads))
 
     def reads(self, attribute: str) -> bool:
         """Whether the code reads the attribute anywhere but on the lines that assign it."""
@@ -123,6 +152,29 @@ class _Code:
         return False
 
 
+def _stored_in(following: Iterator[dis.Instruction]) -> tuple[str, ...] | None:
+    head = next(following, None)
+    if head is None or head.opname == "RETURN_VALUE":
+        return None
+    is_unpacked = head.opname == "UNPACK_SEQUENCE"
+    names: list[str] = []
+    for each in following if is_unpacked else [head]:
+        if not each.opname.startswith(_STORES):
+            break
+        names += [each.argval] if isinstance(each.argval, str) else each.argval[: each.opname.count("STORE")]
+    # An empty name comes first if the result is unpacked.
+    return ("", *names[: head.argval]) if is_unpacked else tuple(names[:1])
+
+
+def _span(instruction: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:
+    line, last_line, column, last_column = (each or 0 for each in instruction.positions or dis.Positions())
+    return (line, column), (last_line, last_column)
+
+
+def _is_load(instruction: dis.Instruction, starts: set[tuple[int, int]]) -> bool:
+    return instruction.opname.startswith("LOAD") and type(instruction.argval) is str and _span(instruction)[0] in starts
+
+
 @lru_cache(maxsize=512)
 def _read(identity: int, code: CodeType) -> _Code:
     return _Code(code)  # equal code objects may come from different files, hence the identity
@@ -134,6 +186,7 @@ class Locator:
     def __init__(self, caller: FrameType) -> None:
         self._caller = caller
         self.calling: FrameType | None = None  # the frame whose torch call is being recorded, to search from
+        self.outer: tuple[FrameType | None, str] = None, ""  # the frame of the running module call, and its stack
         self._codes: dict[int, _Code] = {}  # by id: a code object's hash reads all of it
 
     def close(self) -> None:
@@ -162,6 +215,43 @@ class Locator:
                 return code.line(frame.f_lasti)
             frame = frame.f_back
         return self._code(innermost).line(innermost.f_lasti)
+
+    def stack(self, start: FrameType | None = None) -> str:
+        """The calls that led here, outermost first, in the form of a traceback."""
+        frame: FrameType | None = start or self.calling or sys._getframe(1)
+        (base, outer), caller, codes, text = self.outer, self._caller, self._codes, ""
+        while frame is not None and frame is not caller:
+            if frame is base:
+                return outer + text
+            code = codes.get(id(frame.f_code)) or self._code(frame)
+            if code.is_shown:
+                text = code.line(frame.f_lasti).stack_trace + text
+            frame = frame.f_back
+        return text
+
+    def variables(self) -> tuple[str, ...]:
+        """The program's name for the running call's result, or an empty name and then those of its parts."""
+        frame: FrameType | None = self.calling or sys._getframe(1)
+        while frame is not None and frame is not self._caller:
+            code = self._codes.get(id(frame.f_code)) or self._code(frame)
+            if code.is_shown and (names := code.variables(frame.f_lasti)) is not None:
+                return names
+            frame = frame.f_back
+        return ()
+
+    def only_reports(self) -> bool:
+        """Whether the text being made is for an error, the screen or a log."""
+        frame: FrameType | None = self._innermost()
+        while frame is not None and frame is not self._caller:
+            code = self._code(frame)
+            if code.is_shown and code.only_reports(frame.f_lasti):
+                return True
+            frame = frame.f_back
+        return False
+
+    def all_codes(self) -> set[CodeType]:
+        """The functions seen running, torch's included."""
+        return {code.code for code in self._codes.values() if code.is_shown and code.code is not self._caller.f_code}
 
     def program_codes(self) -> set[CodeType]:
         """The functions seen running, other than torch's and the tracer's."""

@@ -86,6 +86,9 @@ class State:
                 if objects.needs_settling(value):
                     self._variable(place, key).value = plain(value)
 
+    def is_read_on_each_call(self, place: Place, key: Any) -> bool:
+        return (id(place), key) in self._nodes or id(place.before[key]) in self._carried
+
     def _is_ambiguous(self, tensor: torch.Tensor) -> bool:
         """Whether there is no telling through which of its holders the program read the tensor."""
         return self._snapshot.tensor_paths.get(id(tensor), 0) > 1 or isinstance(tensor, nn.Parameter)
@@ -172,7 +175,7 @@ class State:
             recorder.call(runtime.extend, self._holder(place), recorder.fresh_argument(news))
         elif is_traced and getattr(place.holder, "maxlen", None) is None:
             self._write(place, keys, after, whole=False)
-        elif is_traced or isinstance(_anchor(place).holder, nn.Module):
+        elif is_traced or isinstance(place.anchor.holder, nn.Module):
             recorder.warn(f"The graph doesn't repeat the change to {what}, which the program never reads")
 
     # Nodes
@@ -285,10 +288,6 @@ def _is_container(place: Place) -> bool:
     return isinstance(place.holder, (dict, *holders.SEQUENCES))
 
 
-def _anchor(place: Place) -> Place:
-    return place if place.parent is None else _anchor(place.parent)
-
-
 def _label(place: Place, key: Any) -> str:
     name = place.name_of(key)
     return repr(name) if name else f"a {type(place.holder).__name__}"
@@ -314,6 +313,5 @@ def _methods_around(place: Place | None) -> list[types.FunctionType]:
 
 
 def _may_be_called(function: types.FunctionType, names: set[str]) -> bool:
-    scope, _, name = function.__qualname__.rpartition(".")
-    is_method = bool(scope) and not scope.endswith("<locals>")
-    return not is_method or name in names or name.startswith("__") or name in ("forward", "<lambda>")
+    name = function.__qualname__.rpartition(".")[2]
+    return not usage.is_method(function) or name in names or name.startswith("__") or name in ("forward", "<lambda>")

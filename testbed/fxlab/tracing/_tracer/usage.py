@@ -3,8 +3,10 @@
 import dis
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import NamedTuple
+
+from fxlab.tracing._tracer import bytecode
 
 _LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_NAME")
 _STORES = ("STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF")
@@ -32,13 +34,31 @@ def with_inner_code(code: CodeType) -> Iterator[CodeType]:
 
 @lru_cache(maxsize=2048)
 def global_names(code: CodeType) -> frozenset[str]:
-    instructions = (each for inner in with_inner_code(code) for each in _instructions(inner))
+    instructions = (each for inner in with_inner_code(bytecode.original(code)) for each in _instructions(inner))
     return frozenset(each.argval for each in instructions if each.opname in ("LOAD_GLOBAL", "STORE_GLOBAL"))
 
 
 @lru_cache(maxsize=2048)
 def all_names(code: CodeType) -> frozenset[str]:
     return frozenset(name for inner in with_inner_code(code) for name in inner.co_names)
+
+
+@lru_cache(maxsize=2048)
+def spellings(code: CodeType) -> frozenset[str]:
+    """Every name by which the code can read something, strings for `getattr` included."""
+    inner = list(with_inner_code(code))
+    strings = (each for part in inner for each in part.co_consts if type(each) is str and each.isidentifier())
+    return all_names(code).union(strings, *(part.co_freevars for part in inner))
+
+
+@lru_cache(maxsize=2048)
+def stored_names(code: CodeType) -> frozenset[str]:
+    return frozenset(each.argval for each in _instructions(code) if each.opname in _STORES)
+
+
+def is_method(function: FunctionType) -> bool:
+    scope = function.__qualname__.rpartition(".")[0]
+    return bool(scope) and not scope.endswith("<locals>")
 
 
 @lru_cache(maxsize=512)
@@ -48,7 +68,8 @@ def _instructions(code: CodeType) -> list[dis.Instruction]:
 
 def usage(name: str, codes: Iterable[CodeType]) -> Usage:
     """Counts by name alone, so another variable of the same name can only make a state seem more used."""
-    inner = {each for code in codes for each in with_inner_code(code) if each.co_name != "__init__"}
+    originals = map(bytecode.original, codes)
+    inner = {each for code in originals for each in with_inner_code(code) if each.co_name != "__init__"}
     counts = [_usage_in(name, code) for code in inner if _mentions(code, name)]
     return Usage(*map(sum, zip(*counts)))
 
