@@ -7,6 +7,7 @@ Stored files name `reopen`, `BufferTracer` and `Modes`.
 import copy
 import functools
 import inspect
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
@@ -15,6 +16,8 @@ from torch import fx, nn
 from torch.fx._lazy_graph_module import _LazyGraphModule
 
 Forward = Callable[..., Any]  # takes the module first
+
+_numbers = itertools.count()
 
 
 class Check(Protocol):
@@ -53,6 +56,8 @@ def _checked(inner: Forward, check: Check) -> Forward:
     def forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         return check.run(inner, self, args, kwargs)
 
+    # The compiler counts recompilations, and learns which sizes vary, by a function's code and name.
+    forward.__code__ = forward.__code__.replace(co_name=f"forward_{next(_numbers)}")
     return forward
 
 

@@ -109,6 +109,13 @@ def test_a_closures_variable_is_watched_under_the_compiler_too():
                 each(X)
 
 
+def test_traces_do_not_share_the_compilers_limit_on_recompilation():
+    with torch._dynamo.config.patch(recompile_limit=1):
+        for width in (2, 3):
+            net = nn.Sequential(nn.Linear(3, width))
+            assert torch.equal(torch.compile(trace(net, X), backend="eager", fullgraph=True)(X), net(X))
+
+
 def test_other_changes_are_free():
     net = Net().eval()
     traced = trace(net, X)

@@ -90,6 +90,8 @@ def _holds(value: Any, expected: Any, what: str) -> bool:
     if isinstance(expected, (int, float)) and is_unknown(value):
         _assert_number(value, expected, _changed(what, expected))
         return True
+    if isinstance(expected, bool) and isinstance(value, bool):
+        return expected if value else not expected  # the compiler can't compare a symbolic bool with a plain one
     if is_float and (expected == 0 or math.isnan(expected)):
         return repr(value) == repr(expected)  # NaN is NaN, and 0.0 is not -0.0
     return value is expected or bool(value == expected)
