@@ -58,6 +58,18 @@ CALLS = [
     torch.zeros(n, 2); torch.ones(n); torch.empty([1, n]); torch.cat([x, y], d); torch.cat([x, x, z], d)
     torch.cat([x], d); torch.stack([x, y], d); x.repeat(1, n, 1, 2); F.pad(x, (0, n)); F.pad(x, (0, 0, 1, 0), value=1)
     F.pad(x, (0, 0)); x.roll(1, d); x.roll((n, 0), (d, e)); x[i]; x[:, i]; x[i, :, i[0]]; x[..., i.mT, i[0]]; x.sum()
+    x.unfold(d, n, 2); x.view_as(y); x.reshape_as(y.mT); z.expand_as(x); x.index_select(d, i[0]); x.gather(d, m * 0)
+    torch.baddbmm(z[..., :1], x, y.mT, beta=0.5); F.conv3d(x, k, c, n); F.conv_transpose1d(x, k, c, n, 1, n - 1)
+    F.conv_transpose2d(x, k[:, :1], None, n, groups=2); F.conv_transpose3d(x, k, dilation=n); F.avg_pool2d(x, n, 1)
+    F.avg_pool2d(x, 2, None, 1, False, False, d); F.adaptive_avg_pool2d(x, (n, 2))
+    F.interpolate(x, scale_factor=n * 0.5); x.cfloat().transpose(d, e).reshape(-1)
+    F.interpolate(x, n, mode='linear'); F.interpolate(x, n, mode='bilinear'); F.interpolate(x, n, mode='bicubic')
+    F.interpolate(x, scale_factor=n, mode='trilinear'); F.pad(x, (n, 1), 'reflect'); F.pad(x, (n, 0), 'replicate')
+    F.pad(x, (1, 0, 0, n), 'reflect'); F.pad(x, (0, 1, n, d), 'replicate'); F.batch_norm(x, None, None, c, c, True)
+    F.batch_norm(x, c.detach().clone(), c.detach().clone(), training=True); x.clamp(0, n); x.clamp(z); x.atan2(z)
+    torch.ops.aten._native_batch_norm_legit_no_training(x, c, c, c.detach(), c.detach(), 0.1, 0.1); x % n; x.floor()
+    x.amax(d); x.max(d, True); x.argmin(); x.var_mean((d, e), 0); x.norm(n, d); x.any(d); x.prod(d); x.logsumexp(d)
+    F.hardtanh(x); x.flip(d); x.tril(d); x.sort(d); x.cummax(d); x.argsort(d); x.cumprod(d)
     x.sum(d); x.sum((d, e), True); x.sum(dim=d, dtype=y.dtype); x.mean(); x.mean(d, keepdim=True); x.cumsum(d)
     """.replace("\n", ";").split(";"),
 ]  # fmt: skip

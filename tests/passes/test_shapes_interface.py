@@ -222,3 +222,19 @@ def test_a_node_that_needs_data_gets_unknown_sizes(mode):
     assert_true_where_known(gm, (x,))
     with pytest.raises(RuntimeError, match="positives"):
         propagate_shapes(gm, (torch._subclasses.FakeTensorMode().from_tensor(x),))
+
+
+@fake_modes
+def test_detaching_a_tensor_of_unknown_size(mode):
+    gm = fx.symbolic_trace(lambda x, mask: x[mask].t().detach())
+    propagate_shapes(gm, (torch.ones(2, 3, requires_grad=True), torch.ones(2, dtype=torch.bool)), mode=mode)
+    assert not gm.graph.output_node().meta["tensor_meta"].requires_grad
+
+
+def test_an_answer_is_not_carried_over_to_other_settings():
+    gm = fx.symbolic_trace(lambda x: nn.functional.scaled_dot_product_attention(x, x, x))
+    args, backends = (torch.ones(2, 5, 3, 4).transpose(1, 2),), torch.nn.attention.SDPBackend
+    for backend in (backends.FLASH_ATTENTION, backends.MATH):
+        with torch.nn.attention.sdpa_kernel(backend):
+            propagate_shapes(gm, args, mode="fake")
+            assert_recorded_as_real(gm, args)

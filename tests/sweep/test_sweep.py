@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from fxlab.passes._folding import _operators
-from fxlab.passes._shapes import stride_rules
+from fxlab.passes._shapes import answers, stride_rules
 from tests.sweep import check_folding, check_shapes
 from tests.sweep.cases import case_of
 from tests.sweep.graphs import graphs
@@ -35,6 +35,7 @@ def test_a_missing_stride_correction_is_found(monkeypatch):
     case = case_of("logsigmoid", torch.nn.functional.logsigmoid, (torch.ones(3, 4).t(),), {})
     assert not list(check_shapes.check(case))
     monkeypatch.setattr(stride_rules, "_is_on_cpu", lambda call: False)
+    monkeypatch.setattr(answers, "_KEPT", {})
     assert any("strides" in fault for fault in check_shapes.check(case))
 
 

@@ -23,7 +23,7 @@ SURVEY: dict[str, tuple[dict[str, Any], tuple[int, ...] | None]] = {
     "BeitModel": ({**_ENCODER, "image_size": 32, "patch_size": 8, "use_relative_position_bias": True}, _IMAGE),
     "BitModel": ({**_STAGES, "hidden_sizes": [32, 64], "embedding_size": 8, "num_groups": 2}, _IMAGE),
     "ConvNextV2Model": ({**_STAGES, "num_stages": 2}, _IMAGE),
-    "CvtModel": ({"embed_dim": [8, 16, 16], "num_heads": [1, 2, 2], "depth": [1, 1, 1]}, (3, 64, 64)),
+    "CvtModel": ({"embed_dim": [8, 16, 16], "num_heads": [1, 2, 2], "depth": [1, 2, 3]}, (3, 64, 64)),
     "Dinov2Model": ({**_ENCODER, "image_size": 32, "patch_size": 8}, (3, 48, 48)),
     "EfficientNetModel": ({"width_coefficient": 0.25, "depth_coefficient": 0.25, "hidden_dim": 320}, (3, 64, 64)),
     "FocalNetModel": ({**_WINDOWS, **_STAGES, "focal_levels": [2, 2], "focal_windows": [3, 3]}, _IMAGE),
@@ -36,21 +36,30 @@ SURVEY: dict[str, tuple[dict[str, Any], tuple[int, ...] | None]] = {
     "Swinv2Model": ({**_WINDOWS, "num_heads": [2, 4], "window_size": 4}, _IMAGE),
     "VideoMAEModel": ({**_ENCODER, "image_size": 16, "patch_size": 8, "num_frames": 4}, (4, 3, 16, 16)),
     "ASTModel": ({**_ENCODER, "max_length": 40, "num_mel_bins": 32}, (40, 32)),
-    "DacModel": ({"encoder_hidden_size": 4, "decoder_hidden_size": 16, "downsampling_ratios": [2, 4], "n_codebooks": 2}, (1, 256)),
+    "DacModel": (
+        {"encoder_hidden_size": 4, "decoder_hidden_size": 16, "downsampling_ratios": [2, 4], "n_codebooks": 2},
+        (1, 256),
+    ),
     "Wav2Vec2BertModel": ({**_ENCODER, "feature_projection_input_dim": 16}, (20, 16)),
     "PatchTSMixerModel": ({**_SERIES, "num_layers": 2}, (32, 5)),
     "PatchTSTModel": ({**_SERIES, "num_hidden_layers": 2, "ffn_dim": 32}, (32, 5)),
     "SEWModel": (_SPEECH, (200,)),
-    "SpeechT5HifiGan": ({"model_in_dim": 8, "upsample_initial_channel": 16, "upsample_rates": [4, 4], "upsample_kernel_sizes": [8, 8]}, (12, 8)),
+    "SpeechT5HifiGan": (
+        {"model_in_dim": 8, "upsample_initial_channel": 16, "upsample_rates": [4, 4], "upsample_kernel_sizes": [8, 8]},
+        (12, 8),
+    ),
     "Wav2Vec2ConformerModel": (_SPEECH, (200,)),
     "WavLMModel": (_SPEECH, (200,)),
     "BloomModel": ({**_DECODER, "hidden_size": 32, "n_layer": 2, "n_head": 4}, _TOKENS),
     "ConvBertModel": ({**_TEXT, "embedding_size": 32}, _TOKENS),
-    "DebertaV2Model": ({**_TEXT, "relative_attention": True, "pos_att_type": ["p2c", "c2p"], "position_buckets": 8}, _TOKENS),
+    "DebertaV2Model": (
+        {**_TEXT, "relative_attention": True, "pos_att_type": ["p2c", "c2p"], "position_buckets": 8},
+        _TOKENS,
+    ),
     "FNetModel": (_TEXT, _TOKENS),
     "GPTJModel": ({**_DECODER, "n_embd": 32, "n_layer": 2, "n_head": 4, "rotary_dim": 4}, _TOKENS),
     "RwkvModel": ({**_DECODER, "hidden_size": 32, "num_hidden_layers": 2}, _TOKENS),
-}  # fmt: skip
+}
 # Never profile these: the published figure for unseen models comes from them.
 HELD_OUT = tuple(SURVEY)[2::3]
 

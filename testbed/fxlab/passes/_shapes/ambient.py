@@ -1,24 +1,40 @@
-"""The settings that a graph can change as it runs and that results depend on."""
+"""The settings that results depend on. A graph can change them as it runs, and a program between two runs."""
 
-from typing import Any, NamedTuple
+import functools
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 
 
-class Ambient(NamedTuple):
-    grad_enabled: bool
-    default_dtype: torch.dtype
-    inference_mode: bool
-    autocast: Any
+@dataclass(frozen=True, eq=False)
+class Ambient:
+    """Equal settings are one object, so they hash by identity."""
 
-    @property
-    def is_unusual(self) -> bool:
-        """Whether operators behave in ways that the direct rules don't know."""
-        return bool(self.autocast) or self.inference_mode
+    is_unusual: bool  # whether operators behave in ways that the direct rules don't know
+    settings: tuple[Any, ...]
+
+
+_interned = functools.cache(Ambient)
 
 
 def ambient_state() -> Ambient:
     autocast = torch._C._is_any_autocast_enabled() and tuple(
         (torch.is_autocast_enabled(kind), torch.get_autocast_dtype(kind)) for kind in ("cpu", "cuda", "xpu", "mps")
     )
-    return Ambient(torch.is_grad_enabled(), torch.get_default_dtype(), torch.is_inference_mode_enabled(), autocast)
+    inference_mode = torch.is_inference_mode_enabled()
+    backends = (
+        torch._C._get_mkldnn_enabled(),
+        torch._C._get_cudnn_enabled(),
+        torch._C._get_flash_sdp_enabled(),
+        torch._C._get_mem_efficient_sdp_enabled(),
+        torch._C._get_cudnn_sdp_enabled(),
+        torch._C._get_math_sdp_enabled(),
+        *torch._C._get_sdp_priority_order(),
+        torch.backends.mha.get_fastpath_enabled(),
+        torch.are_deterministic_algorithms_enabled(),
+        torch.get_num_threads() > 1,
+        torch.cuda.current_device() if torch.cuda.is_initialized() else None,
+    )
+    settings = torch.is_grad_enabled(), torch.get_default_dtype(), inference_mode, autocast, *backends
+    return _interned(bool(autocast) or inference_mode, settings)

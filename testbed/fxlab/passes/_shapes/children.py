@@ -9,6 +9,7 @@ from torch import fx
 
 # Each may run a child any number of times, and does so with gradients off.
 CONTROL_FLOW = frozenset({"cond", "map_impl", "scan", "while_loop", "associative_scan"})
+_NOTHING: dict[str, Any] = {}
 
 
 class PlainCall(NamedTuple):
@@ -53,7 +54,11 @@ def is_bare_graph(module: Any) -> bool:
 def fetch(module: torch.nn.Module, target: Any) -> Any:
     value = module
     for name in target.split("."):
-        value = getattr(value, name)
+        # A module's own lookup tries these only after an exception, which costs more than the rest of the node.
+        own = getattr(value, "__dict__", _NOTHING)
+        found = own.get("_modules", _NOTHING).get(name)
+        found = own.get("_parameters", _NOTHING).get(name) if found is None else found
+        value = getattr(value, name) if found is None else found
     return value
 
 

@@ -9,6 +9,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fxlab.passes._shapes import packed_sequences
+from fxlab.passes._shapes.answers import Answers
 from fxlab.passes._shapes.children import CONTROL_FLOW
 from fxlab.passes._shapes.effects import name_of
 from fxlab.passes._shapes.fake_faults import ARGUMENT_FIXES, RESULT_FIXES
@@ -22,6 +23,10 @@ class KernelLayouts(TorchDispatchMode):
 
     supports_higher_order_operators = True
 
+    def __init__(self, answers: Answers) -> None:
+        super().__init__()
+        self._answers = answers
+
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # the default wraps every call in a costly guard against being compiled
@@ -32,6 +37,9 @@ class KernelLayouts(TorchDispatchMode):
             return args[0].fake_device
         if isinstance(func, torch._ops.HigherOrderOperator) and func.name() in CONTROL_FLOW:  # inside a leaf
             return func(*[self._within(each) if callable(each) else each for each in args], **kwargs)
+        return self._answers.kernel(func, args, kwargs, lambda: self._dispatched(func, args, kwargs))
+
+    def _dispatched(self, func: Any, args: Any, kwargs: Any) -> Any:
         mended = mend_arguments(*args) if (mend_arguments := ARGUMENT_FIXES.get(func)) else args
         try:
             result = func(*mended, **kwargs)

@@ -41,6 +41,13 @@ def is_library_call(node: fx.Node) -> bool:
     return node.op == "call_method" or isinstance(target, _OPERATORS) or _module_of(target) in _LIBRARY_MODULES
 
 
+def is_torchs_own(target: Any) -> bool:
+    """Of a library call: whether no other package defines it, and so could define it anew."""
+    if isinstance(target, torch._ops.OpOverload):
+        return target.namespace == "aten"
+    return not isinstance(target, torch._ops.OpOverloadPacket) or target._qualified_op_name.startswith("aten::")
+
+
 def name_of(target: Any) -> str:
     """The name of a method, function or operator, without its overload."""
     return target if isinstance(target, str) else getattr(target, "__name__", "").partition(".")[0]
@@ -78,9 +85,7 @@ def written_arguments(node: fx.Node) -> Any:
     if isinstance(target, torch._ops.OpOverload):
         return [node.kwargs.get(name, node.args[index : index + 1]) for index, name in _written_parameters(target)]
     name = name_of(target)
-    if not is_library_call(node) or (
-        isinstance(target, torch._ops.OpOverloadPacket) and not target._qualified_op_name.startswith("aten")
-    ):
+    if not is_library_call(node) or not is_torchs_own(target):
         return [node.args, node.kwargs]
     if any(part in name for part in _QUIET_WRITERS):
         statistics = [value for key, value in node.kwargs.items() if key not in ("input", "weight", "bias")]

@@ -14,6 +14,7 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from fxlab.passes._random_state import restoring_random_state
 from fxlab.passes._shapes import direct
 from fxlab.passes._shapes.ambient import ambient_state
+from fxlab.passes._shapes.answers import Answers
 from fxlab.passes._shapes.control import ControlFlow
 from fxlab.passes._shapes.corrections import CompositeLayouts, KernelLayouts, NeedsHistory
 from fxlab.passes._shapes.effects import is_library_call, module_may_write, name_of, written_arguments
@@ -64,6 +65,7 @@ def _run(gm: fx.GraphModule, inputs: list[Any], walker: "_FakeWalker") -> tuple[
         if torch.is_inference_mode_enabled():  # composite operators would reach the corrections unopened
             stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.set_grad_enabled(grad_enabled))
+        walker.answers.ambient = ambient_state()
         stack.enter_context(mode)
         copy_objects = ObjectCopier(lambda tensor: walker.tensors(walker.input_slot(tensor)))
         values = map_instances(torch.Tensor, walker.input_slot, copy_objects(inputs))
@@ -76,13 +78,11 @@ def _run(gm: fx.GraphModule, inputs: list[Any], walker: "_FakeWalker") -> tuple[
             slot.tensor is not None and slot.tensor._has_symbolic_sizes_strides for slot in instances(Slot, values)
         ):
             stack.enter_context(enable_python_dispatcher())
-            walker.uses_python_forms = True
-            # The mode's own cache costs more to fill than a symbolic operator does to run. It pays only for layers
-            # that repeat inside one leaf module, out of sight of the recipes.
-            if not any(isinstance(module, nn.ModuleList) for module in gm.modules()):
-                stack.callback(setattr, mode, "cache_enabled", mode.cache_enabled)
-                mode.cache_enabled = False
-        stack.enter_context(KernelLayouts())
+            walker.answers.uses_python_forms = True
+            # The mode's own cache costs more to fill than a symbolic operator does to run.
+            stack.callback(setattr, mode, "cache_enabled", mode.cache_enabled)
+            mode.cache_enabled = False
+        stack.enter_context(KernelLayouts(walker.answers))
         stack.callback(walker.leave_regions)
         return walker.shown(walker.run(gm, values)), walker
 
@@ -100,11 +100,9 @@ class _FakeWalker(Walker):
         self._has_history = has_history
         self._slots = Slots(self.mode, keeps_snapshots=symbolic)
         self._outside = Outside(self.mode, self._slots, is_adopted=adopted is not None)
-        self._recipes: dict[Hashable, Recipe | None] = {}
-        self._ambient = ambient_state()
+        self.answers = Answers(self._slots)
         self._bindings: dict[fx.Node, Any] = {}
         self.remembers_data = False  # whether some fake tensor knows what `item()` or `nonzero()` gave for it
-        self.uses_python_forms = False
         self._is_in_branch = False
 
     def input_slot(self, tensor: torch.Tensor) -> Slot:
@@ -129,9 +127,8 @@ class _FakeWalker(Walker):
             return None  # it binds only the inputs that take this branch
         keys = Keys(self._slots, self._outside.slot)
         key = self._key(keys, node, module, args, kwargs)
-        recipe = self._recipes.get(key)
-        if recipe is None and key is not None and module is None and not self._ambient.is_unusual:
-            recipe = self._recipes[key] = direct.recipe(node.target, args, kwargs, keys.operands, self._slots.specs)
+        target = node.target if module is None else None
+        recipe = None if key is None else self.answers.find(key, target, keys, args, kwargs)
         # A write must really happen once data has been read, or the next item() would get the old symbol.
         if recipe is not None and not (recipe.writes and self.remembers_data):
             if recipe.writes:
@@ -140,17 +137,19 @@ class _FakeWalker(Walker):
         epoch, writes = self._slots.epoch, _may_write(node, module)
         result = self._execute(node, module, args, kwargs, writes=writes)
         if key is not None and epoch == self._slots.epoch and node not in self._bindings:
-            self._recipes[key] = Recipe.record(result, keys.operands, writes=writes)
+            self.answers.keep(key, target, keys, Recipe.record(result, keys.operands, writes=writes))
         return result
 
     def _key(self, keys: Keys, node: fx.Node, module: nn.Module | None, args: Any, kwargs: Any) -> Hashable:
         if self._has_history or (module is None and not is_library_call(node)):
             return None
+        callee: Any = node.target
         try:
-            callee = node.target if module is None else keys.of_module(module)
-            key = callee, self._ambient, keys.of(args), keys.of(kwargs) if kwargs else None
+            # An operator hashes slowly, and lives as long as its recipes do.
+            name = keys.of_module(module) or (id(callee) if type(callee) is torch._ops.OpOverload else callee)
         except Unrepeatable:
             return None
+        key = self.answers.key(name, keys, args, kwargs)
         # With no tensor going in, a call may be there for its effect, as set_grad_enabled is.
         is_pure = keys.operands or getattr(callee, "__module__", None) == "_operator" or direct.is_factory(callee)
         return key if is_pure else None
@@ -179,7 +178,7 @@ class _FakeWalker(Walker):
                 raise
             log.debug("%s needs data, so a real run gives its rank and dtype: %s", node.name, error)
             result = self._real_run.result(node, instances(torch.Tensor, call), shape_env)
-        self._ambient = ambient_state()
+        self.answers.ambient = ambient_state()
         if operands and writes:
             specs = [
                 (slot.spec, self._slots.specs.of(self._slots.tensor(slot), slot.spec.pytype))
@@ -192,7 +191,8 @@ class _FakeWalker(Walker):
 
     def _bind(self, node: fx.Node, result: Any, symbols: set[Any]) -> None:
         if symbols and (bindings := bind_symbols(node, result, symbols, self.mode.shape_env)):
-            self._bindings[node], self.remembers_data = bindings, True
+            self._bindings[node] = bindings
+            self.remembers_data = self.answers.uses_python_forms = True
 
     def _invoke(self, node: fx.Node, module: nn.Module | None, args: Any, kwargs: Any) -> Any:
         name = name_of(node.target) if module is None else type(module).__name__
@@ -203,7 +203,7 @@ class _FakeWalker(Walker):
         with contextlib.nullcontext() if _has_fast_path(module) else CompositeLayouts(has_history=self._has_history):
             # Many composite operators read data, or take a size that came from data, only in their Python form. The
             # C++ form is tried first because it is eager's own, and so gives eager's strides.
-            if not self._bindings and not self.uses_python_forms:
+            if not self.answers.uses_python_forms:
                 try:
                     return invoke(node, module, args, kwargs)
                 except Exception:
@@ -213,9 +213,9 @@ class _FakeWalker(Walker):
 
     def call_within(self, context: Any, gm: fx.GraphModule, args: Sequence[Any]) -> Any:
         with context:
-            self._ambient = ambient_state()
+            self.answers.ambient = ambient_state()
             result = self.call_graph(gm, args)
-        self._ambient = ambient_state()
+        self.answers.ambient = ambient_state()
         return result
 
     def control_flow(self, node: fx.Node, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -224,7 +224,7 @@ class _FakeWalker(Walker):
         bodies = [self._body(each, name) if isinstance(each, fx.GraphModule) else each for each in operands]
         with torch.no_grad(), enable_python_dispatcher():
             result = map_instances(torch.Tensor, self._alias, flow(*bodies, **kwargs))
-        self._ambient = ambient_state()
+        self.answers.ambient = ambient_state()
         sources = instances(torch.Tensor, operands)
         result = map_instances(torch.Tensor, lambda x: with_layouts(x, lambda y: computed_from(y, sources)), result)
         self._bind(node, result, take_new_symbols(self.mode.shape_env))

@@ -46,6 +46,10 @@ class Keys:
         self._slots = slots
         self._slot_of = slot_of
         self.operands: list[Slot] = []
+        self.is_symbolic = False  # whether the key means something only under this run's ShapeEnv
+
+    def of_each(self, values: Any) -> Hashable:
+        return tuple([value if type(value) is int else self.of(value) for value in values])
 
     def of(self, value: Any) -> Hashable:
         kind: Any = type(value)
@@ -54,18 +58,20 @@ class Keys:
             if not spec.is_reusable:
                 raise Unrepeatable
             self.operands.append(value)
+            self.is_symbolic |= spec.is_symbolic
             return spec
         if kind is int or value is None:
             return value
         if kind in ATOMS:
             return kind, value  # 1, 1.0 and True are equal, and promote differently
         if isinstance(value, (tuple, list)):
-            return kind, *[item if type(item) is int else self.of(item) for item in value]
+            return kind, self.of_each(value)
         if kind is dict:
             return kind, *[(name, self.of(item)) for name, item in value.items()]
         if kind is slice:
             return kind, self.of(value.start), self.of(value.stop), self.of(value.step)
         if kind in SYM_TYPES and value.node.hint is not None:
+            self.is_symbolic = True
             return kind, value.node.expr
         raise Unrepeatable
 

@@ -8,9 +8,13 @@ import torch
 from torch import nn
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, in_kernel_invocation_manager
 
+from fxlab.passes._eager import plain_eager
 from fxlab.passes._shapes.sizes import as_torch
 from fxlab.passes._shapes.specs import Spec, Specs
 from fxlab.passes._shapes.standins import with_autograd_state
+
+with plain_eager():
+    _META_ANCHOR = torch.empty(0, device="meta")
 
 
 class Slot:
@@ -35,6 +39,7 @@ class Slots:
         self._keeps_snapshots = keeps_snapshots
         self.specs = Specs(fake_mode.shape_env)
         self._anchor: torch.Tensor | None = None
+        self._blanks: dict[Any, torch.Tensor] = {}
         # Advanced when a write changes metadata, which may change that of any alias too.
         self.epoch = 0
 
@@ -42,6 +47,22 @@ class Slots:
         slot = Slot(self.specs.of(tensor, pytype), self.epoch)
         slot.tensor = tensor
         return slot
+
+    def holding_bare(self, tensor: torch.Tensor) -> Slot:
+        slot = Slot(self.specs.of(tensor, torch.Tensor, is_bare=True), self.epoch)
+        slot.tensor = tensor
+        return slot
+
+    def bare_tensor(self, slot: Slot) -> torch.Tensor:
+        """As a kernel returns it. Autograd, above, makes a view of it or gives it a history."""
+        if slot.tensor is not None:
+            return slot.tensor
+        return self._allocate(slot.spec, None if slot.base is None else slot.base.tensor)
+
+    def bare_view(self, base: Any, *geometry: Any, **named: Any) -> torch.Tensor:
+        with in_kernel_invocation_manager(self._mode), torch._C._DisablePythonDispatcher():
+            view = torch.ops.aten.as_strided.default(base, *geometry, **named)
+        return FakeTensor(self._mode, view, base.fake_device)
 
     def current(self, slot: Slot) -> Spec:
         if slot.epoch != self.epoch and (slot.tensor is not None or slot.base is not None):
@@ -85,7 +106,7 @@ class Slots:
 
     def _get_anchor(self) -> torch.Tensor:
         if self._anchor is None:
-            self._anchor = torch.empty(0, requires_grad=True)
+            self._anchor = FakeTensor(self._mode, _META_ANCHOR, torch.device("cpu")).requires_grad_()
         return self._anchor
 
     def snapshot(self, slot: Slot) -> torch.Tensor:
@@ -108,13 +129,26 @@ class Slots:
 
     def _allocate(self, spec: Spec, base: torch.Tensor | None = None) -> torch.Tensor:
         meta = spec.meta
-        guardless = self._adding_no_guards() if spec.is_symbolic or base is not None else contextlib.nullcontext()
-        with in_kernel_invocation_manager(self._mode), torch._C._DisablePythonDispatcher(), guardless:
-            # Torch is slow to work out a storage's length from symbolic strides.
-            if base is None and spec.is_symbolic and spec.layout.is_dense():
-                base = torch.empty(as_torch(math.prod(spec.sizes)), dtype=meta.dtype, device="meta")
+        with in_kernel_invocation_manager(self._mode), torch._C._DisablePythonDispatcher():
             if base is not None:
-                empty = base.as_strided(meta.shape, meta.stride, as_torch(spec.offset))
+                with self._adding_no_guards():
+                    empty = base.as_strided(meta.shape, meta.stride, as_torch(spec.offset))
+            elif spec.is_symbolic:
+                empty = self._blank(spec)._lazy_clone()  # a storage of its own, and no arithmetic on symbols
             else:
                 empty = torch.empty_strided(meta.shape, meta.stride, dtype=meta.dtype, device="meta")
         return FakeTensor(self._mode, empty, spec.device)
+
+    def _blank(self, spec: Spec) -> torch.Tensor:
+        """A meta tensor. Torch is slow to work out a storage's length from symbolic strides."""
+        if spec not in self._blanks:
+            meta, count = spec.meta, math.prod(spec.sizes)
+            with self._adding_no_guards():
+                if not spec.layout.is_dense():
+                    blank = torch.empty_strided(meta.shape, meta.stride, dtype=meta.dtype, device="meta")
+                else:
+                    if (count, meta.dtype) not in self._blanks:
+                        self._blanks[count, meta.dtype] = torch.empty(as_torch(count), dtype=meta.dtype, device="meta")
+                    blank = self._blanks[count, meta.dtype].as_strided(meta.shape, meta.stride, 0)
+            self._blanks[spec] = blank
+        return self._blanks[spec]

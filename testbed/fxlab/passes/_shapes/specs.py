@@ -42,6 +42,10 @@ class Spec:
         self.simplified_at = -1  # how many symbols the ShapeEnv had replaced when the sizes were last simplified
 
 
+_NOT_REUSABLE = Spec(torch.Tensor, is_reusable=False)
+STATIC_SPECS: dict[Any, Spec] = {}  # those with no symbols, which every run shares
+
+
 class Specs:
     """Makes the specs of one run."""
 
@@ -50,7 +54,8 @@ class Specs:
         self._replacements = {} if shape_env is None else shape_env.replacements
         self._known: dict[Any, Spec] = {}
 
-    def of(self, tensor: torch.Tensor, pytype: type | None = None) -> Spec:
+    def of(self, tensor: torch.Tensor, pytype: type | None = None, *, is_bare: bool = False) -> Spec:
+        """A bare spec is that of the tensor as kernels see it, below autograd."""
         kind = type(tensor)
         is_fake = kind is FakeTensor
         pytype = pytype or (
@@ -61,16 +66,18 @@ class Specs:
         else:
             is_ordinary = kind is torch.Tensor or kind is nn.Parameter
         if not is_ordinary or not is_plain(tensor):
-            return _opaque(tensor, pytype)
+            return _NOT_REUSABLE if is_bare else _opaque(tensor, pytype)
         sizes, strides, offset = tuple(tensor.shape), tensor.stride(), tensor.storage_offset()
         device = tensor.fake_device if is_fake else tensor.device  # type: ignore[attr-defined]
-        state = tensor.dtype, device, tensor.requires_grad, tensor.is_leaf, pytype
+        state = tensor.dtype, device, not is_bare and tensor.requires_grad, is_bare or tensor.is_leaf, pytype
         if not tensor._has_symbolic_sizes_strides:
             return self.make(sizes, strides, offset, *state)
         of = self.sizes.of
         sizes, strides, offset = tuple(map(of, sizes)), tuple(map(of, strides)), of(offset)
         if all(example_of(size) is not None for size in (*sizes, *strides, offset)):
             return self.make(sizes, strides, offset, *state)
+        if is_bare:
+            return _NOT_REUSABLE
         # What is known about a data-dependent size grows during the run, and results change with it.
         if (key := (sizes, strides, offset, *state)) not in self._known:
             self._known[key] = _opaque(tensor, pytype)
@@ -78,17 +85,21 @@ class Specs:
 
     def make(self, *fields: Any) -> Spec:
         """From sizes, strides, offset, dtype, device, `requires_grad`, `is_leaf` and type."""
-        spec = self._known.get(fields)
+        spec = STATIC_SPECS.get(fields) or self._known.get(fields)
         if spec is None:
-            spec = self._known[fields] = _reusable(*fields)
+            spec = _reusable(*fields)
+            (self._known if spec.is_symbolic else STATIC_SPECS)[fields] = spec
         return spec
+
+    def resized(self, spec: Spec, *geometry: Any) -> Spec:
+        """With other sizes, strides and offset."""
+        return self.make(*geometry, spec.dtype, spec.device, spec.requires_grad, spec.is_leaf, spec.pytype)
 
     def simplified(self, spec: Spec) -> Spec:
         """With each symbol that a guard has since fixed, or found equal to another, replaced."""
         if spec.simplified_at != len(self._replacements):
             of = self.sizes.of
-            geometry = tuple(map(of, spec.sizes)), tuple(map(of, spec.strides)), of(spec.offset)
-            spec = self.make(*geometry, spec.dtype, spec.device, spec.requires_grad, spec.is_leaf, spec.pytype)
+            spec = self.resized(spec, tuple(map(of, spec.sizes)), tuple(map(of, spec.strides)), of(spec.offset))
             spec.simplified_at = len(self._replacements)
         return spec
 

@@ -249,3 +249,9 @@ def kernel_rule(func: Any) -> Rule | None:
     name = func.overloadpacket.__name__
     default = _elementwise if torch.Tag.pointwise in func.tags else None
     return _KERNEL_RULES.get(f"{name}.{func._overloadname}", _KERNEL_RULES.get(name, default))
+
+
+def walks_in_order(func: Any) -> bool:
+    """Whether this is one pointwise kernel, with nothing of its own about its layout."""
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), "CPU")
+    return has_kernel and kernel_rule(func) is _elementwise and len(func._schema.returns) == 1

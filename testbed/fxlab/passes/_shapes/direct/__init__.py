@@ -12,7 +12,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from fxlab.passes._shapes.direct.results import DTYPES, FLOATS, Itself, New, View, require
+from fxlab.passes._shapes.direct import views
+from fxlab.passes._shapes.direct.results import DTYPES, FLOATS, NO_STATISTIC, Itself, New, View, Writing, require
 from fxlab.passes._shapes.direct.table import FACTORIES, rule_for
 from fxlab.passes._shapes.memo import Output, Recipe
 from fxlab.passes._shapes.sizes import Size, as_torch, example_of
@@ -31,18 +32,33 @@ def recipe(target: Any, args: Any, kwargs: dict[str, Any], operands: list[Slot],
     rule = rule_for(target)
     if rule is None or not (operands or is_factory(target)):
         return None
-    tensors = [slot.spec for slot in operands]
     try:
-        for x in tensors:
-            require(x.dtype in DTYPES and x.device == tensors[0].device)
-            _require_general(x.sizes)
+        tensors = [_general(slot.spec, specs) for slot in operands]
+        require(all(x.device == tensors[0].device for x in tensors))
+        require(
+            all(x.dtype in DTYPES for x in tensors)
+            or (rule.__module__ == views.__name__ and tensors[0].dtype.is_complex)
+        )
         result = rule(*_lowered(args, specs), **{name: _lowered(value, specs) for name, value in kwargs.items()})
+        writes = type(result) is Writing or (type(result) is Itself and result.is_written)
+        result = result.result if type(result) is Writing else result
         template = _template(result, tensors, specs)
     except Exception:  # besides `Unsure`, arguments that a rule doesn't expect raise whatever they happen to
         return None
     if type(result) is list and not isinstance(target, torch._ops.OpOverload):
         template = tuple(template)  # operators return lists, and their Python bindings tuples
-    return Recipe(template, writes=type(result) is Itself and result.is_written)
+    return Recipe(template, writes=writes)
+
+
+def _general(spec: Spec, specs: Specs) -> Spec:
+    """With a guard and a plain 1 for each symbolic size that is 1 at the example."""
+    if spec.is_symbolic and 1 in spec.layout.sizes:
+        sizes = tuple(
+            [1 if example == 1 and size == 1 else size for size, example in zip(spec.sizes, spec.layout.sizes)]
+        )
+        spec = specs.resized(spec, sizes, spec.strides, spec.offset)
+    _require_general(spec.sizes)
+    return spec
 
 
 def _require_general(sizes: tuple[Any, ...]) -> None:
@@ -53,7 +69,7 @@ def _require_general(sizes: tuple[Any, ...]) -> None:
 def _lowered(value: Any, specs: Specs) -> Any:
     kind = type(value)
     if kind is Slot:
-        return value.spec
+        return _general(value.spec, specs) if value.spec.is_symbolic else value.spec
     if kind in ATOMS:
         return value
     if kind is torch.SymInt:
@@ -78,8 +94,11 @@ def _template(result: Any, tensors: list[Spec], specs: Specs) -> Any:
 
 
 def _new(result: New, tensors: list[Spec], specs: Specs) -> Output:
-    _require_general(result.sizes)
-    is_tracked = result.is_differentiable and result.dtype in FLOATS and torch.is_grad_enabled()
+    if result is not NO_STATISTIC.get(result.dtype):
+        _require_general(result.sizes)
+    is_tracked = (
+        result.is_differentiable and (result.dtype in FLOATS or result.dtype.is_complex) and torch.is_grad_enabled()
+    )
     requires_grad = is_tracked and any(x.requires_grad for x in tensors)
     state = result.dtype, result.device or tensors[0].device, requires_grad, not requires_grad, torch.Tensor
     return Output(specs.make(result.sizes, result.strides, 0, *state))

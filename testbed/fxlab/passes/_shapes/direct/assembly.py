@@ -101,6 +101,22 @@ def pad(x: Spec, widths: Any, /, mode: str = "constant", value: Any = None) -> N
     return contiguous(sizes, x.dtype)
 
 
+def constant_pad(x: Spec, widths: Any, value: Any = 0, /) -> New:
+    return pad(x, widths, "constant", value)
+
+
+def index_select(x: Spec, dim: int, index: Spec, /) -> New:
+    (count,) = index.sizes
+    require(index.dtype is torch.int64)
+    return contiguous(replaced(x.sizes, dimension(dim, len(x.sizes)), count), x.dtype)
+
+
+def gather(x: Spec, dim: int, index: Spec, /) -> New:
+    dim, pairs = dimension(dim, len(x.sizes)), zip(index.sizes, x.sizes, strict=True)
+    require(index.dtype is torch.int64 and all(at == dim or part <= whole for at, (part, whole) in enumerate(pairs)))
+    return contiguous(index.sizes, x.dtype)
+
+
 def roll(x: Spec, /, shifts: Any, dims: Any) -> New:
     require(is_plainly_contiguous(x) and 1 not in x.layout.sizes[1:])
     require(0 < len(size_list(shifts)) == len(dimensions(dims, len(x.sizes))))

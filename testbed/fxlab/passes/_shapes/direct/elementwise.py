@@ -34,7 +34,7 @@ def _probed_dtype(callee: Any, args: Any, kwargs: Any, _default_dtype: torch.dty
         return function(*values, **{name: value for name, _, value in kwargs}).dtype
 
 
-def _result_dtype(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> torch.dtype:
+def result_dtype(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> torch.dtype:
     require(Spec not in map(type, kwargs.values()))
     # Types are in the key because 1, 1.0 and True are equal, and promote differently.
     positional: list[Any] = [
@@ -44,7 +44,7 @@ def _result_dtype(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     return _probed_dtype(callee, tuple(positional), tuple(named), torch.get_default_dtype())
 
 
-def _walked(operands: tuple[Any, ...], dtype: torch.dtype, uncast: int = 0) -> New:
+def walked(operands: tuple[Any, ...], dtype: torch.dtype, uncast: int = 0) -> New:
     """The result of a kernel that walks these operands, and leaves the first `uncast` in their own dtype."""
     tensors = [operand for operand in operands if type(operand) is Spec]
     cast = tensors[uncast:]
@@ -61,20 +61,20 @@ def _walked(operands: tuple[Any, ...], dtype: torch.dtype, uncast: int = 0) -> N
 def unary(callee: Any, /, *args: Any, **kwargs: Any) -> New:
     """Any further arguments are settings, such as a slope."""
     require(type(args[0]) is Spec and Spec not in map(type, args[1:]))
-    return _walked(args[:1], _result_dtype(callee, args, kwargs))
+    return walked(args[:1], result_dtype(callee, args, kwargs))
 
 
 def binary(callee: Any, /, *args: Any, **kwargs: Any) -> New:
     """A number as the second operand becomes a tensor with no dimensions."""
     require(len(args) >= 2 and type(args[0]) is Spec and Spec not in map(type, args[2:]))
-    return _walked(args[:2], _result_dtype(callee, args, kwargs))
+    return walked(args[:2], result_dtype(callee, args, kwargs))
 
 
 def commutative(callee: Any, first: Any, second: Any, /, *args: Any, **kwargs: Any) -> New:
     if type(first) is Spec:
         return binary(callee, first, second, *args, **kwargs)
     require(type(second) is Spec and not args)
-    return _walked((second, first), _result_dtype(callee, (first, second), kwargs))
+    return walked((second, first), result_dtype(callee, (first, second), kwargs))
 
 
 def of_two_tensors(callee: Any, x: Spec, other: Spec, /) -> New:
@@ -85,18 +85,18 @@ def of_two_tensors(callee: Any, x: Spec, other: Spec, /) -> New:
 
 def power(callee: Any, base: Any, exponent: Any, /) -> New:
     if type(base) is not Spec:
-        return contiguous(exponent.sizes, _result_dtype(callee, (base, exponent), {}))
+        return contiguous(exponent.sizes, result_dtype(callee, (base, exponent), {}))
     return (binary if type(exponent) is Spec else unary)(callee, base, exponent)
 
 
 def where(callee: Any, condition: Spec, chosen: Any, other: Any, /) -> New:
     require(not isinstance(callee, str) and condition.dtype is torch.bool)  # the method takes the condition second
     operands = condition, chosen, other
-    return _walked(operands, _result_dtype(callee, operands, {}), uncast=1)
+    return walked(operands, result_dtype(callee, operands, {}), uncast=1)
 
 
 def masked_fill(callee: Any, x: Spec, mask: Spec, value: Any, /) -> New:
-    return contiguous(broadcast([x.sizes, mask.sizes]), _result_dtype(callee, (x, mask, value), {}))
+    return contiguous(broadcast([x.sizes, mask.sizes]), result_dtype(callee, (x, mask, value), {}))
 
 
 def in_place(rule: Callable[..., New]) -> Callable[..., Itself]:
@@ -115,6 +115,11 @@ def clone(x: Spec, /, *, memory_format: Any = None) -> New:
         return contiguous(x.sizes, x.dtype)
     require(memory_format in _KEEP_FORMAT)
     return laid_out(x.sizes, x.layout.copied(), x.dtype)
+
+
+def into_a_copy(callee: Any, x: Spec, /, *args: Any, **kwargs: Any) -> New:
+    """For a kernel that writes to `empty_like(x)`."""
+    return clone(x)._replace(dtype=unary(callee, x, *args, **kwargs).dtype)
 
 
 def make_contiguous(x: Spec, /, *, memory_format: Any = torch.contiguous_format) -> New | Itself:

@@ -1,7 +1,6 @@
 """Direct rules for products, normalisations, convolutions and attention."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,37 +8,31 @@ import torch
 from fxlab.passes._eager import plain_eager
 from fxlab.passes._shapes.direct.results import (
     FLOATS,
+    NO_STATISTIC,
     New,
-    Sizes,
+    Writing,
     agreed,
     broadcast,
     contiguous,
     dimension,
     examples,
-    is_plainly_contiguous,
+    float_dtype,
+    is_contiguous,
     laid_out,
     looks_contiguous,
     require,
+    require_sizes,
     size_list,
 )
 from fxlab.passes._shapes.layouts import Layout, sorted_order
 from fxlab.passes._shapes.specs import Spec
 
 
-def _float_dtype(x: Spec, *others: Spec | None) -> torch.dtype:
-    require(x.dtype in FLOATS and all(other is None or other.dtype is x.dtype for other in others))
-    return x.dtype
-
-
-def _require_sizes(sizes: Sizes, *tensors: Spec | None) -> None:
-    require(all(each is None or (len(each.sizes) == len(sizes) and each.sizes == sizes) for each in tensors))
-
-
 def linear(x: Spec, /, weight: Spec, bias: Spec | None = None) -> New:
     features, inputs = weight.sizes
     agreed(x.sizes[-1], inputs)
-    _require_sizes((features,), bias)
-    return contiguous((*x.sizes[:-1], features), _float_dtype(x, weight, bias))
+    require_sizes((features,), bias)
+    return contiguous((*x.sizes[:-1], features), float_dtype(x, weight, bias))
 
 
 def matmul(x: Spec, other: Spec, /) -> New:
@@ -48,7 +41,7 @@ def matmul(x: Spec, other: Spec, /) -> New:
     # One matrix times a batch is computed transposed.
     require(not other_batch or (batch and batch != [1]) or batch == other_batch)
     agreed(inner, other_inner)
-    return contiguous((*broadcast([tuple(batch), tuple(other_batch)]), rows, columns), _float_dtype(x, other))
+    return contiguous((*broadcast([tuple(batch), tuple(other_batch)]), rows, columns), float_dtype(x, other))
 
 
 def mm(x: Spec, other: Spec, /) -> New:
@@ -62,8 +55,9 @@ def bmm(x: Spec, other: Spec, /) -> New:
     return matmul(x, other)
 
 
-def addmm(bias: Spec, x: Spec, other: Spec, /) -> New:
-    product = mm(x, other)
+def add_product(multiply: Any, bias: Spec, x: Spec, other: Spec, /, *, beta: Any = 1, alpha: Any = 1) -> New:
+    require({type(beta), type(alpha)} <= {int, float})
+    product = multiply(x, other)
     require(bias.dtype is product.dtype and broadcast([product.sizes, bias.sizes]) == product.sizes)
     return product
 
@@ -86,8 +80,8 @@ def layer_norm(
     normalized = size_list(normalized_shape)
     require(0 < len(normalized) <= len(x.sizes))
     tail = tuple(map(agreed, x.sizes[-len(normalized) :], normalized))
-    _require_sizes(tail, weight, bias)
-    return contiguous(x.sizes[: -len(tail)] + tail, _float_dtype(x, weight, bias))
+    require_sizes(tail, weight, bias)
+    return contiguous(x.sizes[: -len(tail)] + tail, float_dtype(x, weight, bias))
 
 
 def native_layer_norm(x: Spec, normalized_shape: Any, /, *rest: Any) -> tuple[New, New, New]:
@@ -103,58 +97,29 @@ def softmax(x: Spec, /, dim: int, dtype: Any = None, *, _stacklevel: int = 3) ->
     return contiguous(x.sizes, dtype or x.dtype)
 
 
-def _for_each_axis(setting: Any, axes: int) -> Sequence[int]:
-    values = size_list(setting)
-    require(len(values) in (1, axes) and all(type(value) is int for value in values))
-    return values * (axes // len(values))
+def batch_norm(x: Spec, weight: Any, bias: Any, mean: Any, variance: Any, training: bool, /, *_settings: Any) -> Any:
+    require(type(training) is bool and x.device.type == "cpu" and (mean is None) == (variance is None))
+    require(training if mean is None else not mean.requires_grad and not variance.requires_grad)
+    require(not training or math.prod(x.layout.sizes) > x.layout.sizes[1])
+    require_sizes((x.sizes[1],), weight, bias, mean, variance)
+    require(looks_contiguous(x) and (x.layout.is_contiguous() or not x.layout.is_channels_last()))
+    result = contiguous(x.sizes, float_dtype(x, weight, bias, mean, variance))
+    return Writing(result) if training and mean is not None else result
 
 
-def _windows(sizes: Sizes, kernel: Sizes, stride: Any, padding: Any, dilation: Any) -> list[Any]:
-    """How many times a window fits along each axis."""
-    counts = []
-    settings = [_for_each_axis(setting, len(sizes)) for setting in (stride, padding, dilation)]
-    for size, width, step, margin, spacing in zip(sizes, kernel, *settings, strict=True):
-        require(step > 0 and margin >= 0 and spacing > 0)
-        counts.append((size + (2 * margin - spacing * (width - 1) - 1)) // step + 1)
-    return counts
+def native_batch_norm(
+    x: Spec, weight: Any, bias: Any, mean: Any, variance: Any, training: bool, /, *_settings: Any
+) -> Any:
+    normalised = batch_norm(x, weight, bias, mean, variance, training)
+    require(type(normalised) is New)
+    statistic = NO_STATISTIC[x.dtype]
+    if training:
+        statistic = statistic._replace(sizes=(x.sizes[1],))
+    return normalised, statistic, statistic
 
 
-def convolution(
-    axes: int,
-    x: Spec,
-    /,
-    weight: Spec,
-    bias: Spec | None = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
-) -> New:
-    # What becomes of a channels-last operand depends on the backend that torch picks.
-    require(len(x.sizes) == len(weight.sizes) == axes + 2 and x.device.type == "cpu")
-    require(looks_contiguous(x) and is_plainly_contiguous(weight))
-    require(is_plainly_contiguous(x) or not x.layout.is_contiguous())
-    channels, inputs, *kernel = weight.sizes
-    require(type(groups) is int and groups > 0 and channels % groups == 0)
-    agreed(x.sizes[1], inputs * groups)
-    _require_sizes((channels,), bias)
-    counts = _windows(x.sizes[2:], tuple(kernel), stride, padding, dilation)
-    return contiguous((x.sizes[0], channels, *counts), _float_dtype(x, weight, bias))
-
-
-def max_pool2d(x: Spec, /, kernel_size: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1) -> New:
-    kernel = tuple(_for_each_axis(kernel_size, 2))
-    require(len(x.sizes) == 4 and looks_contiguous(x))
-    require(all(0 <= 2 * margin <= width for margin, width in zip(_for_each_axis(padding, 2), kernel)) and min(kernel))
-    counts = _windows(x.sizes[2:], kernel, stride or kernel, padding, dilation)
-    return contiguous((*x.sizes[:2], *counts), _float_dtype(x))
-
-
-def batch_norm(x: Spec, weight: Any, bias: Any, mean: Spec, variance: Spec, training: bool, /, *_settings: Any) -> New:
-    require(training is False and x.device.type == "cpu" and x.layout.is_contiguous() and looks_contiguous(x))
-    require(not mean.requires_grad and not variance.requires_grad)
-    _require_sizes((x.sizes[1],), weight, bias, mean, variance)
-    return contiguous(x.sizes, _float_dtype(x, weight, bias, mean, variance))
+def batch_norm_no_training(x: Spec, weight: Any, bias: Any, mean: Any, variance: Any, /, *_settings: Any) -> Any:
+    return native_batch_norm(x, weight, bias, mean, variance, False)
 
 
 def group_norm(
@@ -163,8 +128,16 @@ def group_norm(
     batch, channels = x.sizes[:2]
     require(looks_contiguous(x) and channels % num_groups == 0)
     require(batch > 1 or math.prod(x.layout.sizes) > num_groups)
-    _require_sizes((channels,), weight, bias)
-    return contiguous(x.sizes, _float_dtype(x, weight, bias))
+    require_sizes((channels,), weight, bias)
+    return contiguous(x.sizes, float_dtype(x, weight, bias))
+
+
+def native_group_norm(x: Spec, weight: Any, bias: Any, *sizes: Any) -> tuple[New, New, New]:
+    batch, channels, area, groups, _eps = sizes
+    require(x.dtype in (torch.float32, torch.float64) and is_contiguous(x))
+    require((batch, channels, area) == (*x.sizes[:2], math.prod(x.sizes[2:])))
+    statistic = contiguous((x.sizes[0], groups), x.dtype)
+    return group_norm(x, groups, weight, bias), statistic, statistic
 
 
 def attention(
@@ -192,7 +165,7 @@ def attention(
 
     sizes = batch, heads, length, width
     order = _attention_order([query, key, value, attn_mask], is_causal, enable_gqa)
-    return laid_out(sizes, Layout.dense(examples(sizes), order), _float_dtype(query, key, value))
+    return laid_out(sizes, Layout.dense(examples(sizes), order), float_dtype(query, key, value))
 
 
 def _attention_order(operands: list[Spec | None], is_causal: bool, enable_gqa: bool) -> tuple[int, ...]:

@@ -30,6 +30,10 @@ class New(NamedTuple):
     device: torch.device | None = None  # None: the operands'
 
 
+# What a batch norm gives in place of the statistics that it didn't compute. No other result is empty.
+NO_STATISTIC = {dtype: New((0,), (1,), dtype, is_differentiable=False) for dtype in FLOATS}
+
+
 class View(NamedTuple):
     """A view of the call's first tensor."""
 
@@ -43,6 +47,12 @@ class Itself(NamedTuple):
     """The call's first tensor."""
 
     is_written: bool = False
+
+
+class Writing(NamedTuple):
+    """The result of a call that also updates running statistics."""
+
+    result: Any
 
 
 def require(condition: Any) -> None:
@@ -84,6 +94,15 @@ def agreed(first: Any, second: Any) -> Any:
     """The simpler of two sizes that the operator needs equal."""
     require(example_of(first) == example_of(second) and first == second)
     return second if type(second) is int else first
+
+
+def float_dtype(x: Spec, *others: Spec | None) -> torch.dtype:
+    require(x.dtype in FLOATS and all(other is None or other.dtype is x.dtype for other in others))
+    return x.dtype
+
+
+def require_sizes(sizes: Sizes, *tensors: Spec | None) -> None:
+    require(all(each is None or (len(each.sizes) == len(sizes) and each.sizes == sizes) for each in tensors))
 
 
 def broadcast(shapes: Sequence[Sizes]) -> Sizes:

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from fxlab.passes._shapes.direct import assembly, elementwise, layers, views
-from fxlab.passes._shapes.stride_rules import by_name
+from fxlab.passes._shapes.direct import assembly, elementwise, layers, tagged, views, windows
+from fxlab.passes._shapes.stride_rules import by_name, walks_in_order
 
 Rule = Callable[..., Any]
 
@@ -24,6 +24,7 @@ _ELEMENTWISE: dict[str, Rule] = by_name(
         "sub div truediv floor_divide eq ne lt le gt ge": elementwise.binary,
         "__and__ __or__ bitwise_and bitwise_or logical_and logical_or": elementwise.binary,
         "min max minimum maximum": elementwise.of_two_tensors,
+        "hardtanh": elementwise.into_a_copy,
         "pow": elementwise.power,
         "where": elementwise.where,
         "masked_fill": elementwise.masked_fill,
@@ -50,6 +51,8 @@ _ANY_SPELLING: dict[str, Rule] = by_name(
         "chunk": views.chunk,
         "tensor_split": views.tensor_split,
         "unbind": views.unbind,
+        "unfold": views.unfold,
+        **{f"{rule.__name__}_as": partial(views.shaped_as, rule) for rule in (views.view, views.reshape, views.expand)},
         "detach": views.detach,
         "clone": elementwise.clone,
         "contiguous": elementwise.make_contiguous,
@@ -60,14 +63,15 @@ _ANY_SPELLING: dict[str, Rule] = by_name(
         "matmul": layers.matmul,
         "mm": layers.mm,
         "bmm": layers.bmm,
-        "addmm": layers.addmm,
+        "addmm": partial(layers.add_product, layers.mm),
+        "baddbmm": partial(layers.add_product, layers.bmm),
         "embedding": layers.embedding,
         "layer_norm": layers.layer_norm,
         "native_layer_norm": layers.native_layer_norm,
         "softmax log_softmax _softmax _log_softmax": layers.softmax,
-        "conv1d": partial(layers.convolution, 1),
-        "conv2d": partial(layers.convolution, 2),
-        "max_pool2d": layers.max_pool2d,
+        **{f"conv{axes}d": partial(windows.conv, axes) for axes in (1, 2, 3)},
+        "max_pool2d": partial(windows.max_pool, 2),
+        "avg_pool2d": windows.avg_pool2d,
         "batch_norm": layers.batch_norm,
         "group_norm": layers.group_norm,
         "scaled_dot_product_attention": layers.attention,
@@ -77,6 +81,8 @@ _ANY_SPELLING: dict[str, Rule] = by_name(
         "repeat": assembly.repeat,
         "pad": assembly.pad,
         "roll": assembly.roll,
+        "index_select": assembly.index_select,
+        "gather": assembly.gather,
         "sum": assembly.sum_,
         "mean": assembly.mean,
         "cumsum": assembly.cumsum,
@@ -93,9 +99,22 @@ _OPERATORS_ONLY: dict[str, Rule] = FACTORIES | by_name(
         "zeros_like ones_like empty_like": assembly.blank_like,
         "full_like": assembly.full_like,
         "index": assembly.index,
+        "constant_pad_nd": assembly.constant_pad,
+        "convolution": windows.convolution,
+        "max_pool2d_with_indices": partial(windows.max_pool_with_indices, 2),
+        "_adaptive_avg_pool2d": partial(windows.adaptive_avg_pool, 2),
+        "upsample_nearest1d upsample_linear1d": partial(windows.upsample, 1),
+        "upsample_nearest2d upsample_bilinear2d upsample_bicubic2d": partial(windows.upsample, 2),
+        "upsample_nearest3d upsample_trilinear3d": partial(windows.upsample, 3),
+        **{f"reflection_pad{axes}d": partial(windows.pad_from_within, axes, reflects=True) for axes in (1, 2)},
+        **{f"replication_pad{axes}d": partial(windows.pad_from_within, axes, reflects=False) for axes in (1, 2)},
+        "native_batch_norm": layers.native_batch_norm,
+        "_native_batch_norm_legit_no_training": layers.batch_norm_no_training,
+        "native_group_norm": layers.native_group_norm,
         "_assert_tensor_metadata": assembly.assert_metadata,
     }
 )
+_SAME_SHAPE = frozenset({"flip", "tril", "triu", "cumprod", "logcumsumexp", "cummax", "cummin", "sort", "argsort"})
 _CASTS = {"float": torch.float32, "double": torch.float64, "half": torch.float16, "long": torch.int64}
 _BY_TARGET: dict[Any, Rule] = {
     **{name: partial(elementwise.to, dtype=dtype) for name, dtype in _CASTS.items()},
@@ -114,13 +133,27 @@ def _aten_rule(target: Any, name: str) -> Rule | None:
     return partial(_ELEMENTWISE[name], target) if name in _ELEMENTWISE else _ANY_SPELLING.get(name)
 
 
+def _rule_of_class(operator: Any, name: str, own: Rule | None) -> Rule | None:
+    if operator._schema.is_mutable or torch.Tag.nondeterministic_seeded in operator.tags:
+        return own
+    if name not in ("sum", "mean") and any(tag.name == "reduction" for tag in operator.tags):
+        return partial(tagged.reduction, operator)
+    if name in _SAME_SHAPE:
+        return partial(tagged.same_shape, operator)
+    # Many special functions have no gradient, and the other two kinds have kernels with rules of their own.
+    is_usual = walks_in_order(operator) and not name.startswith(("special_", "__", "gelu_"))
+    return own or (partial(tagged.pointwise, operator) if is_usual else None)
+
+
 @functools.lru_cache(maxsize=2048)
 def rule_for(target: Any) -> Rule | None:
     if target in _BY_TARGET:
         return _BY_TARGET[target]
     if isinstance(target, torch._ops.OpOverload):
         name = target.overloadpacket.__name__
-        return (_OPERATORS_ONLY.get(name) or _aten_rule(target, name)) if target.namespace == "aten" else None
+        if target.namespace != "aten":
+            return None
+        return _rule_of_class(target, name, _OPERATORS_ONLY.get(name) or _aten_rule(target, name))
     if isinstance(target, str):
         return _aten_rule(target, target) if hasattr(torch.Tensor, target) else None
     if isinstance(target, BuiltinFunctionType) and target.__module__ in _NATIVE_MODULES:

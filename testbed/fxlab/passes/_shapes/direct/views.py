@@ -228,6 +228,18 @@ def unbind(x: Spec, /, dim: int = 0) -> list[View]:
     return [select(x, dim, index) for index in range(x.sizes[dimension(dim, len(x.sizes))])]
 
 
+def unfold(x: Spec, /, dim: int, size: int, step: int) -> View:
+    dim = dimension(dim, len(x.sizes))
+    require(type(size) is type(step) is int and step > 0 and size <= x.sizes[dim])
+    windows = _part(x, dim, 0, (x.sizes[dim] - size) // step + 1, step)
+    return View((*windows.sizes, size), (*windows.strides, x.strides[dim]), x.offset)
+
+
+def shaped_as(rule: Any, x: Spec, other: Spec, /) -> Any:
+    require(x.requires_grad or not other.requires_grad)  # no gradient reaches `other`
+    return rule(x, other.sizes)
+
+
 def subscript(x: Spec, index: Any, /) -> View:
     """`x[index]`, for an index made of integers, slices, `None` and `...`."""
     parts = index if type(index) is tuple else (index,)
