@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch import fx
 
 from fxlab.passes import propagate_shapes
+from fxlab.testing import wrong_metadata
 from tests.sweep import check_backward_shapes
 from tests.sweep.cases import case_of
 
@@ -43,3 +44,13 @@ def test_the_order_of_an_inputs_strides_is_guarded():
     fake = next(iter(gm.graph.nodes)).meta["val"]
     assert admits(fake, memory.as_strided((5, 6), (40, 3)))
     assert not admits(fake, memory.as_strided((5, 6), (3, 40)))
+
+
+@pytest.mark.parametrize("length", [lambda n: -n % 4, lambda n: 5 - n, lambda n: 3 // n + 2])
+def test_a_size_computed_from_data_is_laid_out_as_in_the_general_case(length):
+    gm, args = (
+        fx.symbolic_trace(lambda x, n: x[: length(n.item())].permute(2, 1, 0).sin()),
+        (torch.ones(6, 5, 4), torch.tensor(2)),
+    )
+    propagate_shapes(gm, args, mode="symbolic")
+    assert wrong_metadata(gm, args) is None

@@ -58,6 +58,8 @@ CALLS = [
     torch.zeros(n, 2); torch.ones(n); torch.empty([1, n]); torch.cat([x, y], d); torch.cat([x, x, z], d)
     torch.cat([x], d); torch.stack([x, y], d); x.repeat(1, n, 1, 2); F.pad(x, (0, n)); F.pad(x, (0, 0, 1, 0), value=1)
     F.pad(x, (0, 0)); x.roll(1, d); x.roll((n, 0), (d, e)); x[i]; x[:, i]; x[i, :, i[0]]; x[..., i.mT, i[0]]; x.sum()
+    F.conv3d(x.new_ones(2, 2, 3, 4, 5), x.new_ones(3, 2, 1, n, 2), None, n, 1); F.interpolate(x.new_ones([2] * 5), n)
+    F.interpolate(x.new_ones(1, 2, 3, 4, 5), scale_factor=n * 0.5, mode='trilinear')
     x.unfold(d, n, 2); x.view_as(y); x.reshape_as(y.mT); z.expand_as(x); x.index_select(d, i[0]); x.gather(d, m * 0)
     torch.baddbmm(z[..., :1], x, y.mT, beta=0.5); F.conv3d(x, k, c, n); F.conv_transpose1d(x, k, c, n, 1, n - 1)
     F.conv_transpose2d(x, k[:, :1], None, n, groups=2); F.conv_transpose3d(x, k, dilation=n); F.avg_pool2d(x, n, 1)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import sympy
 import torch
-from torch.utils._sympy.symbol import SymT, symbol_is_type
 
 # A data-dependent size has no example value. Any size above 1 gives the general case's layout.
 _UNKNOWN_SIZE = sympy.Integer(64)
@@ -22,9 +21,26 @@ def example_size(size: Any) -> int:
     node = size.node
     if node.hint is not None:
         return int(node.hint)
-    expr, known = node.expr, node.shape_env.backed_var_to_val
-    values = {s: _UNKNOWN_SIZE if symbol_is_type(s, SymT.UNBACKED_INT) else known.get(s, 1) for s in expr.free_symbols}
-    return int(sympy.sympify(expr.xreplace(values)))
+    return _general_case(node.expr, node.shape_env)
+
+
+def _general_case(expr: Any, shape_env: Any) -> int:
+    """Factor by factor, so that a stride stays the product of the sizes inside it."""
+    if type(expr).__name__ == "Max" and 1 in expr.args:  # how torch writes a size in a stride
+        expr = expr.func(*(each for each in expr.args if each != 1))
+    if expr.is_Add:
+        expr = sympy.factor_terms(expr)
+    if expr.is_Mul:
+        return math.prod(_general_case(factor, shape_env) for factor in expr.args)
+    if expr.is_Pow and expr.exp.is_Integer and expr.exp > 0:
+        return _general_case(expr.base, shape_env) ** int(expr.exp)
+    known, ranges = shape_env.backed_var_to_val, shape_env.var_to_range
+    unknown = {s: min(_UNKNOWN_SIZE, ranges[s].upper) for s in expr.free_symbols if s not in known}
+    try:
+        value = int(expr.xreplace({s: unknown[s] if s in unknown else known[s] for s in expr.free_symbols}))
+    except ZeroDivisionError:
+        value = 0
+    return max(value, 2) if unknown else value
 
 
 class Layout(NamedTuple):
