@@ -50,6 +50,7 @@ KNOWN = (
     _strides("fake_max_pool1d_strides", "_?max_pool1d"),
     _strides("fake_dropout_copies", "[dD]ropout"),
     Known("shape_prop_has_side_effects", ("torch-shapes-real",), _side_effects, in_contract=False),
+    Known("fake_slice_of_empty_raises", _FAKE),
     Known("fake_conv_backward_bias_shape", _FAKE, in_contract=False),
     Known("fake_lstm_workspace_shape", _FAKE, _lstm_workspace),
 )

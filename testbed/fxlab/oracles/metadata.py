@@ -103,8 +103,8 @@ def needs_data(node: torch.fx.Node, args: Any, kwargs: Any) -> bool:
 
     if node.op == "call_module":
         return not type(node.graph.owning_module.get_submodule(node.target)).__module__.startswith("torch.nn")  # type: ignore[arg-type,union-attr]
-    if node.op not in ("call_function", "call_method"):
-        return node.op == "placeholder"
+    if node.op == "get_attr" or isinstance(node.target, torch._ops.HigherOrderOperator):
+        return node.op != "get_attr"
     try:
         with FakeTensorMode(allow_non_fake_inputs=True) as mode, torch.no_grad():
             args, kwargs = tree_map_only(torch.Tensor, lambda x: mode.from_tensor(x.detach()), (args, kwargs))

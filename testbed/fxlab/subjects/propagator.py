@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, PendingUnbackedSymbolNotFound
 from torch.fx.passes.shape_prop import TensorMetadata
 from torch.utils._pytree import tree_leaves
 
@@ -24,7 +24,7 @@ from fxlab.judge.trial import Trial
 from fxlab.judge.verdict import Status, Stop
 from fxlab.oracles.exceptions import gist
 from fxlab.oracles.interpreting import seed_generators
-from fxlab.oracles.metadata import forget_metadata, recorded_inputs, records_in, snapshot, wrong_metadata
+from fxlab.oracles.metadata import forget_metadata, nodes_of, recorded_inputs, records_in, snapshot, wrong_metadata
 from fxlab.oracles.mismatch import Key, Mismatch, Symptom, rerun
 from fxlab.oracles.observation import Runnable
 from fxlab.oracles.sides import describe
@@ -93,8 +93,15 @@ def _earlier_call(case: Case) -> Call | None:
     return next(iter(other_sizes(case.program, random.Random(case.seed), 1)), None) if is_due else None
 
 
+def forget_bindings(gm: fx.GraphModule) -> None:
+    """They name symbols of the earlier run's ShapeEnv, and torch would look for those in the next one's."""
+    for node in nodes_of(gm):
+        node.meta.pop("unbacked_bindings", None)
+
+
 def _asks_for_data(error: BaseException | None) -> bool:
-    return error is not None and (isinstance(error, GuardOnDataDependentSymNode) or _asks_for_data(error.__cause__))
+    kinds = GuardOnDataDependentSymNode | PendingUnbackedSymbolNotFound
+    return error is not None and (isinstance(error, kinds) or _asks_for_data(error.__cause__))
 
 
 def _fake_tensors_fail_too(trial: Trial) -> bool:
@@ -135,7 +142,7 @@ class Propagator(System):
                 self.function(gm, inputs)
         except Stop as stop:
             if _asks_for_data(stop.__cause__) and _fake_tensors_fail_too(trial):
-                raise Stop(Status.SKIPPED, "torch's fake kernels need a size that depends on data") from stop
+                raise Stop(Status.SKIPPED, "torch's own fake tensors fail on a size that depends on data") from stop
             raise
 
     def examine(self, trial: Trial) -> None:
@@ -150,6 +157,7 @@ class Propagator(System):
         if earlier := _earlier_call(case):
             with state.restored():
                 self._propagate(trial, gm, trial.inputs(earlier))
+            forget_bindings(gm)
         # The real run has this seed too, and a draw can decide a data-dependent size.
         seed_generators(0)
         before = snapshot(gm, inputs := trial.inputs())
@@ -181,7 +189,7 @@ class Propagator(System):
         lines = [*script.capture(), f"{spell(forget_metadata)}(gm := {spell(unlifted)}(gm))"]
         if earlier := _earlier_call(case):
             lines += [f"earlier, _ = {call_source(case.program, earlier, case.device)}"]
-            lines += [f"{spell(self.function)}(gm, list(earlier))", *script.restore()]
+            lines += [f"{spell(self.function)}(gm, list(earlier))", f"{spell(forget_bindings)}(gm)", *script.restore()]
         lines += ["torch.manual_seed(0)", check.before, f"{spell(self.function)}(gm, inputs)"]
         for call, _ in script.verdict.calls:
             lines += [f"inputs, _ = {call_source(case.program, call, case.device)}", *script.restore()]

@@ -178,9 +178,12 @@ def _checks_and_other_guards(shape_env: ShapeEnv) -> tuple[list[Condition], list
     """`torch._check` on input sizes leaves a guard, not a deferred assert, and a bare graph enforces no guard."""
     recorded = recorded_checks(shape_env)
     checks = [Condition(check.expr, check.expr.free_symbols, check.origin, is_guard=True) for check in recorded]
-    accounted, others = {position for check in recorded for position in check.guards}, []
-    for guard in (guard for position, guard in enumerate(shape_env.guards) if position not in accounted):
-        if (origin := origin_of_location(guard.sloc)).is_check:
+    accounted, others = {(check.origin.file, check.origin.line) for check in recorded}, []
+    for guard in shape_env.guards:
+        origin = origin_of_location(guard.sloc)
+        if (origin.file, origin.line) in accounted:
+            continue
+        if origin.is_check:
             checks.append(Condition(guard.expr, guard.expr.free_symbols, origin, is_guard=True))
         else:
             others.append(guard.expr)

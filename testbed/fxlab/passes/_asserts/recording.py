@@ -1,9 +1,10 @@
 """Keeping the checks on input sizes that tracing would forget."""
 
-import inspect
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from types import FrameType
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -24,7 +25,6 @@ _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 class Check(NamedTuple):
     expr: sympy.Basic
     origin: Origin
-    guards: range  # the positions of the ShapeEnv's guards that it left
 
 
 def recorded_checks(shape_env: ShapeEnv) -> list[Check]:
@@ -49,33 +49,36 @@ def _noting(method: Callable[..., Any], connective: Any) -> Callable[..., Any]:
     return noted
 
 
-def _callers() -> Iterator[dict[str, Any]]:
-    """From whoever called `torch._check` outwards."""
-    frame = inspect.currentframe()
-    while frame and (frame.f_code.co_filename in (__file__, torch.__file__)):
-        frame = frame.f_back
+def _callers(frame: FrameType | None) -> Iterator[dict[str, Any]]:
     while frame:
         yield {"filename": frame.f_code.co_filename, "line": frame.f_lineno, "name": frame.f_code.co_name}
         frame = frame.f_back
 
 
-def _recording(check_with: Callable[..., Any]) -> Callable[..., Any]:
-    def check(error_type: Any, cond: Any, message: Any) -> None:
-        if torch.compiler.is_dynamo_compiling() or not isinstance(cond, torch.SymBool):
-            return check_with(error_type, cond, message)
-        shape_env = getattr(cond.node, "shape_env", None)
-        if shape_env is None or next(_callers())["filename"].startswith(_TORCH_FOLDER):
-            return check_with(error_type, cond, message)
-        first = len(shape_env.guards)
-        check_with(error_type, cond, message)
-        expr, origin = _as_written(cond.node), origin_of_frames(list(_callers()))
-        # The ShapeEnv keeps conditions on data itself.
-        if expr.free_symbols and not free_unbacked_symbols(expr) and not origin.in_branch:
-            kept = Check(expr, origin, range(first, len(shape_env.guards)))
-            vars(shape_env).setdefault("_recorded_checks", []).append(kept)
-        return None
+def _record(node: SymNode, frame: FrameType | None) -> None:
+    """`frame` is that of torch's `expect_true`. Torch's own kernels make checks too, and those aren't kept."""
+    if not (frame and (frame := frame.f_back) and frame.f_code.co_name == "_check_with"):
+        return
+    while frame and frame.f_code.co_filename == torch.__file__:
+        frame = frame.f_back
+    # The ShapeEnv keeps conditions on data itself.
+    if frame is None or frame.f_code.co_filename.startswith(_TORCH_FOLDER) or not (node.has_hint() and node.hint):
+        return
+    expr, origin = _as_written(node), origin_of_frames(list(_callers(frame)))
+    if expr.free_symbols and not free_unbacked_symbols(expr) and not origin.in_branch:
+        vars(node.shape_env).setdefault("_recorded_checks", []).append(Check(expr, origin))
 
-    return check
+
+class _Recording:
+    """It stands in for a method. A wrapper would be on the stack, and torch would take it for the user's line."""
+
+    def __init__(self, method: Any) -> None:
+        self.method = method
+
+    def __get__(self, node: SymNode | None, owner: type) -> Any:
+        if node is not None:
+            _record(node, sys._getframe(1))
+        return self.method.__get__(node, owner)
 
 
 @contextmanager
@@ -87,5 +90,5 @@ def record_checks() -> Iterator[None]:
     with ExitStack() as stack:
         for name, connective in _CONNECTIVES.items():
             stack.enter_context(mock.patch.object(SymNode, name, _noting(getattr(SymNode, name), connective)))
-        stack.enter_context(mock.patch.object(torch, "_check_with", _recording(torch._check_with)))
+        stack.enter_context(mock.patch.object(SymNode, "expect_true", _Recording(SymNode.expect_true)))
         yield

@@ -1,0 +1,1 @@
+"""How many wrong folders, propagators and assert inserters a short check catches."""

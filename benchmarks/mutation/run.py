@@ -1,0 +1,106 @@
+"""Changes PyTorch's and fxlab's folder, propagator and assert inserter mechanically, and checks each mutant briefly.
+
+    python -m benchmarks.mutation.run --out reports/mutation.json
+
+A mutant is checked as the built-in subjects that reach its line, with no hint. It is caught by a failure that the
+catalogue doesn't account for, and that the unchanged code doesn't have on the same program.
+"""
+
+import json
+import statistics
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from benchmarks.checking import Part, part_of
+from benchmarks.mutation.mutants import mutants_in
+from benchmarks.mutation.searching import first_failure, in_a_fork, warm_up
+from fxlab.findings.writing import versions
+from fxlab.subjects.builtin import builtin
+
+FORMAT_VERSION = 1
+TARGETS = {
+    "torch-folding": ("torch-export-fold", "torch-constant-graph", "torch-export-fold-constrained"),
+    "torch-shapes": ("torch-shapes-real", "torch-shapes-fake", "torch-shapes-symbolic"),
+    "torch-asserts": ("torch-asserts", "torch-export-asserts", "torch-dynamo-asserts"),
+    "fxlab-folding": ("fxlab-fold", "fxlab-split"),
+    "fxlab-shapes": ("fxlab-shapes-symbolic", "fxlab-shapes-fake", "fxlab-shapes-real"),
+    "fxlab-asserts": ("fxlab-asserts",),
+}
+SET_ASIDE = Path(__file__).with_name("set_aside.json")
+
+
+def _survey(name, seed, budget):
+    """The lines that a check of the unchanged subject reaches."""
+    row, (search,) = first_failure([name], seed, budget)
+    return row | {"lines": search._reached}
+
+
+def _check(mutant, names, seed, budget):
+    def is_the_mutants(subject, case, verdict):
+        changed, mutant.function.__code__ = mutant.function.__code__, original
+        try:
+            plain = subject.judge(case)
+        finally:
+            mutant.function.__code__ = changed
+        return not plain.failed or plain.mismatch.message != verdict.mismatch.message
+
+    original = mutant.function.__code__
+    with mutant.applied():
+        return first_failure(names, seed, budget, is_the_mutants)[0]
+
+
+def measure(target, mutants, seed, budget):
+    reached = {name: in_a_fork(partial(_survey, name, seed, budget), budget) for name in TARGETS[target]}
+    for name, row in reached.items():
+        if row["caught"]:
+            print(f"{name} fails unchanged: {row.get('message')}")
+    for mutant in mutants:
+        names = [name for name, row in reached.items() if mutant.place in row.get("lines", ())]
+        row = in_a_fork(partial(_check, mutant, names or TARGETS[target], seed, budget), budget)
+        yield {"target": target, "name": mutant.name, "kind": mutant.kind, "reached": bool(names)} | row
+
+
+def summarise(rows):
+    """A mutant that was caught counts, whether or not it has been set aside."""
+    aside = {name for names in json.loads(SET_ASIDE.read_text()).values() for name in names}
+    for target in [*dict.fromkeys(row["target"] for row in rows), "all"]:
+        own = [row for row in rows if target in (row["target"], "all")]
+        caught = [row["seconds"] for row in own if row["caught"]]
+        harmless = sum(not row["caught"] and row["name"] in aside for row in own)
+        median = f", median {statistics.median(caught):.1f} s" if caught else ""
+        print(
+            f"{target}: {len(own)} mutants, {harmless} set aside, {len(caught)} of {len(own) - harmless} caught{median}"
+        )
+
+
+def main(
+    targets: Annotated[list[str] | None, typer.Argument(help=f"Of {', '.join(TARGETS)}.")] = None,
+    count: Annotated[int, typer.Option(help="Mutants of each target.")] = 25,
+    skip: Annotated[
+        int, typer.Option(help="Start after so many, for a sample that shares none with an earlier one.")
+    ] = 0,
+    seed: Annotated[int, typer.Option(help="Of the search. The sample of mutants is always the same.")] = 0,
+    budget: float = 15,
+    part: Part = "1/1",
+    out: Annotated[Path | None, typer.Option(help="Rows that are there already are kept, and not run again.")] = None,
+):
+    rows = json.loads(out.read_text())["mutants"] if out and out.exists() else []
+    warm_up()
+    for target in targets or TARGETS:
+        sample = sorted(mutants_in(builtin(TARGETS[target][0]).code), key=lambda mutant: mutant.rank(0))
+        done = {row["name"] for row in rows if row["target"] == target}
+        mutants = [mutant for mutant in part_of(sample[skip : skip + count], part) if mutant.name not in done]
+        for row in measure(target, mutants, seed, budget) if mutants else ():
+            rows.append(row)
+            print(f"{row['caught'] or 'survived':10} {row['seconds']:5} s  {row['name']}", flush=True)
+            if out:
+                run = {"format_version": FORMAT_VERSION, "seed": seed, "budget": budget, "versions": versions()}
+                out.write_text(json.dumps(run | {"mutants": rows}, indent=1) + "\n")
+    summarise(rows)
+
+
+if __name__ == "__main__":
+    typer.run(main)

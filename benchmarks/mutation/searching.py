@@ -1,0 +1,81 @@
+"""A search that ends at its first new failure, in a process of its own."""
+
+import io
+import multiprocessing
+import time
+from contextlib import redirect_stderr, redirect_stdout
+from itertools import cycle
+
+from benchmarks.checking import load_before_forking
+from fxlab import timing
+from fxlab.search.loop import Search, new_memory
+from fxlab.search.options import CheckOptions
+from fxlab.search.plan import make_plan
+
+_GRACE = 30  # seconds past the budget, after which the subject is taken to hang
+
+
+class _Caught(BaseException):
+    """It passes every handler of errors on its way out of the search."""
+
+
+class _FirstFailure(Search):
+    def __init__(self, subject, seed, counts):
+        plan = make_plan(subject, CheckOptions(seed=seed))
+        super().__init__(plan, new_memory(plan))
+        self.counts = counts
+
+    def _add_finding(self, case, verdict, *_):
+        if self.counts(self.plan.subject, case, verdict):
+            raise _Caught(verdict.mismatch, case)
+
+    def investigate(self, case, verdict, *more, **named):
+        """What no known defect may account for needs no shrinking."""
+        if self.memory.triage.excuse(self.plan, case, verdict):
+            return super().investigate(case, verdict, *more, **named)
+        return self._add_finding(case, verdict)
+
+
+def first_failure(subjects, seed, budget, counts=lambda subject, case, verdict: True):
+    """The subjects share the budget, which is in seconds of CPU time. `counts` may turn a failure down."""
+    start, row = time.process_time(), {"caught": None}
+    searches = [_FirstFailure(subject, seed, counts) for subject in subjects]
+    try:
+        with timing.old_objects_frozen(), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            for search in cycle(searches):
+                turn_ends = time.process_time() + 0.3
+                while time.process_time() < turn_ends:
+                    search.step()
+                if time.process_time() > start + budget:
+                    break
+    except _Caught as caught:
+        mismatch, case = caught.args
+        row = {"caught": mismatch.kind, "message": mismatch.message[:300], "ir": case.ir.name}
+    row |= {"seconds": round(time.process_time() - start, 1), "tried": sum(each.result.tried for each in searches)}
+    return row, searches
+
+
+def in_a_fork(work, budget):
+    """The row that `work` gives. A subject that hangs or ends its process has been caught too."""
+    receiving, sending = multiprocessing.Pipe(duplex=False)
+    child = multiprocessing.get_context("fork").Process(target=lambda: sending.send(work()))
+    child.start()
+    sending.close()
+    try:
+        if receiving.poll(3 * budget + _GRACE):
+            return receiving.recv()
+        return {"caught": "hang", "seconds": budget}
+    except EOFError:
+        child.join()
+        if child.exitcode == 1:
+            raise RuntimeError("the benchmark itself failed; its traceback is above") from None
+        return {"caught": "crash", "seconds": budget}
+    finally:
+        child.kill()
+        child.join()
+
+
+def warm_up():
+    """Loads what each search would, but runs none of the code that is to be changed."""
+    load_before_forking()
+    first_failure(["torch-dce"], 0, 3, counts=lambda *_: False)
