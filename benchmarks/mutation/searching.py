@@ -2,12 +2,16 @@
 
 import io
 import multiprocessing
+import random
 import time
 from contextlib import redirect_stderr, redirect_stdout
 from itertools import cycle
 
 from benchmarks.checking import load_before_forking
+from fxgen.grow.generation import random_program
+from fxgen.strategies import make_settings
 from fxlab import timing
+from fxlab.irs.table import as_ir
 from fxlab.search.loop import Search, new_memory
 from fxlab.search.options import CheckOptions
 from fxlab.search.plan import make_plan
@@ -79,3 +83,5 @@ def warm_up():
     """Loads what each search would, but runs none of the code that is to be changed."""
     load_before_forking()
     first_failure(["torch-dce"], 0, 3, counts=lambda *_: False)
+    branching = random_program(make_settings(ops=["cond"], max_ops=1), random.Random(0))
+    as_ir("aten").capture(branching, "cpu")

@@ -22,6 +22,7 @@ class Focus:
     scalars: tuple[Any, ...] = ()
     symbolic: float = 0.5  # the share of programs with symbolic sizes
     strength: float = 0.8  # the share of operators that come from `ops`
+    openings: tuple[str, ...] = ()  # idioms, of which each program starts with one; "" stands for none
     swaps: float = 0.0  # the share of variations that only put another operator in a step's place
     sites: frozenset[str] = frozenset()  # the operators to edit when varying a program; by default, the main ones
 

@@ -32,10 +32,14 @@ class Generator(Chooser):
     def __init__(self, builder: Builder, focus: Focus) -> None:
         super().__init__(builder, focus)
         rng = self.rng
-        idioms = {name: idiom for name, idiom in IDIOMS.items() if getattr(builder.settings, idiom.needs, True)}
+        self.by_name = idioms = {
+            name: idiom for name, idiom in IDIOMS.items() if getattr(builder.settings, idiom.needs, True)
+        }
         self.idioms = [idiom.run for idiom in idioms.values()]
         # Idioms get a swarm too: a program that leans on one or two combines them, as bugs about effects need.
-        leaning = rng.sample([name for name in idioms if name not in _OF_SIZES], rng.choice([0, 0, 1, 2]))
+        leaning = rng.sample(
+            [name for name in idioms if name not in _OF_SIZES and idioms[name].weight], rng.choice([0, 0, 1, 2])
+        )
         pulls = {"block": block_table.odds(focus.main_ops)[-1], "positions": flows.pull(focus.main_ops)}
         # A search that asks for few symbolic programs wants its own operators in them, and not work on sizes.
         symbolic = not all(map(is_static, builder.size_pool))
@@ -148,6 +152,8 @@ def generate(settings: Settings, seed: int, moves: Iterable[int], focus: Focus =
     rng = Dice(seed)
     b = _start(settings, rng, focus)
     generator = Generator(b, focus)
+    if focus.openings and (opening := generator.by_name.get(rng.choice(focus.openings))):
+        generator.attempt(lambda: opening.run(generator))
     for move in moves:
         if b.full:
             break

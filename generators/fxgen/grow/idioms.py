@@ -307,6 +307,7 @@ IDIOMS = {
     "data": Idiom(_data, 5, "data_dependent"),
     "relations": Idiom(relations.checked, 16, "data_dependent"),
     "computed_sizes": Idiom(relations.computed, 16),
+    "data_size": Idiom(flows.data_size, 0, "data_dependent"),  # a part of "data", for a focus to open with
     "positions": Idiom(flows.positions, 0.6),
     "block": Idiom(block_table.block, 0.8),
 }

@@ -3,11 +3,8 @@
 from fxgen.grow import flows
 from fxgen.grow.builder import Misfit, Value
 from fxgen.grow.chooser import Chooser
-from fxgen.ops.symbolic import CONDITIONS
-from fxgen.program.sizes import is_static
+from fxgen.program.sizes import is_static, lowest
 
-_OF_TWO = [condition for condition in CONDITIONS["int"] if "{1}" in condition]
-_OF_ONE = [condition for condition in CONDITIONS["int"] if "{1}" not in condition]
 _TRIES = 4
 _USES = ("slice_by_size",) * 4 + ("sized_constructor",) * 3 + ("pad_by_size", "expand_by_size", "repeat_by_size")
 
@@ -34,26 +31,36 @@ def _from_data(g: Chooser, other: Value | None = None) -> Value:
     return b.apply("item", kind=g.rng.choice(["int", "int", "signed"]))[0]
 
 
+def _float(g: Chooser, other: Value | None = None) -> Value:
+    return g.builder.apply("item", kind="float")[0]
+
+
 def checked(g: Chooser) -> None:
     """One or two numbers, checks on them, and a use of each, which keeps it in the graph."""
     b = g.builder
     sources = g.rng.choice([(_input_size,), (_input_size,) * 2, (_input_size, _from_data), (_from_data,) * 2])
+    if (roll := g.rng.random()) < 0.04:
+        b.apply("cond", way="checked")
+        return
+    sources = (_float,) if roll < 0.14 else sources
     numbers: list[Value] = []
     for source in sources:
         numbers.append(source(g, *numbers))
-    if g.rng.random() < 0.15:
+    if g.rng.random() < 0.15 and numbers[0].dtype == "int":
         numbers[0] = b.apply("size_arithmetic", *numbers)[0]
     for turn in range(g.rng.choice([1, 2, 2, 3])):
         g.rng.shuffle(numbers)
-        conditions = _OF_TWO if len(numbers) > 1 and (turn == 0 or g.rng.random() < 0.3) else _OF_ONE
+        relates = len(numbers) > 1 and (turn == 0 or g.rng.random() < 0.3)
         for _ in range(_TRIES):  # the example must pass it
             try:
-                b.apply("check", *numbers, condition=g.rng.choice(conditions))
+                b.apply("check", *numbers, relates=relates)
                 break
             except Misfit:
                 continue
     for number in numbers:
-        b.apply(g.among(["scale_by_size", "scale_by_size", "sized_constructor"]), number)
+        # A constructor is the cheaper to capture, but takes no number that may be negative.
+        is_count = number.dtype == "int" and lowest(number.expr, {}) >= 0 and g.rng.random() < 0.8
+        b.apply("sized_constructor" if is_count else "scale_by_size", number)
 
 
 def computed(g: Chooser) -> None:

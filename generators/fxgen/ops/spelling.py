@@ -18,7 +18,8 @@ _KEYWORD_ONLY = {"alpha", "beta", "dtype", "rounding_mode", "correction", "appro
 
 def register(name: str, family: str, build: Callable[[Builder], None], aka: str = "", **options: Any) -> None:
     assert name not in TABLE, name
-    TABLE[name] = Rule(name, family, build, tuple(aka.split()), **{"data_sized": True} | options)
+    options.setdefault("data_sized", True)
+    TABLE[name] = Rule(name, family, build, tuple(aka.split()), **options)
 
 
 def rules(names: str, family: str, aka: str = "", **options: Any) -> Callable[[Callable[[Builder, str], None]], Any]:

@@ -149,7 +149,7 @@ def _masked_select(b: Builder, name: str) -> None:
     b.emit(formula(way.replace("rows", "{0}[{1}]"), x, mask), Type(shape, x.dtype), contiguous=False)
 
 
-CONDITIONS = {
+_CONDITIONS = {
     "int": [
         "{0} >= {k}", "{0} <= {k}", "{0} > {k}", "{0} < {k}", "{0} != {k}", "{0} == {k}", "{0} >= {k}", "{0} <= {k}",
         "{0} % 2 == 0", "{0} % 2 == 1", "{0} % 3 != 0", "{0} // 2 <= {k}", "{0} / 2 > 1.2", "{0} * {0} <= 16",
@@ -190,7 +190,8 @@ _CHECK_NAMES = "_check _assert_scalar _assert sym_constrain_range_for_size ge le
 @rules("check", "data", _CHECK_NAMES, weight=2, needs=("data_dependent",))
 def _check(b: Builder, name: str) -> None:
     n = b.pick(lambda n: _known(b, n) and not is_static(n.expr), None, 1)
-    template = b.choose("condition", CONDITIONS[n.dtype])
+    relates = b.hinted("relates", lambda wanted: n.dtype == "int")
+    template = b.choose("condition", [text for text in _CONDITIONS[n.dtype] if relates in (None, "{1}" in text)])
     m = b.pick(lambda m: _known(b, m) and m.dtype == "int" and m is not n, None, 1) if "{1}" in template else n
     meanings = [f"({value.expr})" for value in (n, m)]
     bounds = _BOUNDS["signed" if _may_be_negative(n) else n.dtype]

@@ -22,7 +22,7 @@ def symbolic_inputs(inputs: list[Any], dims: Any, unbacked: bool) -> list[Any]:
         kinds = [DimDynamic.DYNAMIC if dim in some else DimDynamic.STATIC for dim in range(x.dim())]
         for dim in some if unbacked and isinstance(some, dict) and x.is_contiguous() and x._base is None else ():
             kinds[dim] = DimDynamic.UNBACKED if some[dim] == "unbacked" else kinds[dim]
-        context = StatelessSymbolicContext(dynamic_sizes=kinds)
+        context: Any = StatelessSymbolicContext(dynamic_sizes=kinds)
         with mode.shape_env.ignore_fresh_unbacked_symbols():  # type: ignore[union-attr]
             fakes.append(mode.from_tensor(x, source=ConstantSource(f"input{index}"), symbolic_context=context))
     return fakes

@@ -10,17 +10,15 @@ from fxgen.program.boundaries import breaking_calls, edges, other_sizes
 from fxgen.program.calls import Call, draw_call
 from fxlab.judge.case import Case, Role, Scheduled
 
-Admits = Callable[[Call], bool]
-
 _OTHER_SIZES = 3
 # Non-finite values come last, since written state keeps them.
 _REGIMES = ("ties", "tiny", "large", "nan", "inf")
 
 
-def schedule(case: Case, admits: Admits = lambda call: True, must_refuse: Admits | None = None) -> list[Scheduled]:
+def schedule(case: Case, admits: Callable[[Call], bool] = lambda call: True) -> list[Scheduled]:
     """Plain calls come first, so that the one that a finding shows is no stranger than it needs to be.
 
-    `admits` says which other sizes the graph is for, and `must_refuse` at which it has to fail a broken check.
+    `admits` says which other sizes the graph is for.
     """
     program, oracles, rng = case.program, case.oracles, random.Random(case.seed)
     sizes = {binding for binding in program.bindings if binding[0][0] == "s"}
@@ -45,7 +43,7 @@ def schedule(case: Case, admits: Admits = lambda call: True, must_refuse: Admits
             calls.append(Scheduled(call, Role.SIZES))
     calls += map(values, _REGIMES)
     for call in breaking_calls(program, rng, resize=resize) if "checks" in oracles else ():
-        if sizes.issubset(call.bindings) or (must_refuse or admits)(call):
+        if sizes.issubset(call.bindings) or admits(call):
             calls.append(Scheduled(call, Role.BREAKING))
     return calls
 

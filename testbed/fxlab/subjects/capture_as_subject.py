@@ -5,7 +5,6 @@ from dataclasses import replace
 from fxgen.program.calls import Call
 from fxlab.judge.case import Case, Scheduled
 from fxlab.judge.coverage import Coverage, covering
-from fxlab.judge.schedule import schedule
 from fxlab.judge.trial import Trial
 from fxlab.judge.variant import Variant
 from fxlab.judge.verdict import Status, Stop, failure
@@ -33,7 +32,7 @@ class _CaptureRuns(InserterRuns):
 
     def calls(self) -> list[Scheduled]:
         """They leave checks on input sizes to guards of their own, outside the graph."""
-        return schedule(self.case, self._admits)
+        return self.trial.schedule(self._admits)
 
 
 class CaptureAsSubject(Inserter):

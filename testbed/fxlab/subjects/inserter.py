@@ -1,26 +1,28 @@
 """A pass whose job is to insert asserts must raise where eager does, even if the captured graph didn't."""
 
+import random
 import re
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from torch import fx
 
 from fxgen.grow.generation import Focus
+from fxgen.program.boundaries import breaking_calls
 from fxgen.program.calls import Call, holds
 from fxgen.program.sizes import symbols_named_in
 from fxlab.irs.admission import Admission
 from fxlab.irs.aten import ATEN
 from fxlab.irs.ir import is_symbolic
-from fxlab.judge.case import Scheduled
+from fxlab.judge.case import Case, Role, Scheduled
 from fxlab.judge.fingerprint import operator_name
 from fxlab.judge.form import form_of
 from fxlab.judge.passes import ThreeRuns
-from fxlab.judge.schedule import schedule
 from fxlab.judge.trial import Trial
 from fxlab.judge.variant import Variant
-from fxlab.judge.verdict import Status, Stop
+from fxlab.judge.verdict import Status, Stop, Verdict
 from fxlab.oracles.metadata import nodes_of
 from fxlab.oracles.mismatch import Mismatch
 from fxlab.passes._asserts import record_checks
@@ -64,8 +66,12 @@ class InserterRuns(ThreeRuns):
 
     def calls(self) -> list[Scheduled]:
         """A check on input sizes must fail at any size that the graph would be for without its checks."""
-        unchecked = Admission(self.variant.fakes, checks=False)
-        return schedule(self.case, self._admits, lambda call: unchecked.admits(self.trial.inputs(call)))
+        case, calls, unchecked = self.case, super().calls(), Admission(self.variant.fakes, checks=False)
+        if {"checks", "sizes"} <= case.oracles and unchecked.shape_env:
+            calls = [scheduled for scheduled in calls if scheduled.role != Role.BREAKING]
+            breaking = breaking_calls(case.program, random.Random(case.seed), resize=True)
+            calls += [Scheduled(call, Role.BREAKING) for call in breaking if unchecked.admits(self.trial.inputs(call))]
+        return calls
 
     def run(self) -> None:
         variant = self.variant
@@ -76,7 +82,13 @@ class InserterRuns(ThreeRuns):
 class Inserter(Subject):
     role = "inserter"
     control_oracle = "checks"
-    leaning = Focus(("check", "check", "item"), {"data": 3, "relations": 12}, symbolic=0.8, strength=0.5)
+    leaning = Focus(
+        ("check",),
+        {"data": 2, "computed_sizes": 0.3},
+        symbolic=0.8,
+        strength=0.6,
+        openings=("relations",) * 7 + ("data",),
+    )
 
     def usual_irs(self, host: Host) -> Sequence[Any]:
         """An exported graph has its asserts already, so there an inserter that does nothing is right."""
@@ -89,6 +101,10 @@ class Inserter(Subject):
         for node in asserts:
             node.graph.erase_node(node)
         return bool(asserts)
+
+    def judge(self, case: Case) -> Verdict:
+        # Following what it compares in a graph would lead away from checks.
+        return replace(super().judge(case), wants=())
 
     def examine(self, trial: Trial) -> None:
         if trial.case.ir is ATEN and not is_symbolic(trial.case.program):

@@ -116,20 +116,23 @@ class Propagator(System):
     role = "propagator"
     control_oracle = "structure"
     # A fake kernel mostly goes wrong in its strides, given an operand that isn't contiguous.
-    leaning = Focus(("t", "transpose", "permute", "cond"), {"view_write": 1.5}, symbolic=0.7, strength=0.25)
+    leaning = Focus(
+        ("t", "transpose", "permute", "cat", "slice") * 2 + ("cond",), {"relations": 0.2}, symbolic=0.8, strength=0.3,
+        openings=("computed_sizes", "computed_sizes", "data_size", "", ""),
+    )  # fmt: skip
 
     def usual_irs(self, host: Host) -> Sequence[Any]:
-        return ("fx", "aten", "fx", "export")
+        return ("fx", "aten", "fx", "fx", "export", "fx")
 
     def prepare(self, program: Program) -> Program:
         return by_position_only(program)
 
     def spoil(self, gm: fx.GraphModule, sites: Sequence[str]) -> bool:
         """Makes one recorded size larger."""
-        for node in reversed(gm.graph.nodes):
+        for node in reversed(list(gm.graph.nodes)):
             meta, value = node.meta.get("tensor_meta"), node.meta.get("val")
             if node.op != "output" and isinstance(meta, TensorMetadata) and meta.shape:
-                node.meta["tensor_meta"] = meta._replace(shape=(meta.shape[0] + 1, *meta.shape[1:]))
+                node.meta["tensor_meta"] = meta._replace(shape=torch.Size((meta.shape[0] + 1, *meta.shape[1:])))
                 return True
             if node.op != "output" and isinstance(value, torch.Tensor) and value.dim():
                 node.meta["val"] = value.new_empty((value.shape[0] + 1, *value.shape[1:]))
@@ -138,7 +141,7 @@ class Propagator(System):
 
     def _propagate(self, trial: Trial, gm: fx.GraphModule, inputs: list[Any]) -> None:
         try:
-            with trial.applying("propagation"), self.following(trial, gm.graph):
+            with trial.applying("propagation"), self.following(trial):
                 self.function(gm, inputs)
         except Stop as stop:
             if _asks_for_data(stop.__cause__) and _fake_tensors_fail_too(trial):
@@ -163,6 +166,7 @@ class Propagator(System):
         before = snapshot(gm, inputs := trial.inputs())
         self._propagate(trial, gm, inputs)
         trial.verdict.fired = bool(records_in(gm))
+        trial.verdict.spoilt = case.spoilt and self.spoil(gm, ())
         changed = first_change(before, snapshot(gm, inputs))
         self._compare(trial, gm, state, admission)
         if changed and "state" in case.oracles:

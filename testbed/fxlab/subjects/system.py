@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from torch import fx
-
 from fxlab.judge.case import Case
 from fxlab.judge.coverage import Coverage, covering
 from fxlab.judge.form import Form
@@ -18,7 +16,7 @@ from fxlab.subjects.subject import Subject
 
 
 def is_sampled(case: Case) -> bool:
-    """Following a subject's lines doubles its time, and a built-in one's steer nothing."""
+    """Following a subject's lines doubles its time, so that is done on only some programs."""
     return not case.shrinking and (case.seed < 8 or case.seed % 6 == 0)
 
 
@@ -38,11 +36,11 @@ class System(Subject):
         return hints.Hints() if self.focus else hints.scan(self.passes)
 
     @contextmanager
-    def following(self, trial: Trial, graph: fx.Graph | None = None) -> Iterator[None]:
-        """Notes the lines of the function that run, and what it compares in `graph`, to steer the search by."""
-        coverage, files = Coverage(), self.watched.files if not self.focus or is_sampled(trial.case) else ()
+    def following(self, trial: Trial) -> Iterator[None]:
+        """Notes the lines of the function that run."""
+        coverage, files = Coverage(), self.watched.files if is_sampled(trial.case) else ()
         try:
-            with covering(files, coverage, None if self.focus else graph):
+            with covering(files, coverage):
                 yield
         finally:
             coverage.record_in(trial.verdict)

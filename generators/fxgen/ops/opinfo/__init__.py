@@ -64,7 +64,10 @@ def _adapted(b: Builder, call: _Call) -> None:
 
     def fits(x: Value) -> bool:
         odd = call.conduct.plain and (x.grad or not x.contiguous)
-        return not odd and (call.pointwise or all(map(is_static, x.shape)))
+        # Where the sample has one size twice, there is no telling which of the two another operand follows.
+        is_followed = any(other.shape not in (first.shape, ()) for other in others) and not call.pointwise
+        ambiguous = is_followed and len(set(zip(first.shape, x.shape))) > len(set(first.shape))
+        return not (odd or ambiguous) and (call.pointwise or all(map(is_static, x.shape)))
 
     rank = (0, MAX_RANK) if call.pointwise else len(first.shape)
     x = b.tensor(dt.WIDE if first.dtype == "float32" else (first.dtype,), rank, fits)
