@@ -113,13 +113,10 @@ class Inserter(Subject):
 
     def script(self, script: Script) -> list[str]:
         lines = super().script(script)
-        if not any(name.startswith("fxlab.passes") for name in (*self.hints.libraries, *self._modules())):
+        if not any(name.startswith("fxlab.passes") for name in self.hints.libraries):
             return lines
         # fxlab's inserter reads the record that the check's own capture kept.
         return [f"with {script.spell(record_checks)}():", textwrap.indent("\n".join(lines).strip(), "    ")]
-
-    def _modules(self) -> set[str]:
-        return {fn.__module__ for fn in self.hints.functions}
 
     def run(self, variant: Variant) -> None:
         InserterRuns(variant.trial, variant).run()
