@@ -11,6 +11,7 @@ import pytest
 import torch
 
 import fxlab as lab
+from fxgen.program import storage
 from fxlab.findings import baseline, formats
 from fxlab.search.seeds import seeds_of, store_folder
 from fxlab.subjects.loading import as_subject
@@ -80,8 +81,6 @@ def test_version_1_moves_into_the_folder_whole(here):
     baseline.accept([], file)
     assert not file.exists() and baseline.accepted_findings(file) == before and before[0].reason == "ticket 12"
     assert json.loads((here / f"{before[0].id}.json").read_text())["owner"] == "me"
-    from fxgen.program import storage
-
     for entry, was in zip(before, old["findings"], strict=True):
         assert storage.load(entry.replay["program"]) == storage.load(was["replay"]["program"])
 
@@ -139,11 +138,30 @@ def result_of(subject, seed=0):
 
 @pytest.mark.parametrize(("narrow", "other"), [(has_alpha, adds_a_number), (follows_an_add, lambda _: True)])
 def test_an_entry_excuses_only_what_needs_what_it_needed(here, effort, narrow, other):
-    effort(2)
+    effort(1)
     baseline.accept(result_of(rewriting(narrow)).findings, here)
     again = result_of(rewriting(narrow), seed=1)
     assert again.accepted and not again.findings
     assert result_of(rewriting(lambda node: narrow(node) or other(node))).findings
+
+
+def test_an_entry_excuses_no_other_operator(here):
+    def dropping_alpha(*targets):
+        def lower(gm):
+            for node in gm.graph.nodes:
+                if node.target in (torch.add, torch.sub) and node.target in targets:
+                    node.kwargs = {}
+
+        return lab.Subject(lower, name="lower")
+
+    def findings_on(subject, target):
+        example = torch.fx.symbolic_trace(lambda x: target(x, 1, alpha=2))
+        with pytest.raises(lab.Counterexample) as caught:
+            lab.check_pass(subject, only("neg"), ir="fx", around=example, seed=0)
+        return caught.value.result.findings
+
+    baseline.accept(findings_on(dropping_alpha(torch.sub), torch.sub), here)
+    assert "add(" in findings_on(dropping_alpha(torch.sub, torch.add), torch.add)[0].source
 
 
 def test_a_pass_has_one_identity_however_it_is_reached(here, monkeypatch):

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from fxlab import UsageError
+from fxlab.findings.store import Store
 from fxlab.subjects import discovery
 from tests.cli.running import FX, lines_of, stored_report, wait_for
 from tests.cli.test_cli_cluster import LOOPBACK
@@ -60,10 +61,11 @@ def test_a_module_that_cannot_be_imported_is_a_row_and_no_success(folder, fxlab)
 def test_resuming_notices_an_edit_and_a_new_run_clears_the_old(folder, fxlab):
     (folder / "mine.py").write_text("def tidy(gm):\n    import helper\n    helper.tidy(gm)\n")
     (folder / "helper.py").write_text(WRONG)
-    assert fxlab("check", "mine.py:tidy", *QUICK, 1, "--junit", "--around", "my_passes.py:negating").status == 1
+    check = ("check", "mine.py:tidy", "--around", "my_passes.py:negating", *QUICK, 0.001)
+    assert fxlab(*check, "--junit").status == 1
     (folder / "helper.py").write_text(RIGHT)
     assert "can't resume: helper.py has changed" in fxlab("check", "--resume", "--out", "out").refusal()
-    assert fxlab("check", "mine.py:tidy", *QUICK, 0.001).status == 0  # the stored finding is its one program
+    assert fxlab(*check).status == 0 and Store(folder / "out").stored_findings()[0]
     shown = {path.name for path in (folder / "out").rglob("*") if path.is_file() and "/." not in str(path)}
     assert shown == {"report.json", "index.html"}
 

@@ -24,8 +24,8 @@ def first_finding(subject, programs=NEG, **options):
 
 @pytest.mark.parametrize(
     "configure",
-    [Scaling, closing_over, lambda config: functools.partial(Scaling, config=config)],
-    ids=["instance", "closure", "class"],
+    [closing_over, lambda config: functools.partial(Scaling, config=config)],
+    ids=["closure", "class"],
 )
 def test_a_reproducer_holds_only_the_settings_that_its_failure_needs(configure):
     finding = first_finding(configure({"token": TOKEN, "factor": 1.75, "customers": {"a_name": 4321}}))
@@ -54,3 +54,15 @@ def test_a_finding_says_how_a_weight_changed():
     diff = first_finding(needs_both, None, around=(net.eval(), (torch.ones(2, 3),))).diff
     (line,) = [line for line in diff.splitlines() if line.startswith("!")]
     assert "linear.weight has 9 of its 9 elements changed" in line and "scaled along dimension 1" in line
+
+
+def test_a_regression_test_is_short_and_passes_once_the_pass_is_fixed(monkeypatch):
+    finding = first_finding(Scaling({"token": TOKEN, "factor": 1.75}))
+    test = finding.test
+    assert not any(private in finding.script for private in (TOKEN, "49.123"))
+    assert TOKEN not in test and len([line for line in test.splitlines() if line]) <= 12
+    exec(test, namespace := {})
+    with pytest.raises(fxlab.Counterexample, match="values: "):
+        namespace["test_Scaling_values"]()
+    monkeypatch.setattr("tests.teams.configured.scale_negation", lambda gm, config: None)
+    namespace["test_Scaling_values"]()

@@ -68,7 +68,7 @@ def _records(folder: Path) -> dict[str, dict[str, Any]]:
         read_as(BaselineFile, file)
         records |= {old["id"]: entries.from_version_1(old) for old in json.loads(file.read_bytes())["findings"]}
     for file in sorted(folder.glob("*.json")):
-        entries.check_ir(read_as(Accepted, file), file)
+        entries.check(read_as(Accepted, file), file)
         records[file.stem] = json.loads(file.read_bytes())
     return records
 
@@ -104,7 +104,8 @@ def _editing(path: Path) -> Iterator[dict[str, dict[str, Any]]]:
             before = _records(folder)
             yield (after := dict(before))
             if folder.is_file():  # of version 1, under a name with another ending
-                folder.replace(f"{folder}.json")
+                os.link(folder, f"{folder}.json")
+                folder.unlink()
             folder.mkdir(exist_ok=True)
             if not (folder / "README.md").exists():
                 write_atomically(folder / "README.md", _README)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from fxlab.judge.verdict import Verdict
+from fxlab.judge.wants import stem
 from fxlab.oracles.mismatch import Severity
 
 if TYPE_CHECKING:
@@ -147,7 +148,7 @@ def cause_of(program: "Program", verdict: Verdict) -> Cause:
     assert mismatch is not None
     needs = _oddities(program) if verdict.coverage else []
     coverage = sorted(verdict.coverage)
-    operators = sorted({node.operator for node in verdict.nodes if node.kind.startswith("call")})
+    operators = sorted({stem(node.operator) for node in verdict.nodes if node.kind.startswith("call")})
     return Cause(
         mismatch.kind, mismatch.origin, list(verdict.rewritten), coverage, needs, int(mismatch.severity),
         _traits(program, verdict), operators,

@@ -72,7 +72,10 @@ def loaded(name: str, record: dict[str, Any]) -> Accepted:
     return entry
 
 
-def check_ir(entry: Accepted, file: Path) -> None:
+def check(entry: Accepted, file: Path) -> None:
+    """Such an entry would otherwise apply to no check, in silence."""
+    if not (entry.subject or entry.names):
+        raise UsageError(f"{file} is damaged: subject is missing")
     if entry.ir not in _IRS and not entry.own_ir:
         near = "".join(f" Did you mean {name}?" for name in get_close_matches(entry.ir, _IRS, 1))
         raise UsageError(f"{file} has the unknown IR {entry.ir!r}.{near}")

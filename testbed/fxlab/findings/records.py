@@ -57,6 +57,7 @@ class Finding:
     needs: str = ""  # what it needs from outside the subject's domain, if anything
     before: Outline | None = None  # the graph that the pass was given
     after: Outline | None = None
+    test: str = ""  # a short regression test, if one could be written
     exemption: str = ""  # the name of the one that lists it apart
 
 

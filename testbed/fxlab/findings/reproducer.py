@@ -28,6 +28,8 @@ _OUTSIDE = "The failure is outside the pass's domain, so fxlab hasn't tried this
 class Reproducer(NamedTuple):
     script: str
     caveat: str = ""
+    kept: frozenset[str] = frozenset()  # the places of the settings that it holds
+    omitted: frozenset[str] = frozenset()
 
 
 class _Draft(NamedTuple):
@@ -60,21 +62,23 @@ class _Attempts:
         names, message = Ending([]) if draft.missing else clean_room.run(draft.text, patience)
         return Ending(names, re.sub(r"0x[0-9a-f]+|fxlab-\w+", "", message))
 
-    def _sparing(self, write: Callable[..., _Draft], whole: _Draft, ending: Ending) -> _Draft:
-        """With only those of the pass's settings that the same failure needs."""
+    def _needless(self, write: Callable[..., _Draft], whole: _Draft, ending: Ending) -> set[str]:
+        """Those of the pass's settings that the same failure doesn't need."""
         is_steady = cache(lambda: self._ending(whole) == ending)
 
         def fails_alike(omitted: Collection[str]) -> bool:
             now = self._ending(write(omitted))
             return now == ending or (now.names == ending.names and not is_steady())
 
-        return write(needless(lambda omitted: write(omitted).settings, fails_alike))
+        return needless(lambda omitted: write(omitted).settings, fails_alike)
 
     def checked(self, lines: Lines, caveat: str = "", tries: int = 1) -> Reproducer | None:
         write = partial(self.write, lines, caveat, tries)
         try:
             if _shows(self.mismatch, (ending := self._ending(draft := write())).names):
-                return Reproducer((self._sparing(write, draft, ending) if draft.settings else draft).text, caveat)
+                omitted = self._needless(write, draft, ending) if draft.settings else set()
+                draft = write(omitted) if omitted else draft
+                return Reproducer(draft.text, caveat, frozenset(draft.settings), frozenset(omitted))
         except TooManySettings:
             self.trouble = "it needs too many of the pass's settings to tell them from the others"
             return None

@@ -42,6 +42,7 @@ def describe(finding: Finding) -> str:
         "Inputs": "\n".join(finding.inputs),
         "Graph diff": finding.diff,
         "Traceback": finding.traceback,
+        "Regression test": finding.test,
     }
     parts = [f"{finding.subject}: {finding.kind}: {finding.message}"]
     parts += [f"{title}:\n{textwrap.indent(text.rstrip(), '    ')}" for title, text in sections.items() if text]

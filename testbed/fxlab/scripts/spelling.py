@@ -128,8 +128,8 @@ class Speller:
     Each piece of the user's data has a *place*, such as `Fuse.config['token']`. It is left empty if it is `omitted`.
     """
 
-    def __init__(self, omitted: Collection[str] = ()) -> None:
-        self.omitted = omitted
+    def __init__(self, omitted: Collection[str] = (), by_constructor: bool = False) -> None:
+        self.omitted, self.by_constructor = omitted, by_constructor
         self.kept: dict[str, bool] = {}  # places, outermost first, with whether one is a value and no mere container
         self.emptied: dict[str, None] = {}
         self.imports: dict[str, None] = {}
@@ -307,7 +307,7 @@ class Speller:
         def setting(name: str, held: Any) -> Any:
             return held if _is_default(type(value), name, held) else Setting(f"{place}.{name}", held)
 
-        if not isinstance(value, torch.Tensor):
+        if not (self.by_constructor or isinstance(value, torch.Tensor)):
             with suppress(Unspellable, TypeError):
                 attributes = self.spell_or_undo({name: setting(name, held) for name, held in vars(value).items()})
                 return f"{self.spell(with_attributes)}({self.spell(type(value))}, {attributes})"

@@ -23,6 +23,7 @@ _GRAPH_NAMES = ("gm", "graph", "graph_module", "ep", "exported_program")
 # These may be anything, so they count only in code that edits a graph.
 _VAGUE_NAMES = ("g", "fx_graph", "m", "mod", "module", "model", "traced", "program", "prog")
 _RESULTS = re.compile(r"GraphModule|ExportedProgram|Graph\b|PassResult|None|bool|_empty")
+_VAGUE_RESULTS = re.compile(r"\b(int|Module|Any)\b(?!\])")
 _QUERIES = re.compile(
     r"(is|has|can|(\w+_and_)?get|find|check|count|print|dump|log|draw|save|assert|validate|verify)(_|$)"
 )
@@ -45,7 +46,10 @@ def _against_its_signature(name: str, fn: Any, owner: Any, skipped: int = 0) -> 
     if not (first.name in _GRAPH_NAMES if is_bare else _GRAPHS.search(str(first.annotation))):
         is_open = is_bare or re.search(r"\b(Module|Any)\b", str(first.annotation))
         return "" if is_open and first.name in (*_GRAPH_NAMES, *_VAGUE_NAMES) and _edits_graphs(owner) else _NO_GRAPH
-    looks_like_a_query = _QUERIES.match(name) or not _RESULTS.search(str(signature.return_annotation))
+    result = str(signature.return_annotation)
+    if not (_RESULTS.search(result) or _VAGUE_RESULTS.search(result)):
+        return "it returns neither a graph, a flag nor a count"
+    looks_like_a_query = _QUERIES.match(name) or not _RESULTS.search(result)
     return _NO_EDIT if looks_like_a_query and not _edits_graphs(owner) else ""
 
 
