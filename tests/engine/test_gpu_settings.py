@@ -179,7 +179,7 @@ def minds_the_settings(gm):
 
 def test_a_reproducer_makes_the_checks_settings_and_puts_them_back(tmp_path):
     subject, case = case_on_the_gpu(minds_the_settings)
-    script, caveat = reproducer(subject, case, subject.judge(case))
+    script, caveat, *_ = reproducer(subject, case, subject.judge(case))
     assert not caveat and "def gpu_settings(" in script and "from fxlab" not in script
     (path := tmp_path / "script.py").write_text(script)
     with pytest.raises(LookupError):

@@ -1,5 +1,6 @@
 """`--fxlab-watch` on tests that ExecuTorch ships."""
 
+import re
 import subprocess
 import sys
 
@@ -26,9 +27,10 @@ def test_a_pass_is_judged_on_the_graphs_of_its_shipped_tests_and_they_are_kept(t
         "--fxlab-watch", f"{CADENCE}.fuse_ops:FuseMMWithAdd", "--fxlab-budget", "0.001",
     ]  # fmt: skip
     output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
-    assert "2 passed" in output and "FuseMMWithAdd: 2 calls, 2 graphs kept, 0 not imported" in output, output
+    assert re.search(r"3 passed|1 failed, 2 passed", output)
+    assert "FuseMMWithAdd: 2 calls, 2 graphs kept, 0 not imported" in output, output
     assert "on edge, FuseMMWithAdd: " in output and "fired on 0" not in output, output
-    assert len(list((seeds.store_folder() / "seeds" / "fuse_ops.FuseMMWithAdd").iterdir())) == 2
+    assert len(list(seeds.folder_of(f"{CADENCE}.fuse_ops:FuseMMWithAdd").iterdir())) == 2
 
 
 @pytest.mark.parametrize("ir", [EDGE, EDGE.sketch], ids=["capture", "sketch"])

@@ -110,18 +110,19 @@ def finding_of(subject: Subject, judge: Judge, case: Case, verdict: Verdict, see
     assert mismatch is not None
     source = classes(program, case.device)
     which = f"{subject.identity}{case.ir.name}{case.device}{source}{program.leaves}"
-    script = reproducer(subject, case, verdict, TRIES if intermittent else 1)
+    written = reproducer(subject, case, verdict, TRIES if intermittent else 1)
+    script, caveat = written[:2]
     calls = [scheduled.call for scheduled in (case.example, *verdict.calls)]
     traced_sizes, run_sizes = ([list(x.shape) for x in flat(calls[at].inputs(program, "cpu"))] for at in (0, -1))
     finite = mismatch.error is not None and mismatch.error < float("inf")
     return Finding(
-        _id(subject, mismatch.kind, which), subject.name, mismatch.kind, mismatch.message, source, script.script,
+        _id(subject, mismatch.kind, which), subject.name, mismatch.kind, mismatch.message, source, script,
         len(program), case.ir.name, case.device, seed, versions(), traced_sizes, run_sizes,
         error=mismatch.error if finite else None, tolerance=mismatch.tolerance, diff=explanation.diff,
         node=explanation.node, guilty=explanation.guilty, traceback=mismatch.traceback,
         cause=cause_of(program, verdict), replay=options | stored(case, verdict),
-        inputs=describe_inputs(program, calls[-1]), intermittent=intermittent, caveat=script.caveat,
+        inputs=describe_inputs(program, calls[-1]), intermittent=intermittent, caveat=caveat,
         before=explanation.before, after=explanation.after,
         needs=mismatch.needs, exemption=mismatch.exemption,
-        test="" if intermittent else regression_test(subject, case, verdict, options, script),
+        test=regression_test(subject, case, verdict, options, written) if script and not intermittent else "",
     )  # fmt: skip
