@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
-from fxlab.models import ARCHITECTURES, HUGGING_FACE, MODELS, REAL_DEPTH
+from fxlab.models import ARCHITECTURES, HUGGING_FACE, MODELS, REAL_DEPTH, SURVEY
 
 
 @pytest.fixture(params=[*MODELS, *HUGGING_FACE])
@@ -42,6 +42,13 @@ def test_an_architecture_runs_and_has_a_real_depth(name):
     assert all(leaf.isfinite().all() for leaf in tree_leaves(module(*args)))
     deep, _ = ARCHITECTURES[name](layers=REAL_DEPTH[name])
     assert len(list(deep.parameters())) > 2 * len(list(module.parameters()))
+
+
+@pytest.mark.parametrize("name", list(SURVEY)[::7])
+def test_a_surveyed_model_returns_a_row_for_each_sample(name):
+    pytest.importorskip("transformers")
+    module, args = SURVEY[name](batch=2)
+    assert len(module(*args)) == 2
 
 
 def test_a_size_below_one_is_refused():

@@ -60,6 +60,10 @@ CALLS = [
     F.pad(x, (0, 0)); x.roll(1, d); x.roll((n, 0), (d, e)); x[i]; x[:, i]; x[i, :, i[0]]; x[..., i.mT, i[0]]; x.sum()
     F.conv3d(x.new_ones(2, 2, 3, 4, 5), x.new_ones(3, 2, 1, n, 2), None, n, 1); F.interpolate(x.new_ones([2] * 5), n)
     F.interpolate(x.new_ones(1, 2, 3, 4, 5), scale_factor=n * 0.5, mode='trilinear')
+    F.max_pool2d(x, 2, n, 1, ceil_mode=True); F.avg_pool2d(x, 2, n, ceil_mode=True); F.glu(x.repeat(2, 2, 2, 4), d)
+    F.avg_pool3d(x.new_ones(1, 2, 3, 4, 2), n); F.max_pool3d(x.new_ones(1, 2, 3, 4, 2), n, ceil_mode=True); x.mT
+    F.adaptive_avg_pool3d(x.new_ones(1, 2, 3, 4, 2), n + 1); torch.grid_sampler(x, y[..., :2], 0, 0, False)
+    torch.affine_grid_generator(x.new_ones(2, 3, 2).mT, (2, 1, n, 2), False)
     x.unfold(d, n, 2); x.view_as(y); x.reshape_as(y.mT); z.expand_as(x); x.index_select(d, i[0]); x.gather(d, m * 0)
     torch.baddbmm(z[..., :1], x, y.mT, beta=0.5); F.conv3d(x, k, c, n); F.conv_transpose1d(x, k, c, n, 1, n - 1)
     F.conv_transpose2d(x, k[:, :1], None, n, groups=2); F.conv_transpose3d(x, k, dilation=n); F.avg_pool2d(x, n, 1)
@@ -134,8 +138,20 @@ def refereed(seeds, codes=CALLS):
     return referee
 
 
+def referee_recurrent_layers(referee, count=40):
+    for rng in map(random.Random, range(count)):
+        kind = rng.choice(["RNN_TANH", "RNN_RELU", "GRU", "LSTM"])
+        layers, has_bias, first, both = rng.randint(1, 2), *(rng.random() < 0.5 for _ in range(3))
+        layer = torch.nn.RNNBase(kind, 4, 5, layers, has_bias, first, 0.0, both).requires_grad_(rng.random() < 0.5)
+        x, state = laid_out([3, 3, 4], torch.float32, rng), torch.ones(layers * (1 + both), 3, 5)
+        args = x, [state, state] if kind == "LSTM" else state, layer._flat_weights, has_bias, layers, 0.0, False
+        target = getattr(torch, kind.lower())
+        referee.call(target, (*args, both, first), {}, functools.partial(target, *args, both, first))
+
+
 def test_a_rule_gives_exactly_what_eager_gives_or_nothing():
     referee = refereed(range(30))
+    referee_recurrent_layers(referee)
     assert not referee.faults
     only_from_captures = {"iadd", "isub", "imul", "itruediv", "sym_numel", "_assert_tensor_metadata"}
     assert {*table._ELEMENTWISE, *table._ANY_SPELLING, *table._OPERATORS_ONLY} - referee.answered <= only_from_captures

@@ -4,10 +4,12 @@ Builders take keyword options: `device`, `layers`, `width` and `batch`. The same
 weights and inputs, and building leaves the global random state as it was.
 """
 
-from fxlab.models import _architectures, _builtin, _hugging_face
+from functools import partial
+
+from fxlab.models import _architectures, _builtin, _hugging_face, _survey
 from fxlab.models._seeding import Builder, seeded
 
-__all__ = ["ARCHITECTURES", "HUGGING_FACE", "MODELS", "REAL_DEPTH"]
+__all__ = ["ARCHITECTURES", "HELD_OUT", "HUGGING_FACE", "MODELS", "REAL_DEPTH", "SURVEY"]
 
 MODELS: dict[str, Builder] = {
     "transformer-encoder": seeded(_builtin.transformer_encoder),
@@ -49,3 +51,8 @@ REAL_DEPTH: dict[str, int] = {
     "detr": 6,
     "wav2vec2": 12,  # the base model
 }
+
+# These have fixed depths and widths.
+SURVEY: dict[str, Builder] = {name: seeded(partial(_survey.surveyed, name)) for name in _survey.CONFIGS}
+# Never profile these: the published figure for unseen models comes from them.
+HELD_OUT = tuple(SURVEY)[2::3]

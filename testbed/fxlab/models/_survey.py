@@ -19,7 +19,7 @@ _SERIES = {"num_input_channels": 5, "context_length": 32, "patch_length": 8, "pa
 _IMAGE, _TOKENS = (3, 32, 32), None
 
 # For each model's class: its config's options, and the shape of one sample of its input.
-SURVEY: dict[str, tuple[dict[str, Any], tuple[int, ...] | None]] = {
+CONFIGS: dict[str, tuple[dict[str, Any], tuple[int, ...] | None]] = {
     "BeitModel": ({**_ENCODER, "image_size": 32, "patch_size": 8, "use_relative_position_bias": True}, _IMAGE),
     "BitModel": ({**_STAGES, "hidden_sizes": [32, 64], "embedding_size": 8, "num_groups": 2}, _IMAGE),
     "ConvNextV2Model": ({**_STAGES, "num_stages": 2}, _IMAGE),
@@ -60,8 +60,6 @@ SURVEY: dict[str, tuple[dict[str, Any], tuple[int, ...] | None]] = {
     "GPTJModel": ({**_DECODER, "n_embd": 32, "n_layer": 2, "n_head": 4, "rotary_dim": 4}, _TOKENS),
     "RwkvModel": ({**_DECODER, "hidden_size": 32, "num_hidden_layers": 2}, _TOKENS),
 }
-# Never profile these: the published figure for unseen models comes from them.
-HELD_OUT = tuple(SURVEY)[2::3]
 
 
 class FirstTensor(nn.Module):
@@ -77,7 +75,7 @@ class FirstTensor(nn.Module):
 
 
 def surveyed(name: str, *, batch: int = 3) -> Example:
-    options, shape = SURVEY[name]
+    options, shape = CONFIGS[name]
     model = getattr(import_transformers(), name)
     inputs = torch.randint(3, VOCABULARY, (batch, 7)) if shape is None else torch.randn(batch, *shape)
     return FirstTensor(model(model.config_class(**options))), (inputs,)

@@ -22,7 +22,7 @@ from fxlab.models import ARCHITECTURES, REAL_DEPTH
 
 Mode = Literal["real", "fake", "symbolic"]
 
-_FAKE_MODES: dict[Mode, Callable[[], FakeTensorMode | None]] = {
+FAKE_MODES: dict[Mode, Callable[[], FakeTensorMode | None]] = {
     "real": lambda: None,
     "fake": FakeTensorMode,
     "symbolic": lambda: FakeTensorMode(shape_env=ShapeEnv()),
@@ -42,18 +42,24 @@ def _any_batch_size(workload: Workload) -> Any:
     return (each,) if inspect.getfullargspec(workload.module.forward).varargs else each
 
 
-def _bare_graph(workload: Workload, point: Point) -> Captured:
-    """A graph with no batch size baked in, and no metadata that a contender could reuse."""
-    module, args = workload.module, workload.args
-    if isinstance(point.at, int):
-        graph_module = fx.GraphModule(module, _IntoLayers().trace(module))
-    else:
-        exported = torch.export.export(module, args, dynamic_shapes=_any_batch_size(workload))
-        graph_module = exported.module(check_guards=False)
+def _bare(workload: Workload, graph_module: fx.GraphModule) -> Captured:
+    """With no metadata that a contender could reuse."""
     graph_module.graph.set_codegen(fx.graph.CodeGen())
     for node in graph_module.graph.nodes:
         node.meta = {}
-    return Captured(module, args, graph_module)
+    return Captured(workload.module, workload.args, graph_module)
+
+
+def exported_graph(workload: Workload) -> Captured:
+    exported = torch.export.export(workload.module, workload.args, dynamic_shapes=_any_batch_size(workload))
+    return _bare(workload, exported.module(check_guards=False))
+
+
+def _bare_graph(workload: Workload, point: Point) -> Captured:
+    """A graph with no batch size baked in."""
+    if isinstance(point.at, int):
+        return _bare(workload, fx.GraphModule(workload.module, _IntoLayers().trace(workload.module)))
+    return exported_graph(workload)
 
 
 def _blocks(point: Point) -> Captured:
@@ -98,7 +104,7 @@ def _contenders(mode: Mode) -> tuple[Contender, ...]:
         passes.propagate_shapes(graph_module, workload.args, mode=mode)
 
     def theirs(graph_module: fx.GraphModule, workload: Captured) -> None:
-        ShapeProp(graph_module, _FAKE_MODES[mode]()).propagate(*workload.args)
+        ShapeProp(graph_module, FAKE_MODES[mode]()).propagate(*workload.args)
 
     check = partial(_check, mode)
     return in_place("fxlab", "subject", ours, check), in_place("ShapeProp", "rival", theirs, check)
@@ -121,7 +127,7 @@ def _on_fake_weights(mode: Mode) -> tuple[Contender, ...]:
 
     def set_up(apply: Callable[..., None], workload: Captured) -> Prepare:
         def prepare() -> Trial:
-            fake_mode = _FAKE_MODES[mode]()
+            fake_mode = FAKE_MODES[mode]()
             graph_module = _with_fake_weights(workload, fake_mode)
             run = partial(apply, graph_module, fake_mode, workload.args)
             return Trial(run, lambda _: _check(mode, graph_module, workload))
@@ -166,8 +172,8 @@ def _at_real_depth(mode: Mode) -> Comparison:
 
 
 COMPARISONS = (
-    *map(_repeated, _FAKE_MODES),
-    *map(_unrepeated, _FAKE_MODES),
+    *map(_repeated, FAKE_MODES),
+    *map(_unrepeated, FAKE_MODES),
     *map(_at_two_layers, _REAL_DEPTH_TARGETS),
     *map(_at_real_depth, _REAL_DEPTH_TARGETS),
 )

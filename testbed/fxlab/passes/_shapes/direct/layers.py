@@ -17,14 +17,17 @@ from fxlab.passes._shapes.direct.results import (
     dimension,
     examples,
     float_dtype,
+    in_format_of,
     is_contiguous,
+    is_plainly_contiguous,
     laid_out,
     looks_contiguous,
+    replaced,
     require,
     require_sizes,
     size_list,
 )
-from fxlab.passes._shapes.layouts import Layout, sorted_order
+from fxlab.passes._shapes.layouts import Layout, dense_strides, sorted_order
 from fxlab.passes._shapes.specs import Spec
 
 
@@ -102,8 +105,8 @@ def batch_norm(x: Spec, weight: Any, bias: Any, mean: Any, variance: Any, traini
     require(training if mean is None else not mean.requires_grad and not variance.requires_grad)
     require(not training or math.prod(x.layout.sizes) > x.layout.sizes[1])
     require_sizes((x.sizes[1],), weight, bias, mean, variance)
-    require(looks_contiguous(x) and (x.layout.is_contiguous() or not x.layout.is_channels_last()))
-    result = contiguous(x.sizes, float_dtype(x, weight, bias, mean, variance))
+    require(not looks_contiguous(x) or x.layout.is_contiguous() or not x.layout.is_channels_last())
+    result = in_format_of(x, x.sizes, float_dtype(x, weight, bias, mean, variance))
     return Writing(result) if training and mean is not None else result
 
 
@@ -126,18 +129,45 @@ def group_norm(
     x: Spec, /, num_groups: int, weight: Spec | None = None, bias: Spec | None = None, *_settings: Any
 ) -> New:
     batch, channels = x.sizes[:2]
-    require(looks_contiguous(x) and channels % num_groups == 0)
+    require(channels % num_groups == 0)
     require(batch > 1 or math.prod(x.layout.sizes) > num_groups)
     require_sizes((channels,), weight, bias)
-    return contiguous(x.sizes, float_dtype(x, weight, bias))
+    return in_format_of(x, x.sizes, float_dtype(x, weight, bias))
 
 
 def native_group_norm(x: Spec, weight: Any, bias: Any, *sizes: Any) -> tuple[New, New, New]:
     batch, channels, area, groups, _eps = sizes
-    require(x.dtype in (torch.float32, torch.float64) and is_contiguous(x))
+    require(x.dtype in (torch.float32, torch.float64) and (is_contiguous(x) or not looks_contiguous(x)))
     require((batch, channels, area) == (*x.sizes[:2], math.prod(x.sizes[2:])))
     statistic = contiguous((x.sizes[0], groups), x.dtype)
     return group_norm(x, groups, weight, bias), statistic, statistic
+
+
+def glu(x: Spec, /, dim: int = -1) -> New:
+    dim = dimension(dim, len(x.sizes))
+    require(is_plainly_contiguous(x) and x.sizes[dim] % 2 == 0 and 1 not in x.layout.sizes and x.layout.sizes[dim] > 2)
+    return contiguous(replaced(x.sizes, dim, x.sizes[dim] // 2), float_dtype(x))
+
+
+def recurrent(gates: int, x: Spec, state: Any, weights: Any, has_biases: bool, layers: int, /, *settings: Any) -> Any:
+    """Eager writes a step at a time, and with `batch_first` then transposes the output."""
+    _dropout, _training, is_bidirectional, batch_first = settings
+    states, directions = [state] if type(state) is Spec else state, 1 + is_bidirectional
+    (steps, batch), width = x.sizes[1::-1] if batch_first else x.sizes[:2], states[0].sizes[-1]
+    require(len(x.sizes) == 3 and x.device.type == "cpu" and len(states) == 1 + (gates == 4))
+    require(1 not in examples((steps, batch, width)) and all(map(is_plainly_contiguous, states)))
+    require_sizes((layers * directions, batch, width), *states)
+    inputs = [x.sizes[2]] * directions + [directions * width] * (layers - 1) * directions
+    tails = [tail for each in inputs for tail in [(each,), (width,), *[()] * 2 * has_biases]]
+    require([each.sizes for each in weights] == [(gates * width, *tail) for tail in tails])
+    # Which of the results need gradients depends on the backend, unless all do or none.
+    require(len({each.requires_grad for each in weights}) == 1)
+    require(weights[0].requires_grad or not any(each.requires_grad for each in (x, *states)))
+    sizes = *x.sizes[:2], directions * width
+    output = New(
+        sizes, dense_strides(sizes, (2, 0, 1) if batch_first else (2, 1, 0)), float_dtype(x, *states, *weights)
+    )
+    return output, *[contiguous(each.sizes, each.dtype) for each in states]
 
 
 def attention(

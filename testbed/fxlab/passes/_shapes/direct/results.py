@@ -119,6 +119,15 @@ def contiguous(sizes: Sequence[Any], dtype: torch.dtype) -> New:
     return New(tuple(sizes), dense_strides(sizes, row_major(len(sizes))), dtype)
 
 
+def in_format_of(x: Spec, sizes: Sequence[Any], dtype: torch.dtype) -> New:
+    """Channels-last for an image on the CPU that is so beyond doubt, and contiguous for anything that looks so."""
+    if looks_contiguous(x):
+        return contiguous(sizes, dtype)
+    require(len(x.sizes) == 4 and x.device.type == "cpu" and x.layout.is_channels_last())
+    require(1 not in x.layout.sizes[1:] and dtype is torch.float32)
+    return New(tuple(sizes), dense_strides(sizes, x.layout.suggested_order()), dtype)
+
+
 def laid_out(sizes: Sizes, layout: Layout, dtype: torch.dtype) -> New:
     return New(sizes, symbolic_strides(sizes, layout), dtype)
 

@@ -137,6 +137,11 @@ def t(x: Spec, /) -> View:
     return transpose(x, 0, -1)
 
 
+def last_two_swapped(x: Spec, /) -> View:
+    require(len(x.sizes) > 1)
+    return transpose(x, -2, -1)
+
+
 def unsqueeze(x: Viewed, /, dim: int) -> View:
     dim = dimension(dim, len(x.sizes) + 1)
     stride = x.sizes[dim] * x.strides[dim] if dim < len(x.sizes) else 1

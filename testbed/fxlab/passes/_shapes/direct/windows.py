@@ -11,6 +11,7 @@ from fxlab.passes._shapes.direct.results import (
     agreed,
     contiguous,
     float_dtype,
+    in_format_of,
     is_plainly_contiguous,
     looks_contiguous,
     require,
@@ -27,14 +28,15 @@ def _for_each_axis(setting: Any, axes: int) -> Sequence[int]:
     return values * (axes // len(values))
 
 
-def _windows(sizes: Sizes, kernel: Sizes, stride: Any, padding: Any, dilation: Any) -> list[Any]:
+def _windows(sizes: Sizes, kernel: Sizes, stride: Any, padding: Any, dilation: Any, ceil: bool = False) -> list[Any]:
     """How many times a window fits along each axis."""
     counts = []
     settings = [_for_each_axis(setting, len(sizes)) for setting in (stride, padding, dilation)]
     for size, width, step, margin, spacing in zip(sizes, kernel, *settings, strict=True):
         require(step > 0 and margin >= 0 and spacing > 0)
         reach = 2 * margin - spacing * (width - 1) - 1
-        counts.append(size + (reach + 1) if step == 1 else (size + reach) // step + 1)
+        count = size + (reach + 1) if step == 1 else (size + (reach + (step - 1) * ceil)) // step + 1
+        counts.append(count - 1 if ceil and (count - 1) * step >= size + margin else count)  # none starts in the margin
     return counts
 
 
@@ -60,9 +62,11 @@ def convolution(
     groups: int,
     /,
 ) -> New:
-    # What becomes of a channels-last operand depends on the backend that torch picks.
     require(3 <= len(x.sizes) == len(weight.sizes) <= 5 and x.device.type == "cpu")
-    require(looks_contiguous(x) and is_plainly_contiguous(weight))
+    # What becomes of a channels-last operand in other convolutions depends on the backend that torch picks.
+    has_onednn = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
+    is_basic = not is_transposed and set(size_list(dilation)) == {1} and has_onednn
+    require(is_plainly_contiguous(weight) and (is_basic or looks_contiguous(x)))
     require(is_plainly_contiguous(x) or not x.layout.is_contiguous())
     whole, part, *kernel = weight.sizes
     require(type(groups) is int and groups > 0 and whole % groups == 0)
@@ -74,7 +78,7 @@ def convolution(
     else:
         require(not any(size_list(output_padding)))
         sizes = _windows(x.sizes[2:], tuple(kernel), stride, padding, dilation)
-    return contiguous((x.sizes[0], channels, *sizes), float_dtype(x, weight, bias))
+    return in_format_of(x, (x.sizes[0], channels, *sizes), float_dtype(x, weight, bias))
 
 
 def conv(
@@ -93,9 +97,9 @@ def conv(
 
 
 def _resampled(axes: int, x: Spec, sizes: Sequence[Any]) -> New:
-    require(len(x.sizes) == axes + 2 == len(sizes) + 2 and looks_contiguous(x))
+    require(len(x.sizes) == axes + 2 == len(sizes) + 2)
     require(axes < 3 or x.dtype in (torch.float32, torch.float64))  # some of those kernels take no others
-    return contiguous((*x.sizes[:2], *sizes), float_dtype(x))
+    return in_format_of(x, (*x.sizes[:2], *sizes), float_dtype(x))
 
 
 def max_pool(
@@ -109,9 +113,9 @@ def max_pool(
     ceil_mode: Any = False,
 ) -> New:
     kernel = tuple(_for_each_axis(kernel_size, axes))
-    require(ceil_mode is False and min(kernel) > 0)
+    require(type(ceil_mode) is bool and min(kernel) > 0)
     require(all(0 <= 2 * margin <= width for margin, width in zip(_for_each_axis(padding, axes), kernel)))
-    return _resampled(axes, x, _windows(x.sizes[2:], kernel, stride or kernel, padding, dilation))
+    return _resampled(axes, x, _windows(x.sizes[2:], kernel, stride or kernel, padding, dilation, ceil_mode))
 
 
 def max_pool_with_indices(axes: int, x: Spec, /, *args: Any, **kwargs: Any) -> tuple[New, New]:
@@ -119,7 +123,8 @@ def max_pool_with_indices(axes: int, x: Spec, /, *args: Any, **kwargs: Any) -> t
     return values, values._replace(dtype=torch.int64)
 
 
-def avg_pool2d(
+def avg_pool(
+    axes: int,
     x: Spec,
     /,
     kernel_size: Any,
@@ -129,8 +134,10 @@ def avg_pool2d(
     _pads: Any = True,
     by: Any = None,
 ) -> New:
-    require(by != 0)
-    return max_pool(2, x, kernel_size, stride, padding, 1, ceil_mode)
+    require(
+        by != 0 and (axes < 3 or all(size >= width for size, width in zip(x.sizes[2:], _for_each_axis(kernel_size, 3))))
+    )
+    return max_pool(axes, x, kernel_size, stride, padding, 1, ceil_mode)
 
 
 def adaptive_avg_pool(axes: int, x: Spec, /, output_size: Any) -> New:
@@ -153,3 +160,15 @@ def pad_from_within(axes: int, x: Spec, widths: Any, /, *, reflects: bool) -> Ne
     pairs = list(zip(x.sizes[2:], widths[-2::-2], widths[::-2], strict=True))
     require(all(width >= 0 and (not reflects or width < size) for size, *both in pairs for width in both))
     return _resampled(axes, x, [size + (before + after) for size, before, after in pairs])
+
+
+def sample_grid(x: Spec, grid: Spec, interpolation: int, padding: int, _align_corners: bool, /) -> New:
+    batch, height, width, coordinates = grid.sizes
+    require(len(x.sizes) == 4 and coordinates == 2 and {interpolation, padding} <= {0, 1, 2})
+    return contiguous((agreed(x.sizes[0], batch), x.sizes[1], height, width), float_dtype(x, grid))
+
+
+def affine_grid(matrices: Spec, size: Any, _align_corners: bool, /) -> New:
+    batch, _, height, width = size_list(size)
+    require(matrices.sizes[1:] == (2, 3) and matrices.dtype in (torch.float32, torch.float64))
+    return contiguous((agreed(matrices.sizes[0], batch), height, width, 2), float_dtype(matrices))
