@@ -1,20 +1,10 @@
-import math
-
 import pytest
-from hypothesis import settings
 
 
-@pytest.fixture(scope="session", params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def device(request):
-    return request.param
-
-
-@pytest.fixture
-def short_search():
-    """`check_pass` tries ten programs for each of the profile's examples. This leaves it about one."""
-    usual = settings()
-    settings.register_profile("properties", usual, max_examples=math.ceil(usual.max_examples / 12))
-    settings.load_profile("properties")
-    yield
-    settings.register_profile("properties", usual)
-    settings.load_profile("properties")
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """So that `-m cuda` selects them. The files themselves use no mark that another project would have to register."""
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if item.nodeid.startswith("properties/") and parameters.get("device") == "cuda":
+            item.add_marker(pytest.mark.cuda)

@@ -1,6 +1,7 @@
 """What a pass that inserts runtime asserts must do.
 
-The graphs are `make_fx`'s, which have no asserts of their own: each `torch._check` is only in their ShapeEnv.
+The graphs are `make_fx`'s, which have no asserts of their own: each `torch._check` is only in their ShapeEnv. The
+inputs lie just inside and just outside each check.
 """
 
 import pytest
@@ -9,11 +10,11 @@ from hypothesis import assume, event, given, target
 import fxgen
 import fxlab
 from fxlab.passes import insert_runtime_asserts
-from fxlab.testing import breaking_inputs, capture, valid_inputs
+from fxlab.testing import breaking_inputs, capture, on_each_device, valid_inputs
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), on_each_device()]
 OPS = "item nonzero size size_arithmetic check cond scale_by_size sized_constructor add_"
-PROGRAMS = fxgen.programs(min_ops=10, max_ops=14, ops=OPS.split()).filter(lambda program: breaking_inputs(program))
+PROGRAMS = fxgen.programs(grow_to=10, max_ops=14, ops=OPS.split()).filter(lambda program: breaking_inputs(program))
 
 
 def asserts_in(gm):
@@ -63,12 +64,3 @@ def test_inserting_twice_changes_nothing(insert, device, program):
     assert gm.print_readable(print_output=False) == once, "the second run changed the graph"
     assume(asserts_in(gm))
     target(asserts_in(gm), label="asserts")
-
-
-def test_a_search_of_every_ir_finds_nothing(device, short_search):
-    fxlab.check_pass("fxlab-asserts", device=device)
-
-
-@pytest.mark.parametrize("name", ["torch-asserts", "torch-export-asserts", "torch-dynamo-asserts"])
-def test_pytorchs_asserts_have_only_their_catalogued_defects(name, device, short_search):
-    fxlab.check_pass(name, device=device)

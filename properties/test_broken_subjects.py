@@ -1,6 +1,10 @@
 """A property that can't fail says nothing. Each is run here on a subject that breaks its claim."""
 
 import inspect
+import operator
+import shutil
+import subprocess
+import sys
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -102,6 +106,21 @@ drops_an_assert = inserts_then(lambda node: node.graph.erase_node(node))
 adds_an_assert_each_time = inserts_then(duplicate)
 
 
+def drops_checks_on_input_sizes(gm):
+    insert_runtime_asserts(gm)
+    for node in gm.graph.find_nodes(op="call_function", target=ASSERT):
+        if node.args[0].meta["val"].node.has_hint():
+            gm.graph.erase_node(node)
+    gm.recompile()
+
+
+def asserts_strict_bounds(gm):
+    insert_runtime_asserts(gm)
+    for node in gm.graph.find_nodes(op="call_function", target=operator.le):
+        node.target = operator.lt
+    gm.recompile()
+
+
 def traces_then(change):
     def trace(net, args, **options):
         traced = tracing.trace(net, args, **options)
@@ -163,6 +182,8 @@ BROKEN = [
     ),
     (asserts.test_asserts_accept_what_eager_accepts, asserts.PROGRAMS, rejects_everything, {}, "the graph raises"),
     (asserts.test_asserts_raise_where_eager_raises, asserts.PROGRAMS, drops_an_assert, {}, "DID NOT RAISE"),
+    (asserts.test_asserts_accept_what_eager_accepts, asserts.PROGRAMS, asserts_strict_bounds, {}, "the graph raises"),
+    (asserts.test_asserts_raise_where_eager_raises, asserts.PROGRAMS, drops_checks_on_input_sizes, {}, "DID NOT RAISE"),
     (asserts.test_inserting_twice_changes_nothing, asserts.PROGRAMS, adds_an_assert_each_time, {}, "the second run"),
     (
         tracer.test_a_trace_replays_like_eager_on_other_values_and_sizes,
@@ -197,7 +218,9 @@ BROKEN = [
 
 
 @pytest.mark.parametrize(
-    ("test", "programs", "subject", "options", "reason"), BROKEN, ids=[row[0].__name__ for row in BROKEN]
+    ("test", "programs", "subject", "options", "reason"),
+    BROKEN,
+    ids=[f"{row[0].__name__}-{row[2].__name__}" for row in BROKEN],
 )
 def test_the_property_fails(test, programs, subject, options, reason):
     with pytest.raises((AssertionError, pytest.fail.Exception), match=reason):
@@ -208,6 +231,33 @@ def test_every_property_has_a_broken_subject():
     modules = (asserts, folding, shapes, tracer, tracker)
     properties = {test for module in modules for test in vars(module).values() if is_hypothesis_test(test)}
     assert properties == {row[0] for row in BROKEN}
+
+
+def test_a_failure_shrinks_to_the_few_operators_that_it_needs():
+    failed = []
+
+    @settings(max_examples=100, derandomize=True)
+    @given(folding.PROGRAMS)
+    def holds(program):
+        try:
+            folding.test_folding_keeps_what_the_graph_does.hypothesis.inner_test(
+                folds_slightly_wrong, "fx", "cpu", program
+            )
+        except AssertionError:
+            failed.append(len(program))
+            raise
+
+    with pytest.raises(AssertionError):
+        holds()
+    assert failed[0] >= 12 and failed[-1] <= 3
+
+
+def test_a_copied_file_runs_in_another_project(tmp_path):
+    shutil.copy(asserts.__file__, tmp_path)
+    command = [sys.executable, "-m", "pytest", "--strict-markers", "--hypothesis-profile", "fxlab-quick", "-k", "twice"]
+    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout
+    assert ("2 passed" if torch.cuda.is_available() else "1 passed, 1 skipped") in ran.stdout
 
 
 def test_a_subject_that_does_nothing_gives_no_evidence():

@@ -8,6 +8,7 @@ import torch
 from hypothesis import Phase, assume, given, settings
 
 from fxlab.passes import fold_constants, propagate_shapes
+from fxlab.testing import on_each_device
 from fxlab.tracing import trace
 from properties.wrapping import wrapped_programs
 
@@ -79,22 +80,26 @@ STATIC = wrapped_programs(data_dependent=False)
 EXPORTABLE = wrapped_programs(state=False, data_dependent=False)
 
 
+@on_each_device()
 @given(wrapped=wrapped_programs())
 def test_a_saved_trace_matches_eager(device, wrapped):
     check_saving(wrapped, device)
 
 
+@on_each_device()
 @given(wrapped=wrapped_programs())
 def test_a_folded_trace_matches_eager(device, wrapped):
     check_folding(wrapped, device)
 
 
+@on_each_device()
 @pytest.mark.parametrize("mode", ["real", "fake", "symbolic"])
 @given(wrapped=STATIC)
 def test_propagation_gives_eagers_shapes_and_leaves_the_trace_as_it_was(device, mode, wrapped):
     check_propagation(wrapped, device, mode)
 
 
+@on_each_device()
 @given(wrapped=EXPORTABLE)
 def test_an_exported_trace_matches_eager(device, wrapped):
     check_export(wrapped, device)

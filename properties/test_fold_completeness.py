@@ -31,7 +31,7 @@ def computes_on_weights(program):
     return any(all(n.op == "get_attr" for n in node.all_input_nodes) for node in calls)
 
 
-PROGRAMS = fxgen.programs(min_ops=10).filter(computes_on_weights)
+PROGRAMS = fxgen.programs(grow_to=10).filter(computes_on_weights)
 
 
 def fold_as_export(gm):

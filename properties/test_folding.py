@@ -8,9 +8,9 @@ from torch.fx.experimental.proxy_tensor import make_fx
 import fxgen
 import fxlab
 from fxlab.passes import fold_constants, split_constants
-from fxlab.testing import capture, valid_inputs
+from fxlab.testing import capture, on_each_device, valid_inputs
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), on_each_device()]
 
 
 def calls(gm):
@@ -24,8 +24,8 @@ def computes_on_weights(program):
 
 
 # What can run on CUDA can run on the CPU too.
-PROGRAMS = fxgen.programs(min_ops=12, max_ops=16, device="cuda").filter(computes_on_weights)
-WITHOUT_WRITES = fxgen.programs(min_ops=12, max_ops=16, device="cuda", mutation=False).filter(computes_on_weights)
+PROGRAMS = fxgen.programs(grow_to=12, max_ops=16, device="cuda").filter(computes_on_weights)
+WITHOUT_WRITES = fxgen.programs(grow_to=12, max_ops=16, device="cuda", mutation=False).filter(computes_on_weights)
 
 
 @pytest.mark.parametrize("ir", ["fx", "aten", "export"])
@@ -59,8 +59,8 @@ def test_folding_leaves_nothing_to_fold(fold, ir, device, program):
 
 
 @pytest.mark.xfail(strict=True, raises=AssertionError, reason="the write is removed only after it has ruled out `exp`")
-def test_a_dead_write_does_not_stop_folding():
-    weight = torch.ones(2)
+def test_a_dead_write_does_not_stop_folding(device):
+    weight = torch.ones(2, device=device)
 
     def program(x):
         constant = weight.exp()
@@ -68,7 +68,7 @@ def test_a_dead_write_does_not_stop_folding():
         constant.abs_()
         return result
 
-    gm = make_fx(program)(torch.ones(2))
+    gm = make_fx(program)(torch.ones(2, device=device))
     fold_constants(gm)
     assert fold_constants(gm).folded == ()
 
@@ -102,22 +102,3 @@ def test_a_refreshed_split_follows_its_weights(split, device, program):
 
     result = fxlab.assert_equivalent(gm, main, valid_inputs(program, device=device)[0], allow="health")
     assume(result.judged_share)
-
-
-@pytest.mark.parametrize("name", ["fxlab-fold", "fxlab-split"])
-def test_a_search_of_every_ir_finds_nothing(name, device, short_search):
-    fxlab.check_pass(name, device=device)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "torch-export-fold",
-        "torch-export-fold-constrained",
-        "torch-constant-graph",
-        "torch-inductor-fold",
-        "torch-split-const",
-    ],
-)
-def test_pytorchs_folders_have_only_their_catalogued_defects(name, device, short_search):
-    fxlab.check_pass(name, device=device)

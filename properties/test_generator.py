@@ -15,6 +15,7 @@ from fxgen.program.records import Type
 from fxgen.program.running import plain_cond
 from fxgen.program.sizes import concrete, is_static
 from fxgen.strategies import make_settings
+from fxlab.testing import on_each_device
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 # These programs aren't captured, so they are cheap.
@@ -64,6 +65,7 @@ def test_a_wrong_prediction_is_noticed():
         with_an_extra_dimension()
 
 
+@on_each_device()
 def test_emitted_graphs_match_their_source(device):
     @many
     @given(fxgen.programs())

@@ -5,14 +5,13 @@ import torch
 from hypothesis import assume, event, given, target
 
 import fxgen
-import fxlab
 from fxlab.passes import propagate_shapes
-from fxlab.testing import capture, snapshot, valid_inputs, wrong_metadata
+from fxlab.testing import capture, on_each_device, snapshot, valid_inputs, wrong_metadata
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), on_each_device()]
 MODES = ["real", "fake", "symbolic"]
 # What can run on CUDA can run on the CPU too.
-PROGRAMS = fxgen.programs(min_ops=3, device="cuda")
+PROGRAMS = fxgen.programs(grow_to=3, device="cuda")
 
 
 def has_other_sizes(program):
@@ -26,8 +25,8 @@ def has_effects(program):
     return snapshot(gm, args) != before
 
 
-RESIZABLE = PROGRAMS.filter(has_other_sizes)
-WITH_EFFECTS = fxgen.programs(min_ops=10, device="cuda").filter(has_effects)
+RESIZABLE = fxgen.programs(grow_to=8, device="cuda").filter(has_other_sizes)
+WITH_EFFECTS = fxgen.programs(grow_to=10, device="cuda").filter(has_effects)
 
 
 @pytest.mark.parametrize("ir", ["fx", "aten", "export"])
@@ -51,17 +50,17 @@ def test_recorded_shapes_are_the_real_ones(propagate, mode, ir, device, program)
 @pytest.mark.parametrize("propagate", [propagate_shapes])
 @given(program=RESIZABLE)
 def test_symbolic_sizes_evaluate_rightly_at_other_sizes(propagate, device, program):
+    """And on other data."""
     gm = capture(program, "fx", device)
     example, *_ = valid_inputs(program, device=device)
 
     propagate(gm, example, mode="symbolic")
 
-    # These are the sizes that the recorded guards admit.
-    resized = [
-        args for args in valid_inputs(program, gm, device) if [x.shape for x in args] != [x.shape for x in example]
-    ]
-    for args in resized:
+    # These are the inputs that the recorded guards admit.
+    _, *others = valid_inputs(program, gm, device)
+    for args in others:
         assert wrong_metadata(gm, args) is None
+    resized = [args for args in others if [x.shape for x in args] != [x.shape for x in example]]
     assume(resized)
     event("other sizes", len(resized))
 
@@ -77,13 +76,3 @@ def test_propagation_changes_no_input_buffer_or_random_state(propagate, mode, de
     propagate(gm, args, mode=mode)
 
     assert snapshot(gm, args) == before
-
-
-@pytest.mark.parametrize("mode", MODES)
-def test_a_search_of_every_ir_finds_nothing(mode, device, short_search):
-    fxlab.check_pass(f"fxlab-shapes-{mode}", device=device)
-
-
-@pytest.mark.parametrize("mode", MODES)
-def test_pytorchs_propagator_has_only_its_catalogued_defects(mode, device, short_search):
-    fxlab.check_pass(f"torch-shapes-{mode}", device=device)

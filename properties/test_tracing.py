@@ -8,12 +8,12 @@ from hypothesis import assume, event, given, target
 import fxgen
 import fxlab
 from fxlab import tracing
-from fxlab.testing import breaking_inputs, valid_inputs
+from fxlab.testing import breaking_inputs, on_each_device, valid_inputs
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), on_each_device()]
 # What can run on CUDA can run on the CPU too.
-PROGRAMS = fxgen.programs(min_ops=3, device="cuda")
-CHECKED = fxgen.programs(min_ops=10, ops=["item", "size", "check", "cond", "scale_by_size"]).filter(
+PROGRAMS = fxgen.programs(grow_to=3, device="cuda")
+CHECKED = fxgen.programs(grow_to=10, ops=["item", "size", "check", "cond", "scale_by_size"]).filter(
     lambda program: breaking_inputs(program)
 )
 
@@ -64,12 +64,3 @@ def test_a_trace_keeps_the_programs_checks(trace, device, program):
             net(*args)
         with pytest.raises(RuntimeError):
             traced(*args)
-
-
-@pytest.mark.parametrize("name", ["fxlab-trace", "fxlab-trace-outplace"])
-def test_a_search_over_signatures_finds_nothing(name, device, short_search):
-    fxlab.check_pass(name, device=device)
-
-
-def test_jit_trace_has_only_its_catalogued_defects(device, short_search):
-    fxlab.check_pass("torch-jit-trace", device=device)

@@ -5,13 +5,12 @@ import torch
 from hypothesis import assume, event, given, target
 
 import fxgen
-import fxlab
-from fxlab.testing import STEP_STYLES, tracked_step
+from fxlab.testing import STEP_STYLES, on_each_device, tracked_step
 from fxlab.tracing import ModuleTracker
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), on_each_device()]
 OPS = "Linear Conv1d LayerNorm BatchNorm1d GELU ReLU Dropout Identity linear add mul tanh slice view cat split add_"
-PROGRAMS = fxgen.programs(min_ops=3, ops=OPS.split(), dtypes=[torch.float32, torch.float64])
+PROGRAMS = fxgen.programs(grow_to=3, ops=OPS.split(), dtypes=[torch.float32, torch.float64])
 
 
 @pytest.mark.parametrize("style", STEP_STYLES)
@@ -35,11 +34,3 @@ def test_tracking_changes_no_output_gradient_or_buffer(tracker, device, program)
     torch.testing.assert_close(step.results, step.untracked_results, equal_nan=True)
     assume(step.nested)
     target(len(step.results), label="tensors compared")
-
-
-def test_a_search_over_all_operators_finds_nothing(device, short_search):
-    fxlab.check_pass("fxlab-tracker", device=device)
-
-
-def test_pytorchs_tracker_has_only_its_catalogued_defects(device, short_search):
-    fxlab.check_pass("torch-tracker", device=device)

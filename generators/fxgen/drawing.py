@@ -33,9 +33,9 @@ class _Switches(st.SearchStrategy[tuple[bool, ...]]):
 
 
 class Programs(st.SearchStrategy[Program]):
-    def __init__(self, settings: Settings, focus: Focus) -> None:
+    def __init__(self, settings: Settings, focus: Focus, grow_to: int = 0) -> None:
         super().__init__()
-        self.settings, self.focus = settings, focus
+        self.settings, self.focus, self.grow_to = settings, focus, grow_to
         # Two characters for the seed, then one a move. Hypothesis shrinks a string by deleting characters, as it would
         # a list of integers. But it fills a run with near copies of a list, and mixes constants from the user's modules
         # into integers, so that a seed would give other programs after an edit.
@@ -49,7 +49,7 @@ class Programs(st.SearchStrategy[Program]):
         # The moves make a small program. Where more is allowed, the first character also says how large it grows.
         share = (first - _FIRST_GENE) % _LIKELY_GENES / (_LIKELY_GENES - 1)
         size = round(least + share * (most - least)) if most > SMALL else least
-        return generate(self.settings, first << 16 | second, moves, self.focus, size)
+        return generate(self.settings, first << 16 | second, moves, self.focus, max(size, self.grow_to))
 
     def do_validate(self) -> None:
         """Loads what torch would load in the first example to need it, which would then miss its deadline."""

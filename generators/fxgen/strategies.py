@@ -86,6 +86,7 @@ def programs(
     min_ops: int = 1,
     max_ops: int = 20,
     *,
+    grow_to: int = 0,
     ops: Collection[str] | None = None,
     extra_ops: Sequence[Op] = (),
     dtypes: Sequence[torch.dtype] | None = None,
@@ -101,6 +102,7 @@ def programs(
 
     Args:
         min_ops, max_ops: bounds on the number of operators.
+        grow_to: how many operators to draw at least. Unlike `min_ops`, it lets a failure shrink to fewer.
         ops: the operators to use, by name; all built-in ones by default. Any registered one can be named as
             "aten::view_copy" or "aten::addmm.default".
         extra_ops: your own operators.
@@ -115,7 +117,10 @@ def programs(
     """
     features = {"symbolic": symbolic, "mutation": mutation, "randomness": randomness, "data_dependent": data_dependent}
     features |= {"finite": finite, "contiguous": contiguous}
-    return strategy_for(make_settings(min_ops, max_ops, ops, extra_ops, dtypes, device, **features))
+    settings = make_settings(min_ops, max_ops, ops, extra_ops, dtypes, device, **features)
+    if type(grow_to) is not int or not 0 <= grow_to <= max_ops:
+        raise InvalidArgument(f"grow_to must be from 0 to max_ops, which is {max_ops}; got {grow_to!r}")
+    return Programs(settings, NO_FOCUS, grow_to)
 
 
 def modules(*, device: str = "cpu", **options: Any) -> st.SearchStrategy[tuple[torch.nn.Module, Inputs]]:

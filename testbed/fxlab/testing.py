@@ -38,6 +38,7 @@ __all__ = [
     "TrackedStep",
     "breaking_inputs",
     "capture",
+    "on_each_device",
     "snapshot",
     "tracked_step",
     "valid_inputs",
@@ -71,6 +72,14 @@ def _device(device: Any) -> str:
             raise SkipTest(str(error)) from None
         raise
     return str(device)
+
+
+def on_each_device() -> Any:
+    """A pytest mark that gives a test's `device` as "cpu", and again as "cuda", which is skipped without a GPU."""
+    import pytest
+
+    no_gpu = pytest.mark.skipif(not torch.cuda.device_count(), reason=f"torch {torch.__version__} finds no GPU")
+    return pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=no_gpu)])
 
 
 def _by_position(program: Program) -> Program:

@@ -15,6 +15,7 @@ from fxgen.edit.rebuilding import rebuild
 from fxgen.edit.reduction import reduce
 from fxgen.grow.generation import random_program
 from fxgen.program import storage
+from fxgen.program.boundaries import breaking_calls
 from fxgen.program.rendering import classes
 from fxgen.program.running import plain_cond
 from fxgen.strategies import make_settings
@@ -22,6 +23,8 @@ from fxgen.strategies import make_settings
 pytestmark = pytest.mark.filterwarnings("ignore")
 # Written by release 0.1.0, each with the source that it rendered. The last was imported from a module.
 FORMAT_1 = [json.loads(line) for line in Path(__file__).with_name("format_1.jsonl").read_text().splitlines()]
+# Written by the last release with format 3. Each has symbolic sizes and checks.
+FORMAT_3 = [json.loads(line) for line in Path(__file__).with_name("format_3.jsonl").read_text().splitlines()]
 SETTINGS = make_settings()
 
 
@@ -40,14 +43,22 @@ def test_stored_programs_come_back_whole():
         assert [step.literals for step in loaded.steps] == [step.literals for step in program.steps]
 
 
-@pytest.mark.parametrize("stored", FORMAT_1, ids=range(len(FORMAT_1)))
-def test_a_format_1_program_computes_what_its_source_did(stored):
+@pytest.mark.parametrize("stored", FORMAT_1 + FORMAT_3, ids=range(len(FORMAT_1 + FORMAT_3)))
+def test_an_earlier_formats_program_computes_what_its_source_did(stored):
     program = storage.load(stored["program"])
     namespace = {}
     exec(program.source(), namespace)
     exec(stored["source"], namespace)
     expected = results(namespace["Net"](), program)
     torch.testing.assert_close(results(program.module(), program), expected, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("stored", FORMAT_3, ids=range(len(FORMAT_3)))
+def test_a_format_3_programs_checks_can_still_be_broken(stored):
+    program = storage.load(stored["program"])
+    args, kwargs = breaking_calls(program, random.Random(0), resize=True)[0].inputs(program, "cpu")
+    with pytest.raises(RuntimeError, match=r"Expected cond to be True|unsupported value"):
+        program.module()(*args, **kwargs)
 
 
 @pytest.mark.parametrize("stored", FORMAT_1[:-1], ids=range(len(FORMAT_1) - 1))

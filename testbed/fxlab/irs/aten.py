@@ -8,7 +8,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from fxlab.irs.ir import IR
 from fxlab.irs.sketch import Sketch
-from fxlab.passes._asserts import record_checks
+from fxlab.passes import record_checks
 
 
 def symbolic_inputs(inputs: list[Any], dims: Any, unbacked: bool) -> list[Any]:

@@ -12,7 +12,7 @@ from torch._export import utils
 from fxlab.irs.ir import IR
 from fxlab.irs.sketch import Level, Sketch
 from fxlab.irs.whole import core_table
-from fxlab.passes._asserts import record_checks
+from fxlab.passes import record_checks
 
 
 def named_dims(dims: Any) -> dict[str, Any]:

@@ -25,12 +25,12 @@ from fxlab.judge.variant import Variant
 from fxlab.judge.verdict import Status, Stop, Verdict
 from fxlab.oracles.metadata import nodes_of
 from fxlab.oracles.mismatch import Mismatch
-from fxlab.passes._asserts import record_checks
+from fxlab.passes import record_checks
 from fxlab.scripts.script import Script
 from fxlab.subjects.hosts import NO_HOST, Host
 from fxlab.subjects.subject import Subject
 
-_DATA_READS = ("item", "_local_scalar_dense", "nonzero")
+_DATA_READS = ("item", "_local_scalar_dense", "nonzero", "cond")  # a branch may read its own
 
 
 def _scalar_sources(gm: fx.GraphModule) -> set[int]:
