@@ -3,7 +3,7 @@
     python -m benchmarks.mutation.run --out reports/mutation.json
 
 A mutant is checked as the built-in subjects that reach its line, with no hint. It is caught by a failure that the
-catalogue doesn't account for, and that the unchanged code doesn't have on the same program.
+catalogue doesn't account for, on a program that the unchanged code passes.
 """
 
 import json
@@ -29,6 +29,8 @@ TARGETS = {
     "fxlab-shapes": ("fxlab-shapes-symbolic", "fxlab-shapes-fake", "fxlab-shapes-real"),
     "fxlab-asserts": ("fxlab-asserts",),
 }
+_SURVEY = 8  # seconds
+# By reason, the mutants that survived a check and were then read, and can't change a result. They are not run.
 SET_ASIDE = Path(__file__).with_name("set_aside.json")
 
 
@@ -42,10 +44,9 @@ def _check(mutant, names, seed, budget):
     def is_the_mutants(subject, case, verdict):
         changed, mutant.function.__code__ = mutant.function.__code__, original
         try:
-            plain = subject.judge(case)
+            return not subject.judge(case).failed
         finally:
             mutant.function.__code__ = changed
-        return not plain.failed or plain.mismatch.message != verdict.mismatch.message
 
     original = mutant.function.__code__
     with mutant.applied():
@@ -53,19 +54,23 @@ def _check(mutant, names, seed, budget):
 
 
 def measure(target, mutants, seed, budget):
-    reached = {name: in_a_fork(partial(_survey, name, seed, budget), budget) for name in TARGETS[target]}
+    reached = {name: in_a_fork(partial(_survey, name, seed, _SURVEY), _SURVEY) for name in TARGETS[target]}
     for name, row in reached.items():
         if row["caught"]:
             print(f"{name} fails unchanged: {row.get('message')}")
     for mutant in mutants:
         names = [name for name, row in reached.items() if mutant.place in row.get("lines", ())]
-        row = in_a_fork(partial(_check, mutant, names or TARGETS[target], seed, budget), budget)
+        check = partial(_check, mutant, names or TARGETS[target], seed, budget)
+        row = {"caught": None, "seconds": 0} if mutant.name in set_aside() else in_a_fork(check, budget)
         yield {"target": target, "name": mutant.name, "kind": mutant.kind, "reached": bool(names)} | row
 
 
+def set_aside():
+    return {name for names in json.loads(SET_ASIDE.read_text()).values() for name in names}
+
+
 def summarise(rows):
-    """A mutant that was caught counts, whether or not it has been set aside."""
-    aside = {name for names in json.loads(SET_ASIDE.read_text()).values() for name in names}
+    aside = set_aside()
     for target in [*dict.fromkeys(row["target"] for row in rows), "all"]:
         own = [row for row in rows if target in (row["target"], "all")]
         caught = [row["seconds"] for row in own if row["caught"]]
@@ -95,7 +100,8 @@ def main(
         mutants = [mutant for mutant in part_of(sample[skip : skip + count], part) if mutant.name not in done]
         for row in measure(target, mutants, seed, budget) if mutants else ():
             rows.append(row)
-            print(f"{row['caught'] or 'survived':10} {row['seconds']:5} s  {row['name']}", flush=True)
+            outcome = row["caught"] or ("survived" if row["seconds"] else "set aside")
+            print(f"{outcome:11} {row['seconds']:5} s  {row['name']}", flush=True)
             if out:
                 run = {"format_version": FORMAT_VERSION, "seed": seed, "budget": budget, "versions": versions()}
                 out.write_text(json.dumps(run | {"mutants": rows}, indent=1) + "\n")

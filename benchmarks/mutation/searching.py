@@ -5,7 +5,6 @@ import multiprocessing
 import random
 import time
 from contextlib import redirect_stderr, redirect_stdout
-from itertools import cycle
 
 from benchmarks.checking import load_before_forking
 from fxgen.grow.generation import random_program
@@ -16,6 +15,7 @@ from fxlab.search.loop import Search, new_memory
 from fxlab.search.options import CheckOptions
 from fxlab.search.plan import make_plan
 
+_ENOUGH = 30  # programs
 _GRACE = 30  # seconds past the budget, after which the subject is taken to hang
 
 
@@ -41,20 +41,22 @@ class _FirstFailure(Search):
 
 
 def first_failure(subjects, seed, budget, counts=lambda subject, case, verdict: True):
-    """The subjects share the budget, which is in seconds of CPU time. `counts` may turn a failure down."""
+    """The first subject gets half of the budget, in seconds of CPU time. `counts` may turn a failure down."""
     start, row = time.process_time(), {"caught": None}
     searches = [_FirstFailure(subject, seed, counts) for subject in subjects]
+    spent = dict.fromkeys(searches, 0.0)
     try:
         with timing.old_objects_frozen(), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-            for search in cycle(searches):
-                turn_ends = time.process_time() + 0.3
-                while time.process_time() < turn_ends:
-                    search.step()
-                if time.process_time() > start + budget:
-                    break
+            while (now := time.process_time()) < start + budget:
+                search = min(searches, key=spent.__getitem__)
+                search.step()
+                spent[search] += (time.process_time() - now) * (1 if search is searches[0] else len(searches) - 1)
     except _Caught as caught:
         mismatch, case = caught.args
         row = {"caught": mismatch.kind, "message": mismatch.message[:300], "ir": case.ir.name}
+    # A real check would end as inconclusive.
+    if not row["caught"] and any(each.result.judged >= _ENOUGH and not each.result.fired for each in searches):
+        row = {"caught": "never fired"}
     row |= {"seconds": round(time.process_time() - start, 1), "tried": sum(each.result.tried for each in searches)}
     return row, searches
 

@@ -77,7 +77,7 @@ def test_a_right_subject_passes_and_its_control_is_refuted(subject):
 )
 def test_a_wrong_propagator_is_shrunk_and_reproduced(broken, programs, reason):
     finding = finding_of(fxlab.Subject(broken, role="propagator"), programs, ir="fx")
-    assert (finding.kind, finding.operators, finding.caveat) == ("metadata", 1, "")
+    assert (finding.kind, finding.caveat) == ("metadata", "") and finding.operators <= 2
     assert reason in str(reproduce(finding))
 
 

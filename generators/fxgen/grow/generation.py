@@ -76,7 +76,7 @@ def _start(settings: Settings, rng: random.Random, focus: Focus) -> Builder:
     if settings.symbolic and rng.random() < focus.symbolic:
         s0, s1, s2, *_ = symbols = list(map(symbol, INPUT_SYMBOLS))
         other = rng.choice([s1, s2, s0 + s1, 2 * s0, 2 * s0, s0 + 1, 2 * s1 + 1])
-        b.size_pool = symbols if rng.random() < 0.2 else [*b.size_pool[:2], s0, s0, s1, other, other]
+        b.size_pool = symbols if rng.random() < 0.32 else [*b.size_pool[:2], s0, s0, s1, other, other]
         b.declared = rng.choice(["auto"] * 4 + ["named", "named", "bounded", "bounded", "unbacked"])
     b.favourite_dtype = b.dtype(dt.ALL[1:]) if rng.random() < 0.4 else "float32"
     b.odd_layouts = rng.choice([0.05, 0.1, 0.6])

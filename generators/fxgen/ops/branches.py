@@ -13,7 +13,7 @@ from fxgen.program.sizes import broadcast
 
 _SEEDS = range(50)
 _TRIES = 4
-_OUTSIDE = ("size", "sized", "opinfo")
+_OUTSIDE = ("size", "sized", "opinfo", "quantized_tensor")
 
 
 class Branch(NamedTuple):

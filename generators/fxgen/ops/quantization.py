@@ -3,7 +3,7 @@
 from typing import Any
 
 from fxgen.grow.builder import Builder, Value
-from fxgen.ops.spelling import function, like, rules, torch_constant
+from fxgen.ops.spelling import function, like, method, rules, torch_constant
 from fxgen.program.sizes import is_static
 
 _NAMESPACE = "torch.ops.quantized_decomposed"
@@ -39,6 +39,20 @@ def _per_tensor(b: Builder, name: str) -> None:
     b.emit(
         function(f"{_NAMESPACE}.{name}.default", x, scale, zero_point, *limits, torch_constant(stored)), like(x, dtype)
     )
+
+
+# Only a search that names it draws this one, since fake tensors can't hold it and most captures raise.
+@rules("quantized_tensor", "quantized_tensor", data_sized=False, weight=0)
+def _quantized_tensor(b: Builder, name: str) -> None:
+    """A tensor of a quantized dtype, between two nodes of the graph."""
+    x = b.tensor(("float32",), (1, 4), lambda x: not x.grad, static=[0])
+    b.nonempty(x)
+    if b.choose("per_channel", [False, True]):
+        scales, zero_points = (b.special(x.shape[:1], *kind) for kind in (("float32", "positive"), ("int64", 4)))
+        quantized = function("torch.quantize_per_channel", x, scales, zero_points, 0, torch_constant("qint8"))
+    else:
+        quantized = function("torch.quantize_per_tensor", x, b.choose("scale", [0.1, 0.5]), 3, torch_constant("quint8"))
+    b.emit(method("dequantize", quantized), like(x), contiguous=False)
 
 
 @rules("quantize_per_channel dequantize_per_channel", "quantization", imports=_IMPORT, weight=0.5)

@@ -68,6 +68,13 @@ def record_at(record: Any, path: str) -> Any:
         return None
 
 
+def quantization_of(x: torch.Tensor) -> dict[str, Any]:
+    if x.qscheme() is torch.per_tensor_affine:
+        return {"qscheme": x.qscheme(), "scale": x.q_scale(), "zero_point": x.q_zero_point()}
+    scales, zero_points = x.q_per_channel_scales().tolist(), x.q_per_channel_zero_points().tolist()
+    return {"qscheme": x.qscheme(), "scale": scales, "zero_point": zero_points, "axis": x.q_per_channel_axis()}
+
+
 def tensor_differences(record: Any, real: torch.Tensor, symbols: Symbols) -> Iterator[tuple[str, Any, Any]]:
     """(field, recorded, real) triples, for a TensorMetadata or a fake tensor."""
     if len(record.shape) != real.dim() or not all(map(symbols.agree, record.shape, real.shape)):
@@ -91,10 +98,8 @@ def tensor_differences(record: Any, real: torch.Tensor, symbols: Symbols) -> Ite
             yield name, getattr(record, name), getattr(real, name)
     if record.memory_format is not None and not real.is_contiguous(memory_format=record.memory_format):
         yield "memory_format", record.memory_format, "another"
-    if real.is_quantized and real.qscheme() is torch.per_tensor_affine:
-        true = {"qscheme": real.qscheme(), "scale": real.q_scale(), "zero_point": real.q_zero_point()}
-        if record.qparams != true:
-            yield "qparams", record.qparams, true
+    if real.is_quantized and record.qparams != (true := quantization_of(real)):
+        yield "qparams", record.qparams, true
 
 
 def needs_data(node: torch.fx.Node, args: Any, kwargs: Any) -> bool:
@@ -118,8 +123,10 @@ def needs_data(node: torch.fx.Node, args: Any, kwargs: Any) -> bool:
 class MetadataAudit:
     """Goes through one real run, and notes each record that is false."""
 
-    def __init__(self, gm: torch.fx.GraphModule, held: Callable[[torch.fx.Node, str], bool] | None) -> None:
-        self.gm, self.held, self.symbols = gm, held, Symbols()
+    def __init__(
+        self, gm: torch.fx.GraphModule, held: Callable[[torch.fx.Node, str], bool] | None, promised: Any
+    ) -> None:
+        self.gm, self.held, self.promised, self.symbols = gm, held, promised, Symbols()
         self.found: list[WrongField] = []
         self.from_data: set[torch.fx.Node] = set()  # nodes whose sizes or numbers may depend on data
         children = [node for node in nodes_of(gm) if node.graph is not gm.graph]
@@ -157,8 +164,9 @@ class MetadataAudit:
                 self.note(node, path, key, key, record, "a tensor")
             elif isinstance(real, int | float) and record is not None and not self.symbols.agree(record, real):
                 self.note(node, path, key, "value", self.symbols.shown(record), real)
-        if is_tensor and not (path or self.held) and not issubclass(node.meta.get("type", type(real)), torch.Tensor):
-            self.note(node, path, "type", "type", node.meta["type"], type(real))
+        kind = node.meta.get("type", object if "type" in self.promised and keys == ["tensor_meta"] else type(real))
+        if is_tensor and not (path or self.held) and not issubclass(kind, torch.Tensor):
+            self.note(node, path, "type", "type", node.meta.get("type"), type(real))
 
     def new_unknowns(self, node: torch.fx.Node, value: Any, call: Any, before: set[sympy.Symbol]) -> None:
         """A symbol for data must come from data, and say so."""
@@ -175,7 +183,7 @@ class MetadataAudit:
         key = "val" if "val" in node.meta else "tensor_meta"
         if not (is_fed or needs_data(node, *call)):
             self.note(node, "", key, "unknown size", new[0], "")
-        elif "val" in node.meta and not node.meta.get("unbacked_bindings"):
+        elif ("val" in node.meta or "unbacked_bindings" in self.promised) and not node.meta.get("unbacked_bindings"):
             self.note(node, "", "unbacked_bindings", "binding", None, f"the new symbol {new[0]}")
 
     def visit(self, node: torch.fx.Node, value: Any, call: Any) -> None:
@@ -194,21 +202,29 @@ class MetadataAudit:
 
 
 def metadata_faults(
-    gm: torch.fx.GraphModule, inputs: Sequence[Any], held: Callable[[torch.fx.Node, str], bool] | None = None
+    gm: torch.fx.GraphModule,
+    inputs: Sequence[Any],
+    held: Callable[[torch.fx.Node, str], bool] | None = None,
+    promised: Sequence[str] = (),
 ) -> list[WrongField]:
     """What is false in the nodes' metadata on these inputs, in the order of the run.
 
     With `held`, only the records that it accepts, by node and key, are read, and none need be there.
+    `promised` names the keys that must be there, beside `tensor_meta` or `val`.
     """
-    audit = MetadataAudit(gm, held)
+    audit = MetadataAudit(gm, held, promised)
     audit.symbols.values |= recorded_inputs(gm).bind(inputs) or {}
     each_call(gm, inputs, audit.visit)
     return [] if audit.found and audit.symbols.breaks_an_assumption() else audit.found
 
 
-def wrong_metadata(gm: torch.fx.GraphModule, inputs: Sequence[Any]) -> WrongField | None:
+def wrong_metadata(
+    gm: torch.fx.GraphModule, inputs: Sequence[Any], promised: Sequence[str] = ("type",)
+) -> WrongField | None:
     """The first record that is missing or false; failing that, the first that is needlessly vague."""
-    return min(metadata_faults(gm, inputs), key=lambda wrong: wrong.field == "unknown size", default=None)
+    return min(
+        metadata_faults(gm, inputs, None, promised), key=lambda wrong: wrong.field == "unknown size", default=None
+    )
 
 
 def snapshot(gm: torch.fx.GraphModule, inputs: Sequence[Any]) -> dict[tuple[str, str], torch.Tensor]:

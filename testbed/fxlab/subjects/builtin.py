@@ -27,7 +27,11 @@ from fxlab.subjects.tracker import Tracker
 _EVERY_IR = ("export", "fx", "aten", "core", "dynamo")
 _STATIC_IRS = ("fx", "aten", "export", "core")
 _ANYTHING = Focus(symbolic=0.3)
-_CONSTANTS = Focus(idioms={"weights_only": 14}, symbolic=0.2)
+# What a folder gets wrong is mostly a call on constants that draws or writes.
+_CONSTANTS = Focus(
+    ("dropout", "rand_like", "bernoulli", "add_", "copy_"), {"weights_only": 14}, symbolic=0.2, strength=0.1
+)
+_ANY_TENSOR = Focus(("quantized_tensor", "t", "cond"), symbolic=0.3, strength=0.06)
 _BATCH_NORMS = Focus(("Conv1d", "Conv2d", "Linear", "BatchNorm1d", "BatchNorm2d"), {"chain": 6, "data": 0.3})
 _DEAD_CODE = Focus(
     ("size", "numel", "dropout", "batch_norm", "add_", "setitem", "mul", "sum"), {"sizes": 2}, symbolic=0.3
@@ -146,10 +150,10 @@ def _table() -> dict[str, Subject]:
             "torch._inductor.fx_passes.joint_graph:constant_fold_uniform_value",
             focus=Focus(("mul", "add", "zeros", "ones", "full", "zeros_like"), {"weights_only": 3, "state": 3}, (0, 1)),
         ),
-        "fxlab-shapes-real": propagator(partial(ours.shapes, mode="real")),
+        "fxlab-shapes-real": propagator(partial(ours.shapes, mode="real"), focus=_ANY_TENSOR),
         "fxlab-shapes-fake": propagator(partial(ours.shapes, mode="fake"), focus=_LAYOUTS),
         "fxlab-shapes-symbolic": propagator(partial(ours.shapes, mode="symbolic"), focus=Propagator.leaning),
-        "torch-shapes-real": propagator(torch_passes.shape_prop, needs=shape_prop),
+        "torch-shapes-real": propagator(torch_passes.shape_prop, needs=shape_prop, focus=_ANY_TENSOR),
         "torch-shapes-fake": propagator(torch_passes.fake_shape_prop, needs=shape_prop, focus=_LAYOUTS),
         "torch-shapes-symbolic": propagator(
             torch_passes.symbolic_shape_prop, needs=shape_prop, focus=Propagator.leaning
@@ -228,6 +232,8 @@ def _table() -> dict[str, Subject]:
 
 def builtin(name: str) -> Subject:
     subject = _table()[name]
+    if isinstance(subject, Propagator):
+        subject.promised = ("type", "unbacked_bindings") if name.startswith("torch") else ("type",)
     subject.code = next(((module,) for pattern, module in _CODE.items() if re.fullmatch(pattern, name)), ())
     subject.name, subject.known = name, tuple(known for known in CATALOGUE if name in known.subjects)
     return subject

@@ -4,6 +4,7 @@ import random
 import re
 import textwrap
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -45,6 +46,11 @@ def _scalar_sources(gm: fx.GraphModule) -> set[int]:
     placeholders = enumerate(gm.graph.find_nodes(op="placeholder"))
     named = [(position, re.search(r"x(\d+)", node.name)) for position, node in placeholders if node in seen]
     return {int(name[1]) if name else position for position, name in named}
+
+
+def _is_recorded(case: Case) -> bool:
+    """Some graphs come as a user's own `make_fx` gives them, with no record of their checks."""
+    return case.ir.name != ATEN.name or case.seed % 3 != 1
 
 
 class InserterRuns(ThreeRuns):
@@ -103,17 +109,19 @@ class Inserter(Subject):
         return bool(asserts)
 
     def judge(self, case: Case) -> Verdict:
+        if not _is_recorded(case):
+            case = replace(case, ir=replace(case.ir, context=nullcontext))
         # Following what it compares in a graph would lead away from checks.
         return replace(super().judge(case), wants=())
 
     def examine(self, trial: Trial) -> None:
-        if trial.case.ir is ATEN and not is_symbolic(trial.case.program):
+        if trial.case.ir.name == ATEN.name and not is_symbolic(trial.case.program):
             raise Stop(Status.SKIPPED, "the graph has no ShapeEnv")
         super().examine(trial)
 
     def script(self, script: Script) -> list[str]:
         lines = super().script(script)
-        if not any(name.startswith("fxlab.passes") for name in self.hints.libraries):
+        if not (_is_recorded(script.case) and any(name.startswith("fxlab.passes") for name in self.hints.libraries)):
             return lines
         # fxlab's inserter reads the record that the check's own capture kept.
         return [f"with {script.spell(record_checks)}():", textwrap.indent("\n".join(lines).strip(), "    ")]

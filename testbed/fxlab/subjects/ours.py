@@ -30,6 +30,8 @@ def asserts(gm: torch.fx.GraphModule) -> None:
     for node in gm.graph.find_nodes(op="call_function", target=torch.ops.aten._assert_scalar.default):
         gm.graph.erase_node(node)
     insert_runtime_asserts(gm, getattr(gm, "shape_env", None))
+    again = insert_runtime_asserts(gm, getattr(gm, "shape_env", None))
+    assert not again, f"a second run adds {again.added}"
 
 
 def trace(net: Any, args: Any, kwargs: Any) -> Any:

@@ -7,7 +7,9 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, PendingUnbackedSymbolNotFound
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, PendingUnbackedSymbolNotFound, ShapeEnv
+from torch.fx.passes.fake_tensor_prop import FakeTensorProp
 from torch.fx.passes.shape_prop import TensorMetadata
 from torch.utils._pytree import tree_leaves
 
@@ -33,7 +35,6 @@ from fxlab.scripts.script import Script
 from fxlab.subjects.hosts import Host
 from fxlab.subjects.subject import by_position_only
 from fxlab.subjects.system import System
-from fxlab.subjects.torch_passes import symbolic_shape_prop
 from fxlab.timing import timed
 
 _OTHER_SIZES, _OTHER_VALUES = 6, 3
@@ -99,22 +100,30 @@ def forget_bindings(gm: fx.GraphModule) -> None:
         node.meta.pop("unbacked_bindings", None)
 
 
-def _asks_for_data(error: BaseException | None) -> bool:
+def _limit_of_fake_tensors(error: BaseException | None) -> type | None:
+    """The type of the exception, or of its cause, if it is one with which fake tensors give up."""
     kinds = GuardOnDataDependentSymNode | PendingUnbackedSymbolNotFound
-    return error is not None and (isinstance(error, kinds) or _asks_for_data(error.__cause__))
+    if error is None or isinstance(error, kinds):
+        return error and type(error)
+    return _limit_of_fake_tensors(error.__cause__)
 
 
-def _fake_tensors_fail_too(trial: Trial) -> bool:
+def _fake_tensors_fail_too(trial: Trial, error: BaseException | None) -> bool:
+    """Whether torch's own can't run the graph, for the reason that the propagator gave."""
+    if (limit := _limit_of_fake_tensors(error)) is None:
+        return False
+    mode = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True)
     try:
-        symbolic_shape_prop(trial.case.ir.capture(trial.case.program, trial.case.device).gm, trial.inputs())
-    except Exception as error:
-        return _asks_for_data(error)
+        FakeTensorProp(trial.case.ir.capture(trial.case.program, trial.case.device).gm, mode).propagate(*trial.inputs())
+    except Exception as own:
+        return _limit_of_fake_tensors(own) is limit
     return False
 
 
 class Propagator(System):
     role = "propagator"
     control_oracle = "structure"
+    promised: tuple[str, ...] = ()  # the keys that it must write, beside `tensor_meta` or `val`
     # A fake kernel mostly goes wrong in its strides, given an operand that isn't contiguous.
     leaning = Focus(
         ("t", "transpose", "permute", "cat", "slice") * 2 + ("cond",), {"relations": 0.2}, symbolic=0.8, strength=0.3,
@@ -144,7 +153,7 @@ class Propagator(System):
             with trial.applying("propagation"), self.following(trial):
                 self.function(gm, inputs)
         except Stop as stop:
-            if _asks_for_data(stop.__cause__) and _fake_tensors_fail_too(trial):
+            if _fake_tensors_fail_too(trial, stop.__cause__):
                 raise Stop(Status.SKIPPED, "torch's own fake tensors fail on a size that depends on data") from stop
             raise
 
@@ -176,14 +185,17 @@ class Propagator(System):
         for scheduled in _calls(trial, gm, admission):
             try:
                 with _real_run(state):
-                    wrong = wrong_metadata(gm, trial.inputs(scheduled.call))
+                    wrong = wrong_metadata(gm, trial.inputs(scheduled.call), self.promised)
             except Stop:
                 if scheduled.role == Role.EXAMPLE:
                     raise
                 continue
             if wrong:
                 symptom = Symptom.VAGUE_META if wrong.field == "unknown size" else Symptom.METADATA
-                check, origin = rerun(wrong_metadata, "gm", "inputs"), f"{wrong.field} of {wrong.operator}"
+                check, origin = (
+                    rerun(wrong_metadata, "gm", "inputs", str(self.promised)),
+                    f"{wrong.field} of {wrong.operator}",
+                )
                 trial.note(Mismatch("metadata", symptom, str(wrong), check, origin=origin, details=wrong), [scheduled])
                 if symptom is Symptom.METADATA:
                     return

@@ -17,7 +17,7 @@ def fake_shape_prop(gm: torch.fx.GraphModule, inputs: Any, static: bool = True) 
     from torch.fx.passes.shape_prop import ShapeProp
 
     mode = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True, static_shapes=True)
-    ShapeProp(gm, mode).propagate(*(mode.from_tensor(x, static_shapes=static) for x in inputs))
+    ShapeProp(gm, mode).propagate(*(x if static else mode.from_tensor(x, static_shapes=False) for x in inputs))
 
 
 def symbolic_shape_prop(gm: torch.fx.GraphModule, inputs: Any) -> None:

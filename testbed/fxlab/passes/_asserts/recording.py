@@ -10,6 +10,7 @@ from unittest import mock
 
 import sympy
 import torch
+from torch.fx.experimental import _config
 from torch.fx.experimental.sym_node import SymNode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv, free_unbacked_symbols
 
@@ -85,9 +86,11 @@ class _Recording:
 def record_checks() -> Iterator[None]:
     """While this is open, symbolic tracing keeps each `torch._check` on input sizes for `insert_runtime_asserts`.
 
-    Without it, a check that tracing had already assumed, such as that a size isn't 0, leaves no trace.
+    Without it, a check that tracing had already assumed, such as that a size isn't 0, leaves no trace. Sizes that
+    are equal in the example get a symbol each, so that a check can tell them apart.
     """
     with ExitStack() as stack:
+        stack.enter_context(_config.patch(use_duck_shape=False))
         for name, connective in _CONNECTIVES.items():
             stack.enter_context(mock.patch.object(SymNode, name, _noting(getattr(SymNode, name), connective)))
         stack.enter_context(mock.patch.object(SymNode, "expect_true", _Recording(SymNode.expect_true)))
