@@ -17,6 +17,7 @@ from fxlab.watching.hooks import Hooks
 from fxlab.watching.recording import Recorder
 from fxlab.watching.setups import setups_of
 from fxlab.watching.targets import targets_of
+from tests.engine.support import result_after, search_for
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -101,9 +102,9 @@ def test_a_graph_is_kept_as_it_was_given_with_the_settings_of_that_moment():
         scaling.factor = 7
         Derived()(graph())
     plain, changed = setups_of(record)[0]
-    assert (plain.label, plain.subject.passes, len(plain.programs), plain.ir) == ("Scaling", (Scaling,), 2, "fx")
+    assert (plain.label, plain.subject.passes, len(plain.seeds), plain.ir) == ("Scaling", (Scaling,), 2, "fx")
     assert (changed.label, changed.subject.passes[0].factor) == ("Scaling(factor=5)", 5)
-    assert all(".relu()" in program.source() for program in plain.programs)
+    assert all(".relu()" in source for source in plain.seeds)
 
 
 def test_a_pass_at_one_of_inductors_hooks_is_seen_with_its_stage():
@@ -124,5 +125,24 @@ def test_a_function_is_seen_under_any_name_with_its_options_and_inputs():
         strip(graph(lambda x: torch.ops.aten.mm.default(x, x.sum())))
     (setup,), lost = setups_of(record)
     assert (setup.label, setup.subject.passes[0].keywords) == ("strip(level=3)", {"level": 3})
-    assert setup.programs[0].example().args[0].shape == (5, 7)
+    assert setup.graphs[0].program.example().args[0].shape == (5, 7)
     assert [reason[:43] for reason in lost] == ["no inputs were found on which it runs (mm: "]
+
+
+def negation_to_abs(gm):
+    for module in (module for module in gm.modules() if isinstance(module, fx.GraphModule)):
+        for node in module.graph.find_nodes(op="call_function", target=torch.ops.aten.neg.default):
+            node.target = torch.ops.aten.abs.default
+
+
+def test_a_graph_that_can_not_be_imported_is_judged_as_it_was_given():
+    class Looping(torch.nn.Module):
+        def forward(self, x):
+            return torch._higher_order_ops.map(lambda row: row.neg(), x)
+
+    with watching("negation_to_abs") as record:
+        record.target.owner(torch.export.export(Looping(), (torch.ones(2, 3),)).module())
+    (setup,), lost = setups_of(record)
+    assert lost.total() == 1 and not setup.seeds
+    (finding,) = result_after(search_for(setup.subject, ir=setup.ir, around=setup.graphs), 1).findings
+    assert finding.kind == "values"

@@ -26,12 +26,23 @@ _FORMS = "around takes (module, args), a GraphModule, an ExportedProgram, a list
 
 
 @dataclass
+class Recorded:
+    """A graph that a pass was given in one of its tests."""
+
+    test: str
+    graph: Any  # in one of the forms of an example, or None if it couldn't be copied
+    program: Program | None
+    trouble: str
+
+
+@dataclass
 class Around:
     label: str
     example: Example | None  # None if it is a program already, or a graph that says nothing of its inputs
     program: Program | None  # as near to it as an import gets
     start: Program | None  # the same inside the check's domain, for variations
     trouble: str = ""  # why it couldn't be imported
+    is_asked_for: bool = True  # so it is an error if it can be neither imported nor judged
 
     @property
     def changes(self) -> str:
@@ -63,7 +74,7 @@ def _literals(program: Program) -> set[str]:
 
 
 def _is_example(given: Any) -> bool:
-    return isinstance(given, Program | fx.GraphModule | ExportedProgram) or _is_pair(given)
+    return isinstance(given, Program | Recorded | fx.GraphModule | ExportedProgram) or _is_pair(given)
 
 
 def _is_pair(given: Any) -> bool:
@@ -105,7 +116,10 @@ def _seeded_like(node: fx.Node, seed: int) -> Any:
 def _with_seeded_inputs(gm: fx.GraphModule, program: Program | None) -> Example | None:
     placeholders = gm.graph.find_nodes(op="placeholder")
     if all("val" in node.meta for node in placeholders):
-        leaves = [_seeded_like(node, seed) for seed, node in enumerate(placeholders)]
+        try:
+            leaves = [_seeded_like(node, seed) for seed, node in enumerate(placeholders)]
+        except (TypeError, RuntimeError):  # a size that depends on data, or a dtype that can't be drawn
+            return None
         nested = pytree.tree_unflatten(leaves, spec) if (spec := getattr(gm, "_in_spec", None)) else leaves
         is_pair = len(nested) == 2 and type(nested[0]) is tuple and type(nested[1]) is dict
         inputs = Inputs(*nested) if is_pair else Inputs(tuple(nested), {})
@@ -115,7 +129,7 @@ def _with_seeded_inputs(gm: fx.GraphModule, program: Program | None) -> Example 
     return None
 
 
-def _as_given(given: Any, program: Program | None) -> Example | None:
+def example_of(given: Any, program: Program | None) -> Example | None:
     if _is_pair(given):
         return Example(given[0], Inputs(_arguments(given[1]), {}))
     if isinstance(given, fx.GraphModule):
@@ -130,13 +144,16 @@ def _as_given(given: Any, program: Program | None) -> Example | None:
 
 
 def _around(given: Any, label: str, settings: Settings) -> Around:
+    if isinstance(given, Recorded):
+        example, start = example_of(given.graph, given.program), given.program and narrowed(given.program, settings)
+        return Around(f"a graph of {given.test}", example, given.program, start, given.trouble, is_asked_for=False)
     program = start = None
     trouble = ""
     try:
         program = start = _imported(given, settings)
     except (ValueError, Misfit) as error:
         trouble = str(error)
-    example = _as_given(given, program)
+    example = example_of(given, program)
     if example is None and program is None:
         raise UsageError(f"{label}: {trouble}")
     if example and example.is_dynamic and program and not settings.symbolic:

@@ -41,8 +41,6 @@ def _what_let_it_through(search: "Search", case: Case, verdict: Verdict) -> str:
     if verdict.mismatch is None:
         if any(case.tolerance) and search.judge(replace(case, tolerance=Tolerance())).mismatch:
             return f"the tolerance {case.tolerance}"
-        if verdict.status is Status.CAPTURE:
-            return f"the blame on capture: {verdict.reason}"
         return "elements that are left unjudged" if verdict.elements_judged < verdict.elements else NO_EFFECT
     if verdict.mismatch.exemption:
         return f"the exemption {verdict.mismatch.exemption}"
@@ -62,12 +60,12 @@ def control(search: "Search", case: Case, verdict: Verdict) -> None:
     is_compared = verdict.elements_judged or not verdict.elements
     if sampler.wait > 0 or is_waived or result.findings or not (verdict.counts_towards_a_green and is_compared):
         return
-    spoilt = search.judge(case := replace(case, spoilt=True))
+    spoilt = search.judge(case := replace(case, spoilt=True, trusts_capture=True))
     result.seconds["controls"] += sum(spoilt.seconds.values())
     # A loud failure may be that of a compiler which can't take the spoilt graph.
     is_loud = spoilt.mismatch is not None and spoilt.mismatch.symptom.severity > Severity.SILENT
     is_refuted = None
-    if spoilt.spoilt and not is_loud and spoilt.status is not Status.SKIPPED:
+    if spoilt.spoilt and not is_loud and spoilt.status not in (Status.SKIPPED, Status.CAPTURE):
         reason = _what_let_it_through(search, case, spoilt)
         result.controls.tried += 1
         result.controls.refuted += not reason

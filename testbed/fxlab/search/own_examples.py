@@ -50,7 +50,7 @@ def judge_as_given(search: "Search", number: int) -> None:
         _report(search, around, case, verdict)
     elif verdict.status is not Status.PASSED:
         told = f"not judged as given: {verdict.reason or 'rounding decides all of its results'}"
-        if around.program is None:
+        if around.program is None and around.is_asked_for:
             raise UsageError(f"{around.label}: {around.trouble}; and it was {told}")
     elif verdict.opaque:
         told = "judged as given"

@@ -62,7 +62,7 @@ def _searched(job: Job, plan: Plan, graphs: int, seconds: float, earlier: Sequen
     run, memory = _batches(job, lane), lane.memory
     # The search spreads its examples among other programs, unless it seems to have tried enough of those.
     memory.real.count = 2 * graphs
-    while memory.given < min(graphs, len(plan.given_programs)):
+    while memory.as_given < len(plan.as_given) or memory.given < min(graphs, len(plan.given_programs)):
         memory.scout.due = 0
         yield run(0)
     deadline = time.monotonic() + seconds
@@ -83,7 +83,7 @@ def _check_one(waiting: Waiting, seconds: float, options: CheckOptions, store: S
     global current
     setup, record, watched = waiting
     current = setup.subject
-    job = Job((f"{__name__}:current",), replace(options, ir=setup.ir, around=setup.programs), isolation_for("cpu"))
+    job = Job((f"{__name__}:current",), replace(options, ir=setup.ir, around=setup.graphs), isolation_for("cpu"))
     (plan,) = plans(job)
     plan.reference = setup.reference
     earlier, _ = store.stored_findings()

@@ -1,5 +1,6 @@
 """What the watched passes are given while the tests run. Recording only reads, and never raises."""
 
+import copy
 import inspect
 import threading
 import warnings
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import fx
+from torch._subclasses.fake_tensor import is_fake
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
@@ -22,6 +24,7 @@ from fxlab.errors import first_line
 from fxlab.judge.outcomes import product_of
 from fxlab.oracles.exceptions import from_exception
 from fxlab.oracles.mismatch import Symptom
+from fxlab.oracles.observation import copied_inputs
 from fxlab.watching import configuration
 from fxlab.watching.dialects import ir_of
 from fxlab.watching.hooks import Hooks
@@ -35,7 +38,8 @@ _RAISED = "the pass raised on it in its test"
 class Given(NamedTuple):
     """One graph, and the pass as it was given it."""
 
-    outline: Outline
+    outline: Outline | str  # or why it has none, and then the graph as text
+    copy: Any  # as `around` takes it, or None
     ir: str
     test: str
     instance: Any  # a copy, or None for a function
@@ -83,6 +87,23 @@ def _is_inputs(value: Any) -> bool:
     return isinstance(value, tuple | list) and any(isinstance(item, torch.Tensor) for item in value)
 
 
+def _copy_of(graph: Any, inputs: Any, program: ExportedProgram | None) -> Any:
+    """It shares the weights, of which a suite's graphs may have a great many."""
+    if program is not None and program.graph_module is graph:
+        graph = program
+    if isinstance(graph, fx.Graph):
+        graph = graph.owning_module if graph.owning_module and graph.owning_module.graph is graph else None
+    if graph is None or ir_of(graph) not in ("fx", "aten", "export", "core", "edge"):  # a host makes its own graphs
+        return None
+    with suppress(Exception):
+        is_program = isinstance(graph, ExportedProgram)
+        weights = [*graph.parameters(), *graph.buffers(), *(graph.constants.values() if is_program else ())]
+        copied = copy.deepcopy(graph, {id(weight): weight for weight in weights})
+        is_real = inputs and not is_program and not any(map(is_fake, inputs))
+        return (copied, copied_inputs(inputs)) if is_real else copied
+    return None
+
+
 def _given(instance: Any, options: dict[str, Any], test: str) -> Given:
     held = list(getattr(instance, "__dict__", {}).values())
     name = next((name for name, value in options.items() if isinstance(value, _GRAPHS)), None)
@@ -92,9 +113,18 @@ def _given(instance: Any, options: dict[str, Any], test: str) -> Given:
     inputs = next((options.pop(name) for name, value in list(options.items()) if _is_inputs(value)), None)
     if any(isinstance(item, configuration.OF_ONE_GRAPH) for item in pytree.tree_leaves(options)):
         raise ValueError("another argument of the pass belongs to that one graph")
-    outline = outline_of(graph, inputs, _program_around(graph, held))
+    program = _program_around(graph, held)
+    as_given = _copy_of(graph, inputs, program)
+    outline: Outline | str
+    try:
+        outline = outline_of(graph, inputs, program)
+    except Exception as error:
+        if as_given is None:
+            raise
+        outline = f"{str(error) or first_line(error)}\n{getattr(graph, 'graph', graph)}"
     copied = None if instance is None else configuration.frozen_instance(instance)
-    return Given(outline, ir_of(graph), test, copied, configuration.attributes(instance), configuration.frozen(options))
+    settings = configuration.attributes(instance)
+    return Given(outline, as_given, ir_of(graph), test, copied, settings, configuration.frozen(options))
 
 
 def _operators(*candidates: Any) -> list[Any]:
@@ -123,7 +153,8 @@ class Recorder:
         try:
             with warnings.catch_warnings(action="ignore"):
                 given = _given(args[0] if is_method else None, _options(fn, args, kwargs, is_method), self.test)
-                key = f"{given.outline.key}{given.settings}{configuration.described(given.options)}"
+                graph = given.outline if isinstance(given.outline, str) else given.outline.key
+                key = f"{graph}{given.settings}{configuration.described(given.options)}"
         except Exception as error:
             record.lost[str(error).partition("\n")[0] or first_line(error)] += 1
             return None

@@ -10,8 +10,10 @@ from typing import Any
 
 from fxgen import Program
 from fxgen.edit.importing import import_outline
+from fxgen.grow.settings import Settings
 from fxgen.strategies import make_settings
 from fxlab.errors import first_line
+from fxlab.search.around import Recorded, example_of
 from fxlab.search.seeds import Seed
 from fxlab.subjects.hosts import NO_HOST, host_of
 from fxlab.subjects.subject import Subject
@@ -32,10 +34,7 @@ class Setup:
     reference: str | None  # a name that loads the pass in this setup
     seeds: dict[str, Seed] = field(default_factory=dict)  # by source
     rewritten: set[str] = field(default_factory=set)  # the sources of those that the pass rewrote in its test
-
-    @property
-    def programs(self) -> list[Program]:
-        return [seed.program for seed in self.seeds.values()]
+    graphs: list[Recorded] = field(default_factory=list)  # each that it was given, imported or not
 
 
 def _defaults(owner: Any) -> dict[str, str] | None:
@@ -71,22 +70,33 @@ def _setup(record: Record, given: Given, defaults: dict[str, str] | None) -> Set
     return Setup(f"{target.name}({listed})" if listed else target.name, subject, ir, reference)
 
 
+def _imported(given: Given, settings: Settings) -> tuple[Program | None, str]:
+    """The program, or why there is none."""
+    if isinstance(given.outline, str):
+        return None, given.outline.partition("\n")[0][:_LONGEST_REASON]
+    try:
+        return import_outline(given.outline, settings), ""
+    except Exception as error:
+        return None, f"{error if type(error) is ValueError else first_line(error)!s:.{_LONGEST_REASON}}"
+
+
 def setups_of(record: Record) -> tuple[list[Setup], Counter[str]]:
     """Also how many graphs couldn't be imported, by reason."""
     setups: dict[str, Setup] = {}
     lost, settings = Counter(record.lost), make_settings()
     defaults = None if record.target.is_function else _defaults(record.target.owner)
     for name, given in record.given.items():
-        try:
-            program = import_outline(given.outline, settings)
-        except Exception as error:
-            lost[f"{error if type(error) is ValueError else first_line(error)!s:.{_LONGEST_REASON}}"] += 1
+        program, trouble = _imported(given, settings)
+        lost.update([trouble] * (program is None))
+        if program is None and example_of(given.copy, None) is None:
             continue
         setup = _setup(record, given, defaults)
         key = f"{without(given.settings, record.state)}{described(given.options)}{setup.ir}"
-        setup, source = setups.setdefault(key, setup), program.source()
-        setup.seeds.setdefault(source, Seed(program, setup.ir, given.test))
-        setup.rewritten.update([source] * (name in record.rewritten))
+        setup = setups.setdefault(key, setup)
+        setup.graphs.append(Recorded(given.test, given.copy, program, trouble))
+        if program is not None:
+            setup.seeds.setdefault(source := program.source(), Seed(program, setup.ir, given.test))
+            setup.rewritten.update([source] * (name in record.rewritten))
     return list(setups.values()), lost
 
 
