@@ -57,6 +57,14 @@ def test_one_that_can_not_be_imported_is_judged_too():
     assert "judged as given, and the pass fired; it can't be imported" in str(result.scope)
 
 
+def test_a_loop_can_be_captured_again_after_it_has_run_in_eager():
+    def repeating(x, _):
+        return torch.while_loop(lambda i, x: i < 3, lambda i, x: (i + 1, x.neg()), (torch.tensor(0), x))[1]
+
+    (finding,) = as_given(becomes(aten.neg.default, aten.abs.default), (Calling(repeating), (torch.ones(2),))).findings
+    assert finding.kind == "values"
+
+
 def test_its_own_values_count_and_such_a_finding_can_be_accepted(tmp_path, monkeypatch):
     monkeypatch.setenv("FXLAB_BASELINE", str(tmp_path / "baseline"))
     subject = fxlab.Subject(becomes(torch.neg, lambda x: -x.clamp(max=1e20)), name="clamps")

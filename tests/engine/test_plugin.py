@@ -4,6 +4,9 @@ import subprocess
 import sys
 
 import pytest
+from hypothesis import settings
+
+from fxlab import api
 
 
 def run_pytest(folder, source, *options):
@@ -38,3 +41,14 @@ def test_the_five_systems_load_without_the_testbed():
         "assert not {'fxgen', 'hypothesis', 'typer', 'pebble', 'fxlab.judge'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_the_profile_that_hypothesis_loads_on_a_ci_machine_keeps_the_time_limit():
+    before = settings.get_current_profile_name()
+    try:
+        settings.load_profile("ci")
+        assert api._effort(None, 1)[1] == 60
+        settings.load_profile("fxlab-ci")
+        assert api._effort(None, 1)[1] == float("inf")
+    finally:
+        settings.load_profile(before)

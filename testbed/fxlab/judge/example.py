@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,10 +17,11 @@ from fxgen.program.calls import Call
 from fxlab.irs.ir import Captured, Dims, flat
 from fxlab.judge.case import Role, Scheduled
 from fxlab.judge.kernels import unwrapped
-from fxlab.judge.trial import Trial
-from fxlab.oracles.observation import copied_inputs
+from fxlab.judge.trial import Trial, reference
+from fxlab.oracles.observation import Runnable, copied_inputs
 
 _OTHER_SIZES = 6
+_CONSTANTS = (type(None), bool, int, str)  # a module branches and loops on these, which a proxy can't stand for
 
 
 @dataclass
@@ -90,6 +91,12 @@ class ExampleTrial(Trial):
             return copy.deepcopy(self.given.net).to(self.case.device)
 
     @cached_property
+    def eager(self) -> Runnable:
+        # An eager `while_loop` compiles its body. Once that has been tried under a dispatch mode, no export can.
+        eager = reference(self.module())
+        return replace(eager, call=torch.compiler.set_stance("force_eager")(eager.call.__call__))
+
+    @cached_property
     def _fresh_inputs(self) -> Callable[[Call], Inputs]:
         def fresh(call: Call) -> Inputs:
             inputs = tuple(self.given.inputs_at(dict(call.bindings)))
@@ -99,7 +106,8 @@ class ExampleTrial(Trial):
 
     def inputs(self, call: Call | None = None) -> list[Any]:
         given = super().inputs(call)
-        return pytree.tree_leaves(given) if self.case.ir.exported else given
+        is_flattened = self.case.ir.name != "fx" or hasattr(self.given.net, "_in_spec")
+        return pytree.tree_leaves(given) if is_flattened else given
 
     @property
     def dims(self) -> Dims:
@@ -139,8 +147,8 @@ class ExampleTrial(Trial):
             if self._is_its_own_graph(net, lifted):
                 graph = net
             elif ir.name == "fx":
-                named = inspect.signature(net.forward).bind(*inputs.args, **inputs.kwargs).arguments
-                fixed = {name: value for name, value in named.items() if value is None or type(value) in (bool, str)}
+                (bound := inspect.signature(net.forward).bind(*inputs.args, **inputs.kwargs)).apply_defaults()
+                fixed = {name: value for name, value in bound.arguments.items() if type(value) in _CONSTANTS}
                 graph = fx.symbolic_trace(net, fixed or None)
             elif not (ir.exported and ir.keywords):
                 graph = ir.route(net, *inputs, self.dims)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from fxgen import Program
+from fxgen.program.dtypes import ALL
 from fxlab.errors import UsageError
 from fxlab.findings import tally
 from fxlab.findings.causes import cause_of
@@ -18,10 +19,15 @@ if TYPE_CHECKING:
     from fxlab.search.loop import Search
 
 
+def _can_be_shrunk(program: Program) -> bool:
+    """Shrinking turns results into inputs, and no input can have a dtype such as complex64."""
+    return all(kind.shape is None or kind.dtype in ALL for kind in program.types().values())
+
+
 def _report(search: "Search", around: Around, case: Case, verdict: Verdict) -> None:
     """On its imported program, if that fails alike: only a program can be shrunk, and be written as a script."""
     plan, triage = search.plan, search.memory.triage
-    if around.program is not None:
+    if around.program is not None and _can_be_shrunk(around.program):
         imported = plan.strict_case(around.program)
         if shows_again(imported, verdict, again := search.judge(imported)):
             return search.investigate(imported, again, is_suspect=True)

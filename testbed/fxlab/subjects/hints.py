@@ -93,7 +93,8 @@ class _Scan:
         is_operator = home.startswith(("torch.nn", "torch.functional", "torch._jit_internal"))
         if depth <= 1 and not is_operator and (depth == 0 or not self.homes - {"fxlab"}):
             self.homes.add("fxlab" if home.startswith("fxlab.") else home)
-        return home in self.homes or home.partition(".")[0] not in LIBRARIES
+        is_library = home.partition(".")[0] in LIBRARIES or home.startswith(("fxlab.passes", "fxlab.tracing"))
+        return home in self.homes or not is_library
 
     def function(self, fn: FunctionType, weight: float, depth: int) -> None:
         if fn.__module__ in self.frameworks:
