@@ -3,7 +3,7 @@
 import os
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Annotated
 from unittest import mock
 
@@ -61,6 +61,7 @@ def check_afresh(subject, clock, worth_stopping_for, **options):
         mock.patch.dict(os.environ, FXLAB_DIR=folder),
         mock.patch("time.monotonic", clock),
         mock.patch("fxlab.api._WORTH_STOPPING_FOR", worth_stopping_for),
+        mock.patch.object(clean_room, "ended_afterwards", nullcontext),  # so that its time can still be read
     ):
         try:
             return fxlab.check_pass(subject, **options)
@@ -70,6 +71,6 @@ def check_afresh(subject, clock, worth_stopping_for, **options):
 
 def seconds_checking_scripts():
     """The CPU time of the processes that tried the reproducers. It ends them."""
-    seconds = sum(sum(child.cpu_times()[:4]) for child in psutil.Process().children())
+    seconds = sum(sum(child.cpu_times()[:4]) for child in psutil.Process().children()) + sum(os.times()[2:4])
     clean_room.close()
     return seconds
