@@ -12,6 +12,8 @@ from torch.fx.passes.shape_prop import _extract_tensor_metadata
 from torch.nn.utils import rnn
 
 from fxlab.passes import propagate_shapes, tensor_metadata
+from fxlab.passes._shapes.fake import new_fake_mode
+from fxlab.testing import wrong_metadata
 from fxlab.tracing import trace
 from tests.passes.test_shapes_support import assert_recorded_as_real, outline, real_run
 
@@ -238,3 +240,18 @@ def test_an_answer_is_not_carried_over_to_other_settings():
         with torch.nn.attention.sdpa_kernel(backend):
             propagate_shapes(gm, args, mode="fake")
             assert_recorded_as_real(gm, args)
+
+
+@fake_modes
+@pytest.mark.parametrize("hits", [1, 2])
+def test_a_rank_that_depends_on_data_is_this_calls(mode, hits):
+    gm, args = fx.symbolic_trace(lambda x, mask: x[mask].squeeze(0)), (torch.ones(4, 3), torch.arange(4) < hits)
+    assert propagate_shapes(gm, args, mode=mode).dim() == hits
+    with pytest.raises(RuntimeError, match="rank depends on"), new_fake_mode() as fakes:
+        propagate_shapes(gm, tuple(map(fakes.from_tensor, args)))
+
+
+def test_a_symbol_that_no_result_gives_is_not_left_unbound():
+    gm = fx.symbolic_trace(lambda x, n: (nn.functional.pad(x, (1, n)), x.new_ones(n.item())))
+    propagate_shapes(gm, args := (torch.ones(2, 3), torch.tensor(2)), mode="symbolic")
+    assert wrong_metadata(gm, args) is None

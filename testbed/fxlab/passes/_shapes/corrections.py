@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch._dispatch.python import no_python_dispatcher
-from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.fake_tensor import FakeTensor, UnsupportedOperatorException
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -40,11 +40,14 @@ class KernelLayouts(TorchDispatchMode):
         return self._answers.kernel(func, args, kwargs, lambda: self._dispatched(func, args, kwargs))
 
     def _dispatched(self, func: Any, args: Any, kwargs: Any) -> Any:
+        if not isinstance(func, torch._ops.OpOverload):
+            return func(*args, **kwargs)
         mended = mend_arguments(*args) if (mend_arguments := ARGUMENT_FIXES.get(func)) else args
         try:
             result = func(*mended, **kwargs)
         except RuntimeError as error:
-            if "not support symbolic shapes" not in str(error) or any(x.alias_info for x in func._schema.arguments):
+            takes_no_symbols = isinstance(error, UnsupportedOperatorException) or "not support symbolic" in str(error)
+            if not takes_no_symbols or func.namespace != "aten" or any(x.alias_info for x in func._schema.arguments):
                 raise
             result = func(*map_instances((torch.Tensor, torch.SymInt), _at_its_example, mended), **kwargs)
         if mend_result := RESULT_FIXES.get(func):
@@ -90,6 +93,8 @@ def _at_its_example(value: Any) -> Any:
     """For a kernel that takes no symbols. Each size gets a guard."""
     if isinstance(value, torch.SymInt):
         return int(value)
+    if not value._has_symbolic_sizes_strides:
+        return value
     return value.new_empty_strided([*map(int, value.shape)], [*map(int, value.stride())])
 
 

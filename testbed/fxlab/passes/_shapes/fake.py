@@ -19,8 +19,8 @@ from fxlab.passes._shapes.control import ControlFlow
 from fxlab.passes._shapes.corrections import CompositeLayouts, KernelLayouts, NeedsHistory
 from fxlab.passes._shapes.effects import is_library_call, module_may_write, name_of, written_arguments
 from fxlab.passes._shapes.from_data import RealRun, lacks_data
-from fxlab.passes._shapes.memo import Keys, Recipe, Unrepeatable
-from fxlab.passes._shapes.merging import on_each_layout, with_layouts
+from fxlab.passes._shapes.memo import DATA_MEMOS, Keys, Recipe, Unrepeatable
+from fxlab.passes._shapes.merging import merged, on_each_layout, symbols_in, with_layouts
 from fxlab.passes._shapes.objects import ObjectCopier
 from fxlab.passes._shapes.outside import Outside
 from fxlab.passes._shapes.quantized import emulate, involves_quantization, quantization_of, with_quantized_dtype
@@ -186,10 +186,26 @@ class _FakeWalker(Walker):
             ]
             if any(before is not after for before, after in specs):
                 self._slots.epoch += 1
-        self._bind(node, result, take_new_symbols(shape_env))
+        if symbols := take_new_symbols(shape_env):
+            result = self._with_bound_symbols(node, result, symbols, instances(torch.Tensor, call))
         return map_instances(torch.Tensor, slot_of, result)
 
+    def _with_bound_symbols(self, node: fx.Node, result: Any, symbols: set[Any], operands: list[torch.Tensor]) -> Any:
+        """A symbol that can't be read from the result, such as `u0` in the size `u0 + 2`, stays inside the node."""
+        self._bind(node, result, symbols)
+        for tensor in operands:
+            for name in DATA_MEMOS:
+                if symbols & symbols_in(getattr(tensor, name, None)):
+                    setattr(tensor, name, None)
+        if symbols & (used := symbols_in([each.shape for each in instances(torch.Tensor, result)])):
+            result = merged([result], self.mode.shape_env, visible=symbols_in(result) - (symbols & used))
+            earlier = self._bindings.get(node, {})
+            self._bind(node, result, take_new_symbols(self.mode.shape_env))
+            self._bindings[node] = earlier | self._bindings.get(node, {})
+        return result
+
     def _bind(self, node: fx.Node, result: Any, symbols: set[Any]) -> None:
+        """Those that the result gives are taken out of `symbols`."""
         if symbols and (bindings := bind_symbols(node, result, symbols, self.mode.shape_env)):
             self._bindings[node] = bindings
             self.remembers_data = self.answers.uses_python_forms = True

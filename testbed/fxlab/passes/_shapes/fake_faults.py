@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_false, statically_known_true
 from torch.utils._python_dispatch import _disable_current_modes
 
+from fxlab.passes._shapes.standins import NeedsData
 from fxlab.passes._shapes.symbols import unknown_size
 
 aten = torch.ops.aten
@@ -25,6 +27,17 @@ def _with_dim_from_the_front(x: Any, inverse: bool = False, counts: bool = False
 def _with_contiguous_operands(grad: Any, x: Any, *rest: Any) -> tuple[Any, ...]:
     """The fake kernel takes views that a channels-last operand doesn't allow."""
     return grad.contiguous(), x.contiguous(), *rest
+
+
+def _with_a_known_rank(x: Any, dims: Any) -> tuple[Any, ...]:
+    """The fake kernel takes a size that depends on data to be other than 1."""
+    for dim in ([dims] if isinstance(dims, int) else dims) if x.dim() else ():
+        is_one = x.shape[dim] == 1
+        if free_unbacked_symbols(x.shape[dim]) and not (
+            statically_known_true(is_one) or statically_known_false(is_one)
+        ):
+            raise NeedsData(f"the result's rank depends on whether {x.shape[dim]}, which depends on data, is 1")
+    return x, dims
 
 
 def _workspace_of_unknown_length(result: Any, *_: Any) -> Any:
@@ -78,6 +91,8 @@ def _dtype_of_a_real_run(result: Any, op: Any, *args: Any) -> Any:
 ARGUMENT_FIXES: dict[Any, Callable[..., tuple[Any, ...]]] = {
     aten.convolution_backward.default: _with_true_bias_size,
     aten.native_group_norm_backward.default: _with_contiguous_operands,
+    aten.squeeze.dim: _with_a_known_rank,
+    aten.squeeze.dims: _with_a_known_rank,
     aten.unique_consecutive.default: _with_dim_from_the_front,
 }
 # Each takes the fake result, the operator and its arguments.

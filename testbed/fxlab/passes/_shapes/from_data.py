@@ -37,6 +37,7 @@ def lacks_data(error: Exception) -> bool:
 
 class _Outline(NamedTuple):
     order: Order | None  # None unless the tensor is plain and has no gaps
+    sizes: tuple[int, ...]
     dtype: torch.dtype
     device: torch.device
     requires_grad: bool
@@ -45,7 +46,9 @@ class _Outline(NamedTuple):
     def of(tensor: torch.Tensor) -> "_Outline":
         layout = Layout.of(tensor) if is_plain(tensor) else None
         order = layout.order() if layout is not None and layout.is_dense() else None
-        return _Outline(order, tensor.dtype, tensor.device, tensor.requires_grad)
+        return _Outline(
+            order, () if layout is None else layout.sizes, tensor.dtype, tensor.device, tensor.requires_grad
+        )
 
 
 class RealRun:
@@ -73,13 +76,16 @@ class RealRun:
         return node in self._outlines and all(x.order is not None for x in instances(_Outline, self._outlines[node]))
 
     def result(self, node: fx.Node, operands: list[torch.Tensor], shape_env: Any) -> Any:
+        def size(real: int) -> Any:
+            return 1 if real == 1 else unknown_size(shape_env)  # torch would take an unknown size never to broadcast
+
         def unknown(value: Any) -> Any:
             if isinstance(value, torch.Size):
-                return torch.Size([unknown_size(shape_env) for _ in value])  # type: ignore[misc]
+                return torch.Size(map(size, value))
             if not isinstance(value, _Outline):
                 return unknown_number(shape_env, value)
             assert value.order is not None
-            sizes = [unknown_size(shape_env) for _ in value.order]
+            sizes = list(map(size, value.sizes))
             made = torch.empty_strided(sizes, dense_strides(sizes, value.order), dtype=value.dtype, device=value.device)
             return computed_from(made, [*operands, torch.empty(0, requires_grad=True)]) if value.requires_grad else made
 

@@ -15,7 +15,7 @@ from fxlab.passes._shapes.trees import ATOMS, SYM_TYPES, map_instances
 _MODULE_BOOKKEEPING = frozenset(nn.Module().__dict__) - {"training"} | {"_flat_weights", "_flat_weight_refs"}
 
 # What a fake tensor remembers about its data. A result may come from there, and then holds for that tensor alone.
-_DATA_MEMOS = ("item_memo", "nonzero_memo", "unique_memo", "unique_consecutive_memo")
+DATA_MEMOS = ("item_memo", "nonzero_memo", "unique_memo", "unique_consecutive_memo")
 
 
 class Unrepeatable(Exception):
@@ -131,7 +131,7 @@ class Recipe(NamedTuple):
 
         try:
             _require_data(result)
-            if any(getattr(each.tensor, name, None) is not None for each in operands for name in _DATA_MEMOS):
+            if any(getattr(each.tensor, name, None) is not None for each in operands for name in DATA_MEMOS):
                 raise Unrepeatable
             return Recipe(map_instances(Slot, describe, result), writes)
         except Unrepeatable:

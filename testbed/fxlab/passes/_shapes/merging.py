@@ -76,7 +76,7 @@ def merged(values: Sequence[Any], shape_env: Any, visible: Collection[Any] | Non
 
 def symbols_in(value: Any) -> set[Any]:
     """The data-dependent ones."""
-    return set().union(*map(free_unbacked_symbols, instances((torch.Tensor, *SYM_TYPES), value)))
+    return set().union(*map(free_unbacked_symbols, instances((torch.Tensor, torch.Size, *SYM_TYPES), value)))
 
 
 class _Merger:
