@@ -253,5 +253,6 @@ def kernel_rule(func: Any) -> Rule | None:
 
 def walks_in_order(func: Any) -> bool:
     """Whether this is one pointwise kernel, with nothing of its own about its layout."""
-    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), "CPU")
-    return has_kernel and kernel_rule(func) is _elementwise and len(func._schema.returns) == 1
+    if kernel_rule(func) is not _elementwise or len(func._schema.returns) != 1:
+        return False
+    return torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), "CPU")
