@@ -34,6 +34,7 @@ class Names:
 
     def __init__(self) -> None:
         self.records: dict[int, Record] = {}  # by id(), since a module may define __eq__ or have no hash
+        self.classes: set[type] = set()  # of the modules named since it was last emptied
         self._scopes: dict[Scope, Scope] = {}
         self._owners: tuple[int | None, dict[int, Record]] = (None, {})
 
@@ -57,6 +58,7 @@ class Names:
             if key in seen:
                 continue
             seen.add(key)
+            self.classes.add(type(module))
             record = records.get(key)
             if record is not None and rename:
                 *_, former_root = record.lineage()

@@ -10,6 +10,7 @@ from typing import Any
 from torch import nn
 from torch.compiler import is_dynamo_compiling
 
+from fxlab.tracing._tracker import _direct
 from fxlab.tracing._tracker._compat import NO_BACKWARD, next_node_number, running_backward, running_node
 from fxlab.tracing._tracker._graph import history, is_accumulator, producers
 from fxlab.tracing._tracker._names import GLOBAL, Names, Record, Scope
@@ -18,6 +19,7 @@ from fxlab.tracing._tracker._timeline import Timeline
 # An open scope; the backward pass it was opened in; and, if a module call opened it, the Python frame of that call,
 # the module's record and the first node number. A plain tuple, because one is made for every module call.
 _Open = tuple[Scope, int, FrameType | None, Record | None, int]
+_MODULE_FIELDS = frozenset(vars(nn.Module()))
 
 
 class _Thread:
@@ -62,6 +64,7 @@ class Recorder:
         self._timeline = self._threads.current.timeline = Timeline()
         self._label = object()  # our key in a node's metadata
         self._has_labels = False
+        self.sees_direct_calls = False
         self._backward_callers: list[Scope] = []
 
     def scope(self) -> Scope:
@@ -94,6 +97,9 @@ class Recorder:
         record = self._names.records.get(id(module))
         if record is None or record.outdated:
             record = self._names.learn(module, caller, outermost=len(outer) == 1)
+            classes, self._names.classes = self._names.classes, set()
+            if any(map(_direct.methods_call_forward, classes)):  # type: ignore[arg-type]
+                self.see_direct_calls()
         last_outer, scope = record.last_call
         if last_outer is not outer:
             scope = self._names.scope_inside(outer, record)
@@ -117,7 +123,24 @@ class Recorder:
             if len(stack) == 1:
                 thread.timeline.finish_stretch()
         else:
-            self._label_new_nodes(output, first, set(producers(args)), scope)
+            stored = [value for name, value in vars(module).items() if name not in _MODULE_FIELDS]
+            self._label_new_nodes((output, stored), first, set(producers(args)), scope)
+
+    def see_direct_calls(self) -> None:
+        self.sees_direct_calls = True
+        _direct.listen(self.around_forward)
+
+    def around_forward(self, module: nn.Module, args: Any, call: Callable[[], Any]) -> Any:
+        record = self._threads.current.innermost(sys._getframe())[3]
+        if record is not None and record.module() is module:  # the hooks have seen this call
+            return call()
+        self.enter_module(module, args)
+        output = None
+        try:
+            output = call()
+            return output
+        finally:
+            self.leave_module(module, args, output)
 
     def _label_new_nodes(self, values: Any, first: int, older: set[Any], scope: Scope) -> None:
         """Label the nodes behind `values` that this thread has made since number `first`."""

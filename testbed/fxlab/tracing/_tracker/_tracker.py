@@ -1,13 +1,23 @@
 """The public context manager."""
 
+import sys
 from contextlib import ExitStack
+from types import FrameType
 from typing import Self
 
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 
-from fxlab.tracing._tracker import _compat
+from fxlab.tracing._tracker import _compat, _direct
 from fxlab.tracing._tracker._names import GLOBAL
 from fxlab.tracing._tracker._recorder import Recorder
+
+
+def _with_block() -> FrameType:
+    """The frame that is entering the tracker, itself or through a profiler's context manager."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_name in ("__enter__", "enter_context"):
+        frame = frame.f_back
+    return frame
 
 
 class ModuleTracker:
@@ -40,6 +50,9 @@ class ModuleTracker:
             self._installed.enter_context(register_module_forward_hook(recorder.leave_module, always_call=True))
             _compat.attach(recorder)
             self._installed.callback(_compat.detach, recorder)
+            self._installed.callback(_direct.stop_listening, recorder.around_forward)
+            if recorder.sees_direct_calls or _direct.calls_forward(_with_block().f_code):
+                recorder.see_direct_calls()
         self._depth += 1
         return self
 
