@@ -5,14 +5,14 @@ import gc
 import io
 import pickle
 import weakref
+from pathlib import Path
 
 import pytest
 import torch
 from torch import nn
 from torch.fx._lazy_graph_module import _LazyGraphModule
 
-from fxlab.passes import fold_constants, split_constants
-from fxlab.passes._folding import FoldError
+from fxlab.passes import FoldError, fold_constants, split_constants
 from fxlab.tracing import trace as fxlab_trace
 from tests.passes.folding_support import CAPTURES, Net, X, callable_of, calls, export, trace
 
@@ -112,6 +112,17 @@ def test_a_program_keeps_its_checks_when_decomposed_and_has_no_partial_gradient_
     assert [name for name, weight in loaded.named_parameters() if weight.requires_grad] == ["bias"]
 
 
+@pytest.mark.parametrize("name", ["format_2.pt", "folded.pt"])
+def test_stored_files_open_with_their_checks(name):
+    """A split and a fold of `x.mul_(dropout(w @ w))` in eval mode, with `w` a 2 by 2 parameter of ones."""
+    module = torch.load(Path(__file__).with_name("saved") / name, weights_only=False)
+    assert module(torch.ones(2, 2)).tolist() == [[2, 2], [2, 2]]
+    with pytest.raises(FoldError, match="gradient"):
+        module(torch.ones(2, 2)).sum().backward()
+    with torch.autocast("cpu"), pytest.raises(FoldError, match="autocast"):
+        module(torch.ones(2, 2))
+
+
 def test_the_checks_keep_no_weight_alive():
     gm = trace(biased(lambda m, x: x.mul_(m.w.exp())))
     weight = weakref.ref(gm.w)
@@ -125,6 +136,7 @@ def test_a_folded_module_can_be_captured_again():
     gm = folded(trace(net))
     for again in (*IRS.values(), torch.jit.script, lambda gm: torch.jit.trace(gm, X)):
         torch.testing.assert_close(callable_of(again(gm))(X), net(X))
+    assert not any(buffer.requires_grad for buffer in trace(nn.Sequential(gm)).buffers())
     torch.testing.assert_close(torch.vmap(gm)(X[None]), net(X)[None])
 
 

@@ -5,8 +5,7 @@ import logging
 import pytest
 import torch
 
-from fxlab.passes import fold_constants, split_constants
-from fxlab.passes._folding import tag_constants
+from fxlab.passes import fold_constants, split_constants, tag_constants
 from tests.passes.folding_support import CAPTURES, Net, assert_same, callable_of, calls, trace
 from tests.passes.test_fold import scaled, snapshot
 

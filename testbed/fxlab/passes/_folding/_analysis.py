@@ -211,7 +211,7 @@ class Analysis:
                 elif node.op != "placeholder" or node in self.attributes:
                     continue
                 live.add(node)
-            live.update(node.all_input_nodes)
+            live.update(node._input_nodes)
             if effects is None:
                 continue
             for written in effects.writes:

@@ -6,6 +6,8 @@ import torch
 from torch._ops import OpOverload
 from torch.fx import Graph, GraphModule, Node
 
+from fxlab.passes._folding._codegen import quick_codegen
+
 _set = object.__setattr__  # Node.__setattr__ files the node in the graph's lookup table again on every assignment
 
 
@@ -71,7 +73,8 @@ def recompile(gm: GraphModule) -> None:
     stand_in.find_nodes = table.find_nodes
     graph._find_nodes_lookup_table = stand_in
     try:
-        gm.recompile()
+        with quick_codegen(graph):
+            gm.recompile()
     finally:
         graph._find_nodes_lookup_table = table
 

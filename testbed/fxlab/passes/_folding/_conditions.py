@@ -1,16 +1,17 @@
 """The checks that make a folded module raise where its constants would give a wrong result. Stored files name them."""
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.fx._symbolic_trace import is_fx_symbolic_tracing
 from torch.utils._pytree import tree_leaves
 
 from fxlab._checked import Forward, Modes, submodule
-from fxlab.passes._folding._memory import Memory
+from fxlab.passes._folding._memory import PLAIN_TENSORS, Memory
 
 
 class FoldError(RuntimeError):
@@ -32,15 +33,14 @@ class Originals:
 
 def _own_tensor(module: nn.Module, path: str) -> Tensor | None:
     *parents, name = path.split(".")
-    owner = submodule(module, parents)
+    owner = submodule(module, parents) if parents else module
     if owner is None:
         return None
     return owner._parameters[name] if name in owner._parameters else owner._buffers.get(name)
 
 
-def _listed(names: Any) -> str:
-    names = [repr(name) for name in names]
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+def _listed(names: list[str]) -> str:
+    return ", ".join([repr(name) for name in names[:5]]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class NoWriteThroughInputs:
             return forward(module, *args, **kwargs)
         with torch._C.DisableTorchFunction():
             memory = Memory(weight for path in self.paths for weight in self._weights(module, path))
-            shared = [each for each in tree_leaves((args, kwargs)) if isinstance(each, Tensor) and each in memory]
+            shared = [each for each in tree_leaves((args, kwargs)) if type(each) in PLAIN_TENSORS and each in memory]
             before = [(_version(each), each.detach().clone()) for each in shared]
         result = forward(module, *args, **kwargs)
         for tensor, (version, old) in zip(shared, before):
@@ -105,14 +105,15 @@ class NoWriteThroughInputs:
         return result
 
     def _weights(self, module: nn.Module, path: str) -> Iterator[Tensor | torch.UntypedStorage]:
-        return (each for each in (_own_tensor(module, path), self.storages.get(path)) if each is not None)
+        found: tuple[Any, ...] = _own_tensor(module, path), self.storages.get(path)
+        return (each for each in found if type(each) in (*PLAIN_TENSORS, torch.UntypedStorage))
 
 
 def _version(tensor: Tensor) -> int | None:
     return None if tensor.is_inference() else tensor._version
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class NoGradients:
     """Gives the constants a history that leads to their weights, and that raises if a backward pass follows it.
 
@@ -122,13 +123,11 @@ class NoGradients:
     buffers: tuple[str, ...]
     weights: dict[str, bool]  # path -> whether it needed gradients when it was folded
     originals: Originals
-    is_detached: bool = False  # the module's own copies of these weights have been frozen
-    # Stands for the weights that no longer exist. A compiled call couldn't make it.
-    absent: Tensor = field(default_factory=lambda: torch.empty(0, requires_grad=True), compare=False)
+    absent: Tensor  # stands for the weights that no longer exist; a compiled call couldn't make it
+    is_detached: bool  # the module's own copies of these weights have been frozen
 
     def run(self, forward: Forward, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        # An exported or TorchScript graph can't hold a backward function of ours.
-        if not torch.is_grad_enabled() or torch.compiler.is_exporting() or torch.jit.is_tracing():
+        if not torch.is_grad_enabled() or _is_being_captured():
             return forward(module, *args, **kwargs)
         with torch._C.DisableTorchFunction():
             paths, weights = self._in_training(module)
@@ -141,20 +140,34 @@ class NoGradients:
             "or call requires_grad_(False) on those weights before folding"
         )
         weights = weights or [self.absent]
-        function = _CompiledFolded if torch.compiler.is_compiling() else _Folded
-        constants = function.apply(message, len(names), *[module._buffers[name] for name in names], *weights)
+        constants = _applying()(message, len(names), *[module._buffers[name] for name in names], *weights)
         return forward(_Overlay(module, dict(zip(names, constants))), *args, **kwargs)
 
     def _in_training(self, module: nn.Module) -> tuple[list[str], list[Tensor]]:
         """The weights that need gradients: all of their paths, and the tensors that still exist."""
         paths, weights = [], []
         for path, needed in self.weights.items():
-            own, original = _own_tensor(module, path), self.originals.get(path)
-            found = [each for each in (own, original) if each is not None and each.requires_grad]
-            if found or (needed and original is None and (own is None or self.is_detached)):
+            own, original, count = _own_tensor(module, path), self.originals.get(path), len(weights)
+            if own is not None and own.requires_grad:
+                weights.append(own)
+            if original is not None and original is not own and original.requires_grad:
+                weights.append(original)
+            if len(weights) > count or (needed and original is None and (own is None or self.is_detached)):
                 paths.append(path)
-                weights += found
         return paths, weights
+
+
+def _is_being_captured() -> bool:
+    """These graphs can't hold a backward function of ours."""
+    return torch.compiler.is_exporting() or torch.jit.is_tracing() or is_fx_symbolic_tracing()
+
+
+def _applying() -> Callable[..., Any]:
+    if torch.compiler.is_compiling():
+        return _CompiledFolded.apply
+    if torch._C._are_functorch_transforms_active():
+        return _Folded.apply
+    return super(torch.autograd.Function, _Folded).apply  # the Python half reads `forward`'s signature on each call
 
 
 class _Overlay:
@@ -162,6 +175,8 @@ class _Overlay:
 
     def __init__(self, module: Any, values: dict[str, Any]) -> None:
         self._overlaid = module
+        if not torch.compiler.is_compiling():  # quicker to read here, which pays for the history of the constants
+            self.__dict__.update({**module._parameters, **module._buffers, **module._modules})
         self.__dict__.update(values)
 
     def __getattr__(self, name: str) -> Any:

@@ -122,6 +122,8 @@ class _Planner:
         for position, node in enumerate(analysis.nodes):
             if node not in live:
                 continue
+            if node._input_nodes and env.keys().isdisjoint(node._input_nodes):
+                continue
             inputs = node.all_input_nodes
             known = [n for n in inputs if n in env]
             if len(known) == len(inputs):

@@ -35,8 +35,7 @@ def checks_for(captured: object, analysis: Analysis, plan: Plan, buffers: Mappin
     """A module's or a program's checks after the plan. Its graph must be as it was when the plan was made."""
     earlier: tuple[Check, ...] = getattr(captured, "_checks", ())
     read = ancestors(plan.evaluated)
-    with plain_eager():
-        gradients = _gradients(analysis, plan, buffers, earlier)
+    gradients = _gradients(analysis, plan, read, buffers, earlier)
     new = (
         gradients,
         _writes(analysis, read),
@@ -72,20 +71,21 @@ def _weights_of(analysis: Analysis, node: Node) -> Iterator[tuple[str, Tensor]]:
 
 
 def _gradients(
-    analysis: Analysis, plan: Plan, buffers: Mapping[Node, str], earlier: tuple[Check, ...]
+    analysis: Analysis, plan: Plan, read: set[Node], buffers: Mapping[Node, str], earlier: tuple[Check, ...]
 ) -> NoGradients | None:
-    before = next((each for each in earlier if isinstance(each, NoGradients)), NoGradients((), {}, Originals()))
+    before = next((each for each in earlier if isinstance(each, NoGradients)), None)
+    buffers_before, weights_before = (before.buffers, before.weights) if before else ((), {})
     cut = without_gradients(analysis.nodes, analysis.effects)
     held: dict[Node, dict[str, Tensor]] = {}
     sources: dict[Node, list[Node]] = {}  # of the nodes that a gradient passes on its way to a weight
-    for node in plan.continuous:
+    for node in filter(read.__contains__, plan.continuous):
         if node in cut and node not in analysis.attributes:
             continue
         inputs = [each for each in differentiable_inputs(node) if each in sources]
         if node.op == "call_module" or node in analysis.attributes:
             weights = dict(_weights_of(analysis, node))
             held[node] = {path: w for path, w in weights.items() if w.requires_grad or type(w) is nn.Parameter}
-            if held[node] or (before.buffers and not weights.keys().isdisjoint(before.buffers)):
+            if held[node] or not weights.keys().isdisjoint(buffers_before):
                 sources[node] = inputs
         if inputs:
             sources[node] = inputs
@@ -94,10 +94,15 @@ def _gradients(
         return None
     reached = ancestors(stored, sources.__getitem__)
     weights = {path: weight for node in held if node in reached for path, weight in held[node].items()}
+    with plain_eager():
+        absent = torch.empty(0, requires_grad=True)
     return NoGradients(
-        (*before.buffers, *(buffers[node] for node in stored)),
-        before.weights | {path: weight.requires_grad for path, weight in weights.items()},
-        Originals({path: w for path in before.weights if (w := before.originals.get(path)) is not None} | weights),
+        (*buffers_before, *(buffers[node] for node in stored)),
+        weights_before | {path: weight.requires_grad for path, weight in weights.items()},
+        Originals(
+            {path: w for path in weights_before if before and (w := before.originals.get(path)) is not None} | weights
+        ),
+        absent,
         is_detached=bool(analysis.paths),
     )
 
