@@ -5,6 +5,7 @@ import gc
 import os
 import weakref
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 import torch
@@ -141,6 +142,15 @@ def test_a_scripted_modules_mode_is_guarded():
         traced = trace(net, X)
     with pytest.raises(GuardError, match="training mode"):
         traced.eval()(X)
+
+
+def test_format_2_loads_with_its_mode():
+    loaded = torch.load(
+        Path(__file__).with_name("saved") / "version_2.pt", weights_only=False
+    )  # a dropout in eval mode
+    assert torch.equal(loaded(X), X)
+    with pytest.raises(GuardError, match="eval mode"):
+        loaded.train()(X)
 
 
 def test_a_trace_keeps_no_module_alive():

@@ -99,7 +99,7 @@ class _Finder:
         if type(table := getattr(holder, "__dict__", None)) is dict:
             watch.keys(table, label, names)  # a new attribute may hide the class's, or answer `hasattr`
         if isinstance(holder, nn.Module):
-            self._watch_module(holder, label, watch)
+            self._watch_module(place, label, watch)
 
     def _attribute(self, watch: Watch, holder: Any, name: str, label: str) -> None:
         table = getattr(holder, "__dict__", None)
@@ -110,13 +110,13 @@ class _Finder:
         else:
             watch.result(partial(holders.peek, holder, name), label)
 
-    def _watch_module(self, module: nn.Module, label: str, watch: Watch) -> None:
-        recorder, names = self._recorder, self._names
+    def _watch_module(self, place: Place, label: str, watch: Watch) -> None:
+        recorder, names, module = self._recorder, self._names, place.holder
         is_container = isinstance(module, CONTAINERS)
         for table in (module._parameters, module._buffers, module._modules):
             for name, value in table.items():
                 is_used = id(value) in recorder.first_reads or id(value) in recorder.called
-                if torch.is_tensor(value) and not is_used:
+                if torch.is_tensor(value) and (not is_used or place.before.get(name, value) is not value):
                     continue
                 if (is_used or is_container or name in names) and (id(module), name) not in recorder.assigned:
                     watch.entry(table, name, f"{label}.{name}")
