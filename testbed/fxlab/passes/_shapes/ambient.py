@@ -34,7 +34,6 @@ def ambient_state() -> Ambient:
         torch.backends.mha.get_fastpath_enabled(),
         torch.are_deterministic_algorithms_enabled(),
         torch.get_num_threads() > 1,
-        torch.cuda.current_device() if torch.backends.cuda.is_built() and torch.cuda.is_initialized() else None,
     )
     settings = torch.is_grad_enabled(), torch.get_default_dtype(), inference_mode, autocast, *backends
     return _interned(bool(autocast) or inference_mode, settings)

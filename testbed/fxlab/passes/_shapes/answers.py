@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 from fxlab.passes._shapes import direct
 from fxlab.passes._shapes.ambient import ambient_state
@@ -32,10 +33,11 @@ class Answers:
         self._recipes: dict[Hashable, Recipe] = {}
         self.ambient = ambient_state()
         self.uses_python_forms = False  # whether operators run in their Python form, which may lay out differently
-        # A mode of the caller's could change what any call gives.
-        self._shares = not torch._C._len_torch_function_stack() and not any(
-            not mode.is_infra_mode() for mode in torch.utils._python_dispatch._get_current_dispatch_mode_stack()
+        # A mode of the caller's could change what any call gives, and with two GPUs "cuda" may come to mean the other.
+        has_modes = torch._C._len_torch_function_stack() or not all(
+            mode.is_infra_mode() for mode in _get_current_dispatch_mode_stack()
         )
+        self._shares = not has_modes and len(torch.cuda.default_generators) < 2
         if len(_KEPT) + len(STATIC_SPECS) > _MOST_KEPT:
             forget_answers()
 

@@ -1,10 +1,12 @@
 """Branches and loops on fake tensors. A child graph's metadata must hold whenever, and however often, it runs."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
+from fxlab.passes._eager import plain_eager
 from fxlab.passes._shapes.layouts import Layout, dense_strides
 from fxlab.passes._shapes.merging import distinct_layouts, layouts_of, merged, on_each_layout, symbols_in
 from fxlab.passes._shapes.symbols import unknown_number
@@ -36,8 +38,14 @@ class ControlFlow:
         rows = self._outside([body(*self._rows(mapped), *shared)])
         return map_instances(torch.Tensor, lambda row: on_each_layout(stacked, row, self._shape_env), rows)
 
-    def scan(self, body: Body, first: Sequence[Any], scanned: Sequence[Any], shared: Sequence[Any]) -> Any:
-        _, results = self._settled(first, lambda carry: body(*carry, *self._rows(scanned), *shared))
+    def scan(
+        self, body: Body, first: Sequence[Any], scanned: Sequence[Any], shared: Sequence[Any], **_options: Any
+    ) -> Any:
+        def rows_in() -> list[torch.Tensor]:
+            rows = self._rows(scanned)
+            return [merged([x, x.new_empty(x.shape)], self._shape_env) for x in rows] if _copies_first_row() else rows
+
+        _, results = self._settled(first, lambda carry: body(*carry, *rows_in(), *shared))
         last, rows = self._outside([results[: len(first)]]), self._outside([results[len(first) :]])
         return *last, *map_instances(torch.Tensor, lambda row: row.new_empty(scanned[0].shape[0], *row.shape), rows)
 
@@ -79,6 +87,20 @@ class ControlFlow:
             carried = grown
             forget()
         raise ValueError("the strides that the loop carries never settle; end its body with contiguous()")
+
+
+@functools.cache
+def _copies_first_row() -> bool:
+    """Whether eager's scan gives its body a contiguous copy in the first round, as some releases of torch do."""
+    are_copies = []
+
+    def body(carry: torch.Tensor, row: torch.Tensor) -> list[torch.Tensor]:
+        are_copies.append(row.is_contiguous())
+        return [carry]
+
+    with plain_eager():
+        torch.ops.higher_order.scan(body, [torch.ones(2)], [torch.ones(2, 2).t()], ())
+    return are_copies[0]
 
 
 def _joined(carried: Carried, results: Sequence[Any]) -> Carried:

@@ -199,7 +199,7 @@ _KERNEL_RULES = by_name(
         "empty_like zeros_like ones_like full_like rand_like randn_like randint_like": _like_input,
         "select_scatter slice_scatter diagonal_scatter": _scatter,
         "floor_divide elu_backward hardsigmoid_backward hardswish_backward": _elementwise,
-        "hardtanh_backward softplus_backward": _elementwise,
+        "hardtanh_backward softplus_backward softshrink_backward hardshrink_backward": _elementwise,
         "threshold_backward leaky_relu_backward": _walking(1, 0),
         "rrelu_with_noise_backward": lambda call: _walking(*(2, 0) if call.args[5] else (1, 0))(call),
         "_prelu_kernel_backward": _walking(1, 2, 0),
