@@ -7,12 +7,11 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-import fxgen
 import fxlab
-from fxgen.grow.generation import generate
 from fxlab import extras
 from fxlab.judge.verdict import Status
 from fxlab.scripts.script import Script
+from fxlab.search.fixed_programs import plain_program
 from fxlab.search.options import CheckOptions
 from fxlab.search.plan import make_plan
 from fxlab.subjects import runtimes
@@ -82,9 +81,8 @@ def broken(compiler):
 
 def judged(subject):
     """One program, with no search: each try at shrinking would compile again."""
-    programs = fxgen.programs(max_ops=1, ops=["tanh"], dtypes=[torch.float32])
-    plan = make_plan(subject, CheckOptions(programs=programs))
-    case = plan.case(generate(plan.settings, 0, ()), plan.irs[0])
+    plan = make_plan(subject, CheckOptions())
+    case = plan.case(plain_program(), plan.irs[0])
     return plan.subject, case, plan.subject.judge(case)
 
 

@@ -93,8 +93,8 @@ class ExampleTrial(Trial):
     @cached_property
     def eager(self) -> Runnable:
         # An eager `while_loop` compiles its body. Once that has been tried under a dispatch mode, no export can.
-        eager = reference(self.module())
-        return replace(eager, call=torch.compiler.set_stance("force_eager")(eager.call.__call__))
+        net = self.module()
+        return replace(reference(net), call=torch.compiler.set_stance("force_eager")(net.__call__))
 
     @cached_property
     def _fresh_inputs(self) -> Callable[[Call], Inputs]:
