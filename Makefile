@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest
 
-.PHONY: run test test-hosts lint test-cuda test-python test-lowest test-torch test-wheel bench bench-smoke power real-bugs sweep field
+.PHONY: run test test-hosts lint test-cuda test-python test-lowest test-torch test-wheel bench bench-smoke power mutation real-bugs sweep field
 
 run: $(VENV)/installed
 	$(BIN)/fxlab check --out reports/latest
@@ -57,6 +57,9 @@ bench-smoke: $(VENV)/installed
 
 power: $(VENV)/installed
 	$(BIN)/python -m benchmarks.power.run $(ARGS)
+
+mutation: $(VENV)/installed
+	$(BIN)/python -m benchmarks.mutation.run $(ARGS)
 
 real-bugs: $(VENV)/hosts-installed
 	$(BIN)/python -m benchmarks.real_bugs.run $(ARGS)
