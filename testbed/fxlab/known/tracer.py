@@ -129,5 +129,10 @@ KNOWN = (
     Known("trace_drops_write_through_dropout", _TRACE, _write_through_dropout),
     Known("trace_drops_write_after_type_as", _TRACE, _write_after_type_as),
     Known("trace_freezes_assigned_shape", _TRACE, _assigned_shape),
+    Known(
+        "trace_sym_max_raises",
+        _TRACE,
+        lambda e: any(e.raised("got <class 'torch.Tensor'>", f"sym_{end}") for end in ("min", "max")),
+    ),
     Known("trace_size_promotes_dtype", _TRACE, _size_promotes),
 )

@@ -21,11 +21,14 @@ from fxlab.subjects.inserter import Inserter
 from fxlab.subjects.propagator import Propagator
 from fxlab.subjects.runtimes import RUNTIMES
 from fxlab.subjects.subject import Subject
+from fxlab.subjects.system import BuiltinPass
 from fxlab.subjects.tracer import Tracer
 from fxlab.subjects.tracker import Tracker
 
 _EVERY_IR = ("export", "fx", "aten", "core", "dynamo")
 _STATIC_IRS = ("fx", "aten", "export", "core")
+# Each is drawn as often as it is named. Capturing a symbolic program costs more than propagating its shapes.
+_MOSTLY_FX = ("fx", "aten", "fx", "fx", "export", "fx", "fx", "aten", "core")
 _ANYTHING = Focus(symbolic=0.3)
 # What a folder gets wrong is mostly a call on constants that draws or writes.
 _CONSTANTS = Focus(
@@ -118,8 +121,8 @@ def _table() -> dict[str, Subject]:
     export_fold = "torch._export.passes.constant_folding:constant_fold"
     shape_prop = "torch.fx.passes.shape_prop:ShapeProp"
     asserts = "torch.fx.passes.runtime_assert:insert_deferred_runtime_asserts"
-    folder = partial(_entry, focus=_CONSTANTS)
-    propagator = partial(_entry, irs=_STATIC_IRS, kind=Propagator, system="shapes")
+    folder = partial(_entry, kind=BuiltinPass, focus=_CONSTANTS)
+    propagator = partial(_entry, irs=_MOSTLY_FX, kind=Propagator, system="shapes")
     inserter = partial(_entry, inserts_asserts=True, focus=Inserter.leaning, system="asserts")
     capture = partial(inserter, torch_passes.as_captured, needs=asserts, kind=CaptureAsSubject)
     tracer = partial(_entry, kind=Tracer, system="tracer")
@@ -158,7 +161,7 @@ def _table() -> dict[str, Subject]:
         "torch-shapes-symbolic": propagator(
             torch_passes.symbolic_shape_prop, needs=shape_prop, focus=Propagator.leaning
         ),
-        "fxlab-asserts": inserter(ours.asserts, ("aten", "export", "core", "dynamo")),
+        "fxlab-asserts": inserter(ours.asserts, ("aten", "export", "aten", "aten", "core", "dynamo")),
         "torch-asserts": inserter(torch_passes.deferred_asserts, "aten", asserts),
         "torch-export-asserts": capture(("export", "core")),
         "torch-strict-export-asserts": capture(torch_passes.strict_export),

@@ -1,4 +1,4 @@
-"""What the subjects that are no passes have in common."""
+"""What the five systems have in common as subjects."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,10 +6,13 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from fxgen.grow.generation import SMALL
+from fxlab.irs.ir import IR
 from fxlab.judge.case import Case
 from fxlab.judge.coverage import Coverage, covering
 from fxlab.judge.form import Form
 from fxlab.judge.trial import Trial
+from fxlab.judge.variant import Pipeline
 from fxlab.judge.verdict import Verdict
 from fxlab.subjects import hints
 from fxlab.subjects.subject import Subject
@@ -17,7 +20,21 @@ from fxlab.subjects.subject import Subject
 
 def is_sampled(case: Case) -> bool:
     """Following a subject's lines doubles its time, so that is done on only some programs."""
-    return not case.shrinking and (case.seed < 8 or case.seed % 6 == 0)
+    return not case.shrinking and len(case.program) <= SMALL and (case.seed < 8 or case.seed % 6 == 0)
+
+
+class BuiltinPass(Subject):
+    """Its own focus steers the search, so its lines are followed only for the report."""
+
+    _is_followed = False
+
+    def examine(self, trial: Trial) -> None:
+        self._is_followed = is_sampled(trial.case)
+        super().examine(trial)
+
+    def pipeline_on(self, ir: IR, passes: int | None = None) -> Pipeline:
+        pipeline = super().pipeline_on(ir, passes)
+        return pipeline if self._is_followed else replace(pipeline, files=frozenset())
 
 
 class System(Subject):

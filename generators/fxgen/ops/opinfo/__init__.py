@@ -36,7 +36,8 @@ def _calls(name: str) -> list[_Call]:
             parse(record["code"]),
             [Operand(tuple(shape), dtype, fill) for shape, dtype, fill in record["operands"]],
             Conduct(*record["conduct"]),
-            record["exact"] or not record["operands"],
+            # Operators below the public ones trust their arguments, and write out of bounds if the sizes don't fit.
+            record["exact"] or not record["operands"] or record["code"].startswith("torch.ops."),
             record.get("pointwise", False),
         )
         for record in catalogue()[name]
@@ -64,9 +65,9 @@ def _adapted(b: Builder, call: _Call) -> None:
 
     def fits(x: Value) -> bool:
         odd = call.conduct.plain and (x.grad or not x.contiguous)
-        # Where the sample has one size twice, there is no telling which of the two another operand follows.
+        # Where the sample has one size twice, or a 1, there is no telling which size another operand follows.
         is_followed = any(other.shape not in (first.shape, ()) for other in others) and not call.pointwise
-        ambiguous = is_followed and len(set(zip(first.shape, x.shape))) > len(set(first.shape))
+        ambiguous = is_followed and len({(1, 1), *zip(first.shape, x.shape)}) > len({1, *first.shape})
         return not (odd or ambiguous) and (call.pointwise or all(map(is_static, x.shape)))
 
     rank = (0, MAX_RANK) if call.pointwise else len(first.shape)
