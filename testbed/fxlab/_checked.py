@@ -52,13 +52,12 @@ class CheckedModule(fx.GraphModule):
 
 
 def _checked(inner: Forward, check: Check) -> Forward:
-    @functools.wraps(inner)
     def forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         return check.run(inner, self, args, kwargs)
 
     # The compiler counts recompilations, and learns which sizes vary, by a function's code and name.
     forward.__code__ = forward.__code__.replace(co_name=f"forward_{next(_numbers)}")
-    return forward
+    return functools.update_wrapper(forward, inner)
 
 
 class _MadeChecked(CheckedModule):

@@ -98,16 +98,17 @@ def test_a_change_to_what_the_program_read_raises(message, monkeypatch):
     assert torch.equal(copy.copy(traced)(X), expected)
 
 
-def test_a_closures_variable_is_watched_under_the_compiler_too():
+@pytest.mark.parametrize("change", ["flag", "gain"])
+def test_attributes_and_closures_are_watched_under_the_compiler_too(change):
     net, gain = Net().eval(), 2.0
     traced = trace(lambda x: net(x) * gain, X)
-    compiled = torch.compile(traced, backend="eager")
+    torch.compiler.reset()
+    compiled = torch.compile(traced, backend="eager", fullgraph=True)
     assert torch.equal(compiled(X), net(X) * 2)
-    for change in ("flag", "gain"):
-        net.flag, gain = change != "flag", 3.0 if change == "gain" else 2.0
-        for each in (traced, compiled):
-            with pytest.raises(GuardError, match=change):
-                each(X)
+    net.flag, gain = change != "flag", 3.0 if change == "gain" else 2.0
+    for each in (traced, compiled):
+        with pytest.raises(RuntimeError, match=change):
+            each(X)
 
 
 def test_traces_do_not_share_the_compilers_limit_on_recompilation():

@@ -145,7 +145,8 @@ class NoGradients:
 
     def _in_training(self, module: nn.Module) -> tuple[list[str], list[Tensor]]:
         """The weights that need gradients: all of their paths, and the tensors that still exist."""
-        paths, weights = [], []
+        paths: list[str] = []
+        weights: list[Tensor] = []
         for path, needed in self.weights.items():
             own, original, count = _own_tensor(module, path), self.originals.get(path), len(weights)
             if own is not None and own.requires_grad:

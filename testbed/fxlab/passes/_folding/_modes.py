@@ -69,7 +69,7 @@ def _switched_off(
                 begun = {start: is_off for start, is_off in begun.items() if start not in node.all_input_nodes}
             elif (is_off := turns_off(node, name)) is not None:
                 begun[node] = is_off
-        elif begun and next(reversed(begun.values())):
+        elif begun and list(begun.values())[-1]:
             found.add(node)
     return found
 

@@ -36,7 +36,7 @@ def checks_for(captured: object, analysis: Analysis, plan: Plan, buffers: Mappin
     earlier: tuple[Check, ...] = getattr(captured, "_checks", ())
     read = ancestors(plan.evaluated)
     gradients = _gradients(analysis, plan, read, buffers, earlier)
-    new = (
+    new: tuple[Check | None, ...] = (
         gradients,
         _writes(analysis, read),
         _autocast(analysis, plan, read),

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Container
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from torch.nn.modules import module as torch_module
 
 from fxlab._checked import Forward
 from fxlab.tracing._tracer.errors import GuardError
-from fxlab.tracing._tracer.holders import MISSING
+from fxlab.tracing._tracer.holders import MISSING, peek
 
 _SCALARS = (bool, int, float, str, type(None))
 _COMPARED_BY_VALUE = (*_SCALARS, bytes, complex, torch.Size, torch.device)
@@ -41,6 +42,7 @@ class Watch:
         self._values: list[Any] = []
         self._labels: list[str] = []
         self._scalars: list[tuple[dict[Any, Any], Any, Any, str]] = []
+        self._scalar_attributes: list[tuple[Any, str, Any, str]] = []
         self._sized: list[dict[Any, Any]] = []
         self._sizes: list[int] = []
         self._known: list[tuple[tuple[Any, ...], Container[Any] | None, str]] = []
@@ -71,10 +73,19 @@ class Watch:
     def result(self, read: Callable[[], Any], label: str) -> None:
         self._others.append((read, read(), label))
 
+    def attribute(self, holder: Any, name: str, label: str) -> None:
+        """One that is in no dict: a class's, a slot or the contents of a closure's cell."""
+        self.result(partial(peek, holder, name), label)
+        if type(value := peek(holder, name)) in _SCALARS and value == value:
+            self._scalar_attributes.append((holder, name, value, label))
+
     def check(self) -> None:
         if torch.compiler.is_dynamo_compiling():  # it follows plain loops, and guards the compiled code on these values
             for table, key, value, label in self._scalars:
                 if table.get(key) != value:
+                    raise GuardError(f"{label} has changed since tracing")
+            for holder, name, value, label in self._scalar_attributes:
+                if getattr(holder, name) != value:
                     raise GuardError(f"{label} has changed since tracing")
             return
         if not all(map(operator.is_, map(dict.get, self._tables, self._keys), self._values)):

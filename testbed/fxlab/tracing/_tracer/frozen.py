@@ -105,10 +105,10 @@ class _Finder:
         table = getattr(holder, "__dict__", None)
         if type(table) is dict and name in table:
             watch.entry(table, name, label)
-        elif isinstance(holder, type):
+        elif isinstance(holder, type) and hasattr(type(vars(holder)[name]), "__get__"):  # each read makes a new object
             watch.result(partial(vars(holder).get, name), label)
         else:
-            watch.result(partial(holders.peek, holder, name), label)
+            watch.attribute(holder, name, label)
 
     def _watch_module(self, place: Place, label: str, watch: Watch) -> None:
         recorder, names, module = self._recorder, self._names, place.holder

@@ -260,7 +260,7 @@ _REPLACEMENTS = [
     *(replacement for entry in _HANDLERS for replacement in _redirection(*entry)),
     *((kind, "__call__", _routed(kind.__call__, call_script)) for kind in _SCRIPT_TYPES),
 ]
-_OVERRIDES = [
+_OVERRIDES: list[tuple[Any, str, Any]] = [
     (type(torch.autograd.Function), "__getattribute__", function_attribute),
     (nn.Module, "training", property(_read_mode, _write_mode)),
     # These two make a tensor with every mode switched off; `nn.Parameter(x)` calls one.

@@ -13,6 +13,7 @@ from fxlab.tracing._tracer import usage
 # They never see the difference between a stand-in and its value, or the tracer deals with them itself.
 _LEFT_OUT = frozenset({*sys.stdlib_module_names, "torch", "numpy", "sympy", "fxlab"})
 _ALWAYS_CALLED = ("forward", "__call__", "__getitem__", "__getattr__", "__getattribute__")
+_INSIDE: dict[type, str] = {property: "fget", staticmethod: "__func__", classmethod: "__func__"}
 
 
 def is_followed(module: Any) -> bool:
@@ -22,9 +23,9 @@ def is_followed(module: Any) -> bool:
 @functools.lru_cache(maxsize=1024)
 def _methods(kind: type) -> list[tuple[str, types.FunctionType]]:
     members = (
-        (name, getattr(each, "fget", each) if type(each) is property else each) for name, each in vars(kind).items()
+        (name, getattr(each, _INSIDE[type(each)]) if type(each) in _INSIDE else each)
+        for name, each in vars(kind).items()
     )
-    members = ((name, each.__func__ if type(each) in (staticmethod, classmethod) else each) for name, each in members)
     return [(name, each) for name, each in members if type(each) is types.FunctionType]
 
 

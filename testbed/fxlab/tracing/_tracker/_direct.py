@@ -38,7 +38,8 @@ def methods_call_forward(kind: type) -> bool:
 
 
 def _subclasses(kind: type) -> Iterator[type]:
-    for each in type.__subclasses__(kind):
+    children: list[type] = type.__subclasses__(kind)
+    for each in children:
         yield each
         yield from _subclasses(each)
 
@@ -72,4 +73,4 @@ def stop_listening(listener: Listener) -> None:
         while _wrappers and not _listeners:
             kind, wrapper = _wrappers.popitem()
             if vars(kind).get("forward") is wrapper:
-                kind.forward = wrapper.__wrapped__  # type: ignore[attr-defined]
+                kind.forward = wrapper.__wrapped__  # type: ignore[attr-defined, union-attr]
