@@ -160,7 +160,8 @@ class NoGradients:
 
 def _is_being_captured() -> bool:
     """These graphs can't hold a backward function of ours."""
-    return torch.compiler.is_exporting() or torch.jit.is_tracing() or is_fx_symbolic_tracing()
+    # Under some versions' `torch.compile`, `is_exporting()` is always true.
+    return torch.compiler._is_exporting_flag or torch.jit.is_tracing() or is_fx_symbolic_tracing()
 
 
 def _applying() -> Callable[..., Any]:
