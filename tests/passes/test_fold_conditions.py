@@ -131,10 +131,18 @@ def test_the_checks_keep_no_weight_alive():
     assert weight() is None
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
+def test_a_folded_module_goes_into_torchscript():
+    net = biased()
+    gm = folded(trace(net))
+    for scripted in (torch.jit.script(gm), torch.jit.trace(gm, X)):
+        torch.testing.assert_close(scripted(X), net(X))
+
+
 def test_a_folded_module_can_be_captured_again():
     net = biased()
     gm = folded(trace(net))
-    for again in (*IRS.values(), torch.jit.script, lambda gm: torch.jit.trace(gm, X)):
+    for again in IRS.values():
         torch.testing.assert_close(callable_of(again(gm))(X), net(X))
     assert not any(buffer.requires_grad for buffer in trace(nn.Sequential(gm)).buffers())
     torch.testing.assert_close(torch.vmap(gm)(X[None]), net(X)[None])

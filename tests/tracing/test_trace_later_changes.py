@@ -137,6 +137,7 @@ def test_a_hook_that_would_never_run_is_refused():
         traced(X)
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
 def test_a_scripted_modules_mode_is_guarded():
     net = nn.Sequential(torch.jit.script(nn.Dropout(0.5)))
     with pytest.warns(UserWarning):

@@ -177,9 +177,11 @@ class _Overlay:
 
     def __init__(self, module: Any, values: dict[str, Any]) -> None:
         self._overlaid = module
-        if not torch.compiler.is_compiling():  # quicker to read here, which pays for the history of the constants
-            self.__dict__.update({**module._parameters, **module._buffers, **module._modules})
-        self.__dict__.update(values)
+        if torch.compiler.is_compiling():
+            for name, value in values.items():
+                setattr(self, name, value)
+        else:  # weights are quicker to read from here, which pays for the history of the constants
+            vars(self).update({**module._parameters, **module._buffers, **module._modules, **values})
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._overlaid, name)
