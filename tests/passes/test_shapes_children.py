@@ -1,5 +1,7 @@
 """Branches, loops and other child graphs: what is recorded in them holds each time they run, and nothing else stays."""
 
+import copy
+
 import pytest
 import sympy
 import torch
@@ -192,3 +194,11 @@ def test_a_graph_that_is_called_on_two_shapes_records_neither(mode):
     propagate_shapes(fx.GraphModule(root, graph), (torch.ones(2), torch.ones(3)), mode=mode)
     x, total, _ = root.shared.graph.nodes
     assert "tensor_meta" not in x.meta and "val" not in x.meta and total.meta["tensor_meta"].shape == ()
+
+
+def test_a_program_with_children_stays_valid(exported):
+    program, x = copy.deepcopy(exported), torch.ones(3, 7).t()
+    for mode in ("real", "fake", "symbolic"):
+        assert propagate_shapes(program, (x,), mode=mode).shape == (7, 3)
+        program.validate()
+        assert program.graph.find_nodes(op="placeholder")[-1].meta["val"].stride() == (1, 7)
