@@ -86,6 +86,8 @@ def plans_of(given: Any, options: CheckOptions) -> list[Plan]:
 def comparisons(plan: Plan, tiny: bool = False) -> tuple[Comparison, ...]:
     """What the subject costs, and what it does to the graph's run time."""
     subject, name, around = plan.subject, plan.subject.name, plan.options.around is not None
+    if plan.as_given and plan.as_given[0].program is None:
+        raise BenchmarkError(f"only an example that can be imported can be timed: {plan.as_given[0].trouble}")
     if subject.system:
         if around:
             raise BenchmarkError(f"{name} is timed on the fixed workloads of its system, so it takes no --around")
