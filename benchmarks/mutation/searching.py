@@ -29,15 +29,10 @@ class _FirstFailure(Search):
         super().__init__(plan, new_memory(plan))
         self.counts = counts
 
-    def _add_finding(self, case, verdict, *_):
-        if self.counts(self.plan.subject, case, verdict):
-            raise _Caught(verdict.mismatch, case)
-
     def investigate(self, case, verdict, *more, **named):
-        """What no known defect may account for needs no shrinking."""
-        if self.memory.triage.excuse(self.plan, case, verdict):
-            return super().investigate(case, verdict, *more, **named)
-        return self._add_finding(case, verdict)
+        """Nothing is shrunk. A failure that a known defect may account for is taken to be that one."""
+        if not self.memory.triage.excuse(self.plan, case, verdict) and self.counts(self.plan.subject, case, verdict):
+            raise _Caught(verdict.mismatch, case)
 
 
 def first_failure(subjects, seed, budget, counts=lambda subject, case, verdict: True):

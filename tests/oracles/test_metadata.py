@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import fxlab
 from fxlab.passes import propagate_shapes
@@ -73,6 +74,19 @@ def test_a_size_that_needs_no_data_is_not_unknown():
     gm, nodes = propagated(lambda x: x.index_select(0, torch.tensor([1, 0])).cos())
     resize(nodes["cos"], lambda size: nodes["x"].meta["val"].fake_mode.shape_env.create_unbacked_symint())
     assert "which depends on no data" in wrong_metadata(gm, (X,))
+
+
+def test_sizes_from_a_list_of_a_tensors_values_may_be_unknown():
+    gm, lengths = torch.fx.symbolic_trace(lambda x, lengths: x.split(lengths.tolist(), 1)), torch.tensor([1, 2])
+    propagate_shapes(gm, (X, lengths), mode="fake")
+    assert wrong_metadata(gm, (X, lengths)) is None
+
+
+def test_the_size_of_a_kernels_workspace_may_be_unknown():
+    lstm = nn.LSTM(3, 2)
+    gm = make_fx(lambda x: lstm(x)[0])(X)
+    propagate_shapes(gm, (X,), mode="symbolic")
+    assert wrong_metadata(gm, (X,)) is None
 
 
 class Branching(nn.Module):

@@ -102,7 +102,7 @@ def tensor_differences(record: Any, real: torch.Tensor, symbols: Symbols) -> Ite
         yield "qparams", record.qparams, true
 
 
-def needs_data(node: torch.fx.Node, args: Any, kwargs: Any) -> bool:
+def needs_data(node: torch.fx.Node, value: Any, args: Any, kwargs: Any) -> bool:
     """Whether the call's sizes, or the number that it gives, can't be had without its operands' values."""
     from torch._subclasses.fake_tensor import FakeTensorMode
 
@@ -114,10 +114,12 @@ def needs_data(node: torch.fx.Node, args: Any, kwargs: Any) -> bool:
         with FakeTensorMode(allow_non_fake_inputs=True) as mode, torch.no_grad():
             args, kwargs = tree_map_only(torch.Tensor, lambda x: mode.from_tensor(x.detach()), (args, kwargs))
             interpreter = torch.fx.Interpreter(node.graph.owning_module)  # type: ignore[arg-type]
-            getattr(interpreter, node.op)(node.target, args, kwargs)
+            fake = getattr(interpreter, node.op)(node.target, args, kwargs)
     except Exception:
         return True
-    return False
+    # A fake kernel may make up a size that only the real one knows, such as that of a workspace.
+    sizes, true = ([getattr(leaf, "shape", None) for _, leaf in named_leaves(each)] for each in (fake, value))
+    return sizes != true
 
 
 class MetadataAudit:
@@ -172,16 +174,16 @@ class MetadataAudit:
         """A symbol for data must come from data, and say so."""
         new = sorted(self.symbols.unknowns - before, key=str)
         is_fed = not self.from_data.isdisjoint(node.all_input_nodes)
-        is_number = isinstance(value, int | float) and node.op != "placeholder"
+        is_number = node.op != "placeholder" and any(isinstance(leaf, int | float) for _, leaf in named_leaves(value))
         if self.symbols.last_unknowns or (not isinstance(value, torch.Tensor) and is_fed):
             self.from_data.add(node)
-        elif is_number and not any(word in str(node.target) for word in ("size", "numel", "getitem", "dim")):
+        elif is_number and not any(word in str(node.target) for word in ("size", "numel", "getattr", "dim", "stride")):
             operands = (leaf for _, leaf in named_leaves(call))
             self.from_data.update([node] * any(isinstance(leaf, torch.Tensor) for leaf in operands))
         if not new or self.held or node.op == "placeholder":
             return
         key = "val" if "val" in node.meta else "tensor_meta"
-        if not (is_fed or needs_data(node, *call)):
+        if not (is_fed or needs_data(node, value, *call)):
             self.note(node, "", key, "unknown size", new[0], "")
         elif ("val" in node.meta or "unbacked_bindings" in self.promised) and not node.meta.get("unbacked_bindings"):
             self.note(node, "", "unbacked_bindings", "binding", None, f"the new symbol {new[0]}")

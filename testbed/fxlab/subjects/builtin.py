@@ -34,7 +34,7 @@ _ANYTHING = Focus(symbolic=0.3)
 _CONSTANTS = Focus(
     ("dropout", "rand_like", "bernoulli", "add_", "copy_"), {"weights_only": 14}, symbolic=0.2, strength=0.1
 )
-_ANY_TENSOR = Focus(("quantized_tensor", "t", "cond"), symbolic=0.3, strength=0.06)
+_ANY_TENSOR = Focus(("quantized_tensor",) * 4 + ("t", "cond"), symbolic=0.3, strength=0.12)
 _BATCH_NORMS = Focus(("Conv1d", "Conv2d", "Linear", "BatchNorm1d", "BatchNorm2d"), {"chain": 6, "data": 0.3})
 _DEAD_CODE = Focus(
     ("size", "numel", "dropout", "batch_norm", "add_", "setitem", "mul", "sum"), {"sizes": 2}, symbolic=0.3
