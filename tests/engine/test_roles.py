@@ -72,12 +72,12 @@ def test_a_right_subject_passes_and_its_control_is_refuted(subject):
     ("broken", "programs", "reason"),
     [
         (keeps_what_is_there, only("neg", symbolic=True), "has shape"),
-        (calls_every_size_unknown, only("neg"), "depends on no data"),
+        (calls_every_size_unknown, only("neg", max_ops=1), "depends on no data"),
     ],
 )
 def test_a_wrong_propagator_is_shrunk_and_reproduced(broken, programs, reason):
     finding = finding_of(fxlab.Subject(broken, role="propagator"), programs, ir="fx")
-    assert (finding.kind, finding.caveat) == ("metadata", "") and finding.operators <= 2
+    assert (finding.kind, finding.operators, finding.caveat) == ("metadata", 1, "")
     assert reason in str(reproduce(finding))
 
 

@@ -104,7 +104,7 @@ def _limit_of_fake_tensors(error: BaseException | None) -> type | None:
     """The type of the exception, or of its cause, if it is one with which fake tensors give up."""
     kinds = GuardOnDataDependentSymNode | PendingUnbackedSymbolNotFound
     if error is None or isinstance(error, kinds):
-        return error and type(error)
+        return None if error is None else type(error)
     return _limit_of_fake_tensors(error.__cause__)
 
 

@@ -90,7 +90,7 @@ def record_checks() -> Iterator[None]:
     are equal in the example get a symbol each, so that a check can tell them apart.
     """
     with ExitStack() as stack:
-        stack.enter_context(_config.patch(use_duck_shape=False))
+        stack.enter_context(_config.patch(use_duck_shape=False))  # type: ignore[attr-defined]
         for name, connective in _CONNECTIVES.items():
             stack.enter_context(mock.patch.object(SymNode, name, _noting(getattr(SymNode, name), connective)))
         stack.enter_context(mock.patch.object(SymNode, "expect_true", _Recording(SymNode.expect_true)))
