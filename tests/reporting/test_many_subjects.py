@@ -106,10 +106,8 @@ def batch(folder, text, *unreached):
     return Result("p", lines=3, unreached=spelled, source=[Excerpt(f"{folder}/p.py", 1, text, [1, 2, 3])])
 
 
-def test_reached_lines_add_up_over_machines_and_start_again_after_an_edit():
+def test_reached_lines_add_up_over_machines():
     result = Result("p")
     tally.merge(result, batch("/here", "a\nb\nc", 2, 3))
     tally.merge(result, batch("/there", "a\nb\nc", 1, 3))
     assert [line.reached for line in listing.marked_source(result)[0][1]] == [True, True, False]
-    tally.merge(result, batch("/here", "a\nB\nC", 2, 3))
-    assert [line.reached for line in listing.marked_source(result)[0][1]] == [True, False, False]

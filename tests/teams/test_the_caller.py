@@ -7,6 +7,7 @@ import psutil
 import pytest
 import torch
 
+import fxgen
 import fxlab
 from fxgen.ops.opinfo import caching
 from fxlab.scripts import clean_room
@@ -59,6 +60,15 @@ def test_no_process_is_left_and_nothing_recompiles(monkeypatch, one_server_for_r
     assert outcome(lambda gm: 1 / 0, ir="dynamo", budget=0.01)[2]
     compiled(torch.ones(2))
     assert len(graphs) == 1 and psutil.Process().children(recursive=True) == children
+    compiled(torch.ones(2, dtype=torch.int64))
+    assert len(graphs) == 2
+
+
+def test_what_a_check_compiled_goes_with_the_callers_next_reset():
+    branching = fxgen.programs(ops=["cond"], max_ops=1)
+    fxlab.check_pass(lambda gm: None, branching, ir="aten", budget=0.01, min_fired=0)
+    torch._dynamo.reset()
+    assert torch.cond(torch.tensor(True), torch.neg, torch.abs, (torch.ones(1),)) == -1
 
 
 def test_only_notices_are_warned_of(effort, monkeypatch):

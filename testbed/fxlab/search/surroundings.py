@@ -46,15 +46,27 @@ def in_default_modes() -> Iterator[None]:
 @contextmanager
 def _compiled_functions_kept() -> Iterator[None]:
     """Each capture by dynamo starts with a reset, which drops whatever it finds in these."""
-    from torch._dynamo import convert_frame, eval_frame, pgo
+    from torch._dynamo import convert_frame, eval_frame, pgo, utils
     from torch._higher_order_ops.triton_kernel_wrap import kernel_side_table
 
+    trackers = {"input_codes": convert_frame.Tracker(), "output_codes": convert_frame.Tracker()}
+
+    def hand_back() -> None:
+        """A later reset must drop what the check compiled too, such as the inside of `torch.cond`."""
+        for name, tracker in trackers.items():
+            for code in filter(None, [reference() for reference in tracker.seen]):
+                getattr(convert_frame, name).add(code)
+
     with (
-        patch.multiple(convert_frame, input_codes=convert_frame.Tracker(), output_codes=convert_frame.Tracker()),
+        ExitStack() as stack,
+        patch.multiple(convert_frame, **trackers),  # type: ignore[call-overload]
+        # A function that is kept looks itself up here when it is compiled again.
+        patch.object(utils.orig_code_map, "clear", lambda: None),
         patch.object(eval_frame, "cached_backends", {}),
         patch.object(pgo, "_CODE_STATE", None),
         patch.object(kernel_side_table, "reset_table", lambda: None),
     ):
+        stack.callback(hand_back)
         yield
 
 

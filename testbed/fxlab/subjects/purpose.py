@@ -37,6 +37,8 @@ def is_core(module: str) -> bool:
 def _edits_graphs(module: str) -> bool:
     if not module.startswith(("torch.", "fxlab.")) or is_core(module):
         return False
+    if module.startswith("fxlab.passes._shapes"):  # it writes only metadata
+        return False
     with suppress(ImportError, OSError, ValueError, AttributeError):
         origin = importlib.util.find_spec(module).origin  # type: ignore[union-attr]
         return module.startswith("fxlab.passes") or bool(_EDITING_SOURCE.search(Path(origin or "").read_text("utf-8")))
