@@ -75,7 +75,8 @@ def no_bindings(gm):
 
 def one_symbol_for_all_data(gm):
     symbols = [symbol for node in gm.graph.nodes for symbol in node.meta.get("unbacked_bindings", ())]
-    with_sizes(lambda size: size.xreplace(dict.fromkeys(symbols, symbols[0])))(gm)
+    if symbols:
+        with_sizes(lambda size: size.xreplace(dict.fromkeys(symbols, symbols[0])))(gm)
 
 
 def forgets_guards(gm):
@@ -129,6 +130,10 @@ def retargeting(old, new):
     return spoil
 
 
+def drops_checks_in_branches(gm):
+    dropping(lambda node: node.graph is not gm.graph)(gm)
+
+
 def _kinds(node):
     return sorted(symbol.name[0] for symbol in _symbols(node))
 
@@ -141,7 +146,7 @@ INSERTERS = {
     "drops checks on two numbers from data": dropping(lambda node: _kinds(node) == ["u", "u"]),
     "drops divisibility": dropping(lambda node: any(each.target is operator.mod for each in node.all_input_nodes)),
     "drops checks on floats": dropping(lambda node: "z" in _kinds(node)),
-    "drops checks in branches": dropping(lambda node: not hasattr(node.graph.owning_module, "shape_env")),
+    "drops checks in branches": drops_checks_in_branches,
     "a strict bound is loose": retargeting(operator.lt, operator.le),
     "a loose bound is strict": retargeting(operator.le, operator.lt),
     "and is or": retargeting(operator.and_, operator.or_),

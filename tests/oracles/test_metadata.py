@@ -6,6 +6,7 @@ from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import fxlab
+from fxlab.oracles.metadata import recorded_inputs
 from fxlab.passes import propagate_shapes
 from fxlab.testing import wrong_metadata
 from tests.engine.support import finding_of, only, reproduce
@@ -87,6 +88,13 @@ def test_the_size_of_a_kernels_workspace_may_be_unknown():
     gm = make_fx(lambda x: lstm(x)[0])(X)
     propagate_shapes(gm, (X,), mode="symbolic")
     assert wrong_metadata(gm, (X,)) is None
+
+
+def test_a_reshape_that_copies_rules_out_the_sizes_at_which_it_is_a_view():
+    gm = torch.fx.symbolic_trace(lambda x, y: x.t().reshape_as(y))
+    propagate_shapes(gm, (torch.ones(4, 3), torch.ones(4, 3)), mode="symbolic")
+    assert recorded_inputs(gm).admits([torch.ones(5, 2), torch.ones(5, 2)])
+    assert not recorded_inputs(gm).admits([torch.ones(4, 4), torch.ones(4, 4)])
 
 
 class Branching(nn.Module):

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 import sys
 from typing import Any
 
@@ -76,12 +77,14 @@ def _view_strides(runs: list[tuple[Any, Any]], sizes: Sizes) -> Sizes | None:
     strides: list[Any] = []
     remaining = list(sizes)
     for index, (length, step) in enumerate(runs, start=1):
-        covered = 1
+        covered, candidates = 1, remaining[::-1]
         while remaining and (example_of(covered) < example_of(length) or remaining[-1] == 1):
             strides.append(covered * step)
             covered = covered * remaining.pop()
         # Since the totals agree, the last run does if the others do.
         if index < len(runs) and covered != length:
+            # At other sizes, more or fewer dimensions might fill the run. Comparing them guards against those.
+            require(all(part != length for part in itertools.accumulate(candidates, operator.mul)))
             return None
     return tuple(reversed(strides))
 
