@@ -97,6 +97,13 @@ def test_a_reshape_that_copies_rules_out_the_sizes_at_which_it_is_a_view():
     assert not recorded_inputs(gm).admits([torch.ones(4, 4), torch.ones(4, 4)])
 
 
+def test_masked_channels_last_images_stay_so_when_they_are_joined():
+    gm = torch.fx.symbolic_trace(lambda x, mask: torch.cat([x[mask]] * 2))
+    args = torch.ones(3, 4, 2, 5).contiguous(memory_format=torch.channels_last), torch.tensor([True, False, True])
+    propagate_shapes(gm, args, mode="symbolic")
+    assert wrong_metadata(gm, args) is None
+
+
 class Branching(nn.Module):
     def forward(self, x):
         return torch.cond(x.sum() > 0, lambda x: x.t().exp().t(), torch.neg, (x,))

@@ -162,6 +162,14 @@ def _roll(call: Call) -> Layout | None:
     return layout
 
 
+def _cat(call: Call) -> Layout | None:
+    """Channels-last if every operand is. The fake kernel can't tell that where a size depends on data."""
+    if call.result.dim() not in (4, 5):
+        return None
+    orders = {Layout.of(operand).suggested_order() for operand in call.input}
+    return Layout.dense(call.sizes, orders.pop()) if orders == {channels_last(call.result.dim())} else None
+
+
 def _index(call: Call) -> Layout:
     indices: list[Layout | None] = []
     for index in call.args[1]:
@@ -221,6 +229,7 @@ _KERNEL_RULES = by_name(
         "reflection_pad3d_backward replication_pad3d_backward": _on_cpu(_backward(_suggested)),
         _RESAMPLING: _suggested,
         "index.Tensor": _index,
+        "cat": _cat,
         "log_sigmoid_forward": _on_cpu(_contiguous),
         "reflection_pad2d replication_pad2d reflection_pad3d replication_pad3d": _on_cpu(_suggested),
         "roll": _on_cpu(_roll),
