@@ -17,13 +17,10 @@ from torch.fx.passes.shape_prop import TensorMetadata
 
 import fxlab
 from benchmarks.mutation.searching import first_failure, in_a_fork, warm_up
+from fxlab.oracles.metadata import nodes_of
 from fxlab.passes import insert_runtime_asserts, propagate_shapes
 
 ASSERT = torch.ops.aten._assert_scalar.default
-
-
-def _nodes(gm):
-    return [node for each in gm.modules() if isinstance(each, torch.fx.GraphModule) for node in each.graph.nodes]
 
 
 def _named(expression, *names):
@@ -39,7 +36,7 @@ def with_sizes(change):
         return size.node.shape_env.create_symintnode(sympy.sympify(new), hint=None)
 
     def spoil(gm):
-        for node in _nodes(gm):
+        for node in nodes_of(gm):
             if node.op.startswith("call") and isinstance(meta := node.meta.get("tensor_meta"), TensorMetadata):
                 node.meta["tensor_meta"] = meta._replace(shape=tuple(map(changed, meta.shape)))
 
@@ -51,7 +48,7 @@ def _replacing(names, by):
 
 
 def in_branches_only(gm):
-    for node in _nodes(gm):
+    for node in nodes_of(gm):
         if node.graph is not gm.graph and isinstance(meta := node.meta.get("tensor_meta"), TensorMetadata):
             node.meta["tensor_meta"] = meta._replace(shape=meta.shape[::-1])
 
@@ -114,7 +111,7 @@ def _symbols(node):
 
 def dropping(is_dropped):
     def spoil(gm):
-        for node in _nodes(gm):
+        for node in nodes_of(gm):
             if node.target is ASSERT and isinstance(node.args[0], torch.fx.Node) and is_dropped(node.args[0]):
                 node.graph.erase_node(node)
 
@@ -123,7 +120,7 @@ def dropping(is_dropped):
 
 def retargeting(old, new):
     def spoil(gm):
-        for node in _nodes(gm):
+        for node in nodes_of(gm):
             if node.target is old and any(user.target is ASSERT for user in node.users):
                 node.target = new
 

@@ -12,7 +12,7 @@ from hypothesis.errors import InvalidArgument
 
 from fxgen.drawing import Programs
 from fxgen.drawn import made
-from fxgen.grow.chooser import NO_FOCUS, Focus
+from fxgen.grow.chooser import NO_FOCUS
 from fxgen.grow.settings import Rule, Settings
 from fxgen.ops import TABLE, opinfo
 from fxgen.ops.custom import Op, dtype_names
@@ -66,10 +66,6 @@ def make_settings(
         raise InvalidArgument(f"unknown device {device!r}") from error
     names = dt.ALL if dtypes is None else dtype_names(dtypes)
     return Settings(rules, min_ops, max_ops, names, device=device_type, **features)
-
-
-def strategy_for(settings: Settings, focus: Focus = NO_FOCUS) -> st.SearchStrategy[Program]:
-    return Programs(settings, focus)
 
 
 def settings_of(strategy: Any) -> Settings | None:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import fx
 
-_TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
+TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 _BRANCHING_FILES = tuple(os.path.join("_higher_order_ops", name) for name in ("cond.py", "while_loop.py"))
 _CHECKS = ("_check", *(f"_check_{end}" for end in ("index", "value", "type", "not_implemented", "is_size", "with")))
 _CALLED = re.compile(r"(\w+)\s*\(")
@@ -84,7 +84,7 @@ def origin_of_frames(innermost_first: list[dict[str, Any]]) -> Origin:
         # Beyond a frame that replays a graph, the stack shows who asked for the replay, not who wrote the check.
         if file.startswith("<eval_with_key") or frame["name"] in ("run_node", "call_node"):
             break
-        if not file.startswith(_TORCH_FOLDER):
+        if not file.startswith(TORCH_FOLDER):
             return _user_origin(file, frame["line"], frame["name"], in_branch)
     return Origin(in_branch=in_branch)
 
@@ -95,7 +95,7 @@ def origin_of_location(location: Any) -> Origin:
         function = os.path.basename(match["file"]), match["function"]
         return Origin(function, int(match["line"]), match["code"], file=match["file"])
     frame = location.framework_loc
-    if frame is None or isinstance(frame, str) or frame.filename.startswith(_TORCH_FOLDER):
+    if frame is None or isinstance(frame, str) or frame.filename.startswith(TORCH_FOLDER):
         return Origin()
     return _user_origin(frame.filename, frame.lineno, frame.name)
 

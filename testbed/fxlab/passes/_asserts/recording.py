@@ -1,6 +1,5 @@
 """Keeping the checks on input sizes that tracing would forget."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,13 +13,12 @@ from torch.fx.experimental import _config
 from torch.fx.experimental.sym_node import SymNode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv, free_unbacked_symbols
 
-from fxlab.passes._asserts.origins import Origin, origin_of_frames
+from fxlab.passes._asserts.origins import TORCH_FOLDER, Origin, origin_of_frames
 
 _CONNECTIVES = {
     "eq": sympy.Eq, "ne": sympy.Ne, "lt": sympy.Lt, "le": sympy.Le, "gt": sympy.Gt, "ge": sympy.Ge,
     "sym_and": sympy.And, "sym_or": sympy.Or, "and_": sympy.And, "or_": sympy.Or, "sym_not": sympy.Not,
 }  # fmt: skip
-_TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 
 
 class Check(NamedTuple):
@@ -63,7 +61,7 @@ def _record(node: SymNode, frame: FrameType | None) -> None:
     while frame and frame.f_code.co_filename == torch.__file__:
         frame = frame.f_back
     # The ShapeEnv keeps conditions on data itself.
-    if frame is None or frame.f_code.co_filename.startswith(_TORCH_FOLDER) or not (node.has_hint() and node.hint):
+    if frame is None or frame.f_code.co_filename.startswith(TORCH_FOLDER) or not (node.has_hint() and node.hint):
         return
     expr, origin = _as_written(node), origin_of_frames(list(_callers(frame)))
     if expr.free_symbols and not free_unbacked_symbols(expr) and not origin.in_branch:
