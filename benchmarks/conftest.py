@@ -8,7 +8,7 @@ import torch
 from fxlab.bench import measure, results
 from fxlab.bench.errors import Unavailable, one_line
 
-_RUN = pytest.StashKey[results.Run]()
+_RUN = pytest.StashKey[results.BenchmarkRun]()
 
 
 def pytest_addoption(parser):
@@ -22,7 +22,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "comparisons(*comparisons): run the test on each case of these")
-    config.stash[_RUN] = results.Run()
+    config.stash[_RUN] = results.BenchmarkRun()
 
 
 def pytest_generate_tests(metafunc):

@@ -16,7 +16,7 @@ import torch
 from torch.fx.passes.shape_prop import ShapeProp
 
 from fxlab.bench.comparisons.shapes import FAKE_MODES, Mode, exported_graph
-from fxlab.bench.workloads import Captured, Workload
+from fxlab.bench.workloads import GraphWorkload, Workload
 from fxlab.models import HELD_OUT, SURVEY
 from fxlab.oracles.metadata import wrong_metadata
 from fxlab.passes import propagate_shapes
@@ -27,14 +27,14 @@ ROUNDS = 5
 LONG = 0.5  # seconds, beyond which PyTorch's gets one round after its warm-up
 
 
-def seconds(run: Callable[[Any], object], workload: Captured) -> float:
+def seconds(run: Callable[[Any], object], workload: GraphWorkload) -> float:
     gm = workload.fresh()
     start = time.process_time()
     run(gm)
     return time.process_time() - start
 
 
-def ratios(workload: Captured, mode: Mode) -> tuple[float, float]:
+def ratios(workload: GraphWorkload, mode: Mode) -> tuple[float, float]:
     """With none of our answers from earlier calls, and with them. PyTorch's caches are warm for both."""
     ours = partial(propagate_shapes, args=workload.args, mode=mode)
 

@@ -20,14 +20,14 @@ Forward = Callable[..., Any]  # takes the module first
 _numbers = itertools.count()
 
 
-class Check(Protocol):
+class CallCheck(Protocol):
     def run(self, forward: Forward, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Calls `forward`, or raises if its result would be wrong."""
 
 
 class CheckedModule(fx.GraphModule):
     __jit_ignored_attributes__ = ("_checks", "_requested_mode")
-    _checks: tuple[Check, ...] = ()
+    _checks: tuple[CallCheck, ...] = ()
     _requested_mode: bool | None = None  # of the last `train` or `eval`, for the submodules that are no longer here
 
     def recompile(self) -> Any:
@@ -51,7 +51,7 @@ class CheckedModule(fx.GraphModule):
         return self
 
 
-def _checked(inner: Forward, check: Check) -> Forward:
+def _checked(inner: Forward, check: CallCheck) -> Forward:
     def forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         return check.run(inner, self, args, kwargs)
 
@@ -79,7 +79,7 @@ class _MadeChecked(CheckedModule):
             args[0]["_tracer_cls"] = BufferTracer
         return reopen, (load, args), *state
 
-    def _pass_on(self, other: fx.GraphModule, checks: tuple[Check, ...]) -> fx.GraphModule:
+    def _pass_on(self, other: fx.GraphModule, checks: tuple[CallCheck, ...]) -> fx.GraphModule:
         vars(other).update(_checks=checks, _requested_mode=self._requested_mode)
         make_checked(other)._apply_checks()
         return other

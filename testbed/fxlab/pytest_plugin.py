@@ -66,11 +66,11 @@ def _watch(config: Any) -> None:
 
     from fxlab.errors import UsageError
     from fxlab.search.options import seconds
-    from fxlab.watching.session import Watcher
+    from fxlab.watching.session import WatchPlugin
 
     try:
         budget = None if budget is None else seconds(budget, "--fxlab-budget")
-        _watcher = Watcher(targets, budget, forced_seed or 0, seeds_only)
+        _watcher = WatchPlugin(targets, budget, forced_seed or 0, seeds_only)
     except UsageError as error:
         raise pytest.UsageError(str(error)) from None
     config.pluginmanager.register(_watcher, "fxlab-watcher")

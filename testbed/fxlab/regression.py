@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from fxgen import Program
-from fxgen.program.contents import layer, tensor
+from fxgen.toolkit import layer, tensor
 from fxlab import pytest_plugin
 from fxlab.errors import Counterexample, NeverFired
 from fxlab.findings import tally

@@ -19,9 +19,7 @@ import torch
 from torch import fx
 
 from fxgen import Program
-from fxgen.program.boundaries import breaking_calls, edges, other_sizes
-from fxgen.program.calls import Call, draw_call
-from fxgen.program.running import plain_cond
+from fxgen.toolkit import Call, breaking_calls, draw_call, edges, other_sizes, plain_cond
 from fxlab.errors import UsageError
 from fxlab.irs.admission import Admission
 from fxlab.irs.ir import fake_inputs, flat

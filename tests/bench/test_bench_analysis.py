@@ -3,7 +3,7 @@
 import pytest
 
 from fxlab.bench import analysis
-from fxlab.bench.results import Label, Measurement, Run, Timing
+from fxlab.bench.results import BenchmarkRun, Label, Measurement, Timing
 
 
 def row(contender, role, median, *, at=100, spread=0.01, rounds=9, target=None, peak=None):
@@ -59,8 +59,8 @@ def test_one_size_has_no_exponent():
     ],
 )
 def test_only_a_change_beyond_the_noise_is_flagged(after, verdict):
-    before = Run([row("a", "subject", 1), row("gone", "subject", 1)])
-    difference = analysis.difference(before, Run([row("a", "subject", **after), row("new", "subject", 1)]))
+    before = BenchmarkRun([row("a", "subject", 1), row("gone", "subject", 1)])
+    difference = analysis.difference(before, BenchmarkRun([row("a", "subject", **after), row("new", "subject", 1)]))
     assert [change.verdict for change in difference.changes] == [verdict]
     assert (difference.added, difference.removed) == (["fold, 100 nodes, cpu: new"], ["fold, 100 nodes, cpu: gone"])
 
@@ -69,7 +69,7 @@ def test_only_a_change_beyond_the_noise_is_flagged(after, verdict):
 def test_scatter_in_code_that_did_not_change_is_noise(torch_version, verdict):
     def run(ours, theirs, version):
         rivals = [row("b", "rival", median, at=size + 1) for size, median in enumerate(theirs)]
-        return Run([row("a", "subject", ours), *rivals], environment={"torch": version})
+        return BenchmarkRun([row("a", "subject", ours), *rivals], environment={"torch": version})
 
     difference = analysis.difference(run(1, [1] * 5, "2.13"), run(1.3, [0.7, 0.8, 1, 1.2, 1.4], torch_version))
     assert difference.changes[0].verdict == verdict

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from fxlab.bench import results
-from fxlab.bench.results import Label, Measurement, Run, Timing
+from fxlab.bench.results import BenchmarkRun, Label, Measurement, Timing
 from fxlab.reporting.benchmarks import BenchmarkError, NoBenchmarks, report_benchmarks
 
 
@@ -19,7 +19,7 @@ def made_up(slowdown=1, name="fxlab", started="2026-01-01T00:00"):
 
     rows = [row(name, "subject", size, slowdown * size * 1e-5) for size in (100, 1000)]
     rows += [row("export", "rival", size, size**2 * 1e-6) for size in (100, 1000)]
-    return Run(rows, started, {"torch": "2.13"}, {"broken": name})
+    return BenchmarkRun(rows, started, {"torch": "2.13"}, {"broken": name})
 
 
 def saved(path, run):

@@ -9,9 +9,9 @@ from torch import fx
 from torch.utils import module_tracker
 
 from fxlab.bench import measure, results, runner, subject_programs, user
-from fxlab.bench.cases import Point, Trial
+from fxlab.bench.cases import Point, TimedRound
 from fxlab.bench.comparisons import SYSTEMS
-from fxlab.bench.results import Measurement, Run, Timing
+from fxlab.bench.results import BenchmarkRun, Measurement, Timing
 from fxlab.errors import UsageError
 from fxlab.irs.table import IRS, as_ir
 from fxlab.reporting.benchmarks import run_benchmarks
@@ -172,7 +172,7 @@ def test_a_size_that_would_take_too_long_is_skipped():
     (small,), (larger,), _, largest, *_ = user.comparisons(make_plan(mine(lambda _: None), CheckOptions()))[0].cases(
         "full", "cpu"
     )
-    run = Run([Measurement(small.label, Timing.of([0.01])), Measurement(larger.label, Timing.of([0.09]))])
+    run = BenchmarkRun([Measurement(small.label, Timing.of([0.01])), Measurement(larger.label, Timing.of([0.09]))])
     runner.run_group(largest, run)
     assert run.skipped == {
         "mine, 10,000 operators, cpu: mine": "a round would take about 100 s, going by the smaller sizes"
@@ -214,13 +214,13 @@ def test_peak_memory_counts_what_is_held_at_once(allocate):
         for _ in range(5):
             allocate()
 
-    assert measure.peak_bytes(Trial(run, print), "cpu") == pytest.approx(4e6, rel=0.05)
+    assert measure.peak_bytes(TimedRound(run, print), "cpu") == pytest.approx(4e6, rel=0.05)
 
 
 def test_a_gpu_is_synchronised_on_both_sides_of_a_round(monkeypatch):
     events = []
     monkeypatch.setattr(torch.cuda, "synchronize", events.append)
-    measure.seconds(measure.ready(lambda: Trial(lambda: events.append("run"), print), "cuda"), "cuda")
+    measure.seconds(measure.ready(lambda: TimedRound(lambda: events.append("run"), print), "cuda"), "cuda")
     assert events == ["cuda", "run", "cuda"]
 
 
@@ -247,7 +247,7 @@ class Blind(module_tracker.ModuleTracker):
 def test_a_system_that_skips_its_work_cannot_win(monkeypatch, system, name, idle, why):
     monkeypatch.setattr(f"fxlab.{name}", idle)
     ours, *_ = next(SYSTEMS[system][0].cases("small", "cpu"))
-    run = Run()
+    run = BenchmarkRun()
     runner.run_group([ours], run)
     assert not run.measurements
     assert why in run.failed[ours.label.name]

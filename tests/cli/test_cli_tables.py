@@ -68,7 +68,7 @@ def test_latex_spells_out_what_its_fonts_lack(check):
 def test_benchmarks_come_with_their_spreads(tmp_path):
     timings = {"subject": results.Timing(0.002, 0.001, 0.004, 9), "rival": results.Timing(0.008, 0.006, 0.01, 9)}
     rows = [results.Measurement(results.Label("fold", role, 100, "nodes", role=role), t) for role, t in timings.items()]
-    (tmp_path / "benchmarks.json").write_text(results.dumps(results.Run(rows, failed={"big": "it raises"})))
+    (tmp_path / "benchmarks.json").write_text(results.dumps(results.BenchmarkRun(rows, failed={"big": "it raises"})))
     ours, theirs, failed = csv.DictReader(io.StringIO(formatted(tmp_path, "csv")))
     assert [ours[name] for name in ("Median (ms)", "Lower quartile", "Upper quartile")] == ["2", "1", "4"]
     assert [theirs[name] for name in ("Ratio", "Ratio from", "Ratio to")] == ["4", "1.5", "10"]

@@ -86,7 +86,7 @@ def test_check_pass_reports_the_assert_and_stops():
 
 
 def test_assert_equivalent_reports_the_assert(monkeypatch):
-    real = devices.Watch
+    real = devices.PoisonWatch
     monkeypatch.setattr(devices, "Watch", lambda _, blame: real(DEVICE, blame))
     x = torch.ones(2)
     with pytest.raises(fxlab.Counterexample, match="crash: .*device-side assert"), mock_gpu.in_use():
@@ -94,5 +94,5 @@ def test_assert_equivalent_reports_the_assert(monkeypatch):
 
 
 def test_an_error_on_a_sound_gpu_is_not_swallowed():
-    with pytest.raises(ZeroDivisionError), devices.Watch(DEVICE, print):
+    with pytest.raises(ZeroDivisionError), devices.PoisonWatch(DEVICE, print):
         raise ZeroDivisionError

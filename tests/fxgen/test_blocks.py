@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 from fxgen.grow import block_table, blocks, flows
 from fxgen.grow.builder import Builder
-from fxgen.grow.chooser import NO_FOCUS, Chooser, Focus
+from fxgen.grow.chooser import NO_FOCUS, Focus, RulePicker
 from fxgen.grow.generation import assemble, random_program, unused
 from fxgen.program.calls import draw_call
 from fxgen.program.running import plain_cond
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 def grown(idiom, count=40, focus=NO_FOCUS, **options):
     settings = make_settings(**options)
     for seed in range(count):
-        chooser = Chooser(b := Builder(settings, random.Random(seed), {}, training=False), focus)
+        chooser = RulePicker(b := Builder(settings, random.Random(seed), {}, training=False), focus)
         chooser.attempt(lambda chooser=chooser: idiom(chooser))
         yield assemble(b, unused(b), "tuple")
 

@@ -7,7 +7,7 @@ import pytest
 
 from fxgen.edit.variation import vary
 from fxgen.grow.builder import Builder, Misfit
-from fxgen.grow.chooser import NO_FOCUS, Chooser
+from fxgen.grow.chooser import NO_FOCUS, RulePicker
 from fxgen.grow.generation import assemble, random_program, unused
 from fxgen.ops.opinfo import caching, catalogue
 from fxgen.ops.registered import rules_for
@@ -45,7 +45,7 @@ def test_its_calls_mix_with_others_and_can_be_varied():
 def test_many_calls_adapt_to_the_operand_that_they_are_offered():
     settings, taken = make_settings(ops=["opinfo"]), 0
     for seed in range(200):
-        chooser = Chooser(b := Builder(settings, random.Random(seed), {}, training=False), NO_FOCUS)
+        chooser = RulePicker(b := Builder(settings, random.Random(seed), {}, training=False), NO_FOCUS)
         chooser.single(x := b.fresh((7, 6), "float32", 0))
         taken += x.id in b.steps[0].reads
     assert taken >= 60

@@ -27,8 +27,8 @@ def dynamic(net):
 
 @pytest.mark.parametrize("capture", [*(CAPTURES[ir] for ir in ("aten", "export", "program", "core")), dynamic])
 def test_the_code_is_fxs_own(capture, monkeypatch):
-    written, body = [], _codegen._Writer.body
-    monkeypatch.setattr(_codegen._Writer, "body", lambda *args: written.append(body(*args)) or written[-1])
+    written, body = [], _codegen._ForwardWriter.body
+    monkeypatch.setattr(_codegen._ForwardWriter, "body", lambda *args: written.append(body(*args)) or written[-1])
     forward = (lambda m, x: (x + m.w.t()).view(x.size(0) * 9)) if capture is dynamic else varied
     captured = capture(Net(forward, layers=nn.Sequential(nn.Linear(3, 3))))
     fold_constants(captured)

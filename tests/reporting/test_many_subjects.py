@@ -13,7 +13,7 @@ from rich.console import Console
 
 from fxlab.findings import formats, listing, tally
 from fxlab.findings.records import Excerpt, Moment, Result
-from fxlab.judge.outline import Outline, OutlinedNode
+from fxlab.judge.outline import GraphOutline, OutlinedNode
 from fxlab.reporting import exports, junit, page, terminal
 from fxlab.reporting.timeline import HEIGHT, WIDTH, timeline
 
@@ -77,7 +77,7 @@ def test_a_users_text_stays_text(report):
     def markup(text):
         node = OutlinedNode(text, "call_function", text, text, text, [text], changed=True, diverges=True)
         words = dict.fromkeys(("subject", "message", "source", "script", "diff", "traceback", "path", "node"), text)
-        found = replace(finding, before=Outline([node, node]), after=Outline([node]), **words)
+        found = replace(finding, before=GraphOutline([node, node]), after=GraphOutline([node]), **words)
         result = Result(text, findings=[found], outside=[replace(found, needs=text)], ir=text, lines=1)
         result.source, result.errors = [Excerpt(text, 1, text, [1])], {text: text}
         report.subjects = [result, Result(text, unavailable=text)]

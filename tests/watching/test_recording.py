@@ -14,7 +14,7 @@ from torch.fx.passes.infra.pass_base import PassBase, PassResult
 
 from fxlab.irs.inductor.routes import without_code
 from fxlab.watching.hooks import Hooks
-from fxlab.watching.recording import Recorder
+from fxlab.watching.recording import GraphRecorder
 from fxlab.watching.setups import setups_of
 from fxlab.watching.targets import targets_of
 from tests.engine.support import result_after, search_for
@@ -49,7 +49,7 @@ def graph(function=lambda x: x.relu() + 1):
 
 @contextmanager
 def watching(name):
-    recorder = Recorder(targets_of(f"{__file__}:{name}"))
+    recorder = GraphRecorder(targets_of(f"{__file__}:{name}"))
     recorder.hooks.switch(on=True)
     try:
         yield recorder.records[0]

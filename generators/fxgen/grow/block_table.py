@@ -4,7 +4,7 @@ from functools import lru_cache
 from itertools import accumulate
 
 from fxgen.grow import blocks, quantized
-from fxgen.grow.chooser import Chooser
+from fxgen.grow.chooser import RulePicker
 from fxgen.grow.dice import weighted
 
 # Each block's operators. "|" separates those that stand in for each other.
@@ -37,5 +37,5 @@ def odds(main_ops: frozenset[str]) -> list[float]:
     return list(accumulate((1 + _PULL * _affinity(operators, named)) / len(BLOCKS) for operators in BLOCKS.values()))
 
 
-def block(g: Chooser) -> None:
+def block(g: RulePicker) -> None:
     weighted(g.rng, list(BLOCKS), odds(g.focus.main_ops))(blocks.Writer(g))

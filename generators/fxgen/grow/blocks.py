@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fxgen.grow.builder import Misfit, Value
-from fxgen.grow.chooser import Chooser
+from fxgen.grow.chooser import RulePicker
 from fxgen.program import dtypes as dt
 from fxgen.program.expressions import OMIT
 from fxgen.program.sizes import Shape, is_static
@@ -21,7 +21,7 @@ _CUSTOM_WRITES = "custom_write"
 class Writer:
     """Applies a block's steps. Now and then one slips: another operator, argument or operand."""
 
-    def __init__(self, chooser: Chooser) -> None:
+    def __init__(self, chooser: RulePicker) -> None:
         self.chooser, self.builder, self.rng = chooser, chooser.builder, chooser.rng
         self.slips = self.rng.choice(_SLIPS)
         self.dtype = self.builder.dtype(dt.FLOATS)

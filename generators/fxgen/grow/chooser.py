@@ -46,7 +46,7 @@ def _chain_odds(chains: tuple[str, ...], named: frozenset[str]) -> list[float]:
     return list(accumulate(max(0.02, 1 / len(chains)) + (sum(hits) / len(hits)) ** 4 for hits in shares))
 
 
-class Chooser:
+class RulePicker:
     """Picks the operators that a builder applies."""
 
     def __init__(self, builder: Builder, focus: Focus) -> None:

@@ -3,7 +3,7 @@
 from itertools import accumulate
 
 from fxgen.grow.builder import Builder, Misfit, Value
-from fxgen.grow.chooser import Chooser
+from fxgen.grow.chooser import RulePicker
 from fxgen.grow.dice import weighted
 from fxgen.program import dtypes as dt
 
@@ -33,7 +33,7 @@ def _carries_on(b: Builder, trunk: Value, first_new_id: int) -> bool:
     )
 
 
-def deepen(chooser: Chooser, size: int) -> None:
+def deepen(chooser: RulePicker, size: int) -> None:
     """Stacks operators on a new input until the program has `size` steps, as far as the allowed ones stack."""
     b, rng = chooser.builder, chooser.rng
     families = [family for family in _FAMILIES if family in b.settings.draws]

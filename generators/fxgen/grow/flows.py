@@ -1,7 +1,7 @@
 """Idioms that send what a program computes about sizes and positions into ordinary operators."""
 
 from fxgen.grow.builder import Misfit, Value
-from fxgen.grow.chooser import Chooser
+from fxgen.grow.chooser import RulePicker
 from fxgen.program.sizes import with_dim
 
 _TRIES = 6
@@ -9,7 +9,7 @@ _READERS = ("index", "index_select", "gather", "embedding")
 _UPDATERS = ("index_add", "index_put", "index_copy", "index_fill", "scatter_add", "scatter", "index_put_")
 
 
-def onwards(g: Chooser, x: Value, count: int) -> None:
+def onwards(g: RulePicker, x: Value, count: int) -> None:
     """Operators on `x`, or on what came of it. Any operator is as likely as another, unless there is a focus."""
     b = g.builder
     names = [name for name, rule in b.settings.rules.items() if rule.data_sized and rule.weight]
@@ -29,7 +29,7 @@ def onwards(g: Chooser, x: Value, count: int) -> None:
             x = next((y for y in results if y.rank and y.data_sized == first.data_sized and y.dtype == x.dtype), x)
 
 
-def data_size(g: Chooser) -> None:
+def data_size(g: RulePicker) -> None:
     """A tensor whose size depends on data, then operators on it."""
     b, roll = g.builder, g.rng.random()
     if roll < 0.3:
@@ -46,7 +46,7 @@ def data_size(g: Chooser) -> None:
     onwards(g, x, g.rng.choice([1, 2, 3, 4, 5]))
 
 
-def scalar(g: Chooser) -> None:
+def scalar(g: RulePicker) -> None:
     """A number from a size or from data, as an argument."""
     b = g.builder
     x = None
@@ -65,7 +65,7 @@ def pull(main_ops: frozenset[str]) -> float:
     return 6 if main_ops.intersection((*_READERS, *_UPDATERS, "randperm")) else 1
 
 
-def _positions(g: Chooser) -> Value:
+def _positions(g: RulePicker) -> Value:
     b = g.builder
     name = g.among(["nonzero", "nonzero", "randperm", "arange", "argsort", "argmax"])
     if name == "nonzero":
@@ -76,7 +76,7 @@ def _positions(g: Chooser) -> Value:
     return b.apply("slice", index)[0] if g.rng.random() < 0.3 else index
 
 
-def positions(g: Chooser) -> None:
+def positions(g: RulePicker) -> None:
     """Indices that the program computes, and a read or an update with them."""
     b, index = g.builder, _positions(g)
     if index.limit is None:

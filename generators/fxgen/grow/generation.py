@@ -9,7 +9,7 @@ from itertools import accumulate
 
 from fxgen.grow import block_table, flows
 from fxgen.grow.builder import Builder, Misfit, Value
-from fxgen.grow.chooser import NO_FOCUS, Chooser, Focus
+from fxgen.grow.chooser import NO_FOCUS, Focus, RulePicker
 from fxgen.grow.depth import deepen
 from fxgen.grow.dice import Dice, weighted
 from fxgen.grow.idioms import IDIOMS
@@ -26,7 +26,7 @@ _OF_SIZES = ("relations", "computed_sizes")
 _CONTAINERS = ("tuple",) * 7 + ("dict", "list", "nested", "dict")
 
 
-class Generator(Chooser):
+class Generator(RulePicker):
     """Extends a builder with moves: single operators and idioms."""
 
     def __init__(self, builder: Builder, focus: Focus) -> None:

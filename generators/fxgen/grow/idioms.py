@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fxgen.grow import block_table, flows, relations
 from fxgen.grow.builder import ANY_OPERAND, Misfit, Value
-from fxgen.grow.chooser import Chooser
+from fxgen.grow.chooser import RulePicker
 from fxgen.program.expressions import Spelling
 from fxgen.program.records import WEIGHT_KINDS, Step
 
@@ -63,7 +63,7 @@ _DATA_CHAINS = (
 )  # fmt: skip
 
 
-def _run_chain(g: Chooser, chain: str) -> None:
+def _run_chain(g: RulePicker, chain: str) -> None:
     b, results = g.builder, [ANY_OPERAND]
     last: list[int] = []
     for position, text in enumerate(chain.split(";")):
@@ -88,7 +88,7 @@ def _run_chain(g: Chooser, chain: str) -> None:
         results.append(last[0] if last else ANY_OPERAND)
 
 
-def _near(g: Chooser, step: Step, chance: float = 0.25) -> Step:
+def _near(g: RulePicker, step: Step, chance: float = 0.25) -> Step:
     """The step as a hint, sometimes with one choice left open."""
     choices = list(step.choices)
     if choices and g.rng.random() < chance:
@@ -102,7 +102,7 @@ def _first(values: list[Value]) -> Value:
     return values[0]
 
 
-def _fresh_step(g: Chooser) -> Step:
+def _fresh_step(g: RulePicker) -> Step:
     g.single()
     return g.builder.steps[-1]
 
@@ -112,7 +112,7 @@ def _retyped(text: str) -> str:
     return text[:-2] if text.endswith(".0") else f"{text}.0"
 
 
-def repeat(g: Chooser, step: Step | None = None) -> None:
+def repeat(g: RulePicker, step: Step | None = None) -> None:
     """A repeated subexpression, or one that differs in a choice, a scalar's type or the order of its operands."""
     step = step or _fresh_step(g)
     twin, roll = _near(g, step, 0.3), g.rng.random()
@@ -127,7 +127,7 @@ def repeat(g: Chooser, step: Step | None = None) -> None:
         _combine(g, g.builder.value(step.ids[0]), again[0])
 
 
-def _compose(g: Chooser) -> None:
+def _compose(g: RulePicker) -> None:
     """An operator, then it or a relative on the result."""
     step = _fresh_step(g)
     for _ in range(g.rng.choice([1, 1, 1, 2])):
@@ -137,7 +137,7 @@ def _compose(g: Chooser) -> None:
         step = g.builder.steps[-1]
 
 
-def _feed(g: Chooser) -> None:
+def _feed(g: RulePicker) -> None:
     """An operator, with another put in before one of its operands: a pair that needn't meet by luck."""
     b = g.builder
     user = _fresh_step(g)
@@ -150,11 +150,11 @@ def _feed(g: Chooser) -> None:
     b.replay(replace(_near(g, user), operands=tuple(fed.id if v == operand.id else v for v in user.operands)))
 
 
-def _combine(g: Chooser, x: Value, y: Value) -> None:
+def _combine(g: RulePicker, x: Value, y: Value) -> None:
     g.builder.apply(g.among(["add", "mul", "sub", "div", "cat", "maximum", "matmul"]), x, y, with_scalar=False)
 
 
-def _diamond(g: Chooser) -> None:
+def _diamond(g: RulePicker) -> None:
     """A value that meets itself, a view of itself, or what it was made from."""
     step = _fresh_step(g)
     result = _first([g.builder.values[value] for value in step.ids])
@@ -164,7 +164,7 @@ def _diamond(g: Chooser) -> None:
     _combine(g, *g.rng.sample([result, other], 2))
 
 
-def _siblings(g: Chooser) -> None:
+def _siblings(g: RulePicker) -> None:
     """One operator twice, with one operand in common: what distribution and horizontal fusion look for."""
     step = _fresh_step(g)
     kept = g.rng.randrange(max(len(step.operands), 1)) if len(step.operands) > 1 else None
@@ -177,7 +177,7 @@ def _siblings(g: Chooser) -> None:
         _combine(g, b.values[step.ids[0]], twin)
 
 
-def _weights_only(g: Chooser) -> None:
+def _weights_only(g: RulePicker) -> None:
     """A subgraph that a folder can evaluate, and then its use."""
     b = g.builder
     recent = next((value for value in reversed(b.pool) if not value.scalar and not value.data_sized), None)
@@ -198,12 +198,12 @@ def _weights_only(g: Chooser) -> None:
         write_to(g, weight)
 
 
-def view_of(g: Chooser, value: Value) -> Value:
+def view_of(g: RulePicker, value: Value) -> Value:
     views = ["slice", "select", "view", "unsqueeze", "detach", *["t", "transpose"] * (value.rank > 1)]
     return _first(g.builder.apply(g.rng.choice(views if value.rank else views[2:]), value))
 
 
-def write_to(g: Chooser, value: Value, through_view: float = 0.3) -> None:
+def write_to(g: RulePicker, value: Value, through_view: float = 0.3) -> None:
     if g.rng.random() < through_view:
         value = view_of(g, value)
     plain = g.rng.random() < 0.4 and value.dtype != "bool"
@@ -211,11 +211,11 @@ def write_to(g: Chooser, value: Value, through_view: float = 0.3) -> None:
     g.builder.apply(g.among(["add_", "mul_"] if plain else g.family("write")), value, **choices)
 
 
-def _view_write(g: Chooser) -> None:
+def _view_write(g: RulePicker) -> None:
     write_to(g, _first([value for value in reversed(g.builder.pool) if value.writable] or g.single()), 1)
 
 
-def _state(g: Chooser) -> None:
+def _state(g: RulePicker) -> None:
     """A buffer that changes from call to call, and a read of it."""
     b = g.builder
     buffer = b.fresh((b.example(b.size()),) * g.rng.randint(0, 2), b.dtype(b.settings.dtypes), 1, kind="buffer")
@@ -225,7 +225,7 @@ def _state(g: Chooser) -> None:
     b.apply(g.op(), buffer)
 
 
-def draws(g: Chooser) -> None:
+def draws(g: RulePicker) -> None:
     """Two random operators. The second shows whether the first was dropped, merged or moved, even if it is unused."""
     first = g.builder.apply(g.among(g.family("random")))
     if g.rng.random() < 0.25:
@@ -238,29 +238,29 @@ def draws(g: Chooser) -> None:
         g.single(value)
 
 
-def checks(g: Chooser) -> None:
+def checks(g: RulePicker) -> None:
     _run_chain(g, g.rng.choice([chain for chain in (*_DATA_CHAINS, *_SIZE_CHAINS) if "check" in chain]))
 
 
-def _sizes(g: Chooser) -> None:
+def _sizes(g: RulePicker) -> None:
     if g.rng.random() < 0.35:
         flows.scalar(g)
     else:
         _run_chain(g, g.chain(_SIZE_CHAINS))
 
 
-def _data(g: Chooser) -> None:
+def _data(g: RulePicker) -> None:
     if g.rng.random() < 0.5:
         g.rng.choice([flows.data_size] * 6 + [flows.scalar])(g)
     else:
         _run_chain(g, g.chain(_DATA_CHAINS))
 
 
-def _dead_code(g: Chooser) -> None:
+def _dead_code(g: RulePicker) -> None:
     g.builder.abandon(g.single())
 
 
-def _shared_layer(g: Chooser) -> None:
+def _shared_layer(g: RulePicker) -> None:
     """One layer called twice, on its own result or on something else."""
     b = g.builder
     layers = [step for step in b.steps if step.operation.spelling is Spelling.LAYER]
@@ -273,7 +273,7 @@ def _shared_layer(g: Chooser) -> None:
     b.replay(Step(step.op, operands=(source, *step.operands[1:]), choices=step.choices))
 
 
-def _shared_weight(g: Chooser) -> None:
+def _shared_weight(g: RulePicker) -> None:
     """One weight that two modules hold."""
     b = g.builder
     weights = [value for value in b.pool if value.id in b.leaves and value.constant]
@@ -284,7 +284,7 @@ def _shared_weight(g: Chooser) -> None:
 
 
 class Idiom(NamedTuple):
-    run: Callable[[Chooser], None]
+    run: Callable[[RulePicker], None]
     weight: float
     needs: str = ""
 

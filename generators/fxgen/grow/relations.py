@@ -2,14 +2,14 @@
 
 from fxgen.grow import flows
 from fxgen.grow.builder import Misfit, Value
-from fxgen.grow.chooser import Chooser
+from fxgen.grow.chooser import RulePicker
 from fxgen.program.sizes import is_static, lowest
 
 _TRIES = 4
 _USES = ("slice_by_size",) * 4 + ("sized_constructor",) * 3 + ("pad_by_size", "expand_by_size", "repeat_by_size")
 
 
-def _input_size(g: Chooser, other: Value | None = None) -> Value:
+def _input_size(g: RulePicker, other: Value | None = None) -> Value:
     """A symbolic size of an input, if the program has such; and not the one that `other` is."""
     b = g.builder
     sizes = [size for size in b.size_pool if not is_static(size) and not (other and size == other.expr)]
@@ -24,18 +24,18 @@ def _input_size(g: Chooser, other: Value | None = None) -> Value:
     return b.apply("size", x, dim=x.shape.index(size))[0]
 
 
-def _from_data(g: Chooser, other: Value | None = None) -> Value:
+def _from_data(g: RulePicker, other: Value | None = None) -> Value:
     b = g.builder
     if g.rng.random() < 0.25:
         return b.apply("size", *b.apply("nonzero", controlled=True), dim=0)[0]
     return b.apply("item", kind=g.rng.choice(["int", "int", "signed"]))[0]
 
 
-def _float(g: Chooser, other: Value | None = None) -> Value:
+def _float(g: RulePicker, other: Value | None = None) -> Value:
     return g.builder.apply("item", kind="float")[0]
 
 
-def checked(g: Chooser) -> None:
+def checked(g: RulePicker) -> None:
     """One or two numbers, checks on them, and a use of each, which keeps it in the graph."""
     b = g.builder
     sources = g.rng.choice([(_input_size,), (_input_size,) * 2, (_input_size, _from_data), (_from_data,) * 2])
@@ -63,7 +63,7 @@ def checked(g: Chooser) -> None:
         b.apply("sized_constructor" if is_count else "scale_by_size", number)
 
 
-def computed(g: Chooser) -> None:
+def computed(g: RulePicker) -> None:
     """A size that is worked out from others, a tensor of that size, and operators on it."""
     b = g.builder
     source = _from_data if b.settings.data_dependent and g.rng.random() < 0.2 else _input_size

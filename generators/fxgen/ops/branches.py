@@ -7,7 +7,7 @@ from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.grow.dice import Dice
 from fxgen.grow.settings import Rule
 from fxgen.ops.spelling import TABLE, indexed, infix, method, torch_constant
-from fxgen.program.expressions import Ref, Variable, mapped, walk
+from fxgen.program.expressions import LocalName, Ref, mapped, walk
 from fxgen.program.records import Leaf, Type
 from fxgen.program.sizes import broadcast
 
@@ -47,7 +47,7 @@ def _like_operand(x: Value, last: Value, body: Any) -> Any:
         return body
     if last.dtype != x.dtype:
         body = method("to", body, torch_constant(x.dtype))
-    return infix("add", Variable("t"), body if broadcast(x.shape, last.shape) == x.shape else method("sum", body))
+    return infix("add", LocalName("t"), body if broadcast(x.shape, last.shape) == x.shape else method("sum", body))
 
 
 def generated(b: Builder, x: Value, side: str) -> Branch:
@@ -66,11 +66,11 @@ def generated(b: Builder, x: Value, side: str) -> Branch:
                 continue
     b.minimums = inner.minimums
     parameters = {value: f"{side}{value}" for value in inner.leaves} | {first.id: "t"}
-    trees: dict[int, Any] = {value: Variable(name) for value, name in parameters.items()}
+    trees: dict[int, Any] = {value: LocalName(name) for value, name in parameters.items()}
     for step in inner.steps:
         tree = mapped(step.operation, lambda node: trees[node.id] if type(node) is Ref else node)
         for position, value in enumerate(step.ids):
             trees[value] = indexed(tree, position) if len(step.ids) > 1 else tree
-    used = {node.name for node in walk(trees[last.id]) if type(node) is Variable} - {"t"}
+    used = {node.name for node in walk(trees[last.id]) if type(node) is LocalName} - {"t"}
     leaves = {name: inner.leaves[value] for value, name in parameters.items() if name in used}
     return Branch(_like_operand(first, last, trees[last.id]), leaves)

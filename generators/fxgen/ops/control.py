@@ -13,7 +13,7 @@ from fxgen.ops.spelling import (
 )
 from fxgen.ops.symbolic import DATA_DEPENDENT, checking
 from fxgen.program import dtypes as dt
-from fxgen.program.expressions import Lambda, Operation, Variable
+from fxgen.program.expressions import Lambda, LocalName, Operation
 from fxgen.program.parsing import template
 from fxgen.program.records import Leaf
 
@@ -77,7 +77,7 @@ def _cond(b: Builder, name: str) -> None:
     elif way == "checked":
         # The branch reads its own number. Every capture moves a check on an outer one out of the branch, or raises.
         operands.append(source := b.control("int64"))
-        number = method("item", indexed(Variable("u"), 0))
+        number = method("item", indexed(LocalName("u"), 0))
         check, demand = checking(b, b.choose("condition", _BRANCH_CHECKS), [number], [f"u{source.id}"])
         checks, condition = [check], f"(u{flag.id} <= 3) | ({demand})"
     parameters = ("t", "u")[: len(operands)]

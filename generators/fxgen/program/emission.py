@@ -5,7 +5,7 @@ The graph is built by generated source, so that a reproducer can build the very 
 
 from typing import Any
 
-from fxgen.program.expressions import DEVICE, Lambda, Operation, Ref, Spelling, Variable, source, tuple_source
+from fxgen.program.expressions import DEVICE, Lambda, LocalName, Operation, Ref, Spelling, source, tuple_source
 from fxgen.program.records import ProgramData, Step
 from fxgen.program.rendering import attribute_paths, names, output_expression
 
@@ -51,7 +51,7 @@ class _Emitter:
         match node:
             case Ref(value):
                 return self.value(value)
-            case Variable(name):
+            case LocalName(name):
                 return self.parameters[name]
             case Operation():
                 return self.operation(node)

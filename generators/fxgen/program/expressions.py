@@ -78,7 +78,7 @@ class Ref:
 
 
 @dataclass(frozen=True, slots=True)
-class Variable:
+class LocalName:
     """A parameter of a `Lambda`, or a gap in a template."""
 
     name: str
@@ -155,7 +155,7 @@ def walk(node: Any, skip: Callable[[Any], bool] | None = None) -> Iterator[Any]:
 
 
 def is_literal(node: Any) -> bool:
-    return type(node) not in _CHILDREN and not isinstance(node, Ref | Variable | Name | Marker)
+    return type(node) not in _CHILDREN and not isinstance(node, Ref | LocalName | Name | Marker)
 
 
 def is_non_finite(node: Any) -> bool:
@@ -193,7 +193,7 @@ def mapped(node: Any, change: Callable[[Any], Any]) -> Any:
 
 def filled(node: Any, values: Mapping[str, Any]) -> Any:
     """A template with these arguments in the place of its variables."""
-    return mapped(node, lambda item: values.get(item.name, item) if type(item) is Variable else item)
+    return mapped(node, lambda item: values.get(item.name, item) if type(item) is LocalName else item)
 
 
 def tuple_source(items: list[str]) -> str:
@@ -230,7 +230,7 @@ class _Writer(NamedTuple):
         if kind is Lambda:
             head = f"lambda {', '.join(node.parameters)}".rstrip()
             return f"{head}: {' or '.join(map(self.argument, node.body))}"
-        return node.name if kind is Variable else node.text if kind is Name else repr(node)
+        return node.name if kind is LocalName else node.text if kind is Name else repr(node)
 
     def operand(self, node: Any, least_precedence: int) -> str:
         text = self.argument(node)

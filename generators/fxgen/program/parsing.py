@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from fxgen.program.expressions import DEVICE, OPERATORS, Lambda, Name, Operation, Ref, Spelling, Variable
+from fxgen.program.expressions import DEVICE, OPERATORS, Lambda, LocalName, Name, Operation, Ref, Spelling
 
 _BY_SYNTAX = {operator.syntax: name for name, operator in OPERATORS.items()}
 # `$7`, `$device` and a template's `{k}` aren't Python, so each gets a name that no program uses.
@@ -62,7 +62,7 @@ def _argument(node: ast.expr | None, parameters: Collection[str] = ()) -> Any:
         case _ if _is_global(node, parameters):
             return _constant(ast.unparse(node))
         case ast.Name(name):
-            return Ref(int(name.removeprefix(_REF))) if name.startswith(_REF) else Variable(name.removeprefix(_GAP))
+            return Ref(int(name.removeprefix(_REF))) if name.startswith(_REF) else LocalName(name.removeprefix(_GAP))
         case ast.Tuple(items):
             return each(*items)
         case ast.List(items):

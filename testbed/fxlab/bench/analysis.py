@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from fxlab.bench.results import Measurement, Run
+from fxlab.bench.results import BenchmarkRun, Measurement
 
 _LINEAR_LIMIT = math.log10(12)  # ten times the size may cost twelve times as much
 _DRIFT_BETWEEN_SIZES = 1.4  # sizes are timed one after another, and a shared machine's speed changes meanwhile
@@ -129,14 +129,14 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Difference:
+class RunDifference:
     changes: list[Change]
     added: list[str]
     removed: list[str]
     drift: float | None  # the typical factor among rows whose code didn't change
 
 
-def difference(baseline: Run, run: Run) -> Difference:
+def difference(baseline: BenchmarkRun, run: BenchmarkRun) -> RunDifference:
     old, new = ({row.label.name: row for row in each.measurements if row.timing.median} for each in (baseline, run))
     pairs = [(old[name], row) for name, row in new.items() if name in old]
     # Two runs differ by more than the rounds of one. On the same torch, PyTorch's own rows measure by how much.
@@ -152,7 +152,7 @@ def difference(baseline: Run, run: Run) -> Difference:
         deviation = 1.4826 * statistics.median(abs(shift - centre) for shift in shifts)  # a robust standard deviation
         drift, floor = math.exp(centre), max(floor, math.expm1(3 * deviation))
     changes = [Change(before, after, max(floor, _spread(before) + _spread(after))) for before, after in pairs]
-    return Difference(changes, [name for name in new if name not in old], [n for n in old if n not in new], drift)
+    return RunDifference(changes, [name for name in new if name not in old], [n for n in old if n not in new], drift)
 
 
 def _spread(row: Measurement) -> float:

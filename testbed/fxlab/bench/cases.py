@@ -16,7 +16,7 @@ REAL_MODELS = ("transformer-encoder", "gpt2", "resnet")
 
 
 @dataclass(frozen=True)
-class Trial:
+class TimedRound:
     """One round, ready to go. Only `run` is timed. `check` gets its result, and may return a note for the report."""
 
     run: Callable[[], Any]
@@ -25,7 +25,7 @@ class Trial:
     staged: Callable[[Callable[[], None]], None] = operator.call
 
 
-Prepare = Callable[[], Trial]
+Prepare = Callable[[], TimedRound]
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Contest:
     name: str
     title: str
     workload: Callable[[Point], Any]
@@ -58,18 +58,18 @@ class Comparison:
     memory: bool = True
     seconds: float = 0.5  # spent on each case's timed rounds
 
-    def cases(self, scale: Scale, device: str) -> Iterator[list["Case"]]:
+    def cases(self, scale: Scale, device: str) -> Iterator[list["Benchmark"]]:
         """The cases that stand side by side, point by point."""
         medium = self.sizes[:-1] if len(self.sizes) > 2 else self.sizes
         sizes = {"small": [min(size // 5, 20) for size in self.sizes[:1]], "medium": medium, "full": self.sizes}[scale]
         points: list[int | str] = [*sizes, *dict(self.fewer_models).get(scale, self.models)]
         for at in points:
-            yield [Case(self, contender, Point(at, device, scale == "small")) for contender in self.contenders]
+            yield [Benchmark(self, contender, Point(at, device, scale == "small")) for contender in self.contenders]
 
 
 @dataclass(frozen=True)
-class Case:
-    comparison: Comparison
+class Benchmark:
+    comparison: Contest
     contender: Contender
     point: Point
 

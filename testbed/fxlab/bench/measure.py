@@ -19,7 +19,7 @@ import psutil
 import torch
 
 from fxlab._version import VERSION
-from fxlab.bench.cases import Case, Prepare, Trial
+from fxlab.bench.cases import Benchmark, Prepare, TimedRound
 from fxlab.timing import old_objects_frozen
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ def _synchronize(device: str) -> None:
         torch.cuda.synchronize(device)
 
 
-def ready(prepare: Prepare, device: str) -> Trial:
+def ready(prepare: Prepare, device: str) -> TimedRound:
     """A fresh trial, with no garbage or queued kernel left over to be charged to it."""
     trial = prepare()
     gc.collect()
@@ -52,19 +52,19 @@ def ready(prepare: Prepare, device: str) -> Trial:
     return trial
 
 
-def finish(trial: Trial, device: str) -> Any:
+def finish(trial: TimedRound, device: str) -> Any:
     result = trial.run()
     _synchronize(device)
     return result
 
 
-def _staged(measure: Callable[[Trial, str], T], trial: Trial, device: str) -> T:
+def _staged(measure: Callable[[TimedRound, str], T], trial: TimedRound, device: str) -> T:
     figures: list[T] = []
     trial.staged(lambda: figures.append(measure(trial, device)))
     return figures[0]
 
 
-def _seconds(trial: Trial, device: str) -> float:
+def _seconds(trial: TimedRound, device: str) -> float:
     start = time.perf_counter()
     _result = finish(trial, device)  # kept, so that freeing it isn't timed
     return time.perf_counter() - start
@@ -88,7 +88,7 @@ def _tensor_peak(device: str, peaks: list[int]) -> Iterator[None]:
     peaks.append(max(accumulate((event.nbytes() for event in events), initial=0)))
 
 
-def _peak_bytes(trial: Trial, device: str) -> int:
+def _peak_bytes(trial: TimedRound, device: str) -> int:
     """The peak of Python's heap plus the peak of tensor memory, each above its level at the start."""
     peaks: list[int] = []
     was_tracing = tracemalloc.is_tracing()
@@ -117,7 +117,7 @@ class Rehearsal:
     note: str
 
 
-def rehearse(case: Case, prepare: Prepare) -> Rehearsal:
+def rehearse(case: Benchmark, prepare: Prepare) -> Rehearsal:
     """The untimed runs: one that warms up and is checked against eager, and one for memory."""
     device, start = case.point.device, time.perf_counter()
     trial = ready(prepare, device)

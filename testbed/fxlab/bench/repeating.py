@@ -6,8 +6,7 @@ from itertools import count, cycle
 from typing import Any
 
 from fxgen import Program
-from fxgen.program.expressions import Operation, Ref, Spelling, mapped
-from fxgen.program.records import Leaf, Step, Type
+from fxgen.toolkit import Leaf, Operation, Ref, Spelling, Step, Type, mapped
 
 _SEEDS_APART = 1009  # so that no two copies have the same weights, which a pass could merge
 

@@ -66,7 +66,7 @@ class Measurement:
 
 
 @dataclass
-class Run:
+class BenchmarkRun:
     measurements: list[Measurement] = field(default_factory=list)
     started: str = ""
     environment: dict[str, str] = field(default_factory=dict)
@@ -79,13 +79,13 @@ def row_extras(label: Label, peak_bytes: int | None, note: str) -> dict[str, Any
     return {"fxlab": {"format_version": FORMAT_VERSION, **asdict(label), "peak_bytes": peak_bytes, "note": note}}
 
 
-def run_extras(run: Run) -> dict[str, Any]:
+def run_extras(run: BenchmarkRun) -> dict[str, Any]:
     """What fxlab adds at the top of the file."""
     about = {"environment": run.environment, "failed": run.failed, "skipped": run.skipped}
     return {"fxlab": {"format_version": FORMAT_VERSION, **about}}
 
 
-def dumps(run: Run) -> str:
+def dumps(run: BenchmarkRun) -> str:
     rows = [
         {
             "group": row.label.group,
@@ -98,7 +98,7 @@ def dumps(run: Run) -> str:
     return json.dumps({"written_by": "fxlab bench", **run_extras(run), "datetime": run.started, "benchmarks": rows})
 
 
-def load(path: Path) -> Run:
+def load(path: Path) -> BenchmarkRun:
     try:
         document = json.loads(path.read_bytes())
     except OSError as error:
@@ -113,7 +113,7 @@ def load(path: Path) -> Run:
         raise BenchmarkError(f"{path} {error}") from None
 
 
-def load_all(source: Path) -> list[Run]:
+def load_all(source: Path) -> list[BenchmarkRun]:
     """The run in a file, or those under a folder, oldest first. Other JSON in a folder is passed over."""
     if not source.is_dir():
         return [load(source)]
@@ -152,7 +152,7 @@ def _our_part(record: Any) -> dict[str, Any]:
     return ours
 
 
-def _parse_run(document: dict[str, Any]) -> Run:
+def _parse_run(document: dict[str, Any]) -> BenchmarkRun:
     ours = _our_part(document)
     environment, failed, skipped = (
         {name: str(text) for name, text in _read(ours, key, dict, {}).items()}
@@ -161,7 +161,7 @@ def _parse_run(document: dict[str, Any]) -> Run:
     rows = [_parse_row(row) for row in _read(document, "benchmarks", list)]
     if not (rows or failed or skipped):
         raise BenchmarkError("has no results: its 'benchmarks' list is empty")
-    return Run(rows, _read(document, "datetime", str, ""), environment or _machine(document), failed, skipped)
+    return BenchmarkRun(rows, _read(document, "datetime", str, ""), environment or _machine(document), failed, skipped)
 
 
 def _machine(document: dict[str, Any]) -> dict[str, str]:

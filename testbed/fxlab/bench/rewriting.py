@@ -113,7 +113,7 @@ class Rewriting:
         self._intercept(lambda target, inputs: kept.append((target, list(inputs))))
         return kept[0]
 
-    def pass_trial(self) -> cases.Trial:
+    def pass_trial(self) -> cases.TimedRound:
         """One call of the passes, on a graph that nothing has touched."""
         given: list[Any] = []
 
@@ -131,7 +131,7 @@ class Rewriting:
 
             self._intercept(meet)
 
-        trial = cases.Trial(run, lambda _: self.note(), _quietly)
+        trial = cases.TimedRound(run, lambda _: self.note(), _quietly)
         if self.case.ir.hosted:
             return replace(trial, staged=in_the_host)
         # Copying an exported graph sets off a deprecation inside torch that nobody else can act on.
@@ -146,7 +146,7 @@ class Rewriting:
         _raise_unless_passed(trial.run(lambda _: built.append(self.variant.untouched)))
         return built[0]
 
-    def graph_trial(self, variant: Variant) -> cases.Trial:
+    def graph_trial(self, variant: Variant) -> cases.TimedRound:
         """One call of the variant's graph. If the pass has a hand in the gradients, they are computed too."""
         runnable, trains = variant.runnable, "gradients" in self.case.ir.also
         runnable.reset()
@@ -160,7 +160,7 @@ class Rewriting:
                 if trains:
                     uneven_loss(tree_leaves(outputs)).backward()
 
-        return cases.Trial(run, lambda _: self.note() if variant is self.variant else None, _quietly)
+        return cases.TimedRound(run, lambda _: self.note() if variant is self.variant else None, _quietly)
 
 
 def _build(variant: Variant) -> None:

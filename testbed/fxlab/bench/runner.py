@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from fxlab.bench import analysis, measure
-from fxlab.bench.cases import Case
+from fxlab.bench.cases import Benchmark
 from fxlab.bench.errors import Unavailable, one_line
-from fxlab.bench.results import Measurement, Run, Timing
+from fxlab.bench.results import BenchmarkRun, Measurement, Timing
 
 _SLOWEST_ROUND = 10.0  # seconds; a case runs about eight times that, memory tracing included
 
 
 @contextmanager
-def _noting_trouble(case: Case, run: Run) -> Iterator[None]:
+def _noting_trouble(case: Benchmark, run: BenchmarkRun) -> Iterator[None]:
     try:
         yield
     except Unavailable as reason:
@@ -21,7 +21,7 @@ def _noting_trouble(case: Case, run: Run) -> Iterator[None]:
         run.failed[case.label.name] = one_line(error)
 
 
-def _refuse_if_hopeless(case: Case, earlier: Sequence[Measurement]) -> None:
+def _refuse_if_hopeless(case: Benchmark, earlier: Sequence[Measurement]) -> None:
     """A quadratic pass would take an hour at the largest size, and the smaller ones have already shown it."""
     label = case.label
     points = [
@@ -36,7 +36,7 @@ def _refuse_if_hopeless(case: Case, earlier: Sequence[Measurement]) -> None:
             raise Unavailable(f"a round would take about {expected:,.0f} s, going by the smaller sizes")
 
 
-def run_group(cases: Sequence[Case], run: Run) -> None:
+def run_group(cases: Sequence[Benchmark], run: BenchmarkRun) -> None:
     """Measure cases that stand side by side. They take turns, so that a slow spell of the machine hits them alike."""
     prepares, rehearsals = {}, {}
     for case in cases:
@@ -47,7 +47,7 @@ def run_group(cases: Sequence[Case], run: Run) -> None:
         for case, prepare in prepares.items():
             with _noting_trouble(case, run):
                 rehearsals[case] = measure.rehearse(case, prepare)
-        samples: dict[Case, list[float]] = {case: [] for case in rehearsals}
+        samples: dict[Benchmark, list[float]] = {case: [] for case in rehearsals}
         for turn in range(max((rehearsal.rounds for rehearsal in rehearsals.values()), default=0)):
             for case, rehearsal in rehearsals.items():
                 if turn < rehearsal.rounds and case.label.name not in run.failed:

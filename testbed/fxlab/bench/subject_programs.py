@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, fx, nn
 
 from fxgen import Program
-from fxgen.program.records import Leaf, Type
+from fxgen.toolkit import Leaf, Type
 from fxlab.bench import workloads
 from fxlab.bench.cases import REAL_MODELS, Point
 from fxlab.bench.errors import Unavailable

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from fxlab.bench import subject_programs
-from fxlab.bench.cases import Comparison, Contender, Point, Prepare
+from fxlab.bench.cases import Contender, Contest, Point, Prepare
 from fxlab.bench.comparisons import SYSTEMS
 from fxlab.bench.errors import BenchmarkError, Unavailable
 from fxlab.bench.repeating import repeated
@@ -83,7 +83,7 @@ def plans_of(given: Any, options: CheckOptions) -> list[Plan]:
     return [replace(make_plan(given, options), wrong_ir=None)]
 
 
-def comparisons(plan: Plan, tiny: bool = False) -> tuple[Comparison, ...]:
+def comparisons(plan: Plan, tiny: bool = False) -> tuple[Contest, ...]:
     """What the subject costs, and what it does to the graph's run time."""
     subject, name, around = plan.subject, plan.subject.name, plan.options.around is not None
     if plan.as_given and plan.as_given[0].program is None:
@@ -98,9 +98,7 @@ def comparisons(plan: Plan, tiny: bool = False) -> tuple[Comparison, ...]:
         # Only a call shows that a pass or a capture step returns something unknown.
         subject.judge(case_of(plan, plain_program(), plan.irs[0]))
     workloads, sizes = _Workloads(plan, tiny), _sizes(plan)
-    common = partial(
-        Comparison, workload=workloads.at, unit="operators", models=() if around else subject_programs.MODELS
-    )
+    common = partial(Contest, workload=workloads.at, unit="operators", models=() if around else subject_programs.MODELS)
     after = Contender("after the pass", "subject", _run_after)
     before = Contender("untouched graph", "reference", _run_before)
     cost = Contender(name, "subject", _cost)

@@ -35,7 +35,7 @@ class Workload:
 
 
 @dataclass(frozen=True)
-class Captured(Workload):
+class GraphWorkload(Workload):
     graph_module: fx.GraphModule
 
     def fresh(self) -> fx.GraphModule:
@@ -137,9 +137,9 @@ wide_cat = sized(lambda constants: (WideCat(constants), (torch.randn(4),)))
 linear_layers = sized(lambda layers: _stack([nn.Linear(8, 8) for _ in range(layers)], 8))
 
 
-def aten_graph(workload: Workload) -> Captured:
+def aten_graph(workload: Workload) -> GraphWorkload:
     """The `make_fx` graph, in which weights are attributes and a linear layer transposes its weight."""
-    return Captured(workload.module, workload.args, real_make_fx(workload.module, workload.args))
+    return GraphWorkload(workload.module, workload.args, real_make_fx(workload.module, workload.args))
 
 
 def real_make_fx(module: nn.Module, args: tuple[Tensor, ...]) -> fx.GraphModule:

@@ -10,20 +10,20 @@ from fxlab.errors import Notice, UsageError
 from fxlab.judge.trial import quiet
 from fxlab.search.options import CheckOptions
 from fxlab.search.plan import Plan, make_plan
-from fxlab.subjects.discovery import Found, discover, load, try_importing
+from fxlab.subjects.discovery import FoundPass, discover, load, try_importing
 from fxlab.subjects.references import is_package
 from fxlab.subjects.subject import Subject
 
 _latest: dict[str, list[Plan]] = {}
 
 
-def _row_with_a_reason(found: Found, reason: str) -> Plan:
+def _row_with_a_reason(found: FoundPass, reason: str) -> Plan:
     subject = Subject(lambda gm: None, name=found.name)
     subject.unavailable = lambda: reason
     return replace(make_plan(subject, CheckOptions()), reference=found.reference, in_a_package=True)
 
 
-def _plan_of_found(found: Found, options: CheckOptions) -> Plan:
+def _plan_of_found(found: FoundPass, options: CheckOptions) -> Plan:
     """One pass that can't be checked doesn't stop the others."""
     if found.problem:
         return _row_with_a_reason(found, found.problem)

@@ -14,10 +14,10 @@ from rich.progress import BarColumn, Progress, TextColumn
 from fxlab._version import VERSION
 from fxlab.campaign.job import DEFAULT_MEMORY, DEFAULT_TIMEOUT, Job, isolation_for
 from fxlab.cli.report import show
-from fxlab.cli.stopping import Stop
+from fxlab.cli.stopping import StopSignal
 from fxlab.errors import UsageError
 from fxlab.findings.baseline import accepted_findings
-from fxlab.findings.formats import KnownFinding, Options, Report, Run, dumps, read_as
+from fxlab.findings.formats import KnownFinding, Report, Run, RunOptions, dumps, read_as
 from fxlab.findings.records import Finding
 from fxlab.findings.store import SCRIPT_HEADER, Store
 from fxlab.irs.domain import as_domain
@@ -41,7 +41,7 @@ _MAKE_ROOM = ". The findings shown so far are saved; make room and add --resume.
 
 
 def _new_report(given: dict[str, Any]) -> Report:
-    options = replace(Options(list(DEFAULT_SUBJECTS), None, "cpu", [], [], None, 0), **given)
+    options = replace(RunOptions(list(DEFAULT_SUBJECTS), None, "cpu", [], [], None, 0), **given)
     versions = {"fxlab": VERSION, "torch": version("torch"), "python": platform.python_version()}
     return Report(Run(options, DEFAULT_BUDGET, DEFAULT_TIMEOUT, DEFAULT_MEMORY, versions), [])
 
@@ -80,7 +80,7 @@ def _left_out(job: Job, plans: "list[Plan]") -> tuple[dict[str, list[str]], list
 
 
 class _Check:
-    def __init__(self, report: Report, store: Store, stop: Stop) -> None:
+    def __init__(self, report: Report, store: Store, stop: StopSignal) -> None:
         self.report, self.store, self.stop = report, store, stop
         self.console = terminal.console()
         # No refresh thread and no redirection: this process forks.
@@ -218,7 +218,7 @@ def run_check(
     options: dict[str, Any], limits: dict[str, Any], store: Store, *, resume: bool, jobs: int, scheduler: str | None
 ) -> Report:
     """`options` and `limits` hold only what the command line gave."""
-    stop = Stop()
+    stop = StopSignal()
     with stop.listening(), store.claimed():
         report = _resumed_report(options, store) if resume else _new_report(options)
         store.extras += ("junit.xml",) * (resume and store.has_own("junit.xml"))

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 
-class Stop:
+class StopSignal:
     def __init__(self) -> None:
         self.requested = self._at_once = False
 

@@ -21,7 +21,7 @@ _NEVER_ABSENT = {Result: ("tried", "fired", "judged", "findings"), Finding: ("ca
 
 
 @dataclass
-class Options:
+class RunOptions:
     """What decides the programs and their verdicts, so a resumed run must keep it."""
 
     subjects: list[str]
@@ -49,7 +49,7 @@ class KnownFinding:
 
 @dataclass
 class Run:
-    options: Options
+    options: RunOptions
     budget: Amount
     timeout: Amount
     memory: Count
@@ -73,7 +73,7 @@ class Report:
 
 
 @dataclass
-class Symptom:
+class StoredSymptom:
     kind: str
     origin: str = ""
     severity: int = -1
@@ -86,7 +86,7 @@ class Accepted:
     failure: str
     program: list[str]  # for the reader; `replay` has what is run
     ir: str
-    symptom: Symptom
+    symptom: StoredSymptom
     replay: dict[str, Any]
     id: str = ""  # the name of its file
     subject: str = ""  # the identity of its pass

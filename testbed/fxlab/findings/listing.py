@@ -18,7 +18,7 @@ _WIDEST_GAP = 3  # lines between two functions that are shown as one piece
 _SPELLED = re.compile(r"(?:.*?[/\\])?([^/\\]*?):(\d+): ?(.*)", re.DOTALL)
 
 
-class Line(NamedTuple):
+class ListedLine(NamedTuple):
     number: int
     text: str
     reached: bool | None  # None if it has nothing to run
@@ -65,13 +65,13 @@ def place_of(unreached: str) -> tuple[str, ...]:
     return match.groups() if match else (unreached,)
 
 
-def marked_source(result: Result) -> list[tuple[str, list[Line]]]:
+def marked_source(result: Result) -> list[tuple[str, list[ListedLine]]]:
     """Each excerpt's file and lines."""
     unreached, marked = set(map(place_of, result.unreached)), []
     for excerpt in result.source:
         runnable, lines = set(excerpt.runnable), []
         for number, text in enumerate(excerpt.text.split("\n"), excerpt.first):
             reached = place_of(f"{excerpt.file}:{number}: {text.strip()}") not in unreached
-            lines.append(Line(number, text, reached if number in runnable else None))
+            lines.append(ListedLine(number, text, reached if number in runnable else None))
         marked.append((excerpt.file, lines))
     return marked

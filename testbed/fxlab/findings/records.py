@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, StrictInt
 
 from fxlab.findings.causes import Cause
 from fxlab.findings.scope import Scope
-from fxlab.judge.outline import Outline
+from fxlab.judge.outline import GraphOutline
 from fxlab.judge.verdict import NO_KERNEL
 
 Count = Annotated[StrictInt, Field(ge=0)]
@@ -55,8 +55,8 @@ class Finding:
     intermittent: str = ""  # how often it repeated, if not always
     caveat: str = ""  # why the script is no full reproducer, if it isn't
     needs: str = ""  # what it needs from outside the subject's domain, if anything
-    before: Outline | None = None  # the graph that the pass was given
-    after: Outline | None = None
+    before: GraphOutline | None = None  # the graph that the pass was given
+    after: GraphOutline | None = None
     test: str = ""  # a short regression test, if one could be written
     exemption: str = ""  # the name of the one that lists it apart
 

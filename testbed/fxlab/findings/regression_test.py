@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from fxgen.program import rendering
+from fxgen.toolkit import rendering
 from fxlab._child import streamed
 from fxlab.errors import Counterexample
 from fxlab.findings.reproducer import Reproducer

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from fxgen.program import storage
-from fxgen.program.calls import Call
+from fxgen.toolkit import Call, storage
 from fxlab.errors import UsageError, first_line
 from fxlab.irs.whole import overload_named
 from fxlab.judge.case import Case, Role, Scheduled

@@ -5,8 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from fxgen import Program
-from fxgen.edit.reduction import reduce
-from fxgen.grow.settings import Settings
+from fxgen.toolkit import Settings, reduce
 from fxlab.findings.causes import cause_of
 from fxlab.findings.replaying import Judge
 from fxlab.irs.ir import IR, is_symbolic

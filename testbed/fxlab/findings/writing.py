@@ -9,9 +9,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from fxgen import Program
-from fxgen.program.calls import Call
-from fxgen.program.rendering import classes
-from fxgen.program.sizes import is_static
+from fxgen.toolkit import Call, classes, is_static
 from fxlab._version import VERSION
 from fxlab.findings.causes import cause_of
 from fxlab.findings.records import Finding

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from fxlab.irs.sketch import Level, Recorder, Sketch, out_of_place
+from fxlab.irs.sketch import Level, Sketch, SketchRecorder, out_of_place
 from fxlab.irs.whole import core_table
 
 aten = torch.ops.aten
@@ -47,13 +47,13 @@ def _edge_operator(op: Any, skips_dim_order: bool) -> tuple[Any, bool]:
     return (op, False) if skips_dim_order or op not in DimOrderOpsMap else (DimOrderOpsMap[op], True)
 
 
-def _like(recorder: Recorder, node: fx.Node, old: Any, dtype: torch.dtype | None = None) -> None:
+def _like(recorder: SketchRecorder, node: fx.Node, old: Any, dtype: torch.dtype | None = None) -> None:
     """Gives the node a contiguous value of the old one's shape."""
     if isinstance(old, torch.Tensor):
         recorder.bind(node, torch.empty(old.shape, dtype=dtype or old.dtype))
 
 
-def _numbers_as_buffers(recorder: Recorder, node: fx.Node) -> None:
+def _numbers_as_buffers(recorder: SketchRecorder, node: fx.Node) -> None:
     for position, (argument, value) in enumerate(zip(node.target._schema.arguments, node.args)):  # type: ignore[union-attr]
         if isinstance(value, int | float) and isinstance(argument.type, torch.TensorType):
             name, number = f"_lifted_tensor_constant{len(recorder.buffers)}", torch.tensor(value)
@@ -63,7 +63,7 @@ def _numbers_as_buffers(recorder: Recorder, node: fx.Node) -> None:
             buffer.meta["val"].constant = number
 
 
-def _cast_operands(recorder: Recorder, node: fx.Node) -> None:
+def _cast_operands(recorder: SketchRecorder, node: fx.Node) -> None:
     dtype = node.meta["val"].dtype
     for position, operand in enumerate(node.args[:2]):
         if isinstance(operand, fx.Node) and operand.meta["val"].dtype != dtype:
@@ -80,14 +80,14 @@ def _does_nothing(node: fx.Node) -> bool:
     return (given.shape, given.dtype) == (result.shape, result.dtype)
 
 
-def _lower(recorder: Recorder, node: fx.Node) -> None:
+def _lower(recorder: SketchRecorder, node: fx.Node) -> None:
     node.target, takes_dim_order = _edge_operator(node.target, aten._to_copy.default in recorder.kept)
     if takes_dim_order:
         kept = {name: value for name, value in node.kwargs.items() if name != "memory_format"}
         node.kwargs = kept | {"dim_order": list(node.meta["val"].dim_order())}
 
 
-def _to_edge(recorder: Recorder) -> None:
+def _to_edge(recorder: SketchRecorder) -> None:
     graph = recorder.graph
     for node in [node for node in graph.nodes if isinstance(node.target, torch._ops.OpOverload)]:
         node.target = out_of_place(node.target)

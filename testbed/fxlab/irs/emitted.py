@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from fxgen import Program
-from fxgen.program.emission import graph_source
+from fxgen.toolkit import graph_source
 from fxlab.irs.ir import IR, Captured, flat
 
 

@@ -11,8 +11,7 @@ from torch import fx
 from torch.export import ExportedProgram
 
 from fxgen import Inputs, Program
-from fxgen.edit.importing import imported_overloads
-from fxgen.program.calls import dynamic_dims
+from fxgen.toolkit import dynamic_dims, imported_overloads
 from fxlab.irs.domain import Domain
 from fxlab.irs.shelf import Shelf
 from fxlab.irs.whole import PLAIN_CAST, overload_named

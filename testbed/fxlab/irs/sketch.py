@@ -46,7 +46,7 @@ class Level:
     composites: bool = False  # operators such as `linear` are met whole, and not after autograd has taken them apart
     whole: tuple[str, ...] = ()  # those that no decomposition applies to
     kept: Sequence[Any] = ()  # overloads that stay whole in this one program
-    finish: Callable[["Recorder"], None] = lambda recorder: None
+    finish: Callable[["SketchRecorder"], None] = lambda recorder: None
     verifier: Callable[[], Any] = lambda: TrainingIRVerifier
 
 
@@ -55,7 +55,7 @@ def out_of_place(func: Any) -> Any:
     return getattr(packet, func._overloadname, func)
 
 
-class Recorder(TorchDispatchMode):
+class SketchRecorder(TorchDispatchMode):
     def __init__(self, net: torch.nn.Module, level: Level) -> None:
         super().__init__()
         self.graph, self.decompositions, self.whole = fx.Graph(), level.decompositions(), level.whole
@@ -130,8 +130,8 @@ def _buffers_kept(net: torch.nn.Module) -> Iterator[None]:
         value.copy_(initial)
 
 
-def _record(level: Level, net: torch.nn.Module, args: Sequence[torch.Tensor]) -> tuple[Recorder, _PyTreeInfo]:
-    recorder = Recorder(net, level)
+def _record(level: Level, net: torch.nn.Module, args: Sequence[torch.Tensor]) -> tuple[SketchRecorder, _PyTreeInfo]:
+    recorder = SketchRecorder(net, level)
     names = [f"x{index}" for index in range(len(args))]
     for name, value in zip(names, args):
         recorder.bind(recorder.graph.placeholder(name), value)
@@ -144,7 +144,7 @@ def _record(level: Level, net: torch.nn.Module, args: Sequence[torch.Tensor]) ->
     return recorder, _PyTreeInfo(names, pytree.tree_structure((tuple(args), {})), structure)
 
 
-def _lifted(net: torch.nn.Module, recorder: Recorder, call: _PyTreeInfo, verifier: Any) -> ExportedProgram:
+def _lifted(net: torch.nn.Module, recorder: SketchRecorder, call: _PyTreeInfo, verifier: Any) -> ExportedProgram:
     """The graph with its weights as leading placeholders."""
     graph, weights = recorder.graph, recorder.attributes
     kinds = dict.fromkeys(recorder.buffers, InputKind.BUFFER)

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from fxgen import Program
-from fxgen.program.calls import Call
+from fxgen.toolkit import Call
 from fxlab.exemptions import EXEMPTIONS, Ground
 from fxlab.irs.ir import IR
 from fxlab.oracles.table import select

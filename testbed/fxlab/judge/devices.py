@@ -74,7 +74,7 @@ def _poisoning(device: str, error: RuntimeError) -> Mismatch:
     return Mismatch("crash", Symptom.FATAL, message, check, origin=gist(error))
 
 
-class Watch:
+class PoisonWatch:
     """After a device-side assert, every CUDA call in the process raises: the device is poisoned.
 
     As a context, this swallows the exceptions that follow from that. If the subject was at work when it happened,

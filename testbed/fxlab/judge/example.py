@@ -13,7 +13,7 @@ from torch.export import Dim, ExportedProgram
 from torch.utils import _pytree as pytree
 
 from fxgen import Inputs
-from fxgen.program.calls import Call
+from fxgen.toolkit import Call
 from fxlab.irs.ir import Captured, Dims, flat
 from fxlab.judge.case import Role, Scheduled
 from fxlab.judge.kernels import unwrapped

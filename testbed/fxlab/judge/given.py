@@ -50,7 +50,7 @@ def judge_given(eager_call: Callable[..., Any], transformed: Callable[..., Any],
     graph = _runnable(transformed, eager)
     probes = [Probe(partial(copied_inputs, inputs), seed, breaking=True, given=True) for seed in (1, 2, 3)]
     device, blamed = next(gpus, "cpu"), list[Mismatch]()
-    with devices.Watch(device, blamed.append) as watch, devices.comparable(device, "bitwise" in oracles):
+    with devices.PoisonWatch(device, blamed.append) as watch, devices.comparable(device, "bitwise" in oracles):
         comparison = Comparison(eager, graph, probes, oracles)
         found = _until_a_silent_one(comparison)
         if "gradients" in oracles and not found:

@@ -111,14 +111,14 @@ def is_fixed(expression: ast.expr, code: CodeType) -> bool:
     return names.isdisjoint((*code.co_varnames, *code.co_freevars, *code.co_cellvars))
 
 
-class Layout(NamedTuple):
+class CodeSites(NamedTuple):
     sites: dict[int, Site]  # by an instruction's offset
     open_sites: dict[int, Site]  # those of them with no fixed side
     ends: list[End]  # of the expression that each pair of bytes belongs to
 
 
 @lru_cache(maxsize=1 << 12)
-def layout_of(file: str, code: CodeType) -> Layout:
+def layout_of(file: str, code: CodeType) -> CodeSites:
     """Code with no source has no sites."""
     source = "".join(linecache.getlines(file))
     sites, tables = _sites_of_source(source), _tables_of(source)
@@ -128,7 +128,7 @@ def layout_of(file: str, code: CodeType) -> Layout:
     sides = [(offset, side) for offset, site in own.items() for side in (site.left, site.right)]
     sides += [(offset, tables[side.id]) for offset, side in sides if isinstance(side, ast.Name) and side.id in tables]
     fixed = {offset for offset, side in sides if is_fixed(side, code)}
-    return Layout(own, {offset: site for offset, site in own.items() if offset not in fixed}, ends)
+    return CodeSites(own, {offset: site for offset, site in own.items() if offset not in fixed}, ends)
 
 
 def plain(value: Any) -> Any:

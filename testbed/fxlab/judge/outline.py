@@ -16,6 +16,6 @@ class OutlinedNode:
 
 
 @dataclass
-class Outline:
+class GraphOutline:
     nodes: list[OutlinedNode] = field(default_factory=list)
     omitted: int = 0  # nodes of a large graph that are far from any change

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from fxlab.judge.outline import Outline, OutlinedNode
+from fxlab.judge.outline import GraphOutline, OutlinedNode
 from fxlab.oracles.metadata import target_name
 
 MOST_NODES = 40
@@ -40,7 +40,7 @@ def _nearest(nodes: list[fx.Node], marked: list[fx.Node]) -> set[fx.Node]:
     return set([node for node in chosen | dict.fromkeys(nodes) if node in present][:MOST_NODES])
 
 
-def outline(gm: fx.GraphModule, changed: Collection[fx.Node] = (), diverging: str | None = None) -> Outline:
+def outline(gm: fx.GraphModule, changed: Collection[fx.Node] = (), diverging: str | None = None) -> GraphOutline:
     """`diverging` is a node's name."""
     # Export's check of the inputs reads them all, and has no bearing on a pass.
     nodes = [node for node in gm.graph.nodes if node.target != "_guards_fn"]
@@ -55,4 +55,4 @@ def outline(gm: fx.GraphModule, changed: Collection[fx.Node] = (), diverging: st
         for node in nodes
         if node in shown
     ]  # fmt: skip
-    return Outline(outlined, len(nodes) - len(outlined))
+    return GraphOutline(outlined, len(nodes) - len(outlined))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
-from fxgen.program.calls import Call
+from fxgen.toolkit import Call
 from fxlab.irs.staging import Stage
 from fxlab.judge.case import Role, Scheduled
 from fxlab.judge.kernels import require_modules

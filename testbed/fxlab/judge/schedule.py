@@ -6,8 +6,7 @@ from collections.abc import Callable
 import torch
 
 from fxgen import Inputs, Program
-from fxgen.program.boundaries import breaking_calls, edges, other_sizes
-from fxgen.program.calls import Call, draw_call
+from fxgen.toolkit import Call, breaking_calls, draw_call, edges, other_sizes
 from fxlab.judge.case import Case, Role, Scheduled
 
 _OTHER_SIZES = 3

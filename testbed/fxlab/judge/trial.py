@@ -14,10 +14,7 @@ import torch
 from torch._dynamo.exc import RestartAnalysis
 
 from fxgen import Inputs
-from fxgen.program.boundaries import other_sizes
-from fxgen.program.calls import Call
-from fxgen.program.rendering import call_source
-from fxgen.program.running import plain_cond
+from fxgen.toolkit import Call, call_source, other_sizes, plain_cond
 from fxlab import timing
 from fxlab.errors import UsageError
 from fxlab.exemptions import EXEMPTIONS, Ground
@@ -191,7 +188,7 @@ class Trial:
         verdict = self.verdict
         with (
             timing.timed("testbed"),
-            devices.Watch(self.case.device, self._blame_for_poison) as watch,
+            devices.PoisonWatch(self.case.device, self._blame_for_poison) as watch,
             devices.comparable(self.case.device, "bitwise" in self.case.oracles),
             quiet(),
             warnings.catch_warnings(action="ignore"),

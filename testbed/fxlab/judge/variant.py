@@ -30,7 +30,7 @@ from fxlab.oracles.interpreting import generators_put_back, seed_generators
 from fxlab.oracles.metadata import records_in
 from fxlab.oracles.mismatch import Mismatch, Symptom
 from fxlab.oracles.observation import Runnable
-from fxlab.oracles.state import Slot, follow, slots
+from fxlab.oracles.state import TensorAttribute, follow, slots
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,7 @@ class Variant:
                 target = self._apply(form, target, inputs)
         return target
 
-    def visit(self, captured: Captured, state: dict[str, Slot]) -> Any:
+    def visit(self, captured: Captured, state: dict[str, TensorAttribute]) -> Any:
         """Runs the passes on a captured graph, and gives a module or callable."""
         trial, pipeline = self.trial, self.pipeline
         with trial.capturing():

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import TYPE_CHECKING
 
-from fxlab.judge.outline import Outline
+from fxlab.judge.outline import GraphOutline
 from fxlab.judge.wants import NodeView, Want
 from fxlab.oracles.mismatch import Mismatch
 
@@ -31,8 +31,8 @@ class Explanation:
     node: str | None = None  # the first whose result differs from the untouched graph's
     guilty: str | None = None  # which of a list of passes
     produced: str = ""  # source that rebuilds the graph that the pass gave
-    before: Outline | None = None  # the graphs to draw. A pass that raises, or hides its graph, has none after it
-    after: Outline | None = None
+    before: GraphOutline | None = None  # the graphs to draw. A pass that raises, or hides its graph, has none after it
+    after: GraphOutline | None = None
 
 
 @dataclass

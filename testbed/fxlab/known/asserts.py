@@ -1,8 +1,6 @@
 """Known findings in `insert_deferred_runtime_asserts`, alone and inside export and dynamo."""
 
-from fxgen.program.calls import holds
-from fxgen.program.records import Step
-from fxgen.program.sizes import symbols_named_in
+from fxgen.toolkit import Step, holds, symbols_named_in
 from fxlab.known.records import Evidence, Known
 from fxlab.oracles.mismatch import Symptom
 

@@ -7,10 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 from fxgen import Program
-from fxgen.program.records import REFERENCE, Step
-from fxgen.program.rendering import attribute_paths
-from fxgen.program.running import plain_cond
-from fxgen.program.sizes import is_static
+from fxgen.toolkit import REFERENCE, Step, attribute_paths, is_static, plain_cond
 
 
 class Ran(NamedTuple):
@@ -29,7 +26,7 @@ def _draws_at_other_sizes(step: Step, results: list[Any]) -> bool:
     return step.effects.draws and bool(results) and not results[0].numel()
 
 
-class Facts:
+class ProgramFacts:
     def __init__(self, program: Program) -> None:
         self.program = program
         net, (args, kwargs) = program.module(), program.example()

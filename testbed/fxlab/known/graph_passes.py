@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from itertools import combinations
 
-from fxgen.program.rendering import attribute_paths
+from fxgen.toolkit import attribute_paths
 from fxlab.known.facts import Ran, storage
 from fxlab.known.folding import flattens_outputs
 from fxlab.known.records import Evidence, Known

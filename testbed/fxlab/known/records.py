@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fxgen import Program
-from fxlab.known.facts import Facts
+from fxlab.known.facts import ProgramFacts
 from fxlab.oracles.mismatch import Mismatch, Symptom
 
 
@@ -24,8 +24,8 @@ class Evidence:
     calls: tuple[Any, ...] = ()  # the (Call, role) pairs that lead to it
 
     @cached_property
-    def facts(self) -> Facts:
-        return Facts(self.program)
+    def facts(self) -> ProgramFacts:
+        return ProgramFacts(self.program)
 
     def shows(self, *symptoms: Symptom) -> bool:
         return self.mismatch.symptom in symptoms

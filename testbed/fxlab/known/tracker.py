@@ -14,7 +14,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from fxgen import Program
-from fxgen.program.running import plain_cond
+from fxgen.toolkit import plain_cond
 from fxlab.known.records import Evidence, Known
 from fxlab.oracles.mismatch import Symptom
 
@@ -22,7 +22,7 @@ _TRACKER = ("torch-tracker",)
 
 
 @dataclass
-class _Call:
+class _ModuleCall:
     inputs: list[torch.Tensor]  # those that need a gradient, and likewise the outputs
     follows_input: bool  # no autograd node lies between its only input and itself
     versions: list[int]  # of the inputs, on entry
@@ -36,13 +36,13 @@ def _differentiable(values: Any) -> list[torch.Tensor]:
 
 
 @lru_cache(maxsize=1)
-def _calls(program: Program) -> dict[str, list[_Call]]:
+def _calls(program: Program) -> dict[str, list[_ModuleCall]]:
     """Each module's calls in a training step."""
     net, (args, kwargs) = program.module(), program.example()
     written = {step.writes for step in program.steps}
     for leaf, value in zip(program.input_leaves(), (*args, *kwargs.values())):
         value.requires_grad_(value.is_floating_point() and leaf.id not in written)
-    calls: dict[str, list[_Call]] = defaultdict(list)
+    calls: dict[str, list[_ModuleCall]] = defaultdict(list)
     clock = torch.autograd._get_sequence_nr
     entered, start = {}, clock()
 
@@ -51,7 +51,9 @@ def _calls(program: Program) -> dict[str, list[_Call]]:
 
     def enter(name: str, module: Any, given: Any) -> None:
         inputs, entered[name] = _differentiable(given), clock()
-        calls[name].append(_Call(inputs, all(born(x) == clock() - 1 for x in inputs), [x._version for x in inputs]))
+        calls[name].append(
+            _ModuleCall(inputs, all(born(x) == clock() - 1 for x in inputs), [x._version for x in inputs])
+        )
 
     def leave(name: str, module: Any, given: Any, result: Any) -> None:
         call = calls[name][-1]
@@ -82,14 +84,14 @@ def _in_style(e: Evidence, style: str) -> bool:
     return e.shows(Symptom.ATTRIBUTION) and e.mismatch.details.style == style
 
 
-def _mischarged(e: Evidence, *, extra: bool, because: Callable[[list[_Call]], bool]) -> bool:
+def _mischarged(e: Evidence, *, extra: bool, because: Callable[[list[_ModuleCall]], bool]) -> bool:
     """Whether backward charged a module too much, or too little, whose calls are as `because` says."""
     too_much, too_little = _wrong(e, "backward")
     wrong, calls = too_much if extra else too_little, _calls(e.program)
     return any(because(calls[name]) for name in wrong if name in calls)
 
 
-def _too_much(because: Callable[[_Call], bool]) -> Callable[[Evidence], bool]:
+def _too_much(because: Callable[[_ModuleCall], bool]) -> Callable[[Evidence], bool]:
     return partial(_mischarged, extra=True, because=lambda calls: any(map(because, calls)))
 
 

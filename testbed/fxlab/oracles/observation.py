@@ -12,7 +12,7 @@ import torch
 from fxlab.oracles.interpreting import generators, seed_generators
 from fxlab.oracles.mismatch import Key
 from fxlab.oracles.settings import put_back, settings_of_torch
-from fxlab.oracles.state import Slot, identical
+from fxlab.oracles.state import TensorAttribute, identical
 from fxlab.oracles.tolerance import Tolerance
 from fxlab.timing import subject_at_work, timed
 
@@ -34,8 +34,8 @@ def _as_it_is(mode: AbstractContextManager[Any]) -> AbstractContextManager[Any]:
 @dataclass
 class Runnable:
     call: Callable[..., Any]
-    state: dict[str, Slot]  # by the reference's names
-    private: Sequence[Slot] = ()  # other tensors to put back between runs
+    state: dict[str, TensorAttribute]  # by the reference's names
+    private: Sequence[TensorAttribute] = ()  # other tensors to put back between runs
     context: Callable[[], AbstractContextManager[Any]] = subject_at_work
     # Makes a context in which a dispatch mode sees its operators. None if they are compiled out of sight.
     watch: Callable[[Any], AbstractContextManager[Any]] | None = _as_it_is

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 
-class Slot(NamedTuple):
+class TensorAttribute(NamedTuple):
     """An attribute that holds a tensor, with what it held at first."""
 
     owner: Any
@@ -52,14 +52,14 @@ def tensors(module: Any) -> Iterator[tuple[str, Any, str, torch.Tensor]]:
                     yield f"{prefix}.{name}".removeprefix("."), owner, name, value
 
 
-def slots(module: Any, variable: str) -> dict[str, Slot]:
+def slots(module: Any, variable: str) -> dict[str, TensorAttribute]:
     return {
-        path: Slot(owner, name, value, value.detach().clone(), path, variable)
+        path: TensorAttribute(owner, name, value, value.detach().clone(), path, variable)
         for path, owner, name, value in tensors(module)
     }
 
 
-def follow(before: dict[str, Slot], after: dict[str, Slot]) -> dict[str, Slot]:
+def follow(before: dict[str, TensorAttribute], after: dict[str, TensorAttribute]) -> dict[str, TensorAttribute]:
     """For each slot of `before`, the one of `after` that took its place: by identity, name or contents.
 
     A tensor that is gone keeps its old slot, where a lost write shows as a value that never changes.
@@ -71,7 +71,7 @@ def follow(before: dict[str, Slot], after: dict[str, Slot]) -> dict[str, Slot]:
     # A graph may keep a shared tensor under only one of its names.
     by_any_name = {id(slot.original): after[path] for path, slot in before.items() if path in after}
 
-    def successor(slot: Slot) -> Slot:
+    def successor(slot: TensorAttribute) -> TensorAttribute:
         found = by_identity.get((slot.original.data_ptr(), slot.initial.shape))
         found = found or after.get(slot.path) or by_any_name.get(id(slot.original))
         if found is None:

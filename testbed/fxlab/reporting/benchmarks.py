@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from fxlab.bench import results
-from fxlab.bench.cases import Case, Scale
+from fxlab.bench.cases import Benchmark, Scale
 from fxlab.bench.errors import BenchmarkError, NoBenchmarks
 from fxlab.errors import UsageError
 from fxlab.findings.store import write_atomically
@@ -33,7 +33,7 @@ def run_benchmarks(
     scale: Scale = "medium",
     console: Console | None = None,
     **options: Any,
-) -> results.Run:
+) -> results.BenchmarkRun:
     """Benchmark each pass or, with none, ours against PyTorch's. Prints tables and writes JSON and HTML to `out`.
 
     A subject is a `Subject`, a pass, or a name as on the command line. `options` are more of a check's, such as
@@ -51,7 +51,7 @@ def run_benchmarks(
 
     console = console or Console()
     groups = _groups(subjects, checked, scale)
-    run = results.Run(started=datetime.now(UTC).isoformat(), environment=measure.environment("fxlab"))
+    run = results.BenchmarkRun(started=datetime.now(UTC).isoformat(), environment=measure.environment("fxlab"))
     columns = MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     try:
         with Progress(*columns, console=console, transient=True, auto_refresh=False) as progress:
@@ -84,7 +84,7 @@ def report_benchmarks(source: str | Path, *, baseline: str | Path | None = None,
     return page
 
 
-def _groups(subjects: Sequence[Any], options: CheckOptions, scale: Scale) -> list[list[Case]]:
+def _groups(subjects: Sequence[Any], options: CheckOptions, scale: Scale) -> list[list[Benchmark]]:
     from fxlab.bench import user
     from fxlab.bench.comparisons import SYSTEMS
 

@@ -8,7 +8,7 @@ from importlib.resources import files
 import jinja2
 
 from fxlab.bench import analysis
-from fxlab.bench.results import Measurement, Run
+from fxlab.bench.results import BenchmarkRun, Measurement
 from fxlab.reporting import benchmarks_tables as tables
 
 # Told apart by shape as well as colour. The first is the subject's.
@@ -17,7 +17,7 @@ _STYLES = [("#0b66c3", "o"), ("#d1600a", "s"), ("#7a4fa3", "^"), ("#6b7280", "D"
 _Values = Callable[[Measurement], tuple[float, float, float]]  # low, middle, high
 
 
-def render(run: Run, baseline: Run | None = None) -> str:
+def render(run: BenchmarkRun, baseline: BenchmarkRun | None = None) -> str:
     source = (files("fxlab.reporting") / "templates" / "benchmarks.html.j2").read_text(encoding="utf-8")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True

@@ -11,14 +11,14 @@ from rich.text import Text
 
 from fxlab.bench import analysis
 from fxlab.bench.analysis import Change, Ratio
-from fxlab.bench.results import Measurement, Run
+from fxlab.bench.results import BenchmarkRun, Measurement
 
 _TONES = {"met": "good", "faster": "good", "missed": "bad", "slower": "bad", "superlinear": "bad"}
 _COLOURS = {"good": "green", "bad": "red", "": ""}
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     """A heading that starts with ">" marks a column of numbers. Empty columns are left out."""
 
     headings: Sequence[str]
@@ -65,7 +65,7 @@ def _place(row: Measurement) -> str:
     return row.label.where + ("" if row.label.device in ("", "cpu") else f", {row.label.device}")
 
 
-def targets(run: Run) -> Table:
+def targets(run: BenchmarkRun) -> ReportTable:
     rows = []
     for ratio in analysis.ratios(run.measurements):
         if ratio.target is not None:
@@ -73,10 +73,10 @@ def targets(run: Run) -> Table:
             share = f"{ours.peak_bytes / theirs.peak_bytes:.2f}x" if ours.peak_bytes and theirs.peak_bytes else ""
             what = [ours.label.comparison, _place(ours), theirs.label.contender]
             rows.append([*what, f"{_figure(ratio.value)}x", _span(ratio), f"{ratio.target:g}x", ratio.verdict, share])
-    return Table(["Benchmark", "On", "Against", ">As fast", ">Spread", ">Target", "Verdict", ">Our memory"], rows)
+    return ReportTable(["Benchmark", "On", "Against", ">As fast", ">Spread", ">Target", "Verdict", ">Our memory"], rows)
 
 
-def times(measurements: Sequence[Measurement]) -> Table:
+def times(measurements: Sequence[Measurement]) -> ReportTable:
     ratios = {ratio.other.label.name: ratio for ratio in analysis.ratios(measurements)}
     rows = []
     for row in measurements:
@@ -85,20 +85,22 @@ def times(measurements: Sequence[Measurement]) -> Table:
         against = [f"{_figure(ratio.value)}x", _span(ratio)] if ratio else ["", ""]
         time = [duration(timing.median), spread, str(timing.rounds)]
         rows.append([_place(row), row.label.contender, *time, *against, memory(row.peak_bytes), row.note])
-    return Table(["On", "Contender", ">Median", ">IQR", ">Rounds", ">Ratio", ">Spread", ">Peak memory", "Note"], rows)
+    return ReportTable(
+        ["On", "Contender", ">Median", ">IQR", ">Rounds", ">Ratio", ">Spread", ">Peak memory", "Note"], rows
+    )
 
 
-def growth(measurements: Sequence[Measurement]) -> Table:
+def growth(measurements: Sequence[Measurement]) -> ReportTable:
     rows = []
     for series in analysis.growths(measurements):
         smallest, largest = series.rows[0], series.rows[-1]
         powers = ["" if power is None else f"{power:.2f}" for power in (series.time, series.last_step, series.memory)]
         sizes = f"{smallest.label.point:,} to {_place(largest)}"
         rows.append([largest.label.contender, sizes, *powers, "superlinear" if series.superlinear else ""])
-    return Table(["Contender", "From", ">Growth exponent", ">Last step", ">Memory", "Verdict"], rows)
+    return ReportTable(["Contender", "From", ">Growth exponent", ">Last step", ">Memory", "Verdict"], rows)
 
 
-def changes(found: Sequence[Change]) -> Table:
+def changes(found: Sequence[Change]) -> ReportTable:
     rows = [
         [
             change.after.label.name,
@@ -110,20 +112,20 @@ def changes(found: Sequence[Change]) -> Table:
         ]
         for change in found
     ]
-    return Table(["Benchmark", ">Before", ">After", ">Change", ">Noise", "Verdict"], rows)
+    return ReportTable(["Benchmark", ">Before", ">After", ">Change", ">Noise", "Verdict"], rows)
 
 
-def trouble(run: Run) -> Table:
+def trouble(run: BenchmarkRun) -> ReportTable:
     outcomes = {"failed": run.failed, "skipped": run.skipped}
     rows = [[name, outcome, why] for outcome, cases in outcomes.items() for name, why in cases.items()]
-    return Table(["Benchmark", "Outcome", "Why"], rows)
+    return ReportTable(["Benchmark", "Outcome", "Why"], rows)
 
 
-def sections(run: Run) -> dict[str, list[Measurement]]:
+def sections(run: BenchmarkRun) -> dict[str, list[Measurement]]:
     return analysis.grouped(run.measurements, lambda row: row.label.title or row.label.comparison)
 
 
-def show(run: Run, console: Console) -> None:
+def show(run: BenchmarkRun, console: Console) -> None:
     for title, rows in sections(run).items():
         _print(console, title, times(rows), hide=("Rounds", "Spread"))
         _print(console, "", growth(rows))
@@ -131,7 +133,7 @@ def show(run: Run, console: Console) -> None:
     _print(console, "Not measured", trouble(run))
 
 
-def _print(console: Console, title: str, table: Table, hide: Sequence[str] = ()) -> None:
+def _print(console: Console, title: str, table: ReportTable, hide: Sequence[str] = ()) -> None:
     if not table.rows:
         return
     columns = [column for column in table.columns if column[1] not in hide]

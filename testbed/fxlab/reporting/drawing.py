@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from fxlab.judge.outline import Outline, OutlinedNode
-from fxlab.reporting.layout import Place, Point, lay_out
+from fxlab.judge.outline import GraphOutline, OutlinedNode
+from fxlab.reporting.layout import Point, Position, lay_out
 from fxlab.reporting.text import printable
 
 LINE_HEIGHT = 15
@@ -16,7 +16,7 @@ _LONGEST_LINE = 40
 class Box:
     node: OutlinedNode
     lines: dict[str, str]  # by what each says: "target", "arguments" or "result"
-    place: Place
+    place: Position
 
 
 @dataclass
@@ -53,7 +53,7 @@ def _path(points: list[Point]) -> str:
     return f"M{'L'.join(bends)}v3"
 
 
-def draw(outline: Outline) -> Drawing:
+def draw(outline: GraphOutline) -> Drawing:
     texts = list(map(_lines, outline.nodes))
     sizes = [
         (

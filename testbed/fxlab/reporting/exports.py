@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from fxlab.bench import analysis
-from fxlab.bench.results import Run
+from fxlab.bench.results import BenchmarkRun
 from fxlab.findings.formats import Report
 from fxlab.reporting import overview, text
 
@@ -63,7 +63,7 @@ def of_check(report: Report) -> Table:
     return Table([*headings, "Worst off domain"], rows)
 
 
-def of_benchmarks(run: Run) -> Table:
+def of_benchmarks(run: BenchmarkRun) -> Table:
     """A ratio is how many times as fast the subject is as that row's contender. Its range goes by the quartiles."""
     ratios = {ratio.other.label.name: ratio for ratio in analysis.ratios(run.measurements)}
     rows: list[list[Cell]] = []

@@ -13,20 +13,20 @@ Point = tuple[float, float]
 
 
 @dataclass(eq=False)
-class Place:
+class Position:
     """A box, or a point at which a long edge passes through a row."""
 
     width: float = 0
     height: float = 0
     x: float = 0  # of its centre
     top: float = 0
-    above: list["Place"] = field(default_factory=list)
-    below: list["Place"] = field(default_factory=list)
+    above: list["Position"] = field(default_factory=list)
+    below: list["Position"] = field(default_factory=list)
 
 
 @dataclass
-class Layout:
-    boxes: list[Place]
+class GraphLayout:
+    boxes: list[Position]
     edges: list[list[Point]]  # each bends from its first point to the second, goes straight to the third, and so on
     width: float
     height: float
@@ -45,7 +45,7 @@ def _ranks(inputs: Sequence[Sequence[int]]) -> list[int]:
     return ranks
 
 
-def _pack(row: Sequence[Place], wanted: Mapping[Place, float]) -> None:
+def _pack(row: Sequence[Position], wanted: Mapping[Position, float]) -> None:
     """Puts each place as near to where it is wanted as its neighbours allow: crowded ones move as one block."""
     offsets = [0.0, *accumulate((left.width + right.width) / 2 + _GAP_ACROSS for left, right in pairwise(row))]
     blocks: list[list[float]] = []
@@ -58,7 +58,7 @@ def _pack(row: Sequence[Place], wanted: Mapping[Place, float]) -> None:
         place.x = start + offset
 
 
-def _arrange(rows: Sequence[list[Place]]) -> None:
+def _arrange(rows: Sequence[list[Position]]) -> None:
     """Sweeps up and down, drawing each place towards its neighbours in the row before."""
     for row in rows:
         _pack(row, dict.fromkeys(row, 0))
@@ -69,7 +69,7 @@ def _arrange(rows: Sequence[list[Place]]) -> None:
             _pack(row, wanted)
 
 
-def _route(chain: Sequence[Place]) -> list[Point]:
+def _route(chain: Sequence[Position]) -> list[Point]:
     """Edges that end at one box are spread along its top, in the order in which they arrive."""
     source, *passing, target = chain
     arrivals = sorted(target.above, key=lambda place: place.x)
@@ -78,15 +78,15 @@ def _route(chain: Sequence[Place]) -> list[Point]:
     return [(source.x, source.top + source.height), *through, (target.x + target.width * (share - 0.5), target.top)]
 
 
-def lay_out(sizes: Sequence[tuple[float, float]], inputs: Sequence[Sequence[int]]) -> Layout:
+def lay_out(sizes: Sequence[tuple[float, float]], inputs: Sequence[Sequence[int]]) -> GraphLayout:
     """`sizes` has each box's width and height, and `inputs` the positions of the earlier boxes that it reads."""
-    boxes, ranks = [Place(*size) for size in sizes], _ranks(inputs)
-    by_rank: dict[int, list[Place]] = defaultdict(list)
+    boxes, ranks = [Position(*size) for size in sizes], _ranks(inputs)
+    by_rank: dict[int, list[Position]] = defaultdict(list)
     chains = []
     for index, sources in enumerate(inputs):
         by_rank[ranks[index]].append(boxes[index])
         for source in sources:
-            passing = {rank: Place() for rank in range(ranks[source] + 1, ranks[index])}
+            passing = {rank: Position() for rank in range(ranks[source] + 1, ranks[index])}
             for rank, place in passing.items():
                 by_rank[rank].append(place)
             chains.append(chain := [boxes[source], *passing.values(), boxes[index]])
@@ -101,4 +101,4 @@ def lay_out(sizes: Sequence[tuple[float, float]], inputs: Sequence[Sequence[int]
             place.x, place.top, place.height = place.x - left + _MARGIN, top, height
         top += height + _GAP_DOWN
     width = max(row[-1].x + row[-1].width / 2 for row in rows) + _MARGIN
-    return Layout(boxes, list(map(_route, chains)), width, top - _GAP_DOWN + _MARGIN)
+    return GraphLayout(boxes, list(map(_route, chains)), width, top - _GAP_DOWN + _MARGIN)

@@ -6,7 +6,7 @@ from itertools import groupby
 import jinja2
 
 from fxlab.findings.formats import Report
-from fxlab.findings.listing import Line, marked_source
+from fxlab.findings.listing import ListedLine, marked_source
 from fxlab.reporting import drawing, overview, text, timeline
 from fxlab.reporting.terminal import clock
 
@@ -16,7 +16,7 @@ def _shown(value: object) -> object:
     return text.printable(value) if type(value) is str and not value.isprintable() else value
 
 
-def _runs_of(lines: Sequence[Line]) -> Iterator[tuple[bool | None, str]]:
+def _runs_of(lines: Sequence[ListedLine]) -> Iterator[tuple[bool | None, str]]:
     """Neighbouring lines with one mark are one element, since a package has tens of thousands of lines."""
     for reached, run in groupby(lines, lambda line: line.reached):
         yield reached, "".join(f" {'✗' if reached is False else ' '}{line.number:5}  {line.text}\n" for line in run)

@@ -21,7 +21,7 @@ class Plot:
 
 
 @dataclass
-class Timeline:
+class TimelineChart:
     plots: list[Plot]
     caption: str
 
@@ -56,7 +56,7 @@ def _plot(title: str, points: Sequence[tuple[float, int]], end: float, top: int)
     return Plot(title, path, _time_ticks(end), _count_ticks(top))
 
 
-def timeline(results: Sequence[Result], elapsed: float) -> Timeline | None:
+def timeline(results: Sequence[Result], elapsed: float) -> TimelineChart | None:
     """None if nothing was found or reached, or if the report is from before histories were kept."""
     if not any(result.history for result in results):
         return None
@@ -67,4 +67,4 @@ def timeline(results: Sequence[Result], elapsed: float) -> Timeline | None:
         reached = [(moment.seconds, moment.reached) for moment in history]
         plots.append(_plot(f"Lines reached, of {lines:,}", reached, end, lines))
     outlook = "so a longer run may show more" if last > end / 2 else "and the second half of the run added nothing"
-    return Timeline(plots, f"The last new finding or line came at {clock(last)} of {clock(end)}, {outlook}.")
+    return TimelineChart(plots, f"The last new finding or line came at {clock(last)} of {clock(end)}, {outlook}.")

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from fxgen.program import rendering
+from fxgen.toolkit import rendering
 from fxlab.judge.case import Case, Role
 from fxlab.judge.gpu_settings import gpu_settings
 from fxlab.judge.verdict import Verdict

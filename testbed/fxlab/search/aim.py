@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from fxgen.grow.generation import Focus
-from fxgen.grow.settings import Rule
+from fxgen.toolkit import Focus, Rule
 from fxlab.subjects.subject import Subject
 
 _SYMBOLIC_WORDS = {"SymInt", "sym_size", "statically_known_true", "shape_env", "hint", "free_symbols", "sym_numel"}

@@ -10,13 +10,17 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from fxgen import Inputs, Program
-from fxgen.edit.importing import import_module, import_outline, outline_of
-from fxgen.edit.importing.outline import fill_for_use
-from fxgen.grow.builder import Misfit
-from fxgen.grow.narrowing import narrowed
-from fxgen.grow.settings import Settings
-from fxgen.program.calls import dynamic_dims
-from fxgen.program.contents import tensor
+from fxgen.toolkit import (
+    Misfit,
+    Settings,
+    dynamic_dims,
+    fill_for_use,
+    import_module,
+    import_outline,
+    narrowed,
+    outline_of,
+    tensor,
+)
 from fxlab.errors import UsageError
 from fxlab.irs.ir import fake_inputs, unlifted
 from fxlab.judge.example import Example

@@ -10,12 +10,7 @@ from typing import Any
 import hypothesis
 
 from fxgen import Program
-from fxgen.edit.rebuilding import side_by_side
-from fxgen.edit.variation import made_dynamic, variations, vary
-from fxgen.grow.dice import Dice
-from fxgen.grow.generation import Focus, random_program
-from fxgen.grow.idioms import IDIOMS
-from fxgen.grow.settings import Settings
+from fxgen.toolkit import IDIOMS, Dice, Focus, Settings, made_dynamic, random_program, side_by_side, variations, vary
 from fxlab.errors import UsageError
 from fxlab.irs.ir import IR
 from fxlab.judge.earlier import ways_for

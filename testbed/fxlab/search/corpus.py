@@ -9,8 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from fxgen import Program
-from fxgen.edit.rebuilding import without_step
-from fxgen.grow.settings import Settings
+from fxgen.toolkit import Settings, without_step
 
 _MAX_FEATURES = 5000
 _MAX_CORES = 40

@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from fxgen import Program
-from fxgen.edit.linking import with_telling_sizes
-from fxgen.edit.resizing import sweep_of_sizes
-from fxgen.edit.sweeping import Edit, sweep
+from fxgen.toolkit import Edit, sweep, sweep_of_sizes, with_telling_sizes
 from fxlab.irs.ir import IR
 from fxlab.judge.verdict import Status, Verdict
 from fxlab.judge.wants import OPERATOR, stem

@@ -6,11 +6,7 @@ from functools import cache, partial
 from typing import Any, TypeVar
 
 from fxgen import Program
-from fxgen.edit.importing import suited_to
-from fxgen.edit.importing.splicing import spliced
-from fxgen.grow.narrowing import narrowed
-from fxgen.grow.settings import Settings
-from fxgen.strategies import make_settings, settings_of
+from fxgen.toolkit import Settings, make_settings, narrowed, settings_of, spliced, suited_to
 from fxlab.search.around import Around
 from fxlab.search.declared import declared_examples
 from fxlab.search.options import CheckOptions

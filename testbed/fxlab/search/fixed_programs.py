@@ -3,12 +3,18 @@
 from functools import cache
 
 from fxgen import Program
-from fxgen.edit.importing import apply_code, empty_builder
-from fxgen.grow.dice import Dice
-from fxgen.grow.generation import Focus, assemble, random_program
-from fxgen.grow.settings import Settings
-from fxgen.program.records import Leaf, Type
-from fxgen.strategies import make_settings
+from fxgen.toolkit import (
+    Dice,
+    Focus,
+    Leaf,
+    Settings,
+    Type,
+    apply_code,
+    assemble,
+    empty_builder,
+    make_settings,
+    random_program,
+)
 
 _COMMON = 24
 _ENCODER = (

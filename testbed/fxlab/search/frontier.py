@@ -12,9 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fxgen import Program
-from fxgen.edit import steering
-from fxgen.edit.steering import Maker
-from fxgen.grow.settings import Settings
+from fxgen.toolkit import Maker, Settings, steering
 from fxlab.judge.verdict import Verdict
 from fxlab.judge.wants import NODE_KIND, OPERATOR, VALUE, NodeView, Want, stem
 from fxlab.search.makers import makers_of, registered_makers

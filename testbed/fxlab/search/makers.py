@@ -2,10 +2,7 @@
 
 import random
 
-from fxgen.edit.steering import Maker
-from fxgen.grow.settings import Settings
-from fxgen.ops import TABLE
-from fxgen.ops.registered import rules_for
+from fxgen.toolkit import TABLE, Maker, Settings, rules_for
 from fxlab.judge.wants import stem
 from fxlab.search.aim import rules_named
 

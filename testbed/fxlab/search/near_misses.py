@@ -6,9 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from fxgen import Program
-from fxgen.edit.reduction import reduce
-from fxgen.program.expressions import Operation, is_literal
-from fxgen.program.rendering import classes
+from fxgen.toolkit import Operation, classes, is_literal, reduce
 from fxlab.findings.replaying import Judge
 from fxlab.findings.shrinking import shows_again
 from fxlab.irs.ir import is_symbolic

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from fxgen import Program
-from fxgen.program.dtypes import ALL
+from fxgen.toolkit import ALL
 from fxlab.errors import UsageError
 from fxlab.findings import tally
 from fxlab.findings.causes import cause_of

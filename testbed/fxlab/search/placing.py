@@ -4,8 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import cache
 
 from fxgen import Program
-from fxgen.edit.steering import Place
-from fxgen.program.sizes import concrete
+from fxgen.toolkit import Place, concrete
 from fxlab.judge.wants import NodeView, Want, stem
 
 Steps = Sequence[int | None]  # for each node, its step's position

@@ -9,10 +9,7 @@ import torch
 from hypothesis.strategies import SearchStrategy
 
 from fxgen import Program
-from fxgen.grow.generation import generate
-from fxgen.grow.narrowing import narrowed
-from fxgen.grow.settings import Settings
-from fxgen.strategies import make_settings, settings_of
+from fxgen.toolkit import Settings, generate, make_settings, narrowed, settings_of
 from fxlab import extras
 from fxlab.errors import UsageError
 from fxlab.findings.entries import is_about

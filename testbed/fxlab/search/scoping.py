@@ -6,7 +6,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from fxgen import Program
-from fxgen.grow.settings import Settings
+from fxgen.toolkit import Settings
 from fxlab.findings.scope import Scope
 from fxlab.irs.ir import is_symbolic
 from fxlab.judge.case import Case

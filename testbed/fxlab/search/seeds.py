@@ -11,9 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fxgen import Program
-from fxgen.program import storage
-from fxgen.program.rendering import imports
-from fxgen.program.running import base_namespace
+from fxgen.toolkit import base_namespace, imports, storage
 from fxlab.errors import Notice, first_line
 from fxlab.findings.store import write_atomically
 from fxlab.irs.table import IRS

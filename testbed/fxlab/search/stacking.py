@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fxgen import Program
-from fxgen.edit.sweeping import Edit, sweep
-from fxgen.grow.settings import Settings
+from fxgen.toolkit import Edit, Settings, sweep
 
 _EDITS_A_LISTING = 5  # listing a program's edits costs about as much as trying one
 _MOST_KEPT, _LONGEST = 12, 8  # programs for each thing that was changed, and steps in each

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fxgen import Program
-from fxgen.edit.sweeping import Edit
-from fxgen.grow.settings import Settings
+from fxgen.toolkit import Edit, Settings
 
 _MOST_WAITING, _MOST_REMEMBERED = 2500, 20_000
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from fxgen import Program
-from fxgen.program.records import Step, Type
+from fxgen.toolkit import Step, Type
 
 SETTING = "setting"  # marks the traits of a step's arguments and operands' types, as against those of its neighbours
 _SPELLING = ("form", "infix", "spread", "spelling", "by_position", "usual", "named")

@@ -9,8 +9,7 @@ from typing import Any
 
 import torch
 
-from fxgen.grow.generation import Focus
-from fxgen.ops import TABLE
+from fxgen.toolkit import TABLE, Focus
 from fxlab.errors import first_line
 from fxlab.known.catalogue import CATALOGUE
 from fxlab.subjects import inductor_passes, ours, torch_folding, torch_passes

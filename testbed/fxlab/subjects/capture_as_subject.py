@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from fxgen.program.calls import Call
+from fxgen.toolkit import Call
 from fxlab.judge.case import Case, Scheduled
 from fxlab.judge.coverage import Coverage, covering
 from fxlab.judge.trial import Trial

@@ -27,7 +27,7 @@ _NOT_THE_PRODUCT = re.compile(r"tests?|testing|test_.*|.*_test|conftest|examples
 _LEAST_PATIENCE, _PATIENCE = 10, 60.0  # seconds
 
 
-class Found(NamedTuple):
+class FoundPass(NamedTuple):
     name: str  # no other in the package has it
     reference: str  # module:name
     problem: str = ""  # why it can't be imported
@@ -35,7 +35,7 @@ class Found(NamedTuple):
 
 class Package(NamedTuple):
     modules: list[str]  # those that can be imported
-    passes: list[Found]
+    passes: list[FoundPass]
     left_out: dict[str, list[str]]  # by reason
 
 
@@ -96,18 +96,18 @@ def _survey(target: str, fatal: Mapping[str, str], seconds: float) -> Iterator[s
     signal.alarm(0)
     yield target
     classes = [value for module in modules.values() for value in vars(module).values() if isinstance(value, type)]
-    objects: dict[int, Found] = {}  # one that several modules import is listed once
+    objects: dict[int, FoundPass] = {}  # one that several modules import is listed once
     for where, module in modules.items():
         for name, reason in names_in(module, classes):
             if reason:
                 left_out[reason].append(f"{where}:{name}")
             else:
-                objects.setdefault(id(getattr(module, name)), Found(name, f"{where}:{name}"))
+                objects.setdefault(id(getattr(module, name)), FoundPass(name, f"{where}:{name}"))
     found = list(objects.values())
     for where in (where for where in files if where not in modules):
         problem = f"{where} can't be imported ({errors[where]})"
-        found += [Found(name, f"{where}:{name}", problem) for name in names_in_source(files[where])] or [
-            Found(where, where, problem)
+        found += [FoundPass(name, f"{where}:{name}", problem) for name in names_in_source(files[where])] or [
+            FoundPass(where, where, problem)
         ]
     counts = Counter(each.name for each in found)
     passes = [each._replace(name=each.reference) if counts[each.name] > 1 else each for each in found]
@@ -166,6 +166,6 @@ def try_importing(reference: str, seconds: float) -> None:
         raise UsageError(f"can't import {where} ({_fate(died)})") from None
 
 
-def passes_in(target: str) -> list[Found]:
+def passes_in(target: str) -> list[FoundPass]:
     load(package := discover(target))
     return package.passes

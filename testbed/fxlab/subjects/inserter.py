@@ -10,10 +10,7 @@ from typing import Any
 
 from torch import fx
 
-from fxgen.grow.generation import Focus
-from fxgen.program.boundaries import breaking_calls
-from fxgen.program.calls import Call, holds
-from fxgen.program.sizes import symbols_named_in
+from fxgen.toolkit import Call, Focus, breaking_calls, holds, symbols_named_in
 from fxlab.irs.admission import Admission
 from fxlab.irs.aten import ATEN
 from fxlab.irs.ir import is_symbolic

@@ -14,10 +14,7 @@ from torch.fx.passes.shape_prop import TensorMetadata
 from torch.utils._pytree import tree_leaves
 
 from fxgen import Program
-from fxgen.grow.generation import Focus
-from fxgen.program.boundaries import other_sizes
-from fxgen.program.calls import Call, draw_call
-from fxgen.program.rendering import call_source
+from fxgen.toolkit import Call, Focus, call_source, draw_call, other_sizes
 from fxlab.irs.admission import Admission
 from fxlab.irs.emitted import FX
 from fxlab.irs.ir import fake_inputs, unlifted

@@ -12,7 +12,7 @@ from torch.export import ExportedProgram
 from torch.utils._pytree import tree_leaves, tree_unflatten
 
 import fxgen
-from fxgen.grow.chooser import Focus
+from fxgen.toolkit import Focus
 from fxlab import extras
 from fxlab.subjects.subject import Subject
 

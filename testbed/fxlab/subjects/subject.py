@@ -16,7 +16,7 @@ import torch
 from torch import fx
 
 from fxgen import Program
-from fxgen.grow.generation import Focus
+from fxgen.toolkit import Focus
 from fxlab.errors import UsageError
 from fxlab.irs.domain import Domain, as_domain
 from fxlab.irs.edge import EDGE

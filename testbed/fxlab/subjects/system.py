@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from fxgen.grow.generation import SMALL
+from fxgen.toolkit import SMALL
 from fxlab.irs.ir import IR
 from fxlab.judge.case import Case
 from fxlab.judge.coverage import Coverage, covering

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from fxgen.grow.generation import Focus
+from fxgen.toolkit import Focus
 from fxlab.judge.schedule import schedule
 from fxlab.judge.trial import Trial
 from fxlab.judge.verdict import Status, Stop

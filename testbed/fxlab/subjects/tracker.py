@@ -8,8 +8,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from fxgen.grow.generation import Focus
-from fxgen.program.running import plain_cond
+from fxgen.toolkit import Focus, plain_cond
 from fxlab.judge.case import Case
 from fxlab.judge.trial import Trial
 from fxlab.judge.verdict import Status, Stop, failure

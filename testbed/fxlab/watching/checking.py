@@ -26,13 +26,13 @@ from fxlab.search.options import CheckOptions
 from fxlab.search.plan import Plan
 from fxlab.search.surroundings import apart_from_the_caller
 from fxlab.subjects.subject import Subject
-from fxlab.watching.recording import Record
+from fxlab.watching.recording import Sightings
 from fxlab.watching.setups import Setup, setups_of, worth_storing
 from fxlab.watching.summary import Watched
 
 DEFAULT_SECONDS, DEFAULT_SECONDS_A_SETUP = 60.0, 5.0
 _LONGEST_BATCH = 2.0  # seconds, whose counts Ctrl-C loses
-Waiting = tuple[Setup, Record, Watched]
+Waiting = tuple[Setup, Sightings, Watched]
 
 current: Subject | None = None  # a job names its subjects, and a forked child finds this one as it is here
 
@@ -106,7 +106,7 @@ def _keep(watched: Watched, save: Callable[..., None], *what: object) -> None:
         watched.problems.add(f"can't write to {seeds.store_folder()}: {error.strerror}")
 
 
-def store_seeds(records: Sequence[Record]) -> tuple[list[Watched], list[Waiting]]:
+def store_seeds(records: Sequence[Sightings]) -> tuple[list[Watched], list[Waiting]]:
     """Gives what there is to tell of each pass so far, and the setups that are still to be checked."""
     told, waiting = [], []
     with quiet(), warnings.catch_warnings(action="ignore"):

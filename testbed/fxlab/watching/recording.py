@@ -18,8 +18,7 @@ from torch._subclasses.fake_tensor import is_fake
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
-from fxgen.edit.importing import outline_of
-from fxgen.edit.importing.outline import Outline
+from fxgen.toolkit import Outline, outline_of
 from fxlab.errors import first_line
 from fxlab.judge.outcomes import product_of
 from fxlab.oracles.exceptions import from_exception
@@ -48,7 +47,7 @@ class Given(NamedTuple):
 
 
 @dataclass
-class Record:
+class Sightings:
     """What one pass was given."""
 
     target: Target
@@ -133,9 +132,9 @@ def _operators(*candidates: Any) -> list[Any]:
     return [node.target for node in graph.nodes if node.op.startswith("call")] if graph else []
 
 
-class Recorder:
+class GraphRecorder:
     def __init__(self, targets: Sequence[Target]) -> None:
-        self.records = list({id(target.owner): Record(target) for target in targets}.values())
+        self.records = list({id(target.owner): Sightings(target) for target in targets}.values())
         self.test = ""
         self.hooks = Hooks()
         self._running: set[tuple[int, Target]] = set()  # by thread
@@ -146,7 +145,7 @@ class Recorder:
         for entry, records in by_entry.items():
             self.hooks.add(entry, partial(self._on_call, records))
 
-    def _note(self, record: Record, fn: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> str | None:
+    def _note(self, record: Sightings, fn: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> str | None:
         """Gives the key under which the graph was kept, if it is new."""
         record.calls += 1
         is_method = not record.target.is_function
@@ -166,7 +165,9 @@ class Recorder:
         record.given[key] = given
         return key
 
-    def _on_call(self, records: list[Record], fn: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _on_call(
+        self, records: list[Sightings], fn: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
         __tracebackhide__ = True
         record = next((each for each in records if each.target.is_function or each.target.runs_on(args[0])), None)
         # Only the outermost call counts: `__call__` calls `call`, and that calls itself on subgraphs.

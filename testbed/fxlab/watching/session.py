@@ -13,7 +13,7 @@ import torch
 from fxlab.errors import UsageError
 from fxlab.watching import items, summary
 from fxlab.watching.checking import check, store_seeds
-from fxlab.watching.recording import Recorder
+from fxlab.watching.recording import GraphRecorder
 from fxlab.watching.targets import targets_of
 
 
@@ -29,10 +29,10 @@ def _generators_kept() -> Iterator[None]:
         numpy.random.set_state(arrays)
 
 
-class Watcher:
+class WatchPlugin:
     def __init__(self, targets: list[str], budget: float | None, seed: int, seeds_only: bool) -> None:
         self.targets, self.budget, self.seed, self.seeds_only = targets, budget, seed, seeds_only
-        self.recorder = Recorder([])
+        self.recorder = GraphRecorder([])
         self.watched: list[summary.Watched] = []
         self.errors: set[str] = set()
 
@@ -40,7 +40,7 @@ class Watcher:
         """No sooner, so that the suite imports its modules in its own order, after its own set-up."""
         try:
             with _generators_kept():
-                self.recorder = Recorder([target for given in self.targets for target in targets_of(given)])
+                self.recorder = GraphRecorder([target for given in self.targets for target in targets_of(given)])
         except UsageError as error:
             if not hasattr(session.config, "workerinput"):
                 raise pytest.UsageError(f"--fxlab-watch: {error}") from None
@@ -66,7 +66,7 @@ class Watcher:
             self.errors |= errors
 
     def _check(self, config: pytest.Config) -> None:
-        recorder, self.recorder = self.recorder, Recorder([])
+        recorder, self.recorder = self.recorder, GraphRecorder([])
         recorder.hooks.switch(on=False)
         terminal: Any = config.pluginmanager.get_plugin("terminalreporter")
 

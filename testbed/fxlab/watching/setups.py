@@ -9,9 +9,7 @@ from functools import partial
 from typing import Any
 
 from fxgen import Program
-from fxgen.edit.importing import import_outline
-from fxgen.grow.settings import Settings
-from fxgen.strategies import make_settings
+from fxgen.toolkit import Settings, import_outline, make_settings
 from fxlab.errors import first_line
 from fxlab.search.around import Recorded, example_of
 from fxlab.search.seeds import Seed
@@ -19,7 +17,7 @@ from fxlab.subjects.hosts import NO_HOST, host_of
 from fxlab.subjects.subject import Subject
 from fxlab.watching.configuration import attributes, described, without
 from fxlab.watching.dialects import UNMISTAKABLE
-from fxlab.watching.recording import Given, Record
+from fxlab.watching.recording import Given, Sightings
 
 _PLAIN_VALUE = re.compile(r"True|False|None|torch\.\w+|[-\d.e]{1,6}")
 _LONGEST_REASON = 120
@@ -51,7 +49,7 @@ def _ir(pass_: Any, seen: str) -> str | None:
     return seen if host is NO_HOST or seen in (*UNMISTAKABLE, *irs) or irs == ("edge",) else None
 
 
-def _setup(record: Record, given: Given, defaults: dict[str, str] | None) -> Setup:
+def _setup(record: Sightings, given: Given, defaults: dict[str, str] | None) -> Setup:
     target = record.target
     settings = without(given.settings, record.state)
     own = {name: text for name, text in settings.items() if (defaults or {}).get(name) != text}
@@ -80,7 +78,7 @@ def _imported(given: Given, settings: Settings) -> tuple[Program | None, str]:
         return None, f"{error if type(error) is ValueError else first_line(error)!s:.{_LONGEST_REASON}}"
 
 
-def setups_of(record: Record) -> tuple[list[Setup], Counter[str]]:
+def setups_of(record: Sightings) -> tuple[list[Setup], Counter[str]]:
     """Also how many graphs couldn't be imported, by reason."""
     setups: dict[str, Setup] = {}
     lost, settings = Counter(record.lost), make_settings()

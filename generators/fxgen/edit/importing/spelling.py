@@ -14,7 +14,7 @@ from torch._ops import OpOverload, OpOverloadPacket
 from fxgen.grow.builder import Misfit
 from fxgen.ops.custom import function_reference, module_reference
 from fxgen.ops.registered.origins import _homes
-from fxgen.program.expressions import DEVICE, OPERATORS, Lambda, Name, Operation, Ref, Spelling, Variable
+from fxgen.program.expressions import DEVICE, OPERATORS, Lambda, LocalName, Name, Operation, Ref, Spelling
 
 Imports = tuple[str, ...]
 
@@ -93,7 +93,7 @@ def _plain(value: Any) -> Any:
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, slice):
         return slice(*_plain((value.start, value.stop, value.step)))
-    if type(value) in _LITERALS or isinstance(value, Ref | Variable | Operation | Lambda):
+    if type(value) in _LITERALS or isinstance(value, Ref | LocalName | Operation | Lambda):
         return value
     if isinstance(value, Enum) and isinstance(value, int | str):
         return value.value

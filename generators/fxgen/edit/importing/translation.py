@@ -20,7 +20,7 @@ from fxgen.grow.builder import MAX_RANK, Builder, Misfit, TooLarge
 from fxgen.grow.generation import assemble, with_input
 from fxgen.grow.settings import Settings
 from fxgen.program import dtypes as dt
-from fxgen.program.expressions import Lambda, Operation, Ref, Spelling, Variable
+from fxgen.program.expressions import Lambda, LocalName, Operation, Ref, Spelling
 from fxgen.program.program import Program
 from fxgen.program.records import Leaf, Type
 from fxgen.program.sizes import concrete
@@ -91,14 +91,14 @@ class _Translator:
             if node.op in ("get_attr", "call_module") or lengths[node] > _LONGEST_BRANCH:
                 raise Misfit("a branch is too long, or holds a weight or a branch of its own")
             if node.op == "placeholder":
-                env[node] = Variable(f"a{len(env)}")
+                env[node] = LocalName(f"a{len(env)}")
             elif node.op == "output":
                 results = pytree.tree_leaves(args)
             elif _name(node, args) not in _BOOKKEEPING:
                 env[node], imports = spelled(node, args, kwargs)
                 self.imports |= dict.fromkeys(imports)
                 checks += [env[node]] * (env[node].target == "torch._check")
-        parameters = tuple(value.name for value in env.values() if isinstance(value, Variable))
+        parameters = tuple(value.name for value in env.values() if isinstance(value, LocalName))
         return Lambda(parameters, (*checks, results[0] if len(results) == 1 else tuple(results)))
 
     def is_tensor(self, value: Any) -> bool:

@@ -12,14 +12,14 @@ from fxgen.ops import opinfo
 from fxgen.ops.probing import emit_probed, vetted_operand
 from fxgen.ops.registered.discovery import Discovery, Found, discover
 from fxgen.ops.registered.origins import registering_imports
-from fxgen.ops.registered.recipes import LEAD, Slot, arguments, lead_of, lead_slot
+from fxgen.ops.registered.recipes import LEAD, ArgumentSlot, arguments, lead_of, lead_slot
 from fxgen.ops.spelling import function, shape_arguments
 from fxgen.program.records import Effects
 
 __all__ = ["rules_for"]
 
 _TRIES_WITH_ANY_SIZES = 4
-_Option = tuple[Slot, Found]  # a call, with its first operand as it was tried
+_Option = tuple[ArgumentSlot, Found]  # a call, with its first operand as it was tried
 
 
 def _chosen(b: Builder, options: Sequence[_Option]) -> _Option:
@@ -45,7 +45,7 @@ def _emit(b: Builder, operator: Any, imports: tuple[str, ...], option: _Option, 
     slot, (plan, conduct) = option
     operands = [x] if x else []
 
-    def operand(wanted: Slot) -> Value:
+    def operand(wanted: ArgumentSlot) -> Value:
         operands.append(vetted_operand(b, *wanted, conduct, operands))
         return operands[-1]
 

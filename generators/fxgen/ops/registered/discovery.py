@@ -14,7 +14,17 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from fxgen.ops.isolation import isolated
-from fxgen.ops.registered.recipes import LEAD, LEAD_KINDS, LEAD_SHAPES, Plan, Slot, arguments, lead_of, lead_slot, menu
+from fxgen.ops.registered.recipes import (
+    LEAD,
+    LEAD_KINDS,
+    LEAD_SHAPES,
+    ArgumentSlot,
+    Plan,
+    arguments,
+    lead_of,
+    lead_slot,
+    menu,
+)
 from fxgen.ops.vetting import Conduct, Operand, vet
 from fxgen.program.expressions import DEVICE
 
@@ -35,7 +45,7 @@ class Discovery(NamedTuple):
     fragile: bool  # some call crashed, so only the very calls that were tried are safe
 
 
-def _prepared(operator: Any, plan: Plan, slot: Slot) -> tuple[Any, list[Operand]]:
+def _prepared(operator: Any, plan: Plan, slot: ArgumentSlot) -> tuple[Any, list[Operand]]:
     """The plan as a function of its tensors, and what those are."""
     schema, slots = operator._schema, [slot] * (lead_of(operator._schema) is not None)
     arguments(schema, plan, None, slot, list(slot.shape), slots.append)

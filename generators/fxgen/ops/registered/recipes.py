@@ -136,7 +136,7 @@ _NO_RECIPE = re.compile(r"file|path|^(N|C|HxW|implicit)$")
 _OVERWRITES = re.compile(r"scatter$|scatter_$|put|index_copy")
 
 
-class Slot(NamedTuple):
+class ArgumentSlot(NamedTuple):
     """A tensor that a call needs."""
 
     shape: Shape
@@ -191,9 +191,9 @@ def menu(schema: Any) -> dict[str, list[str]] | None:
     return options
 
 
-def lead_slot(schema: Any, plan: Plan) -> Slot:
+def lead_slot(schema: Any, plan: Plan) -> ArgumentSlot:
     """The first operand as the plan was tried. An operator that takes no tensor still has a shape to go by."""
-    return Slot(ast.literal_eval(plan[LEAD]), *_KINDS[plan.get(f"{lead_of(schema)}.kind", "float32")])
+    return ArgumentSlot(ast.literal_eval(plan[LEAD]), *_KINDS[plan.get(f"{lead_of(schema)}.kind", "float32")])
 
 
 def _literal(kind: str, recipe: str, sizes: list[Any]) -> Any:
@@ -206,7 +206,7 @@ def _literal(kind: str, recipe: str, sizes: list[Any]) -> Any:
 
 
 def arguments(
-    schema: Any, plan: Plan, lead: Any, slot: Slot, sizes: list[Any], tensor: Callable[[Slot], Any]
+    schema: Any, plan: Plan, lead: Any, slot: ArgumentSlot, sizes: list[Any], tensor: Callable[[ArgumentSlot], Any]
 ) -> tuple[list[Any], dict[str, Any]]:
     """A call's arguments around its `lead` operand, which fits `slot`. `tensor` gives each of the other operands."""
     args, kwargs, lead_name = [], {}, lead_of(schema)
@@ -216,7 +216,7 @@ def arguments(
             value = lead if kind == "Tensor" else [lead, tensor(slot)]
         elif kind in _TENSOR_TYPES and plan[name] in _SHAPES:
             dtype, fill = _KINDS[plan[f"{name}.kind"]]
-            wanted = Slot(tuple(_SHAPES[plan[name]](slot.shape)), dtype or slot.dtype, fill)
+            wanted = ArgumentSlot(tuple(_SHAPES[plan[name]](slot.shape)), dtype or slot.dtype, fill)
             value = tensor(wanted) if kind == "Tensor" else [tensor(wanted) for _ in range(_TENSOR_TYPES[kind])]
         else:
             value = _literal(kind, plan[name], sizes)

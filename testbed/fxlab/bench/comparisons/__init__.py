@@ -1,9 +1,9 @@
 """Ours against PyTorch's: every built-in comparison, one file a system."""
 
-from fxlab.bench.cases import Comparison
+from fxlab.bench.cases import Contest
 from fxlab.bench.comparisons import asserts, folding, shapes, tracer, tracker
 
-SYSTEMS: dict[str, tuple[Comparison, ...]] = {
+SYSTEMS: dict[str, tuple[Contest, ...]] = {
     "folding": folding.COMPARISONS,
     "shapes": shapes.COMPARISONS,
     "asserts": asserts.COMPARISONS,

@@ -4,23 +4,23 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from fxlab.bench.cases import Contender, Prepare, Trial
+from fxlab.bench.cases import Contender, Prepare, TimedRound
 from fxlab.bench.results import Role
-from fxlab.bench.workloads import Captured, Workload
+from fxlab.bench.workloads import GraphWorkload, Workload
 
 
 def in_place(name: str, role: Role, apply: Callable[..., Any], check: Callable[..., str | None]) -> Contender:
     """Times `apply(graph_module, workload)` on a fresh graph. `check` gets the same two afterwards."""
 
-    def set_up(workload: Captured) -> Prepare:
-        def prepare() -> Trial:
+    def set_up(workload: GraphWorkload) -> Prepare:
+        def prepare() -> TimedRound:
             graph_module = workload.fresh()
 
             def run() -> Any:
                 apply(graph_module, workload)
                 return graph_module
 
-            return Trial(run, lambda result: check(result, workload))
+            return TimedRound(run, lambda result: check(result, workload))
 
         return prepare
 
@@ -28,7 +28,7 @@ def in_place(name: str, role: Role, apply: Callable[..., Any], check: Callable[.
 
 
 def calling(function: Callable[..., Any], workload: Workload) -> Prepare:
-    return lambda: Trial(lambda: function(*workload.args), workload.check)
+    return lambda: TimedRound(lambda: function(*workload.args), workload.check)
 
 
 def run_time(contender: Contender, role: Role | None = None) -> Contender:

@@ -10,10 +10,10 @@ from torch.fx.passes.runtime_assert import insert_deferred_runtime_asserts
 
 from fxlab import passes
 from fxlab.bench import workloads
-from fxlab.bench.cases import REAL_MODELS, Comparison, Point
+from fxlab.bench.cases import REAL_MODELS, Contest, Point
 from fxlab.bench.comparisons._shared import UNTOUCHED, in_place, run_time
 from fxlab.bench.errors import WrongResult
-from fxlab.bench.workloads import Captured
+from fxlab.bench.workloads import GraphWorkload
 
 _ASSERTS_ON_A_MODEL = 10
 _REFUSED = 7
@@ -34,7 +34,7 @@ class _Checked(nn.Module):
 
 
 @dataclass(frozen=True)
-class _Deferred(Captured):
+class _Deferred(GraphWorkload):
     shape_env: ShapeEnv
     submodules: int
 
@@ -91,7 +91,7 @@ def _target(at: int | str) -> float | None:
 _INSERTERS = (in_place("fxlab", "subject", _ours, _check), in_place("PyTorch", "rival", _theirs, _check))
 
 COMPARISONS = (
-    Comparison(
+    Contest(
         "asserts",
         "Inserting runtime asserts",
         _capture,
@@ -101,7 +101,7 @@ COMPARISONS = (
         models=REAL_MODELS,
         target=_target,
     ),
-    Comparison(
+    Contest(
         "asserts-run",
         "Running a graph with asserts",
         _capture,
@@ -111,7 +111,7 @@ COMPARISONS = (
         models=REAL_MODELS[:1],
         memory=False,
     ),
-    Comparison(
+    Contest(
         "asserts-submodules",
         "Inserting runtime asserts: as many submodules as asserts",
         _with_submodules,

@@ -4,18 +4,18 @@ from torch import fx
 
 from fxlab import passes
 from fxlab.bench import workloads
-from fxlab.bench.cases import REAL_MODELS, Comparison, Point
+from fxlab.bench.cases import REAL_MODELS, Contest, Point
 from fxlab.bench.comparisons._shared import UNTOUCHED, in_place, run_time
 from fxlab.bench.errors import WrongResult
-from fxlab.bench.workloads import Captured
+from fxlab.bench.workloads import GraphWorkload
 from fxlab.subjects import torch_folding
 
 
-def _export_fold(graph_module: fx.GraphModule, _: Captured) -> None:
+def _export_fold(graph_module: fx.GraphModule, _: GraphWorkload) -> None:
     torch_folding.export_constant_fold(graph_module)
 
 
-def _inductor_fold(graph_module: fx.GraphModule, _: Captured) -> None:
+def _inductor_fold(graph_module: fx.GraphModule, _: GraphWorkload) -> None:
     from torch._inductor.constant_folding import constant_fold
 
     constant_fold(graph_module)
@@ -25,7 +25,7 @@ def _calls(graph_module: fx.GraphModule) -> int:
     return sum(node.op == "call_function" for node in graph_module.graph.nodes)
 
 
-def _check(folded: fx.GraphModule, workload: Captured) -> str:
+def _check(folded: fx.GraphModule, workload: GraphWorkload) -> str:
     workload.check(folded(*workload.args))
     before, after = _calls(workload.graph_module), _calls(folded)
     if after >= before and workload.graph_module.meta.get("foldable"):
@@ -33,17 +33,17 @@ def _check(folded: fx.GraphModule, workload: Captured) -> str:
     return f"{before:,} calls became {after:,}"
 
 
-def _foldable(workload: workloads.Workload, point: Point) -> Captured:
+def _foldable(workload: workloads.Workload, point: Point) -> GraphWorkload:
     captured = workloads.aten_graph(workload)
     captured.graph_module.meta["foldable"] = isinstance(point.at, int)
     return captured
 
 
-def _blocks(point: Point) -> Captured:
+def _blocks(point: Point) -> GraphWorkload:
     return _foldable(workloads.make_fx_blocks(point), point)
 
 
-def _wide_cat(point: Point) -> Captured:
+def _wide_cat(point: Point) -> GraphWorkload:
     return _foldable(workloads.wide_cat(point), point)
 
 
@@ -54,7 +54,7 @@ _FOLDERS = (
 )
 
 COMPARISONS = (
-    Comparison(
+    Contest(
         "fold",
         "Constant folding",
         _blocks,
@@ -62,7 +62,7 @@ COMPARISONS = (
         models=REAL_MODELS,
         target=lambda at: 2 if isinstance(at, int) and at >= 1_000 else None,
     ),
-    Comparison(
+    Contest(
         "fold-run",
         "Running a folded graph",
         _blocks,
@@ -71,7 +71,7 @@ COMPARISONS = (
         models=REAL_MODELS,
         memory=False,
     ),
-    Comparison(
+    Contest(
         "fold-wide-cat",
         "Constant folding: many constants into one cat",
         _wide_cat,

@@ -14,10 +14,10 @@ from torch.fx.passes.shape_prop import ShapeProp
 
 from fxlab import passes
 from fxlab.bench import workloads
-from fxlab.bench.cases import REAL_MODELS, Comparison, Contender, FewerModels, Point, Prepare, Trial
+from fxlab.bench.cases import REAL_MODELS, Contender, Contest, FewerModels, Point, Prepare, TimedRound
 from fxlab.bench.comparisons._shared import in_place
 from fxlab.bench.errors import WrongResult
-from fxlab.bench.workloads import Captured, Workload
+from fxlab.bench.workloads import GraphWorkload, Workload
 from fxlab.models import ARCHITECTURES, REAL_DEPTH
 
 Mode = Literal["real", "fake", "symbolic"]
@@ -42,39 +42,39 @@ def _any_batch_size(workload: Workload) -> Any:
     return (each,) if inspect.getfullargspec(workload.module.forward).varargs else each
 
 
-def _bare(workload: Workload, graph_module: fx.GraphModule) -> Captured:
+def _bare(workload: Workload, graph_module: fx.GraphModule) -> GraphWorkload:
     """With no metadata that a contender could reuse."""
     graph_module.graph.set_codegen(fx.graph.CodeGen())
     for node in graph_module.graph.nodes:
         node.meta = {}
-    return Captured(workload.module, workload.args, graph_module)
+    return GraphWorkload(workload.module, workload.args, graph_module)
 
 
-def exported_graph(workload: Workload) -> Captured:
+def exported_graph(workload: Workload) -> GraphWorkload:
     exported = torch.export.export(workload.module, workload.args, dynamic_shapes=_any_batch_size(workload))
     return _bare(workload, exported.module(check_guards=False))
 
 
-def _bare_graph(workload: Workload, point: Point) -> Captured:
+def _bare_graph(workload: Workload, point: Point) -> GraphWorkload:
     """A graph with no batch size baked in."""
     if isinstance(point.at, int):
         return _bare(workload, fx.GraphModule(workload.module, _IntoLayers().trace(workload.module)))
     return exported_graph(workload)
 
 
-def _blocks(point: Point) -> Captured:
+def _blocks(point: Point) -> GraphWorkload:
     return _bare_graph(workloads.blocks(point), point)
 
 
-def _widening(point: Point) -> Captured:
+def _widening(point: Point) -> GraphWorkload:
     return _bare_graph(workloads.widening(point), point)
 
 
-def _two_layers(point: Point) -> Captured:
+def _two_layers(point: Point) -> GraphWorkload:
     return _bare_graph(workloads.architecture(point, 2), point)
 
 
-def _real_depth(point: Point) -> Captured:
+def _real_depth(point: Point) -> GraphWorkload:
     return _bare_graph(workloads.architecture(point, REAL_DEPTH[str(point.at)]), point)
 
 
@@ -90,7 +90,7 @@ class _AgainstRealRun(fx.Interpreter):
         return value
 
 
-def _check(mode: Mode, graph_module: fx.GraphModule, workload: Captured) -> str:
+def _check(mode: Mode, graph_module: fx.GraphModule, workload: GraphWorkload) -> str:
     """The recorded shapes against a run on the workload's own weights."""
     workload.check(_AgainstRealRun(workload.graph_module, graph=graph_module.graph).run(*workload.args))
     first = graph_module.graph.find_nodes(op="placeholder")[0]
@@ -100,17 +100,17 @@ def _check(mode: Mode, graph_module: fx.GraphModule, workload: Captured) -> str:
 
 
 def _contenders(mode: Mode) -> tuple[Contender, ...]:
-    def ours(graph_module: fx.GraphModule, workload: Captured) -> None:
+    def ours(graph_module: fx.GraphModule, workload: GraphWorkload) -> None:
         passes.propagate_shapes(graph_module, workload.args, mode=mode)
 
-    def theirs(graph_module: fx.GraphModule, workload: Captured) -> None:
+    def theirs(graph_module: fx.GraphModule, workload: GraphWorkload) -> None:
         ShapeProp(graph_module, FAKE_MODES[mode]()).propagate(*workload.args)
 
     check = partial(_check, mode)
     return in_place("fxlab", "subject", ours, check), in_place("ShapeProp", "rival", theirs, check)
 
 
-def _with_fake_weights(workload: Captured, fake_mode: Any) -> fx.GraphModule:
+def _with_fake_weights(workload: GraphWorkload, fake_mode: Any) -> fx.GraphModule:
     weights = (*workload.graph_module.parameters(), *workload.graph_module.buffers())
     fakes = {id(weight): fake_mode.from_tensor(weight, static_shapes=True) for weight in weights}
     return copy.deepcopy(workload.fresh(), fakes)
@@ -125,12 +125,12 @@ def _on_fake_weights(mode: Mode) -> tuple[Contender, ...]:
     def theirs(graph_module: fx.GraphModule, fake_mode: Any, args: Any) -> None:
         ShapeProp(graph_module, fake_mode).propagate(*args)
 
-    def set_up(apply: Callable[..., None], workload: Captured) -> Prepare:
-        def prepare() -> Trial:
+    def set_up(apply: Callable[..., None], workload: GraphWorkload) -> Prepare:
+        def prepare() -> TimedRound:
             fake_mode = FAKE_MODES[mode]()
             graph_module = _with_fake_weights(workload, fake_mode)
             run = partial(apply, graph_module, fake_mode, workload.args)
-            return Trial(run, lambda _: _check(mode, graph_module, workload))
+            return TimedRound(run, lambda _: _check(mode, graph_module, workload))
 
         return prepare
 
@@ -139,30 +139,30 @@ def _on_fake_weights(mode: Mode) -> tuple[Contender, ...]:
     )
 
 
-def _repeated(mode: Mode) -> Comparison:
+def _repeated(mode: Mode) -> Contest:
     def target(at: int | str) -> float | None:
         return _TRANSFORMER_TARGETS[mode] if at == "transformer-encoder" or mode == "real" else None
 
     title = f"Shape propagation, {mode}"
-    return Comparison(f"shapes-{mode}", title, _blocks, _contenders(mode), models=REAL_MODELS, target=target)
+    return Contest(f"shapes-{mode}", title, _blocks, _contenders(mode), models=REAL_MODELS, target=target)
 
 
-def _unrepeated(mode: Mode) -> Comparison:
+def _unrepeated(mode: Mode) -> Contest:
     name, title = f"shapes-{mode}-unrepeated", f"Shape propagation, {mode}, with no repeated structure"
     sizes = (30, 300) if mode == "symbolic" else (100, 1_000)
-    return Comparison(name, title, _widening, _contenders(mode), sizes=sizes, target=lambda at: 1)
+    return Contest(name, title, _widening, _contenders(mode), sizes=sizes, target=lambda at: 1)
 
 
-_on_architectures = partial(Comparison, sizes=(), models=tuple(ARCHITECTURES), memory=False)
+_on_architectures = partial(Contest, sizes=(), models=tuple(ARCHITECTURES), memory=False)
 
 
-def _at_two_layers(mode: Mode) -> Comparison:
+def _at_two_layers(mode: Mode) -> Contest:
     name, title = f"shapes-{mode}-two-layers", f"Shape propagation, {mode}, on architectures at two layers"
     fewer: FewerModels = ("small", ("llama-decode",)), ("medium", ("llama", "vit"))
     return _on_architectures(name, title, _two_layers, _contenders(mode), fewer_models=fewer, target=lambda at: 4)
 
 
-def _at_real_depth(mode: Mode) -> Comparison:
+def _at_real_depth(mode: Mode) -> Contest:
     name, title = f"shapes-{mode}-real-depth", f"Shape propagation, {mode}, on architectures at their real depth"
     fewer: FewerModels = ("small", ("gpt2",)), ("medium", ())
     aim = _REAL_DEPTH_TARGETS[mode]

@@ -9,7 +9,7 @@ from torch import nn
 
 from fxlab import tracing
 from fxlab.bench import workloads
-from fxlab.bench.cases import REAL_MODELS, Comparison, Contender, Prepare, Trial
+from fxlab.bench.cases import REAL_MODELS, Contender, Contest, Prepare, TimedRound
 from fxlab.bench.comparisons._shared import calling, run_time
 from fxlab.bench.errors import Unavailable
 from fxlab.bench.results import Role
@@ -34,7 +34,7 @@ def _tracer(name: str, role: Role, trace: Callable[[nn.Module, tuple[Any, ...]],
             other = Workload(workload.module, tuple(arg.flip(0) for arg in workload.args))
             other.check(traced(*other.args))
 
-        return lambda: Trial(run, check)
+        return lambda: TimedRound(run, check)
 
     return Contender(name, role, set_up)
 
@@ -47,8 +47,8 @@ _TRACERS = (
 _EAGER = Contender("eager", "reference", lambda workload: calling(workload.module, workload))
 
 COMPARISONS = (
-    Comparison("trace", "Tracing", workloads.make_fx_blocks, _TRACERS, models=REAL_MODELS, target=lambda at: 4),
-    Comparison(
+    Contest("trace", "Tracing", workloads.make_fx_blocks, _TRACERS, models=REAL_MODELS, target=lambda at: 4),
+    Contest(
         "trace-run",
         "Running a traced graph",
         workloads.make_fx_blocks,

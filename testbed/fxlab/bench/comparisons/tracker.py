@@ -10,7 +10,7 @@ from torch.utils import module_tracker
 
 from fxlab import tracing
 from fxlab.bench import workloads
-from fxlab.bench.cases import REAL_MODELS, Comparison, Contender, Point, Prepare, Trial
+from fxlab.bench.cases import REAL_MODELS, Contender, Contest, Point, Prepare, TimedRound
 from fxlab.bench.errors import WrongResult
 from fxlab.bench.results import Role
 from fxlab.bench.workloads import Workload, assert_same
@@ -71,9 +71,9 @@ def _tracked(name: str, role: Role, make_tracker: Callable[[], Any]) -> Contende
             if role != "control":
                 _check_names(make_tracker(), workload)
 
-        def prepare() -> Trial:
+        def prepare() -> TimedRound:
             inputs = workload.inputs()
-            return Trial(lambda: workload.train(make_tracker(), inputs), check)
+            return TimedRound(lambda: workload.train(make_tracker(), inputs), check)
 
         return prepare
 
@@ -87,7 +87,7 @@ _TRACKERS = (
 )
 
 COMPARISONS = (
-    Comparison(
+    Contest(
         "tracker",
         "Tracking a training step",
         _one_step,
@@ -98,7 +98,7 @@ COMPARISONS = (
         target=lambda at: 5 if at == 500 else None,
         seconds=1.5,  # a difference of two times needs more rounds than a time
     ),
-    Comparison(
+    Contest(
         "tracker-steps",
         "Tracking many steps on a reused input in one context",
         _many_steps,

@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import _disable_current_modes
 
-from fxlab.irs.sketch import Level, Recorder
+from fxlab.irs.sketch import Level, SketchRecorder
 
 
 class Recording(NamedTuple):
@@ -34,7 +34,7 @@ def _tensors(values: Any) -> list[torch.Tensor]:
     return [value for value in pytree.tree_leaves(values) if isinstance(value, torch.Tensor)]
 
 
-class _AtenRecorder(Recorder):
+class _AtenRecorder(SketchRecorder):
     supports_higher_order_operators = True
 
     def placeholder(self, name: str, value: torch.Tensor) -> torch.Tensor:
@@ -152,7 +152,7 @@ class _TorchRecorder(TorchFunctionMode):
 
     def __init__(self, net: torch.nn.Module) -> None:
         super().__init__()
-        self.graph, self.fake = fx.Graph(), Recorder(net, Level()).fake
+        self.graph, self.fake = fx.Graph(), SketchRecorder(net, Level()).fake
         self.nodes: dict[int, tuple[fx.Node, Any]] = {}  # holding the value keeps its id its own
 
     def bind(self, node: fx.Node, value: Any) -> None:

@@ -86,7 +86,7 @@ def _linear_key(linear: Linear) -> Hashable:
     return linear.relation, frozenset((_structure(term), factor) for term, factor in linear.terms), linear.constant
 
 
-class Form:
+class NormalForm:
     """A condition in a shape that is the same however it was spelled: `u0 > 2` has the key of `3 <= u0`."""
 
     def __init__(self, expr: sympy.Basic) -> None:
@@ -144,12 +144,12 @@ class Facts:
     def narrow(self, term: sympy.Basic, interval: Interval) -> None:
         self._intervals[term] = intersect(self.interval(term), interval)
 
-    def add(self, form: Form) -> None:
+    def add(self, form: NormalForm) -> None:
         self._keys.add(form.key)
         for term, interval in form.bounds:
             self.narrow(term, interval)
 
-    def covers(self, form: Form) -> bool:
+    def covers(self, form: NormalForm) -> bool:
         if form.key in self._keys:
             return True
         bounds = form.bounds

@@ -12,8 +12,8 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from fxlab.passes._asserts.assumptions import assumptions
 from fxlab.passes._asserts.lowering import Emitter
-from fxlab.passes._asserts.plan import Condition, Plan
-from fxlab.passes._asserts.scopes import Scope
+from fxlab.passes._asserts.plan import AssertPlan, Condition
+from fxlab.passes._asserts.scopes import GraphScope
 from fxlab.passes._asserts.sources import divisor_symbols, symbolic_parts, value_of
 
 
@@ -49,7 +49,7 @@ def insert_runtime_asserts(gm: fx.GraphModule | ExportedProgram, shape_env: Shap
     shape_env = _checked_shape_env(gm, shape_env)
     if shape_env is None:
         return InsertedAsserts()
-    plan = Plan(gm, shape_env)
+    plan = AssertPlan(gm, shape_env)
     if plan.skipped:
         listing = "".join(f"\n  {line}" for line in plan.skipped)
         warnings.warn(f"these conditions will not be checked at run time:{listing}", RuntimeWarning, stacklevel=2)
@@ -92,7 +92,7 @@ def _shape_envs(gm: fx.GraphModule) -> Iterator[ShapeEnv | None]:
             yield from (part.shape_env for node in module.graph.nodes for part, _ in symbolic_parts(value_of(node)))
 
 
-def _emit(scope: Scope, conditions: list[Condition], created: list[fx.Node]) -> list[str]:
+def _emit(scope: GraphScope, conditions: list[Condition], created: list[fx.Node]) -> list[str]:
     graph = scope.module.graph
     nodes = list(graph.nodes)
     position = {node: index for index, node in enumerate(nodes)}

@@ -12,9 +12,9 @@ from torch.utils._sympy.symbol import SymT, symbol_is_type
 from fxlab.passes._asserts.facts import (
     UNBOUNDED,
     Facts,
-    Form,
     Interval,
     Linear,
+    NormalForm,
     as_interval,
     implied_interval,
     intersect,
@@ -22,7 +22,7 @@ from fxlab.passes._asserts.facts import (
 from fxlab.passes._asserts.lowering import unsupported_part
 from fxlab.passes._asserts.origins import Origin, origin_of_location, origins_of_stacks
 from fxlab.passes._asserts.recording import recorded_checks
-from fxlab.passes._asserts.scopes import Placer, Scope
+from fxlab.passes._asserts.scopes import GraphScope, Placer
 from fxlab.passes._asserts.sources import original, with_original_names
 
 _UNBACKED = (SymT.UNBACKED_INT, SymT.UNBACKED_FLOAT)
@@ -36,16 +36,16 @@ class Condition(NamedTuple):
     is_replay: bool = False  # recorded while an assert node was run, not by the user's own call
 
 
-class Plan:
+class AssertPlan:
     """`asserts` holds each graph's missing conditions; `skipped` says what can't be asserted, and why."""
 
     def __init__(self, gm: fx.GraphModule, shape_env: ShapeEnv) -> None:
-        self.asserts: dict[Scope, list[Condition]] = defaultdict(list)
+        self.asserts: dict[GraphScope, list[Condition]] = defaultdict(list)
         self.skipped: list[str] = []
         self._shape_env = shape_env
-        self._inequalities: dict[tuple[Scope, sympy.Basic], list[Linear]] = defaultdict(list)
+        self._inequalities: dict[tuple[GraphScope, sympy.Basic], list[Linear]] = defaultdict(list)
         self._narrowed_in_branch: set[sympy.Symbol] = set()
-        self._placed: list[tuple[Condition, Scope]] = []
+        self._placed: list[tuple[Condition, GraphScope]] = []
 
         checks, self.unasserted_guards = _checks_and_other_guards(shape_env)
         conditions = [*checks, *_deferred_asserts(shape_env)]
@@ -53,7 +53,7 @@ class Plan:
         wanted = set(ranges).union(*(condition.symbols for condition in conditions))
         # A data-dependent size may be recoverable only by dividing by an input's size.
         wanted |= {symbol for symbol in shape_env.var_to_range if not symbol_is_type(symbol, _UNBACKED)}
-        self.root = Scope(gm, shape_env, wanted)
+        self.root = GraphScope(gm, shape_env, wanted)
         self._placer = Placer(self.root)
 
         orphans = [condition for condition in conditions if not self._place(condition)]
@@ -68,7 +68,7 @@ class Plan:
         readers = self._placer.readers(condition.symbols)
         if not readers:
             return False
-        form = Form(condition.expr)
+        form = NormalForm(condition.expr)
         homes = self._placer.homes(form, condition.origin, readers)
         if homes != self._placer.outermost(readers):
             self._narrowed_in_branch |= condition.symbols
@@ -79,14 +79,14 @@ class Plan:
             self._add(scope, condition, form)
         return True
 
-    def _add(self, scope: Scope, condition: Condition, form: Form) -> None:
+    def _add(self, scope: GraphScope, condition: Condition, form: NormalForm) -> None:
         if not scope.checked.covers(form):
             if (part := unsupported_part(condition.expr)) is not None:
                 self._skip(condition, f"{part} has no equivalent operator")
                 return
             scope.checked.add(form)
             self.asserts[scope].append(condition)
-        parts = [Form(part) for part in condition.expr.args] if isinstance(condition.expr, sympy.And) else []
+        parts = [NormalForm(part) for part in condition.expr.args] if isinstance(condition.expr, sympy.And) else []
         for part_form in parts:
             scope.checked.add(part_form)
         for each in (form, *parts):
@@ -94,7 +94,7 @@ class Plan:
                 for term, _ in inequality.terms if len(inequality.terms) > 1 else ():
                     self._inequalities[scope, term].append(inequality)
 
-    def _complete_range(self, scope: Scope, symbol: sympy.Symbol, interval: Interval) -> None:
+    def _complete_range(self, scope: GraphScope, symbol: sympy.Symbol, interval: Interval) -> None:
         """Assert the ends of a range that the scope's other conditions don't imply.
 
         An implied end is worse than redundant: from `u0 <= s0` or `u0 == s0` a ShapeEnv derives bounds that rest on
@@ -119,7 +119,7 @@ class Plan:
         for relation, end, is_missing in ((sympy.Ge, lower, lower > known[0]), (sympy.Le, upper, upper < known[1])):
             if is_missing:
                 expr = relation(symbol, end, evaluate=False)
-                self._add(scope, Condition(expr, {symbol}, Origin()), Form(expr))
+                self._add(scope, Condition(expr, {symbol}, Origin()), NormalForm(expr))
         scope.checked.narrow(symbol, interval)
 
     def _report_orphans(self, orphans: list[Condition]) -> None:
@@ -131,9 +131,9 @@ class Plan:
         twins += [expr for scope in self.root.walk() if retraced or scope.parent for expr in scope.conditions]
         anonymous_twins = Facts()
         for expr in twins:
-            anonymous_twins.add(Form(_anonymous(expr)))
+            anonymous_twins.add(NormalForm(_anonymous(expr)))
         for orphan in orphans:
-            if not anonymous_twins.covers(Form(_anonymous(orphan.expr))):
+            if not anonymous_twins.covers(NormalForm(_anonymous(orphan.expr))):
                 missing = sorted(str(s) for s in orphan.symbols if not self._placer.readers({s}))
                 self._skip(orphan, f"no node gives {', '.join(missing)}" if missing else "no one graph has its symbols")
 
@@ -164,7 +164,7 @@ def _deferred_asserts(shape_env: ShapeEnv) -> Iterator[Condition]:
 
 def _origin_from_range(expr: sympy.Basic, origin: Origin, shape_env: ShapeEnv) -> Origin:
     """A check that set an end of a range has left its line there."""
-    for symbol, interval in Form(expr).bounds:
+    for symbol, interval in NormalForm(expr).bounds:
         if symbol in shape_env.var_to_range_sloc:
             end = int(interval[0] == UNBOUNDED[0])
             locations = shape_env.var_to_range_sloc[symbol]

@@ -21,12 +21,12 @@ _CONNECTIVES = {
 }  # fmt: skip
 
 
-class Check(NamedTuple):
+class RecordedCheck(NamedTuple):
     expr: sympy.Basic
     origin: Origin
 
 
-def recorded_checks(shape_env: ShapeEnv) -> list[Check]:
+def recorded_checks(shape_env: ShapeEnv) -> list[RecordedCheck]:
     return vars(shape_env).get("_recorded_checks", [])
 
 
@@ -65,7 +65,7 @@ def _record(node: SymNode, frame: FrameType | None) -> None:
         return
     expr, origin = _as_written(node), origin_of_frames(list(_callers(frame)))
     if expr.free_symbols and not free_unbacked_symbols(expr) and not origin.in_branch:
-        vars(node.shape_env).setdefault("_recorded_checks", []).append(Check(expr, origin))
+        vars(node.shape_env).setdefault("_recorded_checks", []).append(RecordedCheck(expr, origin))
 
 
 class _Recording:

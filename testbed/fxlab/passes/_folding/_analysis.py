@@ -10,7 +10,7 @@ from torch.fx import GraphModule, Node
 
 from fxlab.passes._folding._attributes import fetch
 from fxlab.passes._folding._compat import is_marked_impure
-from fxlab.passes._folding._effects import NO_EFFECTS, Effects, Kind, nodes_in, unknown_effects
+from fxlab.passes._folding._effects import NO_EFFECTS, CallEffects, Purity, nodes_in, unknown_effects
 from fxlab.passes._folding._modes import SWITCHES, under_other_settings
 from fxlab.passes._folding._modules import is_customised, module_effects, tensors_of
 from fxlab.passes._folding._operators import Rule, function_rule, method_rule, operator_name
@@ -46,7 +46,7 @@ class Analysis:
         self.paths = paths or {}
         self.nodes: list[Node] = list(gm.graph.nodes)
         self.attributes: dict[Node, Any] = dict(weights or {})
-        self.effects: dict[Node, Effects] = {}  # only the nodes that have any
+        self.effects: dict[Node, CallEffects] = {}  # only the nodes that have any
         self.subgraphs: dict[Node, list[Analysis]] = {}
         self.consumed: set[Node] = set()  # results that their last reader overwrites, unseen by any other
         self._private: set[Node] = set()  # the nodes that do so
@@ -59,7 +59,7 @@ class Analysis:
         if is_impure is not None:
             pinned = [*pinned, *(node for node in self.nodes if node.op.startswith("call_") and is_impure(node))]
         for node in pinned:
-            self.effects[node] = self.effects.get(node, NO_EFFECTS)._replace(kind=Kind.EFFECT)
+            self.effects[node] = self.effects.get(node, NO_EFFECTS)._replace(kind=Purity.EFFECT)
         self._overwritten = overwritten
         self._follow_effects()
         self.written_state: list[Tensor] = [
@@ -101,7 +101,7 @@ class Analysis:
                 continue
             if effects is not NO_EFFECTS:
                 known[node] = effects
-                if effects.kind is Kind.EFFECT:
+                if effects.kind is Purity.EFFECT:
                     name, inner = operator_name(node), self.subgraphs.get(node, ())
                     if name.startswith(SWITCHES) or any(sub.changes_settings for sub in inner):
                         switches.append(node)
@@ -117,9 +117,9 @@ class Analysis:
         if not is_marked_impure(target) or (isinstance(target, OpOverload) and target.namespace == "aten"):
             return rule
 
-        def marked(node: Node, known: Mapping[Node, Effects]) -> Effects:
+        def marked(node: Node, known: Mapping[Node, CallEffects]) -> CallEffects:
             effects = rule(node, known)
-            return effects if effects.kind is Kind.CHECK or effects.writes else effects._replace(kind=Kind.EFFECT)
+            return effects if effects.kind is Purity.CHECK or effects.writes else effects._replace(kind=Purity.EFFECT)
 
         return marked
 
@@ -127,15 +127,15 @@ class Analysis:
         barred, self.changes_settings = under_other_settings(self.nodes, switches)
         for node in barred:
             effects = self.effects.get(node, NO_EFFECTS)
-            self.effects[node] = effects._replace(kind=Kind.EFFECT if effects.kind else Kind.BARRIER)
+            self.effects[node] = effects._replace(kind=Purity.EFFECT if effects.kind else Purity.BARRIER)
 
-    def _call_module(self, node: Node) -> Effects:
+    def _call_module(self, node: Node) -> CallEffects:
         module = fetch(self.gm, node)
         if isinstance(module, GraphModule) and not is_customised(module):
             return self._call_graphs(node, [module], None if node.kwargs else node.args)
         return module_effects(node, module, may_train=self.may_train)
 
-    def _higher_order(self, node: Node, _: Mapping[Node, Effects]) -> Effects:
+    def _higher_order(self, node: Node, _: Mapping[Node, CallEffects]) -> CallEffects:
         name = operator_name(node)
         bodies = [n for n in node.all_input_nodes if isinstance(self.attributes.get(n), GraphModule)]
         if not bodies or name not in ("cond", *_WRAPPERS, *_LOOPS):
@@ -146,7 +146,7 @@ class Analysis:
         operands: Any = node.args[3] if name == "cond" else node.args[node.args.index(bodies[0]) + 1 :]
         return self._call_graphs(node, graphs, operands if isinstance(operands, Sequence) else None)
 
-    def _call_graphs(self, node: Node, graphs: list[GraphModule], operands: Sequence[Any] | None) -> Effects:
+    def _call_graphs(self, node: Node, graphs: list[GraphModule], operands: Sequence[Any] | None) -> CallEffects:
         """Sums up subgraphs. Without `operands`, any input of the node may be any placeholder."""
         inner = [Analysis(graph, may_train=self.may_train, is_impure=self.is_impure) for graph in graphs]
         self.subgraphs[node] = inner
@@ -164,9 +164,9 @@ class Analysis:
             # A tensor that the subgraph hands out can be written outside, where nothing links it to its owner.
             handed_out = [t for n in sub.escaping for t in tensors_of(sub.attributes.get(n, ()))]
             written_state += sub.written_state + handed_out
-        has_effect = writes or written_state or (Kind.BARRIER in kinds and kinds & {Kind.CHECK, Kind.UNVERIFIED})
-        return Effects(
-            Kind.EFFECT if has_effect else max(kinds, default=Kind.PURE),
+        has_effect = writes or written_state or (Purity.BARRIER in kinds and kinds & {Purity.CHECK, Purity.UNVERIFIED})
+        return CallEffects(
+            Purity.EFFECT if has_effect else max(kinds, default=Purity.PURE),
             tuple(aliases),
             tuple(writes),
             reads_state=tuple(tensor for graph in graphs for tensor in tensors_of(graph)),
@@ -178,7 +178,7 @@ class Analysis:
         candidates = [
             (node, effects)
             for node, effects in self.effects.items()
-            if len(effects.writes) == 1 and effects.aliases == effects.writes and effects.kind is Kind.PURE
+            if len(effects.writes) == 1 and effects.aliases == effects.writes and effects.kind is Purity.PURE
         ]
         if not candidates:
             return False
@@ -188,7 +188,7 @@ class Analysis:
         for node, effects in candidates:
             (base,) = effects.writes
             origin = self.effects.get(base, NO_EFFECTS)
-            is_new = base.op.startswith("call_") and not origin.aliases and origin.kind is Kind.PURE
+            is_new = base.op.startswith("call_") and not origin.aliases and origin.kind is Purity.PURE
             is_unshared = (is_new or base in private) and views[base] == 1
             if is_unshared and all(position.get(user, 0) <= position[node] for user in base.users):
                 private.add(node)
@@ -203,7 +203,7 @@ class Analysis:
         for position in range(len(self.nodes) - 1, -1, -1):
             node = self.nodes[position]
             effects = known.get(node)
-            if effects is not None and (effects.writes or effects.kind not in (Kind.PURE, Kind.BARRIER)):
+            if effects is not None and (effects.writes or effects.kind not in (Purity.PURE, Purity.BARRIER)):
                 live.add(node)
             elif node not in live:
                 if node.op == "output":

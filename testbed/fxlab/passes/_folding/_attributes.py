@@ -7,7 +7,7 @@ from typing import Any
 from torch import nn
 from torch.fx import Node
 
-from fxlab.passes._folding._memory import Memory
+from fxlab.passes._folding._memory import Storages
 from fxlab.passes._folding._modules import tensors_of
 
 # Dotted paths as nested dicts. None stands for an attribute that is needed whole.
@@ -71,7 +71,7 @@ def _tree(paths: Iterable[str]) -> _Tree:
     return root
 
 
-def remove_unread(root: nn.Module, read: Iterable[str], once_read: Iterable[str], written: Memory) -> list[str]:
+def remove_unread(root: nn.Module, read: Iterable[str], once_read: Iterable[str], written: Storages) -> list[str]:
     """Removes what is not in `read`, unless it holds written state, and returns the paths removed.
 
     Parameters, buffers and submodules go whether or not the graph ever read them; other attributes only if it did.
@@ -82,7 +82,7 @@ def remove_unread(root: nn.Module, read: Iterable[str], once_read: Iterable[str]
 
 
 def _prune(
-    module: nn.Module, read: _Tree, once_read: _Tree, written: Memory, prefix: str, removed: list[str]
+    module: nn.Module, read: _Tree, once_read: _Tree, written: Storages, prefix: str, removed: list[str]
 ) -> nn.Module:
     """Returns the pruned module: a copy if it is a submodule, which the captured model may share."""
     own = vars(module)

@@ -30,7 +30,7 @@ class _NotPlain(Exception):
     pass
 
 
-class _Writer:
+class _ForwardWriter:
     def __init__(self, nodes: list[Node]) -> None:
         self._names = {node: node.name for node in nodes}
         distinct = set(self._names.values())
@@ -108,7 +108,7 @@ def quick_codegen(graph: Graph) -> Iterator[None]:
         try:
             if any(options.values()) or root != "self" or not nodes or nodes[-1].op != "output":
                 raise _NotPlain
-            lines = [*_Writer(nodes).body(nodes), f"{_COUNTER}{len(nodes) - 1}\n"]
+            lines = [*_ForwardWriter(nodes).body(nodes), f"{_COUNTER}{len(nodes) - 1}\n"]
         except _NotPlain:
             return generate(all_nodes, root, *args, **options)
 

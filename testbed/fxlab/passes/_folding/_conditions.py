@@ -11,7 +11,7 @@ from torch.fx._symbolic_trace import is_fx_symbolic_tracing
 from torch.utils._pytree import tree_leaves
 
 from fxlab._checked import Forward, Modes, submodule
-from fxlab.passes._folding._memory import PLAIN_TENSORS, Memory
+from fxlab.passes._folding._memory import PLAIN_TENSORS, Storages
 
 
 class FoldError(RuntimeError):
@@ -90,13 +90,13 @@ class NoWriteThroughInputs:
         if torch.compiler.is_compiling():  # there is no memory to look at
             return forward(module, *args, **kwargs)
         with torch._C.DisableTorchFunction():
-            memory = Memory(weight for path in self.paths for weight in self._weights(module, path))
+            memory = Storages(weight for path in self.paths for weight in self._weights(module, path))
             shared = [each for each in tree_leaves((args, kwargs)) if type(each) in PLAIN_TENSORS and each in memory]
             before = [(_version(each), each.detach().clone()) for each in shared]
         result = forward(module, *args, **kwargs)
         for tensor, (version, old) in zip(shared, before):
             if _version(tensor) != version or not torch.allclose(tensor, old, 0, 0, equal_nan=True):
-                written = Memory([tensor])
+                written = Storages([tensor])
                 paths = [path for path in self.paths if any(each in written for each in self._weights(module, path))]
                 raise FoldError(
                     f"the graph wrote to an input that shares memory with {_listed(paths)}, so the constants "

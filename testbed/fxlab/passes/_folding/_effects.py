@@ -8,7 +8,7 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 
 
-class Kind(IntEnum):
+class Purity(IntEnum):
     """Whether a call may be evaluated ahead of time or dropped, in order of growing restriction."""
 
     PURE = 0  # either
@@ -18,8 +18,8 @@ class Kind(IntEnum):
     EFFECT = 4  # neither
 
 
-class Effects(NamedTuple):
-    kind: Kind = Kind.PURE
+class CallEffects(NamedTuple):
+    kind: Purity = Purity.PURE
     aliases: tuple[Node, ...] = ()  # inputs whose memory the result may share
     writes: tuple[Node, ...] = ()
     reads_state: tuple[Tensor, ...] = ()  # tensors that a module or subgraph holds itself
@@ -27,13 +27,13 @@ class Effects(NamedTuple):
     is_sequence: bool = False  # the result is a list of views, so `+` concatenates it
 
 
-NO_EFFECTS = Effects()
+NO_EFFECTS = CallEffects()
 
 
-def unknown_effects(node: Node, state: tuple[Tensor, ...] = ()) -> Effects:
+def unknown_effects(node: Node, state: tuple[Tensor, ...] = ()) -> CallEffects:
     """The worst case: the call writes and returns everything that it can reach."""
     inputs = tuple(node.all_input_nodes)
-    return Effects(Kind.EFFECT, aliases=inputs, writes=inputs, writes_state=state)
+    return CallEffects(Purity.EFFECT, aliases=inputs, writes=inputs, writes_state=state)
 
 
 def nodes_in(argument: Any) -> tuple[Node, ...]:

@@ -8,12 +8,12 @@ from torch.export import ExportedProgram, ExportGraphSignature
 from torch.export.graph_signature import InputKind, InputSpec, OutputKind, TensorArgument
 from torch.fx import GraphModule, Node
 
-from fxlab._checked import Check, make_checked
+from fxlab._checked import CallCheck, make_checked
 from fxlab.passes._folding._analysis import Analysis
 from fxlab.passes._folding._attributes import attribute_targets, fresh_names, remove_unread
 from fxlab.passes._folding._conditions import NoGradients
 from fxlab.passes._folding._metadata import Meta
-from fxlab.passes._folding._plan import Options, Plan
+from fxlab.passes._folding._plan import FoldPlan, Options
 from fxlab.passes._folding._reliance import checks_for
 from fxlab.passes._folding._replacing import tensors_to_store
 from fxlab.passes._folding._rewrite import editing
@@ -24,7 +24,7 @@ _WEIGHTS = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
 class FoldedProgram(ExportedProgram):
     """An exported graph holds only operators, so the checks go on the modules that are made from it."""
 
-    _checks: tuple[Check, ...]
+    _checks: tuple[CallCheck, ...]
 
     def module(self, *args: Any, **kwargs: Any) -> GraphModule:
         module = make_checked(super().module(*args, **kwargs))
@@ -36,7 +36,7 @@ class FoldedProgram(ExportedProgram):
         return _with_checks(super().run_decompositions(*args, **kwargs), self._checks)
 
 
-def _with_checks(program: ExportedProgram, checks: tuple[Check, ...]) -> ExportedProgram:
+def _with_checks(program: ExportedProgram, checks: tuple[CallCheck, ...]) -> ExportedProgram:
     if checks:
         program.__class__ = FoldedProgram
         vars(program)["_checks"] = checks
@@ -69,7 +69,7 @@ def analyse_program(program: ExportedProgram, options: Options) -> Analysis:
 
 
 def rewrite_program(
-    program: ExportedProgram, analysis: Analysis, plan: Plan, options: Options, metadata: dict[Node, Meta]
+    program: ExportedProgram, analysis: Analysis, plan: FoldPlan, options: Options, metadata: dict[Node, Meta]
 ) -> tuple[dict[str, str], list[str]]:
     """Applies a plan. Returns the new buffers by node name, and the weights removed."""
     gm, specs = program.graph_module, _input_specs(program)

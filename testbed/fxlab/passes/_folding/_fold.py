@@ -13,7 +13,7 @@ from fxlab.passes._folding._analysis import Analysis
 from fxlab.passes._folding._attributes import attribute_targets, fresh_attribute_names, remove_unread
 from fxlab.passes._folding._exported import analyse_program, rewrite_program
 from fxlab.passes._folding._metadata import Meta, updated_metadata
-from fxlab.passes._folding._plan import Options, Plan, log, make_plan
+from fxlab.passes._folding._plan import FoldPlan, Options, log, make_plan
 from fxlab.passes._folding._reliance import checks_for
 from fxlab.passes._folding._replacing import tensors_to_store
 from fxlab.passes._folding._rewrite import editing
@@ -82,7 +82,7 @@ def not_a_graph(function: str, value: Any) -> TypeError:
 
 
 def _rewrite_module(
-    gm: GraphModule, analysis: Analysis, plan: Plan, options: Options, metadata: dict[Node, Meta]
+    gm: GraphModule, analysis: Analysis, plan: FoldPlan, options: Options, metadata: dict[Node, Meta]
 ) -> tuple[dict[str, str], list[str]]:
     tensors, literals = plan.tensors_and_literals()
     once_read = attribute_targets(plan.removed)

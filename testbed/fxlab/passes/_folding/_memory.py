@@ -30,7 +30,7 @@ def _spans(tensor: Tensor | UntypedStorage) -> Iterator[tuple[int, int]]:
         yield from _spans(tensor.untyped_storage())
 
 
-class Memory:
+class Storages:
     """The memory behind some tensors. `tensor in memory` says whether a tensor shares any of it."""
 
     def __init__(self, tensors: Iterable[Tensor | UntypedStorage]) -> None:

@@ -14,9 +14,9 @@ from torch.fx import Node
 from torch.fx.passes.shape_prop import TensorMetadata
 
 from fxlab.passes._folding._analysis import Analysis
-from fxlab.passes._folding._effects import NO_EFFECTS, Kind
+from fxlab.passes._folding._effects import NO_EFFECTS, Purity
 from fxlab.passes._folding._operators import asks_for_gradients
-from fxlab.passes._folding._plan import Plan
+from fxlab.passes._folding._plan import FoldPlan
 from fxlab.passes._folding._symbols import settled
 from fxlab.passes._shapes.metadata import describe
 from fxlab.passes._shapes.trees import SYM_TYPES, instances, map_instances
@@ -29,7 +29,7 @@ _ABOUT_THE_CALL = ("unbacked_bindings", "eager_input_vals")
 _LEAVES = (TensorMetadata, Tensor, *SYM_TYPES)
 
 
-def updated_metadata(analysis: Analysis, plan: Plan) -> dict[Node, Meta]:
+def updated_metadata(analysis: Analysis, plan: FoldPlan) -> dict[Node, Meta]:
     """New dicts for the nodes whose metadata the plan outdates. The graph must be as it was when the plan was made."""
     updated = {node: _of_constant(node.meta, value) for node, value in plan.values.items()}
     removed = set(plan.removed)
@@ -93,7 +93,7 @@ def _needed_gradients(node: Node) -> bool | None:
     return False if described is not None or not issubclass(meta.get("type", Tensor), Tensor) else None
 
 
-def _without_gradients(analysis: Analysis, plan: Plan, remaining: list[Node]) -> Iterator[Node]:
+def _without_gradients(analysis: Analysis, plan: FoldPlan, remaining: list[Node]) -> Iterator[Node]:
     """The calls that needed gradients only for the sake of what is now stored."""
     if not any(map(_needed_gradients, plan.values)):
         return
@@ -114,7 +114,7 @@ def _without_gradients(analysis: Analysis, plan: Plan, remaining: list[Node]) ->
             continue
         sources = with_bases(node.all_input_nodes) if was_written else node.all_input_nodes
         is_source = (
-            (effects.kind is Kind.EFFECT and effects.aliases and effects.writes == tuple(node.all_input_nodes))
+            (effects.kind is Purity.EFFECT and effects.aliases and effects.writes == tuple(node.all_input_nodes))
             or any(tensor.requires_grad for tensor in effects.reads_state)
             or asks_for_gradients(node)
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch.fx import Node
 
-from fxlab.passes._folding._effects import Effects, Kind
+from fxlab.passes._folding._effects import CallEffects, Purity
 from fxlab.passes._folding._operators import operator_name
 
 # These last until the graph ends, as far as the folder knows.
@@ -33,7 +33,7 @@ def _turns_on_autocast(node: Node, name: str) -> bool:
     return bool(settings) and settings[2:3] != (False,)  # device, dtype, enabled
 
 
-def without_autocast(nodes: Iterable[Node], effects: Mapping[Node, Effects], device: str) -> set[Node]:
+def without_autocast(nodes: Iterable[Node], effects: Mapping[Node, CallEffects], device: str) -> set[Node]:
     """The nodes in regions that turn the caller's autocast off."""
 
     def turns_off(node: Node, name: str) -> bool | None:
@@ -42,7 +42,7 @@ def without_autocast(nodes: Iterable[Node], effects: Mapping[Node, Effects], dev
     return _switched_off(nodes, effects, turns_off)
 
 
-def without_gradients(nodes: Iterable[Node], effects: Mapping[Node, Effects]) -> set[Node]:
+def without_gradients(nodes: Iterable[Node], effects: Mapping[Node, CallEffects]) -> set[Node]:
     """The nodes in regions that record no history."""
 
     def turns_off(node: Node, name: str) -> bool | None:
@@ -57,13 +57,13 @@ def without_gradients(nodes: Iterable[Node], effects: Mapping[Node, Effects]) ->
 
 
 def _switched_off(
-    nodes: Iterable[Node], effects: Mapping[Node, Effects], turns_off: Callable[[Node, str], bool | None]
+    nodes: Iterable[Node], effects: Mapping[Node, CallEffects], turns_off: Callable[[Node, str], bool | None]
 ) -> set[Node]:
     """`turns_off` says whether a call turns the setting off or on, and gives None if it does neither."""
     found: set[Node] = set()
     begun: dict[Node, bool] = {}
     for node in nodes:
-        if node in effects and effects[node].kind is Kind.EFFECT:
+        if node in effects and effects[node].kind is Purity.EFFECT:
             name = operator_name(node)
             if name in (*_EXITS, "_exit_inference_mode"):
                 begun = {start: is_off for start, is_off in begun.items() if start not in node.all_input_nodes}

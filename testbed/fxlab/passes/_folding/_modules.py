@@ -11,7 +11,7 @@ from torch.nn.modules.dropout import _DropoutNd
 from torch.nn.modules.lazy import LazyModuleMixin
 from torch.utils._pytree import tree_leaves
 
-from fxlab.passes._folding._effects import Effects, Kind, unknown_effects
+from fxlab.passes._folding._effects import CallEffects, Purity, unknown_effects
 
 _MAY_RETURN_INPUT = (nn.Identity, nn.Flatten, nn.Unflatten, nn.Sequential, nn.ChannelShuffle, _DropoutNd)
 _ALWAYS_RANDOM = (nn.FractionalMaxPool2d, nn.FractionalMaxPool3d)
@@ -76,19 +76,19 @@ def follows_mode(module: nn.Module) -> bool:
     return _draws_in_training(module) or (isinstance(module, _NormBase) and module.track_running_stats)
 
 
-def module_effects(node: Node, module: nn.Module, *, may_train: bool) -> Effects:
+def module_effects(node: Node, module: nn.Module, *, may_train: bool) -> CallEffects:
     """With `may_train`, the answer also holds after a later `module.train()`."""
     if is_export_guard(module):
-        return Effects(Kind.EFFECT)
+        return CallEffects(Purity.EFFECT)
     parts = list(module.modules())
     if not all(map(_is_standard, parts)):
         return unknown_effects(node, tensors_of(module))
-    kind = Kind.PURE
+    kind = Purity.PURE
     written: list[Tensor] = []
     for part in parts:
         training = part.training or may_train
         if isinstance(part, _ALWAYS_RANDOM) or (training and _draws_in_training(part)):
-            kind = Kind.EFFECT
+            kind = Purity.EFFECT
         if training and isinstance(part, _NormBase):
             written += part.buffers()
         if isinstance(part, nn.Embedding | nn.EmbeddingBag) and part.max_norm is not None:
@@ -97,8 +97,8 @@ def module_effects(node: Node, module: nn.Module, *, may_train: bool) -> Effects
     in_place = any(vars(part).get("inplace") for part in parts)
     # Active dropout copies, but a module that can be switched to training can be switched back.
     copies = isinstance(module, _DropoutNd) and module.training and module.p > 0 and not may_train
-    return Effects(
-        Kind.EFFECT if written else kind,
+    return CallEffects(
+        Purity.EFFECT if written else kind,
         aliases=inputs if in_place or (isinstance(module, _MAY_RETURN_INPUT) and not copies) else (),
         writes=inputs if in_place else (),
         reads_state=tensors_of(module),

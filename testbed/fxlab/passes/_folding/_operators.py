@@ -13,10 +13,10 @@ from torch._ops import OpOverload, OpOverloadPacket
 from torch.fx import Node
 
 from fxlab.passes._folding._compat import has_kernel, is_declared_impure
-from fxlab.passes._folding._effects import NO_EFFECTS, Effects, Kind, nodes_in, unknown_effects
+from fxlab.passes._folding._effects import NO_EFFECTS, CallEffects, Purity, nodes_in, unknown_effects
 
 # A rule gives a node's effects, knowing those of earlier nodes (nodes with none are left out of the mapping).
-Rule = Callable[[Node, Mapping[Node, Effects]], Effects]
+Rule = Callable[[Node, Mapping[Node, CallEffects]], CallEffects]
 
 
 def _names(text: str) -> frozenset[str]:
@@ -75,7 +75,7 @@ class _Signature:
 
     name: str
     parameters: Mapping[str, tuple[int | None, Any]] = field(default_factory=dict)  # name -> position, default
-    kind: Kind = Kind.PURE
+    kind: Purity = Purity.PURE
     aliased: tuple[str, ...] = ()
     written: tuple[str, ...] = ()
     random: bool = False
@@ -119,7 +119,7 @@ class _Signature:
         if "weight" in self.parameters and self.argument(node, "max_norm") is not None:
             yield "weight"
 
-    def effects(self, node: Node) -> Effects:
+    def effects(self, node: Node) -> CallEffects:
         writes = tuple(n for name in self.written_names(node) for n in nodes_in(self.argument(node, name)))
         if self.name in _MAY_RETURN_ANY or (self.name in _MAY_RETURN_LONE_OPERAND and len(node.all_input_nodes) == 1):
             aliases = tuple(node.all_input_nodes)
@@ -133,23 +133,23 @@ class _Signature:
             draws = rate not in (0, 1)
             if rate != 0 and not writes and len(node.all_input_nodes) == 1:  # surely active, so it copies
                 aliases = ()
-        kind = Kind.EFFECT if draws else self.kind
-        return Effects(kind, aliases, writes, is_sequence=self.returns_list and bool(aliases))
+        kind = Purity.EFFECT if draws else self.kind
+        return CallEffects(kind, aliases, writes, is_sequence=self.returns_list and bool(aliases))
 
 
-def _schema_kind(op: OpOverload, name: str) -> Kind:
+def _schema_kind(op: OpOverload, name: str) -> Purity:
     if "dequantize" in name or op._overloadname == "no_fuse" or name == "_efficientzerotensor":
-        return Kind.BARRIER
+        return Purity.BARRIER
     is_trusted = op.namespace in _TRUSTED_NAMESPACES
     if is_trusted and name.startswith(_CHECKS):
-        return Kind.CHECK
+        return Purity.CHECK
     if not op._schema.returns or name.startswith(_ORDERING_TOKENS):
-        return Kind.EFFECT
+        return Purity.EFFECT
     if is_trusted:
-        return Kind.PURE
+        return Purity.PURE
     if any(word in op.namespace for word in _EFFECTFUL_NAMESPACES) or is_declared_impure(op):
-        return Kind.EFFECT
-    return Kind.UNVERIFIED
+        return Purity.EFFECT
+    return Purity.UNVERIFIED
 
 
 def _from_schema(op: OpOverload) -> _Signature:
@@ -209,10 +209,10 @@ def _signature_rule(*signatures: _Signature) -> Rule:
     if all(signature.is_plain for signature in signatures):
         return _fresh
 
-    def rule(node: Node, _: Mapping[Node, Effects]) -> Effects:
+    def rule(node: Node, _: Mapping[Node, CallEffects]) -> CallEffects:
         each = [signature.effects(node) for signature in signatures]
         out = nodes_in(node.kwargs.get("out"))
-        return Effects(
+        return CallEffects(
             max(effects.kind for effects in each),
             aliases=tuple(dict.fromkeys([*out, *(n for effects in each for n in effects.aliases)])),
             writes=tuple(dict.fromkeys([*out, *(n for effects in each for n in effects.writes)])),
@@ -228,73 +228,77 @@ def _signature_rule(*signatures: _Signature) -> Rule:
     return rule
 
 
-def _fresh(node: Node, _: Mapping[Node, Effects]) -> Effects:
+def _fresh(node: Node, _: Mapping[Node, CallEffects]) -> CallEffects:
     if "out" not in node.kwargs:
         return NO_EFFECTS
     out = nodes_in(node.kwargs["out"])
-    return Effects(aliases=out, writes=out)
+    return CallEffects(aliases=out, writes=out)
 
 
-def _view(node: Node, _: Mapping[Node, Effects]) -> Effects:
-    return Effects(Kind.PURE, nodes_in(node.args[0] if node.args else node.all_input_nodes))
+def _view(node: Node, _: Mapping[Node, CallEffects]) -> CallEffects:
+    return CallEffects(Purity.PURE, nodes_in(node.args[0] if node.args else node.all_input_nodes))
 
 
-def _unknown(node: Node, _: Mapping[Node, Effects]) -> Effects:
+def _unknown(node: Node, _: Mapping[Node, CallEffects]) -> CallEffects:
     return unknown_effects(node)
 
 
-def _constant(effects: Effects, node: Node, _: Mapping[Node, Effects]) -> Effects:
+def _constant(effects: CallEffects, node: Node, _: Mapping[Node, CallEffects]) -> CallEffects:
     return effects
 
 
-def _selection(node: Node, _: Mapping[Node, Effects]) -> Effects:
-    return Effects(aliases=tuple(node.all_input_nodes))
+def _selection(node: Node, _: Mapping[Node, CallEffects]) -> CallEffects:
+    return CallEffects(aliases=tuple(node.all_input_nodes))
 
 
-def _is_sequence(argument: Any, known: Mapping[Node, Effects]) -> bool:
+def _is_sequence(argument: Any, known: Mapping[Node, CallEffects]) -> bool:
     if isinstance(argument, Node):
         return argument in known and known[argument].is_sequence
     return isinstance(argument, list | tuple)
 
 
-def _add_or_multiply(node: Node, known: Mapping[Node, Effects]) -> Effects:
+def _add_or_multiply(node: Node, known: Mapping[Node, CallEffects]) -> CallEffects:
     for argument in node.args:
         if _is_sequence(argument, known):
-            return Effects(aliases=tuple(node.all_input_nodes), is_sequence=True)
+            return CallEffects(aliases=tuple(node.all_input_nodes), is_sequence=True)
     return NO_EFFECTS
 
 
-def _augmented_assignment(node: Node, known: Mapping[Node, Effects]) -> Effects:
+def _augmented_assignment(node: Node, known: Mapping[Node, CallEffects]) -> CallEffects:
     if any(_is_sequence(argument, known) for argument in node.args):
         return unknown_effects(node)
-    return Effects(aliases=nodes_in(node.args[0]), writes=nodes_in(node.args[0]))
+    return CallEffects(aliases=nodes_in(node.args[0]), writes=nodes_in(node.args[0]))
 
 
-def _getitem(node: Node, known: Mapping[Node, Effects]) -> Effects:
+def _getitem(node: Node, known: Mapping[Node, CallEffects]) -> CallEffects:
     container, index = node.args
     if isinstance(index, Node):
         example = index.meta.get("val", index.meta.get("example_value"))
         if isinstance(example, torch.Tensor) and example.dim() > 0 and not _is_sequence(container, known):
             return NO_EFFECTS  # advanced indexing copies
-    return Effects(aliases=nodes_in(container), is_sequence=isinstance(index, slice) and _is_sequence(container, known))
+    return CallEffects(
+        aliases=nodes_in(container), is_sequence=isinstance(index, slice) and _is_sequence(container, known)
+    )
 
 
-def _setitem(node: Node, known: Mapping[Node, Effects]) -> Effects:
+def _setitem(node: Node, known: Mapping[Node, CallEffects]) -> CallEffects:
     if isinstance(node.args[1], str) or _is_sequence(node.args[0], known):
         return unknown_effects(node)  # a dict or list keeps the value itself, where a tensor copies it
-    return Effects(Kind.EFFECT, writes=nodes_in(node.args[0]))
+    return CallEffects(Purity.EFFECT, writes=nodes_in(node.args[0]))
 
 
-def _getattr(node: Node, _: Mapping[Node, Effects]) -> Effects:
+def _getattr(node: Node, _: Mapping[Node, CallEffects]) -> CallEffects:
     if node.args[1] in _DESCRIPTIVE_ATTRIBUTES:
         return NO_EFFECTS
-    return Effects(Kind.BARRIER if node.args[1] in _AUTOGRAD_ATTRIBUTES else Kind.PURE, tuple(node.all_input_nodes))
+    return CallEffects(
+        Purity.BARRIER if node.args[1] in _AUTOGRAD_ATTRIBUTES else Purity.PURE, tuple(node.all_input_nodes)
+    )
 
 
 _OPERATOR_RULES: dict[str, Rule] = {
     **dict.fromkeys(_PURE_OPERATORS | {f"r{name}" for name in _ARITHMETIC}, _fresh),
     **dict.fromkeys((f"i{name}" for name in _ARITHMETIC), _augmented_assignment),
-    **dict.fromkeys(("is", "is_not"), partial(_constant, Effects(Kind.BARRIER))),
+    **dict.fromkeys(("is", "is_not"), partial(_constant, CallEffects(Purity.BARRIER))),
     "add": _add_or_multiply,
     "mul": _add_or_multiply,
     "rdiv": _fresh,
@@ -332,7 +336,7 @@ def function_rule(target: Any) -> Rule:
     if not isinstance(target, BuiltinFunctionType | FunctionType | type):
         return _unknown
     if module == _TRACE_GUARDS and name != "guard_raises":
-        return partial(_constant, Effects(Kind.EFFECT))
+        return partial(_constant, CallEffects(Purity.EFFECT))
     if module == "_operator":
         return _OPERATOR_RULES.get(name.rstrip("_"), _unknown)
     if target is getattr:
@@ -346,7 +350,7 @@ def function_rule(target: Any) -> Rule:
     if module == "torch" and name in _SCALAR_FUNCTIONS:
         return _fresh
     if module == "torch" and name.startswith(_CHECKS):
-        return partial(_constant, Effects(Kind.CHECK))
+        return partial(_constant, CallEffects(Purity.CHECK))
     if module in _PYTHON_MODULES and isinstance(target, FunctionType):
         return _python_rule(target)
     return _unknown

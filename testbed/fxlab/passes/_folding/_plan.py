@@ -16,8 +16,8 @@ from fxlab.passes._eager import plain_eager
 from fxlab.passes._folding._analysis import Analysis
 from fxlab.passes._folding._attributes import fetch
 from fxlab.passes._folding._autocast import Setting, may_follow_autocast, settings_that_change
-from fxlab.passes._folding._effects import NO_EFFECTS, Effects, Kind
-from fxlab.passes._folding._memory import PLAIN_TENSORS, Memory, bytes_held
+from fxlab.passes._folding._effects import NO_EFFECTS, CallEffects, Purity
+from fxlab.passes._folding._memory import PLAIN_TENSORS, Storages, bytes_held
 from fxlab.passes._folding._operators import asks_for_gradients, is_cast
 from fxlab.passes._folding._symbols import symbol_values
 from fxlab.passes._random_state import restoring_random_state
@@ -49,12 +49,12 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Plan:
+class FoldPlan:
     values: dict[Node, Any]  # the nodes to replace, in graph order
     removed: list[Node]  # the nodes that nothing needs after that, in graph order
     evaluated: list[Node]  # the calls among `values` and `removed` that were computed; the other calls were dead
     checks: list[Node]  # the evaluated nodes that ran for their own sake
-    written: Memory  # the state that the graph writes
+    written: Storages  # the state that the graph writes
     symbols: dict[Any, Any]  # the value of each data-dependent symbol that the evaluated nodes stood for
     continuous: list[Node]  # the weights and computed calls whose values can have a gradient, in graph order
     autocast: dict[Node, set[Setting]]  # the computed calls that autocast would change
@@ -64,7 +64,7 @@ class Plan:
         return tensors, {node: value for node, value in self.values.items() if node not in tensors}
 
 
-def make_plan(analysis: Analysis, options: Options, *, final: bool) -> Plan:
+def make_plan(analysis: Analysis, options: Options, *, final: bool) -> FoldPlan:
     """A `final` plan is for weights that never change: scalars are to be literals, and what copies always will."""
     with plain_eager():
         planner = _Planner(analysis, options, final)
@@ -103,7 +103,7 @@ class _Planner:
         self.analysis = analysis
         self.options = options
         self.final = final
-        self.written = Memory(analysis.written_state)
+        self.written = Storages(analysis.written_state)
         self.env: dict[Node, Any] = {}
         self.stored: dict[Node, Any] = {}
         self.unstored: set[Node] = set()
@@ -114,7 +114,7 @@ class _Planner:
         self.continuous: list[Node] = []
         self.autocast: dict[Node, set[Setting]] = {}
 
-    def run(self) -> Plan:
+    def run(self) -> FoldPlan:
         analysis, env, claims = self.analysis, self.env, self.claims
         live, attributes = analysis.live, analysis.attributes
         readers: dict[Node, int] = {}
@@ -147,7 +147,7 @@ class _Planner:
         gone, stored = self.gone, self.stored
         evaluated = [node for node in evaluated if node in gone or node in stored]
         still_made = {s for node in self.unstored - gone for s in node.meta.get("unbacked_bindings") or ()}
-        return Plan(
+        return FoldPlan(
             values={node: v.detach() if isinstance(v, Tensor) else v for node, v in stored.items()},
             removed=[node for node in analysis.nodes if node in gone or node not in live],
             evaluated=evaluated,
@@ -185,7 +185,7 @@ class _Planner:
         effects = analysis.effects.get(node, NO_EFFECTS)
         if node.op in ("placeholder", "output"):
             return _NOT_CONSTANT
-        if effects.writes or effects.kind >= Kind.BARRIER:
+        if effects.writes or effects.kind >= Purity.BARRIER:
             return _stays(node, "it may write, draw random numbers or have another effect, or it dequantizes")
         if effects.reads_state and not all(map(self._is_constant_tensor, effects.reads_state)):
             return _stays(node, "it holds a tensor that isn't constant")
@@ -200,7 +200,7 @@ class _Planner:
             else {}
         )
         try:
-            value = self._call(node, env) if effects.kind is not Kind.UNVERIFIED else self._call_and_verify(node)
+            value = self._call(node, env) if effects.kind is not Purity.UNVERIFIED else self._call_and_verify(node)
         except Exception as error:  # left in the graph, it raises when and where it did before
             return _stays(node, f"it raised {error!r}")
         if isinstance(value, Tensor):
@@ -217,7 +217,7 @@ class _Planner:
                 self.autocast[node] = settings
         return value
 
-    def _precedes_writes(self, node: Node, position: int, inputs: list[Node], effects: Effects) -> bool:
+    def _precedes_writes(self, node: Node, position: int, inputs: list[Node], effects: CallEffects) -> bool:
         """Whether the inputs are still unwritten here. If so, the node inherits the later writes to what it views."""
         first_write = self.analysis.first_write
         if any(first_write.get(n, _NEVER) <= position for n in inputs):
@@ -271,7 +271,7 @@ class _Planner:
         if not is_exposed or self.unstored.isdisjoint(bases):
             return False
         tensors = [self.env[base] for base in bases]
-        return all(type(t) in PLAIN_TENSORS for t in (value, *tensors)) and value not in Memory(tensors)
+        return all(type(t) in PLAIN_TENSORS for t in (value, *tensors)) and value not in Storages(tensors)
 
     def _settle(self, node: Node, value: Any, inputs: list[Node]) -> None:
         if not self.claims[node]:  # a check that passed

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.fx import Node
 
-from fxlab._checked import Check
+from fxlab._checked import CallCheck
 from fxlab.passes._eager import plain_eager
 from fxlab.passes._folding._analysis import Analysis
 from fxlab.passes._folding._attributes import fetch
@@ -19,11 +19,11 @@ from fxlab.passes._folding._conditions import (
     NoWriteThroughInputs,
     Originals,
 )
-from fxlab.passes._folding._memory import Memory
+from fxlab.passes._folding._memory import Storages
 from fxlab.passes._folding._modes import without_autocast, without_gradients
 from fxlab.passes._folding._modules import follows_mode
 from fxlab.passes._folding._operators import differentiable_inputs
-from fxlab.passes._folding._plan import Plan
+from fxlab.passes._folding._plan import FoldPlan
 
 _OTHER_MODE = (
     "{module} was in {mode} mode when the graph was folded, and now isn't. "
@@ -31,12 +31,14 @@ _OTHER_MODE = (
 )
 
 
-def checks_for(captured: object, analysis: Analysis, plan: Plan, buffers: Mapping[Node, str]) -> tuple[Check, ...]:
+def checks_for(
+    captured: object, analysis: Analysis, plan: FoldPlan, buffers: Mapping[Node, str]
+) -> tuple[CallCheck, ...]:
     """A module's or a program's checks after the plan. Its graph must be as it was when the plan was made."""
-    earlier: tuple[Check, ...] = getattr(captured, "_checks", ())
+    earlier: tuple[CallCheck, ...] = getattr(captured, "_checks", ())
     read = ancestors(plan.evaluated)
     gradients = _gradients(analysis, plan, read, buffers, earlier)
-    new: tuple[Check | None, ...] = (
+    new: tuple[CallCheck | None, ...] = (
         gradients,
         _writes(analysis, read),
         _autocast(analysis, plan, read),
@@ -71,7 +73,7 @@ def _weights_of(analysis: Analysis, node: Node) -> Iterator[tuple[str, Tensor]]:
 
 
 def _gradients(
-    analysis: Analysis, plan: Plan, read: set[Node], buffers: Mapping[Node, str], earlier: tuple[Check, ...]
+    analysis: Analysis, plan: FoldPlan, read: set[Node], buffers: Mapping[Node, str], earlier: tuple[CallCheck, ...]
 ) -> NoGradients | None:
     before = next((each for each in earlier if isinstance(each, NoGradients)), None)
     buffers_before, weights_before = (before.buffers, before.weights) if before else ((), {})
@@ -115,7 +117,7 @@ def _writes(analysis: Analysis, read: set[Node]) -> NoWriteThroughInputs | None:
     return NoWriteThroughInputs(tuple(weights), Originals(storages)) if weights else None
 
 
-def _autocast(analysis: Analysis, plan: Plan, read: set[Node]) -> NoAutocast | None:
+def _autocast(analysis: Analysis, plan: FoldPlan, read: set[Node]) -> NoAutocast | None:
     devices = {device for settings in plan.autocast.values() for device, _ in settings}
     shielded = {device: without_autocast(analysis.nodes, analysis.effects, device) for device in devices}
     calls = {
@@ -126,12 +128,12 @@ def _autocast(analysis: Analysis, plan: Plan, read: set[Node]) -> NoAutocast | N
     return NoAutocast(calls) if calls else None
 
 
-def _modes(analysis: Analysis, plan: Plan, read: set[Node]) -> FoldedModes | None:
+def _modes(analysis: Analysis, plan: FoldPlan, read: set[Node]) -> FoldedModes | None:
     calls = [node for node in analysis.nodes if node.op == "call_module"]
     if not calls:
         return None
     gone = {*plan.removed, *plan.values}
-    folded = Memory(weight for node in read for _, weight in _weights_of(analysis, node))
+    folded = Storages(weight for node in read for _, weight in _weights_of(analysis, node))
     modules = {
         path: part
         for node in calls
@@ -151,7 +153,7 @@ def _modes(analysis: Analysis, plan: Plan, read: set[Node]) -> FoldedModes | Non
     return FoldedModes(training, FoldError, _OTHER_MODE, Originals(modules)) if modules else None
 
 
-def _is_given_out(analysis: Analysis, plan: Plan, dropout: Node) -> bool:
+def _is_given_out(analysis: Analysis, plan: FoldPlan, dropout: Node) -> bool:
     """Whether a constant would be returned or written if this dropout, in eval mode, passed it on uncopied."""
     if dropout not in analysis.escaping and dropout not in analysis.first_write:
         return False

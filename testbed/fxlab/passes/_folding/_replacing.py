@@ -5,11 +5,11 @@ from functools import partial
 from torch import Tensor
 from torch.fx import Node
 
-from fxlab.passes._folding._plan import Options, Plan
+from fxlab.passes._folding._plan import FoldPlan, Options
 from fxlab.passes._folding._rewrite import Edits
 
 
-def tensors_to_store(edits: Edits, plan: Plan, options: Options) -> dict[Node, Tensor]:
+def tensors_to_store(edits: Edits, plan: FoldPlan, options: Options) -> dict[Node, Tensor]:
     """Puts in the nodes that the caller builds, and returns what is left to be stored."""
     tensors, _ = plan.tensors_and_literals()
     if options.replacement_fn is None:

@@ -7,7 +7,7 @@ from typing import Any
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
-from fxlab._checked import Check, make_checked
+from fxlab._checked import CallCheck, make_checked
 from fxlab.passes._folding import _compat
 
 
@@ -70,7 +70,7 @@ class Edits:
 
 
 @contextmanager
-def editing(gm: GraphModule, checks: tuple[Check, ...] = ()) -> Iterator[Edits]:
+def editing(gm: GraphModule, checks: tuple[CallCheck, ...] = ()) -> Iterator[Edits]:
     """Recompiles after the block, with these checks. If either raises, the module goes back to what it was."""
     edits, earlier = Edits(), getattr(gm, "_checks", ())
     try:

@@ -16,7 +16,7 @@ from fxlab.passes._folding._attributes import attribute_targets, fresh_attribute
 from fxlab.passes._folding._exported import analyse_program
 from fxlab.passes._folding._fold import not_a_graph
 from fxlab.passes._folding._metadata import Meta, updated_metadata
-from fxlab.passes._folding._plan import Options, Plan, log, make_plan
+from fxlab.passes._folding._plan import FoldPlan, Options, log, make_plan
 from fxlab.passes._folding._reliance import ancestors, checks_for
 from fxlab.passes._folding._rewrite import Edits
 from fxlab.passes._folding._saving import VERSION, restore, saved_state
@@ -167,7 +167,7 @@ def tag_constants(
     return _tag(analysis, make_plan(analysis, options, final=False))
 
 
-def _tag(analysis: Analysis, plan: Plan) -> tuple[str, ...]:
+def _tag(analysis: Analysis, plan: FoldPlan) -> tuple[str, ...]:
     constant = ancestors([*plan.values, *plan.checks]) & {*plan.values, *plan.removed}
     for node in analysis.nodes:
         node.meta[_TAG] = "constant" if node in constant else "main"
@@ -184,14 +184,14 @@ def _copy_nodes(source: Graph, target: Graph, tag: str, is_wanted: Callable[[Nod
     return copies
 
 
-def _constant_graph(source: Graph, plan: Plan, constant_nodes: set[Node]) -> Graph:
+def _constant_graph(source: Graph, plan: FoldPlan, constant_nodes: set[Node]) -> Graph:
     graph = Graph()
     copies = _copy_nodes(source, graph, "constant", constant_nodes.__contains__)
     graph.output(tuple(copies[node] for node in plan.values)).meta[_TAG] = "constant"
     return graph
 
 
-def _main_graph(source: Graph, plan: Plan, names: dict[Node, str], metadata: dict[Node, Meta]) -> Graph:
+def _main_graph(source: Graph, plan: FoldPlan, names: dict[Node, str], metadata: dict[Node, Meta]) -> Graph:
     graph = Graph(tracer_cls=source._tracer_cls)
     graph.set_codegen(copy.deepcopy(source._codegen))  # the calling convention: keywords and nested structure
     removed = set(plan.removed)

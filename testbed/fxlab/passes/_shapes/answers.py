@@ -10,14 +10,14 @@ from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 from fxlab.passes._shapes import direct
 from fxlab.passes._shapes.ambient import ambient_state
 from fxlab.passes._shapes.effects import is_torchs_own
-from fxlab.passes._shapes.memo import Keys, Recipe, Unrepeatable
+from fxlab.passes._shapes.memo import Keys, ResultTemplate, Unrepeatable
 from fxlab.passes._shapes.slots import Slot, Slots
 from fxlab.passes._shapes.specs import STATIC_SPECS
 from fxlab.passes._shapes.trees import map_instances
 
 _MOST_KEPT = 20_000
 # What torch's own calls give for sizes with no symbols. These hold in every run of the process.
-_KEPT: dict[Hashable, Recipe] = {}
+_KEPT: dict[Hashable, ResultTemplate] = {}
 
 
 def forget_answers() -> None:
@@ -30,7 +30,7 @@ class Answers:
 
     def __init__(self, slots: Slots) -> None:
         self._slots = slots
-        self._recipes: dict[Hashable, Recipe] = {}
+        self._recipes: dict[Hashable, ResultTemplate] = {}
         self.ambient = ambient_state()
         self.uses_python_forms = False  # whether operators run in their Python form, which may lay out differently
         # A mode of the caller's could change what any call gives, and with two GPUs "cuda" may come to mean the other.
@@ -49,14 +49,14 @@ class Answers:
         except Unrepeatable:
             return None
 
-    def find(self, key: Hashable, target: Any, keys: Keys, args: Any, kwargs: Any) -> Recipe | None:
+    def find(self, key: Hashable, target: Any, keys: Keys, args: Any, kwargs: Any) -> ResultTemplate | None:
         recipe = (self._shares and not keys.is_symbolic and _KEPT.get(key)) or self._recipes.get(key)
         if recipe is None and not self.ambient.is_unusual:
             recipe = direct.recipe(target, args, kwargs, keys.operands, self._slots.specs)
             self.keep(key, target, keys, recipe)
         return recipe
 
-    def keep(self, key: Hashable, target: Any, keys: Keys, recipe: Recipe | None) -> None:
+    def keep(self, key: Hashable, target: Any, keys: Keys, recipe: ResultTemplate | None) -> None:
         if recipe is not None:
             is_shared = self._shares and not keys.is_symbolic and is_torchs_own(target)
             (_KEPT if is_shared else self._recipes)[key] = recipe
@@ -75,6 +75,8 @@ class Answers:
         if (recipe := self.find(key, operator, keys, held, named)) is not None:
             return map_instances(Slot, slots.bare_tensor, recipe.rebuild(keys.operands, slots.epoch))
         result = dispatch()
-        recipe = Recipe.record(map_instances(torch.Tensor, slots.holding_bare, result), keys.operands, writes=False)
+        recipe = ResultTemplate.record(
+            map_instances(torch.Tensor, slots.holding_bare, result), keys.operands, writes=False
+        )
         self.keep(key, operator, keys, recipe)
         return result

@@ -14,7 +14,7 @@ from fxlab.passes._shapes.children import CONTROL_FLOW
 from fxlab.passes._shapes.effects import name_of
 from fxlab.passes._shapes.fake_faults import ARGUMENT_FIXES, RESULT_FIXES
 from fxlab.passes._shapes.layouts import Layout, symbolic_strides
-from fxlab.passes._shapes.stride_rules import COMPOSITE_RULES, Call, Rule, kernel_rule
+from fxlab.passes._shapes.stride_rules import COMPOSITE_RULES, OperatorCall, Rule, kernel_rule
 from fxlab.passes._shapes.trees import instances, map_instances
 
 
@@ -53,7 +53,11 @@ class KernelLayouts(TorchDispatchMode):
         if mend_result := RESULT_FIXES.get(func):
             result = mend_result(result, func, *args)
         rule = kernel_rule(func)
-        return result if rule is None else _corrected(rule, Call(func.overloadpacket.__name__, args, kwargs, result))
+        return (
+            result
+            if rule is None
+            else _corrected(rule, OperatorCall(func.overloadpacket.__name__, args, kwargs, result))
+        )
 
     def _within(self, body: Any) -> Any:
         def run(*operands: Any) -> Any:
@@ -86,7 +90,7 @@ class CompositeLayouts(TorchFunctionMode):
         # A composite function may hand back its operand. A kernel that seems to, in its fake form, really copies.
         if rule is None or any(result is each for each in args):
             return result
-        return _corrected(rule, Call(name, args, kwargs or {}, result))
+        return _corrected(rule, OperatorCall(name, args, kwargs or {}, result))
 
 
 def _at_its_example(value: Any) -> Any:
@@ -98,7 +102,7 @@ def _at_its_example(value: Any) -> Any:
     return value.new_empty_strided([*map(int, value.shape)], [*map(int, value.stride())])
 
 
-def _guard_degenerate_sizes(call: Call, wanted: Layout) -> None:
+def _guard_degenerate_sizes(call: OperatorCall, wanted: Layout) -> None:
     """A dimension of size 1 has no say in an order, so one chosen at the example holds only while the same ones do."""
     for tensor in instances(torch.Tensor, call.args):
         for size in tensor.shape:
@@ -109,7 +113,7 @@ def _guard_degenerate_sizes(call: Call, wanted: Layout) -> None:
                     bool(size > 1)
 
 
-def _corrected(rule: Rule, call: Call) -> Any:
+def _corrected(rule: Rule, call: OperatorCall) -> Any:
     result = call.result
     if isinstance(result, (tuple, list)):
         return type(result)([_corrected(rule, call._replace(result=each, position=i)) for i, each in enumerate(result)])

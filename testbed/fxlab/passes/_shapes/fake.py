@@ -19,7 +19,7 @@ from fxlab.passes._shapes.control import ControlFlow
 from fxlab.passes._shapes.corrections import CompositeLayouts, KernelLayouts, NeedsHistory
 from fxlab.passes._shapes.effects import is_library_call, module_may_write, name_of, written_arguments
 from fxlab.passes._shapes.from_data import RealRun, lacks_data
-from fxlab.passes._shapes.memo import DATA_MEMOS, Keys, Recipe, Unrepeatable
+from fxlab.passes._shapes.memo import DATA_MEMOS, Keys, ResultTemplate, Unrepeatable
 from fxlab.passes._shapes.merging import merged, on_each_layout, symbols_in, with_layouts
 from fxlab.passes._shapes.objects import ObjectCopier
 from fxlab.passes._shapes.outside import Outside
@@ -137,7 +137,7 @@ class _FakeWalker(Walker):
         epoch, writes = self._slots.epoch, _may_write(node, module)
         result = self._execute(node, module, args, kwargs, writes=writes)
         if key is not None and epoch == self._slots.epoch and node not in self._bindings:
-            self.answers.keep(key, target, keys, Recipe.record(result, keys.operands, writes=writes))
+            self.answers.keep(key, target, keys, ResultTemplate.record(result, keys.operands, writes=writes))
         return result
 
     def _key(self, keys: Keys, node: fx.Node, module: nn.Module | None, args: Any, kwargs: Any) -> Hashable:

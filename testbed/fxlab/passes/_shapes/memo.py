@@ -96,14 +96,14 @@ class Keys:
         return self.of(value)
 
 
-class Recipe(NamedTuple):
+class ResultTemplate(NamedTuple):
     """A result with `Output`s in place of its tensors."""
 
     template: Any
     writes: bool = False  # whether the call may write to an operand
 
     @staticmethod
-    def record(result: Any, operands: list[Slot], *, writes: bool) -> "Recipe | None":
+    def record(result: Any, operands: list[Slot], *, writes: bool) -> "ResultTemplate | None":
         """None if the result can't be rebuilt from metadata."""
         owners: dict[int, list[int]] = {}
         for index, operand in enumerate(operands):
@@ -133,7 +133,7 @@ class Recipe(NamedTuple):
             _require_data(result)
             if any(getattr(each.tensor, name, None) is not None for each in operands for name in DATA_MEMOS):
                 raise Unrepeatable
-            return Recipe(map_instances(Slot, describe, result), writes)
+            return ResultTemplate(map_instances(Slot, describe, result), writes)
         except Unrepeatable:
             return None
 

@@ -17,7 +17,7 @@ from fxlab.passes._shapes.layouts import (
 )
 
 
-class Call(NamedTuple):
+class OperatorCall(NamedTuple):
     name: str
     args: Sequence[Any]
     kwargs: dict[str, Any]
@@ -33,14 +33,14 @@ class Call(NamedTuple):
         return self.args[0] if self.args else next(iter(self.kwargs.values()))
 
 
-Rule = Callable[[Call], Layout | None]  # None keeps the fake strides
+Rule = Callable[[OperatorCall], Layout | None]  # None keeps the fake strides
 
 
-def _contiguous(call: Call) -> Layout:
+def _contiguous(call: OperatorCall) -> Layout:
     return Layout.dense(call.sizes, row_major(call.result.dim()))
 
 
-def _like_input(call: Call) -> Layout | None:
+def _like_input(call: OperatorCall) -> Layout | None:
     """As `empty_like` lays it out."""
     if call.kwargs.get("memory_format") not in (None, torch.preserve_format):
         return None
@@ -48,19 +48,19 @@ def _like_input(call: Call) -> Layout | None:
     return layout.copied() if layout.sizes == call.sizes else None
 
 
-def _scatter(call: Call) -> Layout | None:
+def _scatter(call: OperatorCall) -> Layout | None:
     """The input's own strides are kept, gaps included, unless its elements overlap."""
     layout = Layout.of(call.input)
     return layout.copied() if any(size > 1 and not stride for size, stride in zip(*layout)) else None
 
 
-def _suggested(call: Call) -> Layout | None:
+def _suggested(call: OperatorCall) -> Layout | None:
     """Channels-last if the input looks so, and otherwise contiguous."""
     layout = Layout.of(call.input)
     return Layout.dense(call.sizes, layout.suggested_order()) if len(layout.sizes) == call.result.dim() else None
 
 
-def _elementwise(call: Call) -> Layout | None:
+def _elementwise(call: OperatorCall) -> Layout | None:
     if torch._C._should_allow_numbers_as_tensors(call.name):
         operands = call.args[:2]
     else:
@@ -92,20 +92,20 @@ def _backward(rule: Rule) -> Rule:
     return lambda call: _contiguous(call) if call.position else rule(call._replace(args=call.args[1:]))
 
 
-def _uncast(call: Call) -> Layout:
+def _uncast(call: OperatorCall) -> Layout:
     return elementwise_layout(call.sizes, [Layout.of(operand) for operand in call.args])
 
 
-def _dropout_backward(call: Call) -> Layout | None:
+def _dropout_backward(call: OperatorCall) -> Layout | None:
     """The gradient is multiplied by the mask in its own dtype, and only then scaled."""
     return _elementwise(call._replace(result=call.result.new_empty(call.result.shape, dtype=call.input.dtype)))
 
 
-def _angle(call: Call) -> Layout | None:
+def _angle(call: OperatorCall) -> Layout | None:
     return _contiguous(call) if call.input.is_complex() else _elementwise(call)
 
 
-def _ldexp(call: Call) -> Layout | None:
+def _ldexp(call: OperatorCall) -> Layout | None:
     base, exponent = call.args
     if base.is_floating_point() and not exponent.is_floating_point():
         return _like_input(call) or _uncast(call)
@@ -118,7 +118,7 @@ def _ldexp(call: Call) -> Layout | None:
 def _unique_slices(dim_position: int) -> Rule:
     """The slices are stacked, and their dimension is then moved back to its place."""
 
-    def rule(call: Call) -> Layout | None:
+    def rule(call: OperatorCall) -> Layout | None:
         if call.position or len(call.args) <= dim_position or call.args[dim_position] is None:
             return None
         dim = call.args[dim_position] % call.result.dim()
@@ -127,21 +127,21 @@ def _unique_slices(dim_position: int) -> Rule:
     return rule
 
 
-def _interpolated(call: Call) -> Layout | None:
+def _interpolated(call: OperatorCall) -> Layout | None:
     return None if "area" in (*call.args[3:4], call.kwargs.get("mode")) else _suggested(call)
 
 
 def _sequence_first(batch_first_position: int) -> Rule:
     """The GPU's libraries always write a step at a time, and with `batch_first` the output is then transposed."""
 
-    def rule(call: Call) -> Layout | None:
+    def rule(call: OperatorCall) -> Layout | None:
         is_transposed = call.position == 0 and call.result.dim() == 3 and call.args[batch_first_position]
         return Layout.dense(call.sizes, (2, 0, 1)) if is_transposed else None
 
     return rule
 
 
-def _batch_norm(call: Call) -> Layout | None:
+def _batch_norm(call: OperatorCall) -> Layout | None:
     layout = Layout.of(call.input)
     if layout.is_contiguous():
         return _contiguous(call)
@@ -149,7 +149,7 @@ def _batch_norm(call: Call) -> Layout | None:
     return Layout.dense(call.sizes, order) if order and layout.is_channels_last() else _suggested(call)
 
 
-def _roll(call: Call) -> Layout | None:
+def _roll(call: OperatorCall) -> Layout | None:
     """Each rolled dimension is a `cat` of two slices, which is channels-last only if both are."""
     layout = Layout.of(call.input)
     shifts, dims = call.args[1], call.args[2] if len(call.args) > 2 else ()
@@ -162,7 +162,7 @@ def _roll(call: Call) -> Layout | None:
     return layout
 
 
-def _cat(call: Call) -> Layout | None:
+def _cat(call: OperatorCall) -> Layout | None:
     """Channels-last if every operand is. The fake kernel can't tell that where a size depends on data."""
     if call.result.dim() not in (4, 5):
         return None
@@ -170,7 +170,7 @@ def _cat(call: Call) -> Layout | None:
     return Layout.dense(call.sizes, orders.pop()) if orders == {channels_last(call.result.dim())} else None
 
 
-def _index(call: Call) -> Layout:
+def _index(call: OperatorCall) -> Layout:
     indices: list[Layout | None] = []
     for index in call.args[1]:
         is_mask = index is not None and index.dtype in (torch.bool, torch.uint8)
@@ -179,11 +179,11 @@ def _index(call: Call) -> Layout:
     return indexed_layout(call.sizes, Layout.of(call.input), indices)
 
 
-def _max_pool1d(call: Call) -> Layout | None:
+def _max_pool1d(call: OperatorCall) -> Layout | None:
     return None if call.result.requires_grad else _contiguous(call)
 
 
-def _is_on_cpu(call: Call) -> bool:
+def _is_on_cpu(call: OperatorCall) -> bool:
     return call.result.fake_device.type == "cpu"
 
 

@@ -12,13 +12,20 @@ import torch
 from torch import fx
 
 from fxgen import Program
-from fxgen.edit.importing import import_outline, outline_of, suited_to
-from fxgen.edit.importing.calls import ANY_CALL, with_names
-from fxgen.edit.importing.outline import Outline
-from fxgen.edit.importing.spelling import name_of_target, overload_of, reference
-from fxgen.edit.rebuilding import side_by_side
-from fxgen.grow.builder import Misfit
-from fxgen.grow.settings import Settings
+from fxgen.toolkit import (
+    ANY_CALL,
+    Misfit,
+    Outline,
+    Settings,
+    import_outline,
+    name_of_target,
+    outline_of,
+    overload_of,
+    reference,
+    side_by_side,
+    suited_to,
+    with_names,
+)
 from fxlab.judge.trial import quiet
 from fxlab.search.declared import searches, trees
 from fxlab.search.declared.finding import declarations_of

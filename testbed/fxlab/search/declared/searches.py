@@ -16,12 +16,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
-from fxgen.edit.importing.guessing import Setback, fitted
-from fxgen.edit.importing.outline import Outline, outline_of
-from fxgen.edit.importing.wildcards import TENSORS
-from fxgen.ops.isolation import isolated
-from fxgen.program.contents import tensor
-from fxgen.program.records import Type
+from fxgen.toolkit import TENSORS, Outline, Setback, Type, fitted, isolated, outline_of, tensor
 from fxlab.errors import first_line
 from fxlab.scripts.spelling import closure_of
 from fxlab.search.declared.trees import targets_in
@@ -35,7 +30,7 @@ _BY_NAME = {
 _HALVES = ("bfloat16", "float16")
 
 
-class Search(NamedTuple):
+class SearchFunction(NamedTuple):
     fn: Callable[..., Any]
     names: list[str]  # of its arguments, once they are flattened
     structure: Any
@@ -47,7 +42,7 @@ class Search(NamedTuple):
         return self.fn(*self.structure.unflatten(flat))
 
 
-def search_of(entry: Any) -> Search | None:
+def search_of(entry: Any) -> SearchFunction | None:
     """`register_replacement` leaves it in the closure of the entry's check."""
     held = closure_of(entry.extra_check) if isinstance(entry.extra_check, FunctionType) else {}
     if not {"search_fn", "argnames_static", "trace_fn"} <= held.keys():
@@ -57,7 +52,7 @@ def search_of(entry: Any) -> Search | None:
         specs[name].unflatten([name] * specs[name].num_leaves) if specs else name for name in held["argnames_static"]
     ]
     names, structure = pytree.tree_flatten(nested)
-    return Search(
+    return SearchFunction(
         held["search_fn"], names, structure, held.get("scalar_workaround") or {}, held["trace_fn"], entry.pattern
     )
 
@@ -86,7 +81,7 @@ class _Progress(TorchFunctionMode):
         return result
 
 
-def _guessed(search: Search, seed: int) -> list[Any]:
+def _guessed(search: SearchFunction, seed: int) -> list[Any]:
     def attempt(guesses: list[Any]) -> list[Any] | Setback:
         progress = _Progress(inputs := _made(guesses))
         try:
@@ -107,7 +102,7 @@ def _guessed(search: Search, seed: int) -> list[Any]:
     return found[0]
 
 
-def _registered(search: Search) -> list[Any] | None:
+def _registered(search: SearchFunction) -> list[Any] | None:
     """Inductor does keep the examples of its own precompiled patterns."""
     known = getattr(sys.modules["torch._inductor.pattern_matcher"], "_known_precompiled_patterns", ())
     if (examples := next((row[1] for row in known if row[-1] is search.pattern), None)) is None:
@@ -116,14 +111,14 @@ def _registered(search: Search) -> list[Any] | None:
     return [search.numbers[name] if name in search.numbers else next(kinds) for name in search.names]
 
 
-def _matches(search: Search, guesses: list[Any]) -> bool:
+def _matches(search: SearchFunction, guesses: list[Any]) -> bool:
     with suppress(Exception):
         graph = search.trace(search, _made(guesses)).graph
         return bool(search.pattern.match(graph.output_node().all_input_nodes[0]))
     return False
 
 
-def _in_its_precision(search: Search, guesses: list[Any]) -> list[Any]:
+def _in_its_precision(search: SearchFunction, guesses: list[Any]) -> list[Any]:
     """A cast to the dtype that a tensor has leaves no node, so the pattern says what its example's precision was."""
 
     def lowered(dtype: str, kept: tuple[str, ...]) -> list[Any]:
@@ -138,7 +133,7 @@ def _in_its_precision(search: Search, guesses: list[Any]) -> list[Any]:
     return next((candidate for candidate in candidates if _matches(search, candidate)), guesses)
 
 
-def outline(search: Search, seed: int) -> Outline:
+def outline(search: SearchFunction, seed: int) -> Outline:
     guesses = _registered(search) or _in_its_precision(search, _guessed(search, seed))
     inputs = _made(guesses)
     tensors = [at for at, value in enumerate(inputs) if isinstance(value, torch.Tensor)]

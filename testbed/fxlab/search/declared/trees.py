@@ -9,9 +9,7 @@ from torch import fx
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.utils import _pytree as pytree
 
-from fxgen.edit.importing.arguments import parameters_for
-from fxgen.edit.importing.outline import Outline, Wildcard
-from fxgen.program.expressions import OMIT
+from fxgen.toolkit import OMIT, Outline, Wildcard, parameters_for
 
 _REPEATS = 2
 

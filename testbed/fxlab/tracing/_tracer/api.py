@@ -12,13 +12,13 @@ from typing import Any, TypeVar
 import torch
 from torch import fx, nn
 
-from fxlab._checked import Check
+from fxlab._checked import CallCheck
 from fxlab.tracing._tracer import _compat, hooks, runtime
 from fxlab.tracing._tracer.arguments import Arguments
 from fxlab.tracing._tracer.calls import Calls
 from fxlab.tracing._tracer.errors import TraceError, TraceWarning
 from fxlab.tracing._tracer.frozen import frozen_values
-from fxlab.tracing._tracer.inputs import Inputs
+from fxlab.tracing._tracer.inputs import ExampleArguments
 from fxlab.tracing._tracer.native import NativeCalls
 from fxlab.tracing._tracer.outplace import make_outplace
 from fxlab.tracing._tracer.reach import Reach
@@ -91,12 +91,12 @@ def trace(
         return recorder.attributes.build(graph, checks)
 
 
-def _run(recorder: Recorder, program: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> tuple[Check, ...]:
+def _run(recorder: Recorder, program: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> tuple[CallCheck, ...]:
     snapshot = Snapshot(program)
     recorder.older = snapshot.seen
     arguments = Arguments(recorder, snapshot)
     try:
-        inputs = Inputs(
+        inputs = ExampleArguments(
             recorder, arguments, program.forward if isinstance(program, nn.Module) else program, args, kwargs
         )
         recorder.last_input = next(iter(reversed(recorder.top.graph.nodes)), recorder.last_input)
@@ -121,7 +121,7 @@ def _run(recorder: Recorder, program: Callable[..., Any], args: tuple, kwargs: d
         arguments.restore()
 
 
-def _call(recorder: Recorder, program: Callable[..., Any], inputs: Inputs) -> Any:
+def _call(recorder: Recorder, program: Callable[..., Any], inputs: ExampleArguments) -> Any:
     calls = Calls(recorder, NativeCalls(recorder))
     with recorder.cleanup, calls, _compat.dispatch_mode(calls.native):
         recorder.cleanup.enter_context(_compat.without_compiler())

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import fx, nn
 
-from fxlab._checked import Check
+from fxlab._checked import CallCheck
 from fxlab.tracing._tracer import saving
 
 _MODULE_NAMES = frozenset(dir(nn.Module()))
@@ -133,7 +133,7 @@ class Attributes:
         self._extra_names[id(value)] = name
         return name
 
-    def build(self, graph: fx.Graph, checks: tuple[Check, ...]) -> fx.GraphModule:
+    def build(self, graph: fx.Graph, checks: tuple[CallCheck, ...]) -> fx.GraphModule:
         """A GraphModule that shares the original's tensors and has the same `state_dict` keys."""
         traced = saving.blank_module()
         copies: dict[int, nn.Module] = {id(self.root): traced}

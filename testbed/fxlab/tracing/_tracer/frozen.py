@@ -10,20 +10,20 @@ from typing import Any
 import torch
 from torch import nn
 
-from fxlab._checked import Check, Modes
+from fxlab._checked import CallCheck, Modes
 from fxlab.tracing._tracer import holders, usage
 from fxlab.tracing._tracer.assumptions import Assumptions, Watch, global_hooks
 from fxlab.tracing._tracer.errors import GuardError
 from fxlab.tracing._tracer.holders import MISSING
 from fxlab.tracing._tracer.reach import Reach
 from fxlab.tracing._tracer.recorder import Recorder
-from fxlab.tracing._tracer.snapshot import CONTAINERS, Place, Snapshot
+from fxlab.tracing._tracer.snapshot import CONTAINERS, Holding, Snapshot
 from fxlab.tracing._tracer.state import State
 
 _OTHER_MODE = "{module} was in {mode} mode when traced, and now isn't. Trace once for each mode"
 
 
-def frozen_values(recorder: Recorder, snapshot: Snapshot, state: State, reach: Reach) -> tuple[Check, ...]:
+def frozen_values(recorder: Recorder, snapshot: Snapshot, state: State, reach: Reach) -> tuple[CallCheck, ...]:
     """The checks that a trace makes before each call."""
     return _Finder(recorder, snapshot, state, reach).checks()
 
@@ -41,7 +41,7 @@ class _Finder:
         self._names -= {name for name in stored if usage.usage(name, codes).only_writes}
         self._watch_environment(running)
 
-    def checks(self) -> tuple[Check, ...]:
+    def checks(self) -> tuple[CallCheck, ...]:
         recorder, attributes = self._recorder, self._recorder.attributes
         live = attributes.kept_whole()
         for place in self._snapshot.places.values():
@@ -58,7 +58,7 @@ class _Finder:
         if id(attributes.root) in recorder.older:  # once the model is gone, the trace mustn't keep its parts alive
             weakref.finalize(attributes.root, _clear, weakref.ref(self._in_modules))
         watches = [*filter(None, (self._in_modules, self._elsewhere)), *recorder.inherited]
-        checks: list[Check] = [Assumptions(*watches)] if watches else []
+        checks: list[CallCheck] = [Assumptions(*watches)] if watches else []
         return (*checks, Modes(modes, GuardError, _OTHER_MODE)) if modes else tuple(checks)
 
     def _label(self, holder: Any) -> str:
@@ -68,7 +68,7 @@ class _Finder:
             return f"{type(attributes.root).__name__}.{path}"
         return holder.__name__ if isinstance(holder, type) else type(holder).__name__
 
-    def _watch(self, place: Place, watch: Watch) -> None:
+    def _watch(self, place: Holding, watch: Watch) -> None:
         holder, names = place.holder, self._names
         if isinstance(holder, tuple) or not any(name is None or name in names for name in place.names):
             return
@@ -110,7 +110,7 @@ class _Finder:
         else:
             watch.attribute(holder, name, label)
 
-    def _watch_module(self, place: Place, label: str, watch: Watch) -> None:
+    def _watch_module(self, place: Holding, label: str, watch: Watch) -> None:
         recorder, names, module = self._recorder, self._names, place.holder
         is_container = isinstance(module, CONTAINERS)
         for table in (module._parameters, module._buffers, module._modules):

@@ -66,7 +66,7 @@ def _unused(name: str, taken: set[str]) -> str:
     return name
 
 
-class Inputs:
+class ExampleArguments:
     """The arguments to run the program on: the examples' data, in objects that the recorder knows."""
 
     def __init__(

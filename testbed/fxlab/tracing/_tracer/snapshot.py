@@ -44,12 +44,12 @@ class _Globals:
 
 
 @dataclass(slots=True)
-class Place:
+class Holding:
     """A holder, what it held, and where it was found."""
 
     holder: Any
     before: dict[Any, Any]
-    parent: "Place | None"  # None if only the holder itself leads to it
+    parent: "Holding | None"  # None if only the holder itself leads to it
     key: Any
     names: list[str | None] = field(default_factory=list)  # of the variables and attributes that lead to it
     variables: dict[str, str] | None = None  # for a scope, each variable's attribute in the holder
@@ -60,7 +60,7 @@ class Place:
         return self.variables is not None or isinstance(self.holder, (nn.Module, type))
 
     @property
-    def anchor(self) -> "Place":
+    def anchor(self) -> "Holding":
         """The outermost holder on the way to this one."""
         return self if self.parent is None else self.parent.anchor
 
@@ -78,7 +78,7 @@ class Place:
         return key
 
 
-def _is_atom(place: Place, value: Any) -> bool:
+def _is_atom(place: Holding, value: Any) -> bool:
     """A module's tuples of numbers, such as kernel sizes, are many and hold no state."""
     if type(value) is tuple and place.is_scope:
         return _ATOMS.issuperset(map(type, value))
@@ -138,12 +138,12 @@ def fingerprint(value: Any) -> Any:
 
 class Snapshot:
     def __init__(self, program: Any) -> None:
-        self.places: dict[int, Place] = {}
+        self.places: dict[int, Holding] = {}
         self.fingerprints: dict[int, tuple[Any, Any, str | None]] = {}  # a value, its fingerprint and its name
         self.tensor_paths: dict[int, int] = {}  # how many entries hold each tensor
         self.functions: dict[int, types.FunctionType] = {}
         self.seen: dict[int, Any] = {}
-        self._pending: list[tuple[Any, Place | None, Any]] = []
+        self._pending: list[tuple[Any, Holding | None, Any]] = []
         self.entry = getattr(program, "__func__", program)
         self.add(program)
 
@@ -157,7 +157,7 @@ class Snapshot:
         self.places.pop(id(holder), None)
         self.seen[id(holder)] = holder
 
-    def _visit(self, value: Any, parent: Place | None, key: Any) -> None:
+    def _visit(self, value: Any, parent: Holding | None, key: Any) -> None:
         name = None if parent is None else parent.name_of(key)
         if isinstance(value, torch.Tensor):
             self.tensor_paths[id(value)] = self.tensor_paths.get(id(value), 0) + 1
@@ -178,7 +178,7 @@ class Snapshot:
             pass  # it notes the earlier mode in itself, and the graph enters one of its own
         elif holders.is_holder(value):
             if len(before := holders.entries(value)) <= _MOST_ENTRIES_FOLLOWED:
-                self._note(Place(value, before, parent, key, [name]))
+                self._note(Holding(value, before, parent, key, [name]))
             self._follow(type(value))
         elif (mark := fingerprint(value)) is not None:
             self.fingerprints[id(value)] = value, mark, name
@@ -192,12 +192,12 @@ class Snapshot:
     def _follow(self, *values: Any) -> None:
         self._pending += [(value, None, None) for value in values if value is not None]
 
-    def _note(self, place: Place) -> None:
+    def _note(self, place: Holding) -> None:
         self.places[id(place.holder)] = place
         self._pending += [(value, place, key) for key, value in place.before.items() if not _is_atom(place, value)]
 
     def _note_scope(self, holder: Any, variables: dict[str, str]) -> None:
-        place = Place(holder, {}, None, None, [None], variables)
+        place = Holding(holder, {}, None, None, [None], variables)
         place.before = place.now()
         self._note(place)
 
@@ -207,14 +207,14 @@ class Snapshot:
             self._follow(*(value for value in vars(module).values() if isinstance(value, holders.Variable)))
             return
         self.fingerprints[id(module)] = module, fingerprint(module), None
-        self._note(Place(module, _module_entries(module), None, None, [None]))
+        self._note(Holding(module, _module_entries(module), None, None, [None]))
         self._follow(*module._modules.values(), *module._forward_hooks.values(), *module._forward_pre_hooks.values())
         if id(type(module)) not in self.seen:
             self._follow(type(module))
 
     def _visit_class(self, kind: type) -> None:
         if _is_users_class(kind):
-            self._note(Place(kind, _class_entries(kind), None, None, [None]))
+            self._note(Holding(kind, _class_entries(kind), None, None, [None]))
             self._follow(*kind.__bases__)
 
     def _visit_function(self, function: types.FunctionType) -> None:
@@ -234,7 +234,7 @@ class Snapshot:
                 self._note_globals(vars(imported), usage.all_names(code))
 
     def _note_globals(self, table: dict[str, Any], names: frozenset[str]) -> None:
-        place = self.places.setdefault(id(table), Place(_Globals(table), {}, None, None, [None], {}))
+        place = self.places.setdefault(id(table), Holding(_Globals(table), {}, None, None, [None], {}))
         assert place.variables is not None
         for name in sorted(names - place.variables.keys()):
             place.variables[name] = name

@@ -16,7 +16,7 @@ from torch import fx, nn
 from fxlab.tracing._tracer import holders, objects, runtime, usage
 from fxlab.tracing._tracer.holders import MISSING
 from fxlab.tracing._tracer.recorder import LITERALS, Recorder, Unrecorded
-from fxlab.tracing._tracer.snapshot import Place, Snapshot, fingerprint
+from fxlab.tracing._tracer.snapshot import Holding, Snapshot, fingerprint
 from fxlab.tracing._tracer.stand_ins import plain
 
 RANDOM_NUMBERS = "The program drew from Python's or NumPy's random numbers, which are constants in the graph"
@@ -33,7 +33,7 @@ class State:
         self._snapshot = snapshot
         self._nodes: dict[tuple[int, Any], fx.Node] = {}
         self._variables: dict[tuple[int, Any], holders.Variable] = {}
-        self._changes: list[tuple[Place, list[Any], dict[Any, Any]]] = []
+        self._changes: list[tuple[Holding, list[Any], dict[Any, Any]]] = []
         self._carried: dict[int, tuple[torch.Tensor, fx.Node, str]] = {}
         for place in snapshot.places.values():
             after = place.now()
@@ -45,7 +45,7 @@ class State:
             if keys:
                 self._changes.append((place, keys, after))
 
-    def _is_ours(self, place: Place, key: Any, after: dict[Any, Any]) -> bool:
+    def _is_ours(self, place: Holding, key: Any, after: dict[Any, Any]) -> bool:
         """The hook on `Module.__setattr__` has dealt with a tensor or a scalar that replaced another."""
         if (id(place.holder), key) not in self._recorder.assigned:
             return True
@@ -86,7 +86,7 @@ class State:
                 if objects.needs_settling(value):
                     self._variable(place, key).value = plain(value)
 
-    def is_read_on_each_call(self, place: Place, key: Any) -> bool:
+    def is_read_on_each_call(self, place: Holding, key: Any) -> bool:
         return (id(place), key) in self._nodes or id(place.before[key]) in self._carried
 
     def _is_ambiguous(self, tensor: torch.Tensor) -> bool:
@@ -95,7 +95,7 @@ class State:
 
     # What kind of state is it?
 
-    def _triage(self, place: Place, keys: list[Any], after: dict[Any, Any]) -> bool:
+    def _triage(self, place: Holding, keys: list[Any], after: dict[Any, Any]) -> bool:
         """Whether the next call depends on the change. If not, this does what else the change needs."""
         olds, news = [_old_value(place, key) for key in keys], [after.get(key, MISSING) for key in keys]
         names = place.names if _is_container(place) else keys
@@ -139,7 +139,7 @@ class State:
         total = usage.Usage(*map(sum, zip(*counts)))
         return total._replace(writes=max(each.writes for each in counts) if all(each.writes for each in counts) else 0)
 
-    def _is_memo(self, place: Place, news: list[Any]) -> bool:
+    def _is_memo(self, place: Holding, news: list[Any]) -> bool:
         """Whether the new entries would be the same if they were made again, as a cached mask or table is."""
         made = [value for value in objects.data_in(news) if self._is_new(value)]
         if isinstance(place.holder, holders.SEQUENCES) and len(place.before) != len(place.holder):
@@ -161,7 +161,7 @@ class State:
         self._recorder.warn(f"The program changes {what} in a way that the graph can't repeat, so it raises GuardError")
         self._recorder.call(runtime.guard, "changed", "unchanged", f"{what}, which the program changes,")
 
-    def _repeat_log(self, place: Place, keys: list[Any], after: dict[Any, Any], what: str) -> None:
+    def _repeat_log(self, place: Holding, keys: list[Any], after: dict[Any, Any], what: str) -> None:
         """The program only adds to the holder. The graph does too, if what is added holds its tensors."""
         recorder = self._recorder
         if all((id(place.holder), key) in recorder.assigned and torch.is_tensor(after.get(key)) for key in keys):
@@ -180,16 +180,16 @@ class State:
 
     # Nodes
 
-    def _variable(self, place: Place, key: Any) -> holders.Variable:
+    def _variable(self, place: Holding, key: Any) -> holders.Variable:
         attribute = key if place.variables is None else place.variables[key]
         return self._variables.setdefault((id(place), key), holders.Variable(place.holder, attribute))
 
-    def _holder(self, place: Place) -> fx.Node:
+    def _holder(self, place: Holding) -> fx.Node:
         if place.parent is None:
             return self._recorder.constant(place.holder, "state")
         return self._entry(place.parent, place.key)
 
-    def _entry(self, place: Place, key: Any) -> fx.Node:
+    def _entry(self, place: Holding, key: Any) -> fx.Node:
         recorder = self._recorder
         if (id(place), key) not in self._nodes:
             with recorder.at_start():
@@ -203,7 +203,7 @@ class State:
     def _part(self, node: fx.Node, key: Any) -> fx.Node:
         return self._recorder.query(runtime.entry, node, self._recorder.argument(key))
 
-    def _read(self, place: Place, keys: list[Any], after: dict[Any, Any]) -> None:
+    def _read(self, place: Holding, keys: list[Any], after: dict[Any, Any]) -> None:
         recorder, what = self._recorder, _label(place, keys[0])
         recorder.call(runtime.keeps_state, what)
         self._share(place)
@@ -221,7 +221,7 @@ class State:
             if key in keys and self._outline(old, old=True) != self._outline(after.get(key, MISSING), old=False):
                 recorder.warn(_NEEDS_RESET.format(_label(place, key)))
 
-    def _share(self, place: Place | None) -> None:
+    def _share(self, place: Holding | None) -> None:
         """A result that holds the state gets the state itself."""
         while place is not None and not place.is_scope:
             self._recorder.held[id(place.holder)] = self._holder(place)
@@ -264,7 +264,7 @@ class State:
         else:
             recorder.held[id(old)] = node
 
-    def _write(self, place: Place, keys: list[Any], after: dict[Any, Any], *, whole: bool = True) -> None:
+    def _write(self, place: Holding, keys: list[Any], after: dict[Any, Any], *, whole: bool = True) -> None:
         recorder = self._recorder
         if place.is_scope:
             for key in keys:
@@ -277,18 +277,18 @@ class State:
             recorder.call(runtime.update, self._holder(place), recorder.fresh_argument(changes))
 
 
-def _old_value(place: Place, key: Any) -> Any:
+def _old_value(place: Holding, key: Any) -> Any:
     if key in place.before or _is_container(place) or place.variables is not None or isinstance(place.holder, type):
         return place.before.get(key, MISSING)
     default = getattr(type(place.holder), key, MISSING)
     return default if type(default) in (*LITERALS, float, tuple) else MISSING
 
 
-def _is_container(place: Place) -> bool:
+def _is_container(place: Holding) -> bool:
     return isinstance(place.holder, (dict, *holders.SEQUENCES))
 
 
-def _label(place: Place, key: Any) -> str:
+def _label(place: Holding, key: Any) -> str:
     name = place.name_of(key)
     return repr(name) if name else f"a {type(place.holder).__name__}"
 
@@ -300,7 +300,7 @@ def _is_written(node: fx.Node) -> bool:
     return is_update or any(user.target is operator.setitem and user.args[0] is node for user in node.users)
 
 
-def _methods_around(place: Place | None) -> list[types.FunctionType]:
+def _methods_around(place: Holding | None) -> list[types.FunctionType]:
     """Those of the objects on the way to a holder, which may be a library's."""
     methods = []
     while place is not None:

@@ -57,7 +57,7 @@ class _Threads(threading.local):
         self.current = _Thread()
 
 
-class Recorder:
+class EventRecorder:
     def __init__(self) -> None:
         self._names = Names()
         self._threads = _Threads()

@@ -9,7 +9,7 @@ from torch.nn.modules.module import register_module_forward_hook, register_modul
 
 from fxlab.tracing._tracker import _compat, _direct
 from fxlab.tracing._tracker._names import GLOBAL
-from fxlab.tracing._tracker._recorder import Recorder
+from fxlab.tracing._tracker._recorder import EventRecorder
 
 
 def _with_block() -> FrameType:
@@ -28,7 +28,7 @@ class ModuleTracker:
     """
 
     def __init__(self) -> None:
-        self._recorder: Recorder | None = None
+        self._recorder: EventRecorder | None = None
         self._depth = 0
         self._installed = ExitStack()
 
@@ -44,7 +44,7 @@ class ModuleTracker:
 
     def __enter__(self) -> Self:
         if self._depth == 0:
-            recorder = self._recorder = self._recorder or Recorder()
+            recorder = self._recorder = self._recorder or EventRecorder()
             self._installed.callback(recorder.reset)
             self._installed.enter_context(register_module_forward_pre_hook(recorder.enter_module))
             self._installed.enter_context(register_module_forward_hook(recorder.leave_module, always_call=True))

@@ -15,7 +15,7 @@ from torch import nn
 from fxlab.passes._shapes.direct import views
 from fxlab.passes._shapes.direct.results import DTYPES, FLOATS, NO_STATISTIC, Itself, New, View, Writing, require
 from fxlab.passes._shapes.direct.table import FACTORIES, rule_for
-from fxlab.passes._shapes.memo import Output, Recipe
+from fxlab.passes._shapes.memo import Output, ResultTemplate
 from fxlab.passes._shapes.sizes import Size, as_torch, example_of
 from fxlab.passes._shapes.slots import Slot
 from fxlab.passes._shapes.specs import Spec, Specs
@@ -27,7 +27,7 @@ def is_factory(target: Any) -> bool:
     return isinstance(target, torch._ops.OpOverload) and target._schema.name.removeprefix("aten::") in FACTORIES
 
 
-def recipe(target: Any, args: Any, kwargs: dict[str, Any], operands: list[Slot], specs: Specs) -> Recipe | None:
+def recipe(target: Any, args: Any, kwargs: dict[str, Any], operands: list[Slot], specs: Specs) -> ResultTemplate | None:
     """None unless a rule is sure of the call. The operands' specs must be current and reusable."""
     rule = rule_for(target)
     if rule is None or not (operands or is_factory(target)):
@@ -47,7 +47,7 @@ def recipe(target: Any, args: Any, kwargs: dict[str, Any], operands: list[Slot],
         return None
     if type(result) is list and not isinstance(target, torch._ops.OpOverload):
         template = tuple(template)  # operators return lists, and their Python bindings tuples
-    return Recipe(template, writes=writes)
+    return ResultTemplate(template, writes=writes)
 
 
 def _general(spec: Spec, specs: Specs) -> Spec:
