@@ -6,11 +6,13 @@ from fxlab._lazy import lazy_exports
 
 if TYPE_CHECKING:
     from fxlab.api import assert_equivalent, check_pass
+    from fxlab.contract import Contract
     from fxlab.errors import Counterexample, NeverFired, UsageError
     from fxlab.findings.records import Finding, Result
     from fxlab.subjects.subject import Subject
 
 __all__ = [
+    "Contract",
     "Counterexample",
     "Finding",
     "NeverFired",
@@ -27,6 +29,7 @@ __getattr__ = lazy_exports(
         **dict.fromkeys(("assert_equivalent", "check_pass"), ".api"),
         **dict.fromkeys(("Finding", "Result"), ".findings.records"),
         **dict.fromkeys(("Counterexample", "NeverFired", "UsageError"), ".errors"),
+        "Contract": ".contract",
         "Subject": ".subjects.subject",
     },
 )

@@ -10,17 +10,16 @@ import hypothesis
 import torch
 
 from fxlab import pytest_plugin, timing
+from fxlab.contract import checked
 from fxlab.errors import Counterexample, NeverFired, Notice, UsageError
 from fxlab.findings import tally
 from fxlab.findings.baseline import accepted_findings
 from fxlab.findings.records import Result
 from fxlab.findings.store import Store
-from fxlab.irs.domain import as_domain
 from fxlab.judge.given import judge_given
-from fxlab.naming import as_passes, name_of
+from fxlab.naming import name_of
 from fxlab.oracles.mismatch import Severity
-from fxlab.oracles.table import as_names, select
-from fxlab.oracles.tolerance import as_tolerance
+from fxlab.oracles.table import select
 from fxlab.reporting.text import describe, evidence, summary
 from fxlab.search.in_process import InProcessSearch
 from fxlab.search.loop import new_memory
@@ -96,17 +95,10 @@ def check_pass(
     ir: str | Callable[..., Any] | None = None,
     around: Any = None,
     device: str | torch.device = "cpu",
-    allow: str | Iterable[str] = (),
-    also: str | Iterable[str] = (),
     budget: float | str | None = None,
     seed: int | None = None,
     min_fired: int = 1,
-    finite: bool | None = None,
-    contiguous: bool | None = None,
-    static: bool | None = None,
-    dtypes: Iterable[torch.dtype] | None = None,
-    after: Any = None,
-    tolerance: float | Mapping[str, float] | None = None,
+    **contract: Any,
 ) -> Result:
     """Looks for a program on which the pass differs from eager.
 
@@ -115,10 +107,9 @@ def check_pass(
         programs: a strategy from `fxgen.programs()`, to narrow or extend what is generated.
         ir: an IR's name or a capture function. By default the subject's own, or its host's, or "export".
         around: an example to vary, or a list of them: `(module, args)`, a GraphModule or an ExportedProgram.
-        allow: default oracles to waive. also: optional oracles to add, and exemptions to turn off.
         budget: seconds, or a time such as "5m". By default the active Hypothesis profile decides.
         min_fired: on how many judged programs the rewrite must have run, for the check to pass.
-        finite, contiguous, static, dtypes, after, tolerance: as for a `Subject`, whose own they replace.
+        contract: the options of `fxlab.Contract`, which go before a `Subject`'s own.
 
     Raises:
         Counterexample: it differs, or raises. NeverFired: the check showed nothing.
@@ -126,10 +117,8 @@ def check_pass(
     __tracebackhide__ = True
     seed = _default_seed() if seed is None else seed
     options = CheckOptions(
-        ir, str(device), as_names(allow, "allow"), as_names(also, "also"), around, programs, seed, min_fired,
-        accepted=accepted_findings(), domain=as_domain(finite, contiguous, static, dtypes), after=as_passes(after),
-        tolerance=as_tolerance(tolerance),
-    )  # fmt: skip
+        ir, str(device), around, seed, min_fired, accepted=accepted_findings(), programs=programs, **checked(contract)
+    )
     with pytest_plugin.unwatched(), apart_from_the_caller():
         plan = make_plan(my_pass, options)
         if plan.skipped:

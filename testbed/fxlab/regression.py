@@ -1,6 +1,6 @@
 """What a finding's regression test uses: one example, judged with no search and no baseline."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,13 +9,11 @@ import torch
 from fxgen import Program
 from fxgen.toolkit import layer, tensor
 from fxlab import pytest_plugin
+from fxlab.contract import checked
 from fxlab.errors import Counterexample, NeverFired
 from fxlab.findings import tally
 from fxlab.findings.records import Result
 from fxlab.judge.verdict import Status
-from fxlab.naming import as_passes
-from fxlab.oracles.table import as_names
-from fxlab.oracles.tolerance import as_tolerance
 from fxlab.reporting.text import printable
 from fxlab.search.options import CheckOptions
 from fxlab.search.plan import make_plan
@@ -31,10 +29,7 @@ def check_example(
     *,
     ir: str | Callable[..., Any] | None = None,
     dynamic: Sequence[Sequence[int]] = (),
-    allow: str | Iterable[str] = (),
-    also: str | Iterable[str] = (),
-    after: Any = None,
-    tolerance: float | str | Mapping[str, float] | None = None,
+    **contract: Any,
 ) -> None:
     """Raises `Counterexample` if the pass makes this module differ from eager. It may leave it alone, or refuse it.
 
@@ -46,11 +41,7 @@ def check_example(
         if dynamic:
             shapes = tuple(dict.fromkeys(dims, torch.export.Dim.AUTO) or None for dims in dynamic)
             example = torch.export.export(*example, dynamic_shapes=shapes)
-        options = CheckOptions(
-            ir, "cpu", as_names(allow, "allow"), as_names(also, "also"), example, after=as_passes(after),
-            tolerance=as_tolerance(tolerance),
-        )  # fmt: skip
-        plan = make_plan(my_pass, options)
+        plan = make_plan(my_pass, CheckOptions(ir, around=example, **checked(contract)))
         verdict = plan.subject.judge(
             replace(plan.case(Program(), plan.irs[0]), given=0, has_own_values=True, explain=True)
         )

@@ -54,6 +54,17 @@ def old_objects_frozen() -> Iterator[None]:
             gc.unfreeze()
 
 
+class Deadline:
+    """The time after which a check starts no more shrinking, and reports a failure as it stands."""
+
+    moment = float("inf")
+
+    def has_passed(self) -> bool:
+        return time.monotonic() > self.moment
+
+
+deadline = Deadline()
+
 # Each is told True when the subject starts work, and False when it stops.
 listeners: list[Callable[[bool], None]] = []
 _worker = [""]

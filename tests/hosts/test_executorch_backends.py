@@ -18,7 +18,6 @@ from fxlab.extras import import_preamble
 from fxlab.findings.pipeline import as_the_pipeline_meets_it
 from fxlab.findings.replaying import restored, stored
 from fxlab.findings.shrinking import shrunk
-from fxlab.irs.domain import Domain
 from fxlab.judge.verdict import Status
 from fxlab.oracles.mismatch import Symptom
 from fxlab.oracles.tolerance import Tolerance
@@ -288,15 +287,15 @@ def test_a_mask_is_no_huge_integer():
 @pytest.mark.parametrize(
     ("name", "code", "domain", "needs"),
     [
-        ("Raises", "x[:0].neg()", Domain(), "an empty tensor"),
-        ("Raises", "x[:1].neg()", Domain(), ""),
-        ("Raises", "x[:0].neg()", Domain(static=False), ""),
-        ("DropEmptyInputs", "x[:0].neg()", Domain(), "an empty tensor"),
+        ("Raises", "x[:0].neg()", {}, "an empty tensor"),
+        ("Raises", "x[:1].neg()", {}, ""),
+        ("Raises", "x[:0].neg()", {"static": False}, ""),
+        ("DropEmptyInputs", "x[:0].neg()", {}, "an empty tensor"),
     ],
 )
 def test_a_failure_that_needs_an_empty_tensor_is_outside_the_domain(name, code, domain, needs):
     raises = type(name, (ExportPass,), {"call": lambda self, graph_module: [][0]})
-    assert judged(raises, calling(code), domain=domain)[2].mismatch.needs == needs
+    assert judged(raises, calling(code), **domain)[2].mismatch.needs == needs
 
 
 class TagsAndDrops(ExportPass):
@@ -356,7 +355,7 @@ def test_the_default_domain_has_what_a_pass_is_for(arm, name, symbolic, masks):
     given = f"executorch.exir.passes.remove_graph_asserts_pass:{name}" if symbolic else arm(name)
     settings = search_for(given).plan.settings
     assert (settings.symbolic, "bool" in settings.dtypes) == (symbolic, masks)
-    narrowed = search_for(given, domain=Domain(static=True, dtypes=("float32",))).plan.settings
+    narrowed = search_for(given, static=True, dtypes=("float32",)).plan.settings
     assert (narrowed.symbolic, narrowed.dtypes) == (False, ("float32",))
 
 

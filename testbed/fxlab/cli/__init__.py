@@ -1,11 +1,14 @@
 """The `fxlab` command. Torch loads only once the call is known to make sense."""
 
+import inspect
 import io
 import os
 import sys
 import tempfile
 import traceback
 import warnings
+from collections.abc import Callable
+from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,14 +18,13 @@ from fxlab.campaign.job import DEFAULT_MEMORY, DEFAULT_TIMEOUT, MAX_JOBS, Job
 from fxlab.cli import keeping
 from fxlab.cli.check import DEFAULT_BUDGET, SECONDS_A_PASS, run_check, status_of
 from fxlab.cli.report import FORMATS, formatted, run_report
+from fxlab.contract import FLAGS
 from fxlab.errors import UsageError, first_line
 from fxlab.findings import baseline as baselines
 from fxlab.findings.formats import Report, read_as
 from fxlab.findings.records import Finding
 from fxlab.findings.store import Store, unless_left_empty
 from fxlab.irs.table import IRS
-from fxlab.naming import as_passes
-from fxlab.oracles.tolerance import as_tolerance
 from fxlab.reporting.text import printable
 from fxlab.search.options import CheckOptions, seconds
 from fxlab.search.surroundings import unheard
@@ -69,11 +71,28 @@ def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value not in (None, [])}
 
 
+def _with_flags(*names: str) -> Callable[[Any], Any]:
+    """Has a command take these options of the contract, in place of its `**contract`."""
+
+    def decorate(command: Any) -> Any:
+        *parameters, _ = inspect.signature(command).parameters.values()
+        for name in names:
+            kind, text, metavar = FLAGS[name]
+            annotation = Annotated[kind | None, typer.Option(help=text, metavar=metavar)]  # type: ignore[valid-type]
+            parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
+            command.__annotations__[name] = annotation
+        command.__signature__ = inspect.Signature(parameters)
+        return command
+
+    return decorate
+
+
 def _record_of(finding: Path) -> Path:
     return finding.with_suffix(".json") if finding.suffix == ".py" else finding
 
 
 @app.command()
+@_with_flags(*FLAGS)
 def check(
     subjects: Subjects = None,
     ir: Ir = None,
@@ -85,30 +104,10 @@ def check(
     seed: Annotated[int | None, typer.Option(help="The same seed gives the same programs. [default: 0]")] = None,
     jobs: Annotated[int | None, typer.Option(help="Programs to run at once. [default: one a core, at most 4]")] = None,
     out: Out = _DEFAULT_OUT,
-    allow: Annotated[list[str] | None, typer.Option(help="Waive a default oracle.", metavar="NAME")] = None,
-    also: Annotated[
-        list[str] | None, typer.Option(help="Add an optional oracle, or turn off an exemption.", metavar="NAME")
-    ] = None,
     role: Annotated[
         str | None, typer.Option(help=f"What the subjects are: {', '.join(ROLES)}. [default: pass]")
     ] = None,
     around: Annotated[str | None, typer.Option(help="Vary this (module, args).", metavar="FILE:NAME")] = None,
-    finite: Annotated[
-        bool | None, typer.Option(help="Whether inputs are free of NaN and infinity. [default: the host's]")
-    ] = None,
-    contiguous: Annotated[
-        bool | None, typer.Option(help="Whether inputs are free of odd layouts. [default: the host's]")
-    ] = None,
-    static: Annotated[bool | None, typer.Option(help="Whether all sizes are fixed. [default: the host's]")] = None,
-    dtypes: Annotated[
-        str | None, typer.Option(help="The dtypes of inputs: float32,int64. [default: the host's]", metavar="NAMES")
-    ] = None,
-    after: Annotated[
-        list[str] | None, typer.Option(help="Run this pass first, and never blame it.", metavar="FILE:NAME")
-    ] = None,
-    tolerance: Annotated[
-        str | None, typer.Option(help="For a lossy pass: 1e-2, or rtol=1e-2,atol=1e-3,steps=1.", metavar="AMOUNTS")
-    ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Carry on with the run in --out.")] = False,
     scheduler: Annotated[str | None, typer.Option(help="Run on this Dask cluster.", metavar="ADDRESS")] = None,
     timeout: Annotated[
@@ -128,6 +127,7 @@ def check(
     pruning: Annotated[bool, typer.Option("--prune", help="Remove the accepted findings that no longer show.")] = False,
     junit: Annotated[bool, typer.Option("--junit", help="Also write junit.xml in --out, for a CI system.")] = False,
     list_subjects: Annotated[bool, typer.Option("--list", help="List the built-in subjects.")] = False,
+    **contract: Any,
 ) -> None:
     """Check subjects against eager.
 
@@ -145,9 +145,8 @@ def check(
     jobs = _default_jobs() if jobs is None else jobs
     if not 1 <= jobs <= MAX_JOBS:
         raise UsageError(f"--jobs must be from 1 to {MAX_JOBS}; got {jobs}")
-    options = _given(subjects=subjects, ir=ir, device=device, allow=allow, also=also, around=around, seed=seed)
-    options |= _given(finite=finite, contiguous=contiguous, static=static, after=after, tolerance=tolerance)
-    options |= _given(dtypes=None if dtypes is None else dtypes.split(","), role=role)
+    contract["dtypes"] = contract["dtypes"] and ",".join(contract["dtypes"]).split(",")  # as reports store them
+    options = _given(subjects=subjects, ir=ir, device=device, around=around, seed=seed, role=role, **contract)
     limits = _given(
         budget=None if budget is None else seconds(budget, "--budget"),
         timeout=None if timeout is None else seconds(timeout, "--timeout"),
@@ -199,22 +198,21 @@ def accept(
 
 
 @app.command()
+@_with_flags("after", "tolerance")
 def bench(
     subjects: Subjects = None,
     ir: Ir = None,
     device: Device = None,
     size: Annotated[str, typer.Option(help="small, medium or full.")] = "medium",
     around: Annotated[str | None, typer.Option(help="Time it on this (module, args).", metavar="FILE:NAME")] = None,
-    after: Annotated[list[str] | None, typer.Option(help="Run this pass first, untimed.", metavar="FILE:NAME")] = None,
-    tolerance: Annotated[str | None, typer.Option(help="For a lossy pass, as in a check.", metavar="AMOUNTS")] = None,
     out: Out = _DEFAULT_OUT,
+    **contract: Any,
 ) -> None:
     """Measure what subjects cost.
 
     With none: fxlab's five systems against PyTorch's.
     """
-    options: dict[str, Any] = {"ir": ir, "device": device or "cpu", "around": around}
-    options |= {"after": as_passes(after or None), "tolerance": as_tolerance(tolerance)}
+    options: dict[str, Any] = {"ir": ir, "device": device or "cpu", "around": around} | _given(**contract)
     job = Job(tuple(subjects or ()), CheckOptions(**options))
     job.require_files()
     if size not in _SIZES:

@@ -20,9 +20,6 @@ from fxlab.findings.baseline import accepted_findings
 from fxlab.findings.formats import KnownFinding, Report, Run, RunOptions, dumps, read_as
 from fxlab.findings.records import Finding
 from fxlab.findings.store import SCRIPT_HEADER, Store
-from fxlab.irs.domain import as_domain
-from fxlab.naming import as_passes
-from fxlab.oracles.tolerance import as_tolerance
 from fxlab.reporting import junit, page, terminal
 from fxlab.reporting.text import describe, printable
 from fxlab.search.options import CheckOptions, seconds
@@ -41,7 +38,7 @@ _MAKE_ROOM = ". The findings shown so far are saved; make room and add --resume.
 
 
 def _new_report(given: dict[str, Any]) -> Report:
-    options = replace(RunOptions(list(DEFAULT_SUBJECTS), None, "cpu", [], [], None, 0), **given)
+    options = replace(RunOptions(list(DEFAULT_SUBJECTS), "cpu", 0, allow=[], also=[]), **given)
     versions = {"fxlab": VERSION, "torch": version("torch"), "python": platform.python_version()}
     return Report(Run(options, DEFAULT_BUDGET, DEFAULT_TIMEOUT, DEFAULT_MEMORY, versions), [])
 
@@ -57,14 +54,10 @@ def _resumed_report(given: dict[str, Any], store: Store) -> Report:
 
 
 def _job(run: Run) -> Job:
-    given = run.options
-    options = CheckOptions(
-        given.ir, given.device, tuple(given.allow), tuple(given.also), given.around, seed=given.seed,
-        min_fired=run.min_fired, real_models=True, accepted=accepted_findings(run.baseline),
-        domain=as_domain(given.finite, given.contiguous, given.static, given.dtypes), after=as_passes(given.after),
-        tolerance=as_tolerance(given.tolerance), role=given.role,
-    )  # fmt: skip
-    job = Job(tuple(given.subjects), options, isolation_for(given.device), run.timeout, run.memory)
+    given = {name: value for name, value in vars(run.options).items() if value is not None}
+    subjects, accepted = tuple(given.pop("subjects")), accepted_findings(run.baseline)
+    options = CheckOptions(min_fired=run.min_fired, real_models=True, accepted=accepted, **given)
+    job = Job(subjects, options, isolation_for(options.device), run.timeout, run.memory)
     job.require_files()
     return job
 

@@ -7,14 +7,13 @@ from pathlib import Path
 from fxlab.campaign.job import DEFAULT_MEMORY, DEFAULT_TIMEOUT, Job, isolation_for, source_file
 from fxlab.campaign.plans import plans
 from fxlab.campaign.sandbox import Sandbox, warm_up
+from fxlab.contract import FLAGS
 from fxlab.errors import UsageError, first_line
 from fxlab.findings.records import Finding
 from fxlab.findings.replaying import replayed, restored
-from fxlab.irs.domain import Domain
 from fxlab.irs.table import IRS
 from fxlab.judge.devices import keep_forkable
 from fxlab.judge.verdict import Status, Verdict
-from fxlab.oracles.tolerance import as_tolerance
 from fxlab.reporting.text import describe, printable
 from fxlab.search.options import CheckOptions
 from fxlab.search.triage import Triage
@@ -29,13 +28,10 @@ def _job(finding: Finding, subject: str | None) -> Job:
         raise UsageError(f"the finding's capture step has no importable name; run {finding.path} instead")
     # An IR that isn't a built-in one is the subject's own.
     ir = ir if stored["ir"] or ir in IRS else None
-    options = CheckOptions(ir, finding.device, tuple(stored["allow"]), tuple(stored["also"]), seed=finding.seed)
-    if None in (after := stored.get("after") or ()):
+    if None in (stored.get("after") or ()):
         raise UsageError(f"a pass that must run first has no importable name; run {finding.path} instead")
-    options = replace(
-        options, domain=Domain(finite=stored.get("finite")), tolerance=as_tolerance(stored.get("tolerance")),
-        after=None if stored.get("after") is None else tuple(after), role=stored.get("role"),
-    )  # fmt: skip
+    contract = {name: stored[name] for name in FLAGS if name in stored}
+    options = CheckOptions(ir, finding.device, seed=finding.seed, role=stored.get("role"), **contract)
     limits = stored.get("timeout", DEFAULT_TIMEOUT), stored.get("memory", DEFAULT_MEMORY)
     return Job((subject,), options, isolation_for(finding.device), *limits)
 

@@ -3,13 +3,14 @@
 import json
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, make_dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import StrictBool, StrictInt, TypeAdapter, ValidationError
 
+from fxlab.contract import FLAGS
 from fxlab.errors import UsageError, did_you_mean
 from fxlab.findings.causes import Cause
 from fxlab.findings.records import Amount, Count, Finding, Result
@@ -20,24 +21,23 @@ _MAX_BYTES = 256 << 20
 _NEVER_ABSENT = {Result: ("tried", "fired", "judged", "findings"), Finding: ("cause", "replay")}
 
 
-@dataclass
-class RunOptions:
-    """What decides the programs and their verdicts, so a resumed run must keep it."""
+def _optional(name: str, kind: Any) -> tuple[str, Any, Any]:
+    return name, kind | None, field(default=None)
 
-    subjects: list[str]
-    ir: str | None
-    device: str
-    allow: list[str]
-    also: list[str]
-    around: str | None
-    seed: StrictInt
-    finite: bool | None = None
-    contiguous: bool | None = None
-    static: bool | None = None
-    dtypes: list[str] | None = None
-    after: list[str] | None = None
-    tolerance: str | None = None
-    role: str | None = None
+
+# What decides the programs and their verdicts, so a resumed run must keep it. None is an option that wasn't given.
+RunOptions: Any = make_dataclass(
+    "RunOptions",
+    [
+        ("subjects", list[str]),
+        ("device", str),
+        ("seed", StrictInt),
+        *(_optional(name, str) for name in ("ir", "around", "role")),
+        _optional("without", list[str]),
+        *(_optional(name, flag.type) for name, flag in FLAGS.items()),
+    ],
+    namespace={"__module__": __name__},
+)
 
 
 @dataclass

@@ -1,10 +1,6 @@
 """The programs that a pass answers for. Importing this costs no torch."""
 
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
-from typing import Any
-
-from fxlab.errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -18,14 +14,3 @@ class Domain:
 
     def over(self, default: "Domain") -> "Domain":
         return replace(default, **{name: value for name, value in asdict(self).items() if value is not None})
-
-
-def as_domain(finite: Any, contiguous: Any, static: Any, dtypes: Any) -> Domain:
-    """From what a user gave. A dtype is a `torch.dtype` or its name."""
-    for name, value in {"finite": finite, "contiguous": contiguous, "static": static}.items():
-        if value is not None and not isinstance(value, bool):
-            raise UsageError(f"{name} takes True, False or None; got {value!r}")
-    if dtypes is not None:
-        listed = dtypes.split(",") if isinstance(dtypes, str) else dtypes if isinstance(dtypes, Iterable) else [dtypes]
-        dtypes = tuple(str(dtype).strip().removeprefix("torch.") for dtype in listed)
-    return Domain(finite, contiguous, static, dtypes)

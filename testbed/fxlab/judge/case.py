@@ -44,7 +44,7 @@ class Case:
     in_pipeline: bool = False  # only ask whether the host's whole pipeline raises
     whole: tuple[str, ...] = ()  # overloads that the capture must not decompose, such as "linear.default"
     finite: bool = False  # a difference that needs a NaN or an infinity is outside the subject's domain
-    tolerance: Tolerance = Tolerance()  # noqa: RUF009
+    tolerance: Tolerance = Tolerance()
     spoilt: bool = False  # a positive control: the pass's result is made wrong before it is judged
     strict: bool = False  # the user has said that it is a graph for the pass, which may neither refuse nor fail on it
     given: int | None = None  # which of the subject's examples stands in the place of the program

@@ -89,7 +89,7 @@ class Mismatch:
     kind: str  # the name of an oracle, or of a failure that no oracle is needed for
     symptom: Symptom
     message: str
-    check: Check = Check()  # noqa: RUF009
+    check: Check = Check()
     places: tuple[Key, ...] = ()
     call: int = -1  # the call that showed it, or -1 if none was needed
     training: bool = False  # that call was made under autograd

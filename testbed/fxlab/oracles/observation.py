@@ -40,7 +40,7 @@ class Runnable:
     # Makes a context in which a dispatch mode sees its operators. None if they are compiled out of sight.
     watch: Callable[[Any], AbstractContextManager[Any]] | None = _as_it_is
     finite: bool = False  # it answers only for finite values
-    tolerance: Tolerance = Tolerance()  # noqa: RUF009
+    tolerance: Tolerance = Tolerance()
 
     def reset(self) -> None:
         for slot in (*self.state.values(), *self.private):

@@ -1,15 +1,13 @@
 """What a user can ask of a check, whatever the subject. Importing this costs no torch."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
+from fxlab.contract import Contract
 from fxlab.errors import UsageError
 from fxlab.findings.formats import Accepted
-from fxlab.irs.domain import Domain
 from fxlab.irs.table import check_ir
-from fxlab.oracles.table import select
-from fxlab.oracles.tolerance import Tolerance
 from fxlab.subjects.roles import check_role
 
 MAX_BUDGET = 30 * 86400.0
@@ -27,21 +25,16 @@ def seconds(duration: float | str, what: str = "budget") -> float:
 
 
 @dataclass(frozen=True)
-class CheckOptions:
+class CheckOptions(Contract):
     ir: Any = None
     device: str = "cpu"
-    allow: tuple[str, ...] = ()
-    also: tuple[str, ...] = ()
     around: Any = None
-    programs: Any = None
     seed: int = 0
     min_fired: int = 1
     real_models: bool = False  # whether they are among the first programs
     accepted: tuple[Accepted, ...] = ()  # the baseline, for all subjects
-    domain: Domain = field(default_factory=Domain)
-    after: tuple[Any, ...] | None = None  # passes, or references to them
-    tolerance: Tolerance | None = None
     role: str | None = None  # of the subjects that don't have one
+    without: tuple[str, ...] = ()  # sources of programs that are turned off
 
     def __post_init__(self) -> None:
         if self.ir is not None and not (isinstance(self.ir, str) and ":" in self.ir):
@@ -52,5 +45,5 @@ class CheckOptions:
             raise UsageError(f"seed must be an integer; got {self.seed!r}")
         if type(self.min_fired) is not int or self.min_fired < 0:
             raise UsageError(f"min_fired must be a whole number, 0 or more; got {self.min_fired!r}")
-        select(self.allow, self.also)
+        super().__post_init__()
         check_role("pass" if self.role is None else self.role)

@@ -93,13 +93,12 @@ class Plan:
         """What `fxlab replay` needs to make this plan again."""
         options, contract = self.options, self.subject.contract
         ir = options.ir if options.ir is None or isinstance(options.ir, str) else reference_to(options.ir) or "custom"
-        allow, also = options.allow + contract.allow, options.also + contract.also
         after = [given if isinstance(given, str) else reference_to(given) for given in options.after or ()]
         return {
             "identity": self.subject.identity,
-            "subject": self.reference, "ir": ir, "allow": allow, "also": also, "finite": self.settings.finite,
+            "subject": self.reference, "ir": ir, "allow": contract.allow, "also": contract.also,
             "after": None if options.after is None else after, "tolerance": str(contract.tolerance or Tolerance()),
-            "role": self.subject.role,
+            "finite": self.settings.finite, "role": self.subject.role,
         }  # fmt: skip
 
     @cached_property
@@ -127,7 +126,7 @@ class Plan:
     def case(self, program: Program, ir: IR, seed: int = 0) -> Case:
         """A sketch is held to the contract of the IR that it stands for."""
         real = next((real for real in self.irs if real.sketch is ir), ir)
-        oracles = self.subject.oracles_on(real, self.options.allow, self.options.also)
+        oracles = self.subject.oracles_on(real)
         finite, tolerance = self.settings.finite, self.subject.contract.tolerance or Tolerance()
         program = self.subject.prepare(program)
         return Case(program, ir, self.options.device, oracles, seed, finite=finite, tolerance=tolerance)
@@ -138,13 +137,13 @@ class Plan:
         return replace(case, strict=True)
 
 
-def _irs(subject: Subject, asked: Any, host: Host) -> tuple[IR, ...]:
+def _irs(subject: Subject, own: Sequence[Any], asked: Any, host: Host) -> tuple[IR, ...]:
     if not subject.takes_graphs:
         return (EAGER,)
     if asked is not None:
         return (as_ir(asked),)
-    own = [as_ir(ir) for ir in subject.contract.irs or subject.usual_irs(host)]
-    return (*own, *[ir for ir in own if not ir.is_slow] * 2)
+    irs = [as_ir(ir) for ir in own or subject.usual_irs(host)]
+    return (*irs, *[ir for ir in irs if not ir.is_slow] * 2)
 
 
 def _domain(subject: Subject, irs: tuple[IR, ...], given: Settings) -> Domain:
@@ -182,17 +181,17 @@ def make_plan(given: Any, options: CheckOptions) -> Plan:
     """`given` is a pass, a list of passes, a Subject or a name. Raises UsageError before any work is done."""
     devices.require(options.device)
     subject = as_subject(given).in_role(options.role)
-    own = subject.contract.irs
+    own = options.over(subject.contract).irs
     if options.ir is None and not own and subject.role == "pass":
         options = replace(options, ir=usual_ir(subject))
     asked = _loaded(options.ir)
     host = host_of(subject.passes, own if asked is None else [asked])
-    irs = _irs(subject, asked, host)
+    irs = _irs(subject, own, asked, host)
     for ir in irs:
         if ir.extra:
             extras.require(ir.extra, f"the IR {ir.name}")
     after = options.after and tuple(map(_loaded, options.after))
-    subject = subject.for_one_check(host, irs[0], domain=options.domain, after=after, tolerance=options.tolerance)
+    subject = subject.for_one_check(host, irs[0], replace(options, after=after))
     if options.programs is None and subject.contract.programs is not None:
         options = replace(options, programs=subject.contract.programs)
     if any(form.declared and form.needs_program for form in (*subject.setup, *subject.forms)):

@@ -48,8 +48,8 @@ def covered_by(plan: Plan, case: Case) -> set[str]:
 
 
 def _waived(plan: Plan) -> Iterator[str]:
-    contract, options = plan.subject.contract, plan.options
-    in_force = [plan.subject.oracles_on(ir, options.allow, options.also) for ir in plan.irs]
+    contract = plan.subject.contract
+    in_force = [plan.subject.oracles_on(ir) for ir in plan.irs]
     yield from (name for name in DEFAULT if any(name not in oracles for oracles in in_force))
     amounts = contract.tolerance._asdict().items() if contract.tolerance else ()
     yield from (f"differences within {name}={amount:g}" for name, amount in amounts if amount)

@@ -27,7 +27,7 @@ class Host:
     domain: Domain = field(default_factory=Domain)
     functional: bool = False
     allow: tuple[str, ...] = ()
-    tolerance: Tolerance = Tolerance()  # noqa: RUF009
+    tolerance: Tolerance = Tolerance()
     refusals: tuple[str, ...] = ()  # its exceptions for what it doesn't support, as module:name
     after: tuple[str, ...] = ()  # its own passes that run before the others, as module:name
     prepared_by: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the same, for a pass that names this key

@@ -4,9 +4,9 @@ import copy
 import io
 import re
 import textwrap
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, redirect_stdout, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
 from pkgutil import resolve_name
@@ -17,12 +17,11 @@ from torch import fx
 
 from fxgen import Program
 from fxgen.toolkit import Focus
+from fxlab.contract import Contract, checked
 from fxlab.errors import UsageError
-from fxlab.irs.domain import Domain, as_domain
 from fxlab.irs.edge import EDGE
 from fxlab.irs.export import EXPORT, cheaper_decompositions
 from fxlab.irs.ir import EAGER, IR
-from fxlab.irs.table import check_ir
 from fxlab.judge import divergence
 from fxlab.judge.applying import WrongForm
 from fxlab.judge.case import Case
@@ -37,8 +36,7 @@ from fxlab.judge.verdict import Stop, Verdict
 from fxlab.known.records import Known
 from fxlab.naming import as_passes, name_of
 from fxlab.oracles.mismatch import Mismatch
-from fxlab.oracles.table import as_names, select
-from fxlab.oracles.tolerance import Tolerance, as_tolerance
+from fxlab.oracles.table import select
 from fxlab.scripts.produced import produced_source
 from fxlab.scripts.script import Script
 from fxlab.subjects import hints, pass_script
@@ -52,22 +50,6 @@ from fxlab.subjects.wrappers import real_passes
 _SWITCHED_ON = {"enabled": True}  # an optional pass may do nothing unless it is built so
 
 
-@dataclass(frozen=True)
-class Contract:
-    """What a subject takes, and what it answers for."""
-
-    irs: tuple[Any, ...]
-    functional: bool
-    precondition: Callable[[Any], bool] | None
-    refusals: tuple[type[Exception], ...]
-    allow: tuple[str, ...]
-    also: tuple[str, ...]
-    domain: Domain = field(default_factory=Domain)
-    after: tuple[Any, ...] | None = None  # None leaves these three to the host or the generator
-    tolerance: Tolerance | None = None
-    programs: Any = None
-
-
 class Subject:
     """A pass, a list of passes or a torch.compile backend, with its contract.
 
@@ -76,18 +58,8 @@ class Subject:
         name: its name in reports.
         role: what it is, if not a pass: "propagator" for `fn(gm, args)`, "tracer" for `fn(module, args, kwargs)`,
             or "tracker" for a `fn()` that gives a module tracker. "inserter" is the same as `inserts_asserts`.
-        irs: the IRs that it takes. Programs are shared out among them, unless the check names one.
-        functional: it takes only programs that write to nothing, and is given no others.
         inserts_asserts: its job is to insert asserts, so on `checks` it is judged against eager alone.
-        precondition: given the GraphModule, whether it is inside the contract. A failure outside is no defect.
-        refusals: exception types with which it declines a graph.
-        allow: default oracles to waive, such as "checks" for a pass that may drop asserts.
-        also: optional oracles to add, and exemptions to turn off.
-        finite, contiguous, static, dtypes: its domain: inputs with no NaN or infinity, with no odd layout, of fixed
-            sizes, and of these dtypes. By default its host decides.
-        programs: a strategy from `fxgen.programs()`, for the checks that give none.
-        after: passes that must run first. They are never blamed.
-        tolerance: for a lossy pass: a number, or a dict of "rtol", "atol" and "steps" of quantization.
+        contract: what it takes and answers for. `fxlab.Contract` lists the options.
     """
 
     # The table of built-in subjects sets these.
@@ -120,20 +92,8 @@ class Subject:
         *,
         name: str | None = None,
         role: str = "pass",
-        irs: str | Sequence[str | Callable[..., Any]] = (),
-        functional: bool = False,
         inserts_asserts: bool = False,
-        precondition: Callable[[Any], bool] | None = None,
-        refusals: type[Exception] | Iterable[type[Exception]] = (),
-        allow: str | Iterable[str] = (),
-        also: str | Iterable[str] = (),
-        finite: bool | None = None,
-        contiguous: bool | None = None,
-        static: bool | None = None,
-        dtypes: Iterable[Any] | None = None,
-        programs: Any = None,
-        after: Any = None,
-        tolerance: float | Mapping[str, float] | None = None,
+        **contract: Any,
     ) -> None:
         self.passes = as_passes([passes] if passes is None else passes) or ()
         if not self.passes:
@@ -143,14 +103,7 @@ class Subject:
                 raise UsageError(f"the subject is {type(fn).__name__}, which isn't callable. {FORMS}")
         self.name = name or "+".join(map(name_of, self.passes))
         self.identity = name or ""  # what stored files know it by; `as_subject` fills it in
-        errors = tuple(refusals) if isinstance(refusals, Iterable) else (refusals,)
-        if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in errors):
-            raise UsageError(f"refusals takes exception types; got {refusals!r}")
-        self.contract = Contract(
-            tuple(map(check_ir, irs if isinstance(irs, Iterable) and not isinstance(irs, str) else (irs,))),
-            functional, precondition, errors, as_names(allow, "allow"), as_names(also, "also"),
-            as_domain(finite, contiguous, static, dtypes), as_passes(after), as_tolerance(tolerance), programs,
-        )  # fmt: skip
+        self.contract = Contract(**checked(contract))
         self.host, self.ir, self.has_own_setup = NO_HOST, EAGER, False
 
     def __repr__(self) -> str:
@@ -170,14 +123,13 @@ class Subject:
         """Those that it is checked on, if neither its contract nor the check names any."""
         return host.irs_of(self.passes[0])
 
-    def for_one_check(self, host: Host = NO_HOST, ir: IR = EAGER, **asked: Any) -> Self:
+    def for_one_check(self, host: Host = NO_HOST, ir: IR = EAGER, asked: Contract | None = None) -> Self:
         """A copy whose contract has what the check asks for, and otherwise the host's defaults.
 
         What a check works out about the passes is kept on the copy, since they may change before the next.
         """
         subject = copy.copy(self)
-        asked["domain"] = asked.get("domain", Domain()).over(self.contract.domain)
-        own = replace(self.contract, **{name: value for name, value in asked.items() if value is not None})
+        own = asked.over(self.contract) if asked else self.contract
         subject.host, subject.ir, subject.has_own_setup = host, ir, own.after is not None
         subject.contract = replace(
             own,
@@ -243,12 +195,12 @@ class Subject:
     def takes_sketches(self) -> bool:
         return self.role == "pass"
 
-    def oracles_on(self, ir: IR, allow: tuple[str, ...] = (), also: tuple[str, ...] = ()) -> frozenset[str]:
+    def oracles_on(self, ir: IR) -> frozenset[str]:
         by_default = set(ir.allow) - {"checks"} if self.role == "inserter" else {*ir.allow, *self.host.allow}
-        by_default -= {*also, *self.contract.also}
+        allow, also = self.contract.allow, self.contract.also
         compiles_backward = ir.hosted and "bw_compiler" in self.hints.words
-        also_by_default = {*ir.also, *["gradients"] * compiles_backward} - {*allow, *self.contract.allow}
-        return select((*allow, *self.contract.allow, *by_default), (*also, *self.contract.also, *also_by_default))
+        also_by_default = {*ir.also, *["gradients"] * compiles_backward} - {*allow}
+        return select((*allow, *by_default - {*also}), (*also, *also_by_default))
 
     def prepare(self, program: Program) -> Program:
         """A pass that is given example inputs gets them as a flat list, so its graph must take them by position."""
