@@ -158,7 +158,7 @@ def test_symbolic_sizes_stay_symbolic_and_gain_no_guard():
     gm = make_fx(lambda x: (x.t() * 2).reshape(3, x.shape[0], 1), tracing_mode="symbolic")(torch.ones(5, 3))
     guards = len(gm.shape_env.guards)
     program = imported(gm)
-    assert (dynamic_dims(program), len(gm.shape_env.guards)) == ([(0,)], guards)
+    assert (dynamic_dims(program), len(gm.shape_env.guards)) == ([{0: None}], guards)
     args = draw_call(program, random.Random(1)).inputs(program, "cpu").args
     torch.testing.assert_close(program.module()(*args), gm(*args))
 

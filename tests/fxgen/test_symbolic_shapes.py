@@ -23,7 +23,7 @@ def programs():
 
 
 def declarations(program):
-    return [each for dims in dynamic_dims(program) if isinstance(dims, dict) for each in dims.values()]
+    return [each for dims in dynamic_dims(program) for each in dims.values()]
 
 
 def a_dim(test):
@@ -51,7 +51,7 @@ def relating(kinds):
 
 
 def a_slice(test):
-    return lambda program: any(test(step, dict(step.choices)) for step in program.steps)
+    return lambda program: any(test(step, step.choices) for step in program.steps)
 
 
 def meeting_data(program):
@@ -72,8 +72,8 @@ FEATURES = {
     "min": a_size("Min"),
     "max": a_size("Max"),
     "a product": a_size(r"[su]\d+\*(\*|[su])"),
-    "a slice that clamps": a_slice(lambda step, choices: choices.get("clamps") == "True" or step.op == "slice_by_size"),
-    "a negative symbolic bound": a_slice(lambda step, choices: choices.get("negated") == "True"),
+    "a slice that clamps": a_slice(lambda step, choices: choices.get("clamps") or step.op == "slice_by_size"),
+    "a negative symbolic bound": a_slice(lambda step, choices: choices.get("negated")),
     "a check on two inputs": relating("ss"),
     "a check on an input and data": relating("su"),
     "a check on two numbers from data": relating("uu"),

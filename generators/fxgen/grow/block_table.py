@@ -6,6 +6,7 @@ from itertools import accumulate
 from fxgen.grow import blocks, quantized
 from fxgen.grow.chooser import RulePicker
 from fxgen.grow.dice import weighted
+from fxgen.program.choices import rule_id
 
 # Each block's operators. "|" separates those that stand in for each other.
 BLOCKS: dict[blocks.Block, str] = {
@@ -33,7 +34,7 @@ def _affinity(operators: str, named: frozenset[str]) -> float:
 @lru_cache(maxsize=64)
 def odds(main_ops: frozenset[str]) -> list[float]:
     """The blocks' cumulative weights. With no focus they come to 1."""
-    named = frozenset(name.partition("#")[0] for name in main_ops)
+    named = frozenset(rule_id(name).operator for name in main_ops)
     return list(accumulate((1 + _PULL * _affinity(operators, named)) / len(BLOCKS) for operators in BLOCKS.values()))
 
 

@@ -7,7 +7,6 @@ and reduction all work that way.
 
 from __future__ import annotations
 
-import ast
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +19,7 @@ from fxgen.grow.settings import FREE_FILLS, Rule, Settings
 from fxgen.program import dtypes as dt
 from fxgen.program import sizes
 from fxgen.program.calls import CONTROL_SHAPES, DOMAINS
+from fxgen.program.choices import SIMPLEST, Choices, StepKind, Verbatim, same
 from fxgen.program.contents import LAYOUTS
 from fxgen.program.expressions import Operation, is_non_finite
 from fxgen.program.records import UNAPPLIED, WEIGHT_KINDS, Effects, Leaf, Step, Type
@@ -28,9 +28,9 @@ from fxgen.program.sizes import Shape, Size, is_static
 T = TypeVar("T")
 
 MAX_RANK = 5
-SIMPLEST = "SIMPLEST"  # as a hinted choice: take the first option
 ANY_OPERAND = -1  # as a hinted operand: no preference
 _NO_HINT = Step("")
+_OPEN: Any = object()  # a choice that no hint settles
 _UNKNOWN_SIZE = 3  # stands in for a data-dependent size when judging how large a tensor is
 _VIEWS = ("slicing", "reshape", "permutation", "expansion")  # families whose views hold their operand's elements
 _SEEDS = range(1000)
@@ -100,9 +100,8 @@ class Builder:
         self.scalars: Sequence[Any] = ()  # extra scalars worth trying
         self.favoured: Sequence[str] = ()  # operators that a rule which holds others should prefer
         self._hint = _NO_HINT
-        self._wanted: dict[str, str] = {}
         self._operands: list[int] = []
-        self._choices: dict[str, str] = {}
+        self._choices: dict[str, Any] = {}
         self._rule: Rule | None = None
 
     # Running a rule
@@ -112,7 +111,7 @@ class Builder:
         if not (operands or choices):
             return self._run(name, _NO_HINT)
         ids = tuple(operand.id if operand else ANY_OPERAND for operand in operands)
-        return self.replay(Step(name, operands=ids, choices=tuple((k, repr(v)) for k, v in choices.items())))
+        return self.replay(Step(name, operands=ids, choices=Choices(choices)))
 
     def replay(self, hint: Step) -> list[Value]:
         return self._run(hint.op, hint)
@@ -125,7 +124,6 @@ class Builder:
         if name not in self.settings.rules or self.full:
             raise Misfit
         self._rule, self._hint, self._operands, self._choices = self.settings.rules[name], hint, [], {}
-        self._wanted = dict(hint.choices)
         saved = dict(self.minimums), list(self.pool)
         try:
             self._rule.build(self)
@@ -147,25 +145,23 @@ class Builder:
     def choose(self, name: str, options: Sequence[T], any_literal: bool = False) -> T:
         """One of the options, which list the simplest first. With `any_literal`, a hint needn't be among them."""
         # An imported step keeps the literal that its author wrote.
-        if self.settings.finite and not (self._rule and self._rule.family == "imported"):
+        if self.settings.finite and not (self._rule and self._rule.kind is StepKind.IMPORTED):
             options = [option for option in options if not is_non_finite(option)]
         if not options:
             raise Misfit
-        if wanted := self._wanted.get(name):
-            for option in options:
-                if wanted in (spelled := repr(option), SIMPLEST):
-                    self._choices[name] = spelled
-                    return option
-        chosen = ast.literal_eval(wanted) if wanted and any_literal else self.rng.choice(options)
-        self._choices[name] = repr(chosen)
+        chosen = wanted = self._hint.choices.get(name, _OPEN)
+        if wanted is not _OPEN:
+            unlisted = wanted if any_literal and type(wanted) is not Verbatim else _OPEN
+            chosen = next((option for option in options if wanted is SIMPLEST or same(option, wanted)), unlisted)
+        self._choices[name] = chosen = self.rng.choice(options) if chosen is _OPEN else chosen
         return chosen
 
     def hinted(self, name: str, valid: Callable[[Any], Any] = bool) -> Any:
         """A choice that is never drawn, only asked for by a block: its value if that is still valid, else None."""
-        text = self._wanted.get(name, SIMPLEST)
-        if text == SIMPLEST or not valid(value := ast.literal_eval(text)):
+        value = self._hint.choices.get(name, SIMPLEST)
+        if value is SIMPLEST or not valid(value):
             return None
-        self._choices[name] = text
+        self._choices[name] = value
         return value
 
     def dim(self, x: Value, name: str = "dim", where: Callable[[int], Any] | None = None) -> int:
@@ -305,9 +301,9 @@ class Builder:
                 shape = [size if self.rng.random() < 0.5 else 1 for size in shape]
             elif roll < 0.5 and grows:
                 shape = [self.size() if size == 1 else size for size in [1] * (x.rank < 4) + shape]
-            same = x.dtype in allowed and self.rng.random() < 0.8
+            alike = x.dtype in allowed and self.rng.random() < 0.8
             shape = [1 if sizes.depends_on_data(size) else size for size in shape]
-            return self.fresh(tuple(shape), x.dtype if same else self.dtype(allowed), 0.4)
+            return self.fresh(tuple(shape), x.dtype if alike else self.dtype(allowed), 0.4)
 
         return self.pick(fits, make, 0.5)
 
@@ -452,7 +448,7 @@ class Builder:
             self.values[value] = result = Value(value, shape, kind.dtype, base, kind.shape is None, kind.expr, *facts)
             self.pool.append(result)
             results.append((value, kind))
-        record = tuple(results), tuple(self._operands), tuple(self._choices.items())
+        record = tuple(results), tuple(self._operands), Choices(self._choices)
         scope = self.scope if self._hint.operation is UNAPPLIED else self._hint.scope
         done = writes.base if writes else None, condition, effects or self._rule.effects
         self.steps.append(Step(self._rule.name, operation, *record, scope, *done))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from fxgen.grow import block_table, flows, relations
 from fxgen.grow.builder import ANY_OPERAND, Misfit, Value
 from fxgen.grow.chooser import RulePicker
+from fxgen.program.choices import NO_CHOICES, Choices, parse_choice
 from fxgen.program.expressions import Spelling
 from fxgen.program.records import WEIGHT_KINDS, Step
 
@@ -69,19 +70,20 @@ def _run_chain(g: RulePicker, chain: str) -> None:
     for position, text in enumerate(chain.split(";")):
         alternatives, *hints = text.split()
         operands: list[int] = []
-        choices: dict[str, str] = {}
+        choices = NO_CHOICES
         for hint in hints:
             if hint == "=":
                 # The first step's too, for a pair with something in between.
-                choices |= dict(b.steps[-position].choices) | dict(b.steps[-1].choices)
+                choices |= b.steps[-position].choices | b.steps[-1].choices
             elif "=" in hint:
-                choices |= dict([hint.split("=")])
+                key, text = hint.split("=")
+                choices |= {key: parse_choice(text)}
             else:
                 operands += last if hint == "*" else [ANY_OPERAND if hint == "_" else results[int(hint)]]
         if "*" in hints:
-            choices["others"] = repr(len(last) - 1)
+            choices |= {"others": len(last) - 1}
         name = g.among(alternatives.split("|"))
-        b.replay(_near(g, Step(name, operands=tuple(operands), choices=tuple(choices.items()))))
+        b.replay(_near(g, Step(name, operands=tuple(operands), choices=choices)))
         if position == 0 and b.steps[-1].operands:
             results[0] = b.steps[-1].operands[0]
         last = b.steps[-1].ids
@@ -90,10 +92,10 @@ def _run_chain(g: RulePicker, chain: str) -> None:
 
 def _near(g: RulePicker, step: Step, chance: float = 0.25) -> Step:
     """The step as a hint, sometimes with one choice left open."""
-    choices = list(step.choices)
+    choices = step.choices
     if choices and g.rng.random() < chance:
-        choices.pop(g.rng.randrange(len(choices)))
-    return Step(step.op, operands=step.operands, choices=tuple(choices))
+        choices = choices.without([*choices.items()][g.rng.randrange(len(choices))][0])
+    return Step(step.op, operands=step.operands, choices=choices)
 
 
 def _first(values: list[Value]) -> Value:
@@ -107,9 +109,12 @@ def _fresh_step(g: RulePicker) -> Step:
     return g.builder.steps[-1]
 
 
-def _retyped(text: str) -> str:
-    """2 for 2.0 and the reverse: equal to Python, but not to type promotion."""
-    return text[:-2] if text.endswith(".0") else f"{text}.0"
+def _retyped(choices: Choices) -> Choices:
+    """With 2 for a scalar of 2.0, and the reverse: equal to Python, but not to type promotion."""
+    scalar = choices.get("scalar")
+    if type(scalar) is float and scalar.is_integer():
+        return choices | {"scalar": int(scalar)}
+    return choices | {"scalar": float(scalar)} if type(scalar) is int else choices.without("scalar")
 
 
 def repeat(g: RulePicker, step: Step | None = None) -> None:
@@ -119,7 +124,7 @@ def repeat(g: RulePicker, step: Step | None = None) -> None:
     if roll < 0.15:
         twin = replace(twin, operands=step.operands[::-1])
     elif roll < 0.35:
-        twin = replace(twin, choices=tuple((k, _retyped(v) if k == "scalar" else v) for k, v in step.choices))
+        twin = replace(twin, choices=_retyped(step.choices))
     elif roll < 0.6 and g.builder.settings.mutation and step.operands:
         g.attempt(lambda: write_to(g, g.builder.value(g.rng.choice([step.operands[0]] * 3 + step.ids[:1])), 0.5))
     again = g.builder.replay(twin)
@@ -132,7 +137,7 @@ def _compose(g: RulePicker) -> None:
     step = _fresh_step(g)
     for _ in range(g.rng.choice([1, 1, 1, 2])):
         name = step.op if g.rng.random() < 0.7 else g.relative(step.op)
-        choices = step.choices if g.rng.random() < 0.6 else ()
+        choices = step.choices if g.rng.random() < 0.6 else NO_CHOICES
         g.builder.replay(_near(g, Step(name, operands=tuple(step.ids[:1]), choices=choices), 0.6))
         step = g.builder.steps[-1]
 

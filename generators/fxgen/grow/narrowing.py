@@ -20,8 +20,7 @@ def _finite_step(step: Step) -> Step:
 
     if not any(map(is_non_finite, step.literals)):
         return step
-    texts = {text: repr(stand_in(float(text))) for text in ("nan", "inf", "-inf")}
-    choices = tuple((name, texts.get(text, text)) for name, text in step.choices)
+    choices = step.choices | {name: stand_in(value) for name, value in step.choices.items()}
     return replace(step, operation=mapped(step.operation, stand_in), choices=choices)
 
 

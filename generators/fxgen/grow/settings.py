@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from fxgen.program import dtypes as dt
+from fxgen.program.choices import StepKind, rule_id
 from fxgen.program.contents import LAYOUTS, NON_FINITE
 from fxgen.program.expressions import is_non_finite
 from fxgen.program.records import Effects, ProgramData
@@ -27,6 +28,14 @@ class Rule(NamedTuple):
     weight: float = 1.0
     imports: tuple[str, ...] = ()
     effects: Effects = Effects()
+
+    @property
+    def kind(self) -> StepKind:
+        return rule_id(self.name).kind
+
+    @property
+    def operator(self) -> str:
+        return rule_id(self.name).operator
 
 
 @dataclass(frozen=True)
@@ -63,7 +72,7 @@ class Settings:
 
     def allows(self, program: ProgramData) -> bool:
         """Whether the program has only operators and features that are switched on. Imported steps always are."""
-        ours = [step for step in program.steps if "#" not in step.op]
+        ours = [step for step in program.steps if step.kind is StepKind.BUILT_IN]
         free = [leaf for leaf in program.leaves if leaf.kind != "layer" and leaf.fill in FREE_FILLS]
         return (
             all(step.op in self.rules for step in ours)

@@ -8,7 +8,7 @@ import torch
 
 from fxgen.program.contents import NON_FINITE, REGIMES, tensor
 from fxgen.program.records import Inputs, Leaf, ProgramData
-from fxgen.program.sizes import Size, concrete, evaluate, is_static
+from fxgen.program.sizes import Size, concrete, evaluate
 
 MAX_SIZE = 7
 # What a control input may set its symbol to. A mask's symbol is how many of its elements are true.
@@ -70,7 +70,7 @@ def _declaration(program: ProgramData, size: Size, declared: str) -> Any:
     """None for `Dim.AUTO`, "unbacked", or `scale * Dim(name, least, most) + shift` as those five."""
     shift, scaled = size.as_coeff_Add()
     scale, root = scaled.as_coeff_Mul()
-    if not root.is_Symbol:
+    if declared == "auto" or not root.is_Symbol:
         return None
     least, example = dict(program.minimums).get(root.name, 0), dict(program.bindings)[root.name]
     if declared == "unbacked":
@@ -80,16 +80,12 @@ def _declaration(program: ProgramData, size: Size, declared: str) -> Any:
     return (f"n{root.name[1:]}", max(least, 2), most, int(scale), int(shift)) if example > 1 else None
 
 
-def dynamic_dims(program: ProgramData) -> list[Any]:
-    """For each input, its dimensions of symbolic size: a tuple, or a dict that says how each is declared."""
-    found: list[Any] = []
-    for leaf in program.input_leaves():
-        sizes = {dim: size for dim, size in enumerate(leaf.type.shape or ()) if not is_static(size)}
-        if leaf.declared == "auto":
-            found.append(tuple(sizes))
-        else:
-            found.append({dim: _declaration(program, size, leaf.declared) for dim, size in sizes.items()})
-    return found
+def dynamic_dims(program: ProgramData) -> list[dict[int, Any]]:
+    """For each input, its dimensions of symbolic size, and how each is declared."""
+    return [
+        {dim: _declaration(program, size, leaf.declared) for dim, size in leaf.symbolic_sizes.items()}
+        for leaf in program.input_leaves()
+    ]
 
 
 def redrawn(program: ProgramData, rng: random.Random, smallest: int | None) -> tuple[tuple[str, Any], ...]:

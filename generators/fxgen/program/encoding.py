@@ -4,6 +4,7 @@ from dataclasses import fields
 from typing import Any
 
 from fxgen.program import sizes
+from fxgen.program.choices import Choices, parse_choice
 from fxgen.program.parsing import parse
 from fxgen.program.records import Effects, Leaf, ProgramData, Step, Type
 
@@ -57,7 +58,8 @@ def _arguments(data: dict[str, Any], *left_out: str) -> dict[str, Any]:
 
 def _encode_step(step: Step) -> dict[str, Any]:
     results = [[value, _encode_type(kind)] for value, kind in step.results]
-    return _fields(step, "operation") | {"code": step.code, "results": results, "effects": step.effects._asdict()}
+    spelled = {"code": step.code, "choices": step.choices.spelled(), "effects": step.effects._asdict()}
+    return _fields(step, "operation") | {"results": results} | spelled
 
 
 def _decode_step(data: dict[str, Any]) -> Step:
@@ -65,7 +67,8 @@ def _decode_step(data: dict[str, Any]) -> Step:
         operation=parse(data["code"]),
         results=tuple((value, _decode_type(kind)) for value, kind in data["results"]),
         effects=Effects(**data["effects"]),
-        **_arguments(data, "code", "results", "effects"),
+        choices=Choices({name: parse_choice(text) for name, text in data["choices"]}),
+        **_arguments(data, "code", "results", "effects", "choices"),
     )
 
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from fxgen.program.choices import NO_CHOICES, Choices, StepKind, parse_choice, rule_id
 from fxgen.program.expressions import DEVICE, Operation, Ref, Spelling, is_literal, walk
-from fxgen.program.sizes import Shape, Size
+from fxgen.program.sizes import Shape, Size, is_static
 
 # In a step's code, `$7` stands for value 7 and `$device` for a constructor's device argument.
 REFERENCE = re.compile(r"\$(\d+)")
@@ -47,6 +48,10 @@ class Leaf:
     code: str = ""  # a layer's constructor
     declared: str = "auto"  # what a capture is told of an input's symbolic sizes: one of DECLARATIONS
 
+    @property
+    def symbolic_sizes(self) -> dict[int, Size]:
+        return {dim: size for dim, size in enumerate(self.type.shape or ()) if not is_static(size)}
+
 
 class Effects(NamedTuple):
     """What an operator does besides turning its operands' values into a result."""
@@ -60,15 +65,28 @@ class Effects(NamedTuple):
 class Step:
     """One line of `forward`. `operands` and `choices` are what the operator's rule decided, so it can run again."""
 
-    op: str  # the rule's name
+    op: str  # the rule's key
     operation: Operation = field(default=UNAPPLIED)  # its target, arguments and spelling
     results: tuple[tuple[int, Type], ...] = ()
     operands: tuple[int, ...] = ()
-    choices: tuple[tuple[str, str], ...] = ()
+    choices: Choices = NO_CHOICES
     scope: str = ""  # path of the submodule that runs it
     writes: int | None = None  # the value whose storage it writes to
     condition: str = ""  # what a torch._check demands, over the program's symbols
     effects: Effects = field(default=Effects())
+
+    def __post_init__(self) -> None:
+        if type(self.choices) is tuple:
+            object.__setattr__(self, "choices", Choices({name: parse_choice(text) for name, text in self.choices}))
+
+    @property
+    def kind(self) -> StepKind:
+        return rule_id(self.op).kind
+
+    @property
+    def operator(self) -> str:
+        """The operator's plain name, whatever the kind."""
+        return rule_id(self.op).operator
 
     @property
     def reads(self) -> tuple[int, ...]:

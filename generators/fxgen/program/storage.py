@@ -7,6 +7,7 @@ from typing import Any
 
 from fxgen.program import dtypes as dt
 from fxgen.program.calls import CONTROL_SHAPES
+from fxgen.program.choices import StepKind
 from fxgen.program.contents import FILLS, LAYOUTS
 from fxgen.program.emission import graph_source
 from fxgen.program.encoding import decode, encode
@@ -56,9 +57,9 @@ def _global_names(step: Step) -> Iterator[str]:
 
 def _step_damage(step: Step, defined: set[int], names: set[str], bindings: dict[str, Any]) -> Iterator[str]:
     valid = {
-        "op": _are(str, step.op),
+        "op": _are(str, step.op) and _are(StepKind, step.kind),
         "operands": _are(tuple, step.operands) and _are(int, *step.operands),
-        "choices": _are(tuple, step.choices) and all(len(pair) == 2 and _are(str, *pair) for pair in step.choices),
+        "choices": all(_are(str, *pair) for pair in step.choices.spelled()),
         "scope": _are(str, step.scope),
         "writes": step.writes is None or step.writes in defined,
         "condition": _are(str, step.condition) and set(symbols_named_in(step.condition)) <= set(bindings),

@@ -64,7 +64,7 @@ def _drops_keywords(e: Evidence) -> bool:
 
 
 def _times_zero(e: Evidence) -> bool:
-    by_zero = any(step.op in ("mul", "mul_") and ("scalar", "0") in step.choices for step in e.program.steps)
+    by_zero = any(step.op in ("mul", "mul_") and step.choices.has("scalar", 0) for step in e.program.steps)
     return by_zero and e.removed("mul") and e.wrong_result and all(c.regime != "normal" for c, _ in e.calls[-1:])
 
 

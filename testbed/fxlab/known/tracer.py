@@ -58,9 +58,9 @@ def _size_promotes(e: Evidence) -> bool:
 
 
 def _promoting_identity(e: Evidence) -> bool:
-    neutral, types = {"mul": "1", "div": "1", "add": "0", "sub": "0"}, e.program.types()
+    neutral, types = {"mul": 1, "div": 1, "add": 0, "sub": 0}, e.program.types()
     return e.shows(Symptom.DTYPE) and any(
-        ("scalar", neutral.get(step.op)) in step.choices and types[step.reads[0]].dtype != step.results[0][1].dtype
+        step.choices.has("scalar", neutral.get(step.op)) and types[step.reads[0]].dtype != step.results[0][1].dtype
         for step in e.program.steps
     )
 
