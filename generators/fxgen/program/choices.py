@@ -27,12 +27,12 @@ class RuleId(NamedTuple):
 
     operator: str
     kind: StepKind = StepKind.BUILT_IN
-    namespace: str = ""  # these two only of a registered operator
-    overload: str = ""
+    namespace: str = ""  # of a registered operator
+    overload: str = ""  # of a registered operator; or the number that tells a user's operators apart
 
     @property
     def key(self) -> str:
-        suffix = f"{self.namespace}.{self.overload}" if self.kind is StepKind.REGISTERED else self.kind.value
+        suffix = (f"{self.namespace}." if self.kind is StepKind.REGISTERED else self.kind.value) + self.overload
         return f"{self.operator}#{suffix}" if suffix else self.operator
 
 
@@ -41,8 +41,9 @@ def rule_id(key: str) -> RuleId:
     operator, _, suffix = key.partition("#")
     if "." in suffix:
         return RuleId(operator, StepKind.REGISTERED, *suffix.split(".", 1))
-    # Format 1 numbered the rules that only their own process had.
-    return RuleId(operator, StepKind.USER if suffix.isdigit() else StepKind(suffix))
+    if suffix[-1:].isdigit():
+        return RuleId(operator, StepKind.USER, overload=suffix.removeprefix(StepKind.USER.value))
+    return RuleId(operator, StepKind(suffix))
 
 
 class _Simplest(str):
