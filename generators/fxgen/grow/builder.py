@@ -10,7 +10,7 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate
 from typing import Any, TypeVar
 
@@ -29,7 +29,6 @@ T = TypeVar("T")
 
 MAX_RANK = 5
 ANY_OPERAND = -1  # as a hinted operand: no preference
-_NO_HINT = Step("")
 _OPEN: Any = object()  # a choice that no hint settles
 _UNKNOWN_SIZE = 3  # stands in for a data-dependent size when judging how large a tensor is
 _VIEWS = ("slicing", "reshape", "permutation", "expansion")  # families whose views hold their operand's elements
@@ -99,7 +98,7 @@ class Builder:
         self.leaf_kind: str | None = None
         self.scalars: Sequence[Any] = ()  # extra scalars worth trying
         self.favoured: Sequence[str] = ()  # operators that a rule which holds others should prefer
-        self._hint = _NO_HINT
+        self._hint = Step("")
         self._operands: list[int] = []
         self._choices: dict[str, Any] = {}
         self._rule: Rule | None = None
@@ -108,39 +107,31 @@ class Builder:
 
     def apply(self, name: str, *operands: Value | None, **choices: Any) -> list[Value]:
         """Applies an operator, with these operands and choices wherever they fit. Gives its results."""
-        if not (operands or choices):
-            return self._run(name, _NO_HINT)
         ids = tuple(operand.id if operand else ANY_OPERAND for operand in operands)
         return self.replay(Step(name, operands=ids, choices=Choices(choices)))
-
-    def replay(self, hint: Step) -> list[Value]:
-        return self._run(hint.op, hint)
 
     @property
     def full(self) -> bool:
         return len(self.steps) >= self.settings.max_ops
 
-    def _run(self, name: str, hint: Step) -> list[Value]:
-        if name not in self.settings.rules or self.full:
+    def replay(self, hint: Step) -> list[Value]:
+        if hint.op not in self.settings.rules or self.full:
             raise Misfit
-        self._rule, self._hint, self._operands, self._choices = self.settings.rules[name], hint, [], {}
-        saved = dict(self.minimums), list(self.pool)
-        try:
-            self._rule.build(self)
-        except Misfit:
-            self.minimums, self.pool = saved
-            raise
+        self._rule, self._hint, self._operands, self._choices = self.settings.rules[hint.op], hint, [], {}
+        self.first_fitting(partial(self._rule.build, self))
         return [self.values[value] for value, _ in self.steps[-1].results]
 
     def first_fitting(self, *ways: Callable[[], None]) -> None:
         """Runs the rest of a rule in the first of these ways that fits."""
-        for way in ways[:-1]:
+        for way in ways:
             saved = dict(self.minimums), list(self.pool), list(self._operands), dict(self._choices)
             try:
-                return way()
+                way()
+                return
             except Misfit:
                 self.minimums, self.pool, self._operands, self._choices = saved
-        return ways[-1]()
+                if way is ways[-1]:
+                    raise
 
     def choose(self, name: str, options: Sequence[T], any_literal: bool = False) -> T:
         """One of the options, which list the simplest first. With `any_literal`, a hint needn't be among them."""
@@ -273,10 +264,12 @@ class Builder:
 
         return self.pick(fits, make, 0.92)
 
-    def shaped(self, shape: Shape, dtype: str, weight: float = 0.4, reuse: float = 0.5) -> Value:
+    def shaped(
+        self, shape: Shape, dtype: str, weight: float = 0.4, reuse: float = 0.5, where: Callable[[Value], Any] = bool
+    ) -> Value:
         """An operand of exactly this type; a new one is a weight with probability `weight`."""
         return self.pick(
-            lambda x: not x.scalar and x.shape == shape and x.dtype == dtype,
+            lambda x: not x.scalar and x.shape == shape and x.dtype == dtype and where(x),
             lambda: self.fresh(shape, dtype, weight),
             reuse,
         )

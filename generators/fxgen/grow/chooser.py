@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import accumulate
@@ -90,18 +91,14 @@ class RulePicker:
 
     def single(self, *operands: Value) -> list[Value]:
         for _ in range(0 if self.builder.full else 8):
-            try:
+            with suppress(Misfit):
                 return self.builder.apply(self.op(), *operands)
-            except Misfit:
-                continue
         raise Misfit
 
     def enter_scope(self) -> None:
         self.builder.scope = self.rng.choice([scope for scope in _SCOPES if scope != self.builder.scope])
 
     def attempt(self, action: Callable[[], Any]) -> None:
-        """Runs an action as far as it fits. Every finished step is valid, so a cut-off idiom is a near miss."""
-        try:
+        """Runs an action as far as it fits."""
+        with suppress(Misfit):
             action()
-        except Misfit:
-            return

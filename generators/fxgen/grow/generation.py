@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate
 
@@ -54,11 +55,12 @@ class Generator(RulePicker):
     def move(self) -> None:
         if self.rng.random() < self.nesting:
             self.enter_scope()
-        if self.rng.random() < 0.5:
-            self.attempt(self.single)
-        else:
-            idiom = weighted(self.rng, self.idioms, self.idiom_weights)
-            self.attempt(lambda: idiom(self))
+        # Every finished step is valid, so a cut-off idiom is a near miss.
+        with suppress(Misfit):
+            if self.rng.random() < 0.5:
+                self.single()
+            else:
+                weighted(self.rng, self.idioms, self.idiom_weights)(self)
 
 
 def _start(settings: Settings, rng: random.Random, focus: Focus) -> Builder:
@@ -127,10 +129,9 @@ def assemble(b: Builder, outputs: Iterable[int], container: str, imports: Iterab
 def seal(b: Builder, value: Value) -> Value:
     """The value through one more operator. Careful passes leave alone what an output may alias."""
     name = "logical_not" if value.dtype == "bool" else b.rng.choice(["neg", "mul", "add"])
-    try:
+    with suppress(Misfit):
         return b.apply(name, value, with_scalar=True, scalar=3, alpha=OMIT)[0]
-    except Misfit:
-        return value
+    return value
 
 
 def _outputs(b: Builder, rng: random.Random) -> list[int]:
@@ -169,19 +170,11 @@ def generate(settings: Settings, seed: int, moves: Iterable[int], focus: Focus =
         generator.move()
     if len(b.steps) < settings.min_ops:
         raise ValueError(f"can't build a program from the operators {', '.join(settings.rules)}: none of them fits")
-    return _with_input(b, assemble(b, _outputs(b, rng), rng.choice(_CONTAINERS)))
-
-
-def _with_input(b: Builder, program: Program) -> Program:
-    """Most capture routes, and most passes, expect at least one input."""
-    if any(program.input_leaves()):
-        return program
-    value = b.fresh((2,), b.dtype(b.settings.dtypes), 0, kind="input")
-    return replace(program, leaves=(*program.leaves, b.leaves[value.id]))
+    return with_input(assemble(b, _outputs(b, rng), rng.choice(_CONTAINERS)), settings)
 
 
 def with_input(program: Program, settings: Settings) -> Program:
-    """The program, with a plain unused input if an edit has left it none."""
+    """The program, with a plain unused input if it has none. Most capture routes, and most passes, expect one."""
     if any(program.input_leaves()):
         return program
     leaf = Leaf(max(program.types()) + 1, "input", Type((2,), settings.dtypes[0]))

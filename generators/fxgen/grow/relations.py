@@ -1,5 +1,7 @@
 """Idioms on the numbers that a program reads from its inputs' sizes and from data: checks on them, and new sizes."""
 
+from contextlib import suppress
+
 from fxgen.grow import flows
 from fxgen.grow.builder import Misfit, Value
 from fxgen.grow.chooser import RulePicker
@@ -52,11 +54,9 @@ def checked(g: RulePicker) -> None:
         g.rng.shuffle(numbers)
         relates = len(numbers) > 1 and (turn == 0 or g.rng.random() < 0.3)
         for _ in range(_TRIES):  # the example must pass it
-            try:
+            with suppress(Misfit):
                 b.apply("check", *numbers, relates=relates)
                 break
-            except Misfit:
-                continue
     for number in numbers:
         # A constructor is the cheaper to capture, but takes no number that may be negative.
         is_count = number.dtype == "int" and lowest(number.expr, {}) >= 0 and g.rng.random() < 0.8

@@ -1,5 +1,6 @@
 """A branch of `torch.cond` as a small generated program, written out as one expression."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -59,11 +60,9 @@ def generated(b: Builder, x: Value, side: str) -> Branch:
     inner.pool.append(first)
     for name in names:
         for _ in range(_TRIES):
-            try:
+            with suppress(Misfit):
                 last = inner.apply(name, last)[0]
                 break
-            except Misfit:
-                continue
     b.minimums = inner.minimums
     parameters = {value: f"{side}{value}" for value in inner.leaves} | {first.id: "t"}
     trees: dict[int, Any] = {value: LocalName(name) for value, name in parameters.items()}

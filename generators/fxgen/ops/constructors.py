@@ -4,15 +4,7 @@ from typing import Any
 
 from fxgen.grow.builder import Builder, Misfit
 from fxgen.ops.pointwise import scalar
-from fxgen.ops.spelling import (
-    function,
-    given,
-    like,
-    method,
-    rules,
-    shape_arguments,
-    torch_constant,
-)
+from fxgen.ops.spelling import function, given, like, method, rules, shape_arguments, torch_constant
 from fxgen.program import dtypes as dt
 from fxgen.program.expressions import DEVICE, OMIT
 from fxgen.program.records import Effects, Type
@@ -45,15 +37,13 @@ def _shape(b: Builder, least_rank: int = 0) -> tuple[list[Any], Shape]:
     return list(shape), shape
 
 
+@rules("rand randn", "random", **_RANDOM)
+@rules("zeros ones", "constructor", "full", weight=1.5)
 def _filled(b: Builder, name: str) -> None:
     code, shape = _shape(b)
     argument, dtype = _dtype(b, dt.FLOATS if name.startswith("rand") else dt.ALL, "float32")
     operation = function(f"torch.{name}", tuple(code), dtype=argument, device=DEVICE)
     b.emit(operation, Type(shape, dtype), contiguous=True)
-
-
-rules("zeros ones", "constructor", "full", weight=1.5)(_filled)
-rules("rand randn", "random", **_RANDOM)(_filled)
 
 
 @rules("full", "constructor", "scalar_tensor")
@@ -65,18 +55,14 @@ def _full(b: Builder, name: str) -> None:
     b.emit(operation, Type(shape, dtype), contiguous=True)
 
 
+@rules("rand_like randn_like", "random", weight=1.5, needs=("randomness",), effects=Effects(draws=True, lender=0))
+@rules("zeros_like ones_like full_like", "constructor", "full_like", effects=_LIKE)
 def _filled_like(b: Builder, name: str) -> None:
     among = dt.FLOATS if name.startswith("rand") else dt.ALL
     x = b.tensor(among)
     argument, dtype = _dtype(b, among, x.dtype)
     value = [scalar(b, dtype)] if name == "full_like" else []
     b.emit(function(f"torch.{name}", x, *value, dtype=argument), like(x, dtype))
-
-
-rules("zeros_like ones_like full_like", "constructor", "full_like", effects=_LIKE)(_filled_like)
-rules("rand_like randn_like", "random", weight=1.5, needs=("randomness",), effects=Effects(draws=True, lender=0))(
-    _filled_like
-)
 
 
 @rules("new_zeros new_ones", "constructor", "full", weight=0.5, effects=_LIKE)

@@ -3,14 +3,7 @@
 from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.grow.settings import FREE_FILLS
 from fxgen.ops.branches import generated
-from fxgen.ops.spelling import (
-    function,
-    indexed,
-    infix,
-    like,
-    method,
-    rules,
-)
+from fxgen.ops.spelling import function, indexed, infix, like, method, rules
 from fxgen.ops.symbolic import DATA_DEPENDENT, checking
 from fxgen.program import dtypes as dt
 from fxgen.program.expressions import Lambda, LocalName, Operation
@@ -43,11 +36,7 @@ def _operand_for(b: Builder, leaf: Leaf, others: list[Value]) -> Value:
     shape, dtype = leaf.type.shape or (), leaf.type.dtype
     if leaf.fill not in FREE_FILLS:
         return b.special(shape, dtype, leaf.fill, "buffer" if leaf.kind == "buffer" else None)
-
-    def fits(y: Value) -> bool:
-        return not y.scalar and (y.shape, y.dtype) == (shape, dtype) and _whole(y) and y not in others
-
-    return b.pick(fits, lambda: b.fresh(shape, dtype, 0.5), 0.3)
+    return b.shaped(shape, dtype, 0.5, 0.3, lambda y: _whole(y) and y not in others)
 
 
 def _generated_cond(b: Builder, x: Value, flag: Value) -> None:

@@ -2,34 +2,16 @@
 
 from fxgen.grow.builder import Builder, Value
 from fxgen.ops.pointwise import scalar
-from fxgen.ops.spelling import (
-    call,
-    function,
-    indexed,
-    like,
-    rules,
-)
+from fxgen.ops.spelling import call, function, indexed, like, rules
 from fxgen.program import dtypes as dt
 from fxgen.program.expressions import OMIT, Operation
 from fxgen.program.records import Effects, Type
 from fxgen.program.sizes import Shape, Size, floor_div, is_static, larger, lowest, normal, smaller, with_dim
 
-# (start, stop, step): the least size for which the length below holds, and that length
-_SLICES = {
-    (1, None, None): (1, lambda n: n - 1),
-    (None, None, None): (0, lambda n: n),
-    (0, None, None): (0, lambda n: n),
-    (None, 1, None): (1, lambda n: 1),
-    (None, 2, None): (2, lambda n: 2),
-    (0, 3, None): (3, lambda n: 3),
-    (0, 4, None): (4, lambda n: 4),
-    (1, 3, None): (3, lambda n: 2),
-    (None, -1, None): (1, lambda n: n - 1),
-    (1, -1, None): (2, lambda n: n - 2),
-    (-2, None, None): (2, lambda n: 2),
-    (None, None, 2): (0, lambda n: floor_div(n + 1, 2)),
-    (1, None, 2): (1, lambda n: floor_div(n, 2)),
-}
+_SLICES = (
+    (1, None, None), (None, None, None), (0, None, None), (None, 1, None), (None, 2, None), (0, 3, None), (0, 4, None),
+    (1, 3, None), (None, -1, None), (1, -1, None), (-2, None, None), (None, None, 2), (1, None, 2),
+)  # fmt: skip
 _CLAMPING = (
     (None, 3, None), (None, 4, None), (None, 5, None), (3, None, None), (4, None, None), (-3, None, None),
     (-5, None, None), (None, -3, None), (1, 4, None), (2, -2, None), (-4, 3, None), (None, 5, 2), (3, None, 2),
@@ -57,6 +39,11 @@ def slice_length(size: Size, start: Size, stop: Size, step: int | None = None) -
     return floor_div(length + step - 1, step) if step else length
 
 
+def _least_size(start: int | None, stop: int | None, step: int | None) -> int:
+    """At which neither bound is clamped."""
+    return stop if stop and stop > 0 else abs(start or 0) - (stop or 0)
+
+
 def slicing(b: Builder, x: Value, dim: int) -> tuple[tuple[int | None, ...], Size]:
     size = x.shape[dim]
     if is_static(size):
@@ -70,9 +57,10 @@ def slicing(b: Builder, x: Value, dim: int) -> tuple[tuple[int | None, ...], Siz
     if b.choose("clamps", [False, True]):
         bounds = b.choose("bounds", _CLAMPING)
         return bounds, slice_length(size, *bounds)
-    bounds = b.choose("bounds", [bounds for bounds, (least, _) in _SLICES.items() if least <= b.example(size)])
-    b.require(size, _SLICES[bounds][0])
-    return bounds, _SLICES[bounds][1](size)
+    start, stop, step = bounds = b.choose("bounds", [each for each in _SLICES if _least_size(*each) <= b.example(size)])
+    b.require(size, _least_size(*bounds))
+    first, last = (bound if bound >= 0 else size + bound for bound in (start or 0, stop or 0))
+    return bounds, floor_div((last if stop else size) - first + (step or 1) - 1, step or 1)
 
 
 def position(b: Builder, x: Value, dim: int, name: str = "index") -> int:

@@ -3,14 +3,7 @@
 from typing import Any
 
 from fxgen.grow.builder import Builder, Misfit, Value
-from fxgen.ops.spelling import (
-    constructor,
-    function,
-    given,
-    layer_call,
-    like,
-    rules,
-)
+from fxgen.ops.spelling import constructor, function, given, layer_call, like, rules
 from fxgen.program import dtypes as dt
 from fxgen.program.expressions import OMIT
 from fxgen.program.records import Effects, Type
@@ -49,6 +42,8 @@ def _run_layer(b: Builder, code: str, x: Value, shape: Shape, **facts: Any) -> N
     b.emit(layer_call(b.layer(code, x.dtype), x), Type(shape, x.dtype), **facts)
 
 
+@rules("conv_transpose1d conv_transpose2d ConvTranspose2d Conv3d", "convolution", "convolution", weight=0.4)
+@rules("conv1d conv2d Conv1d Conv2d", "convolution", "convolution conv", weight=2)
 def _convolution(b: Builder, name: str) -> None:
     x = _image(b, name)
     channels, transposed = x.shape[1], "ranspose" in name
@@ -78,12 +73,6 @@ def _convolution(b: Builder, name: str) -> None:
     weight = b.shaped((first, second // given(groups, 1), *widths), x.dtype, 0.9, 0.3)
     bias = [b.shaped((out,), x.dtype, 0.9, 0.1)] if biased else []
     b.emit(function(f"F.{name}", x, weight, *bias, **options), Type(shape, x.dtype), contiguous=False)
-
-
-rules("conv1d conv2d Conv1d Conv2d", "convolution", "convolution conv", weight=2)(_convolution)
-rules("conv_transpose1d conv_transpose2d ConvTranspose2d Conv3d", "convolution", "convolution", weight=0.4)(
-    _convolution
-)
 
 
 @rules("max_pool1d max_pool2d avg_pool1d avg_pool2d MaxPool2d AvgPool2d", "pooling", "max_pool2d_with_indices")

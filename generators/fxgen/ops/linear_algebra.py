@@ -1,12 +1,7 @@
 """Matrix products and attention."""
 
 from fxgen.grow.builder import Builder, Value
-from fxgen.ops.spelling import (
-    call,
-    function,
-    infix,
-    rules,
-)
+from fxgen.ops.spelling import call, function, infix, rules
 from fxgen.program import dtypes as dt
 from fxgen.program.expressions import OMIT
 from fxgen.program.records import Type

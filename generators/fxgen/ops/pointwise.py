@@ -5,17 +5,7 @@ from functools import partial
 from typing import Any
 
 from fxgen.grow.builder import Builder, Misfit, Value
-from fxgen.ops.spelling import (
-    call,
-    formula,
-    function,
-    infix,
-    like,
-    method,
-    register,
-    rules,
-    torch_constant,
-)
+from fxgen.ops.spelling import TABLE, call, formula, function, infix, like, register, rules, torch_constant
 from fxgen.program import dtypes as dt
 from fxgen.program.expressions import LARGE, OMIT, OPERATORS, Operation
 from fxgen.program.records import Effects, Type
@@ -56,40 +46,35 @@ def broadcast_all(*operands: Any) -> tuple[Any, ...]:
     return shape
 
 
-def _same(dtype: str) -> str:
-    return dtype
-
-
-def _boolean(dtype: str) -> str:
-    return "bool"
-
-
-# names, operand dtypes, result dtype, family, spellings
-_UNARY: list[tuple[str, Sequence[str], Callable[[str], str], str, str]] = [
-    ("neg abs sign square", dt.NUMBERS, _same, "unary", "torch method"),
-    ("exp log sqrt rsqrt reciprocal sin cos log1p expm1", dt.ALL, dt.floating, "unary", "torch method"),
-    ("log2 log10 exp2 tan asin acos atan sinh cosh asinh acosh atanh", dt.ALL, dt.floating, "analytic", "torch method"),
-    ("erf erfc erfinv sinc deg2rad logit", dt.FLOATS, _same, "analytic", "torch method"),
-    ("floor ceil round trunc", dt.NUMBERS, _same, "rounding", "torch method"),
-    ("frac nan_to_num", dt.FLOATS, _same, "rounding", "torch method"),
-    ("sigmoid tanh", dt.ALL, dt.floating, "activation", "torch method"),
-    ("relu", dt.NUMBERS, _same, "activation", "torch method F"),
-    ("silu mish selu relu6 hardswish hardsigmoid softsign tanhshrink", dt.FLOATS, _same, "activation", "F"),
-    ("isnan isinf isfinite logical_not", dt.ALL, _boolean, "logic", "torch method"),
-    ("bitwise_not", dt.DISCRETE, _same, "logic", "torch method"),
+# names, operand dtypes, result dtype if it isn't the operand's, family, spellings
+_UNARY: list[tuple[str, Sequence[str], str, str, str]] = [
+    ("neg abs sign square", dt.NUMBERS, "", "unary", "torch method"),
+    ("exp log sqrt rsqrt reciprocal sin cos log1p expm1", dt.ALL, "floating", "unary", "torch method"),
+    ("log2 log10 exp2 tan asin acos atan sinh cosh asinh acosh atanh", dt.ALL, "floating", "analytic", "torch method"),
+    ("erf erfc erfinv sinc deg2rad logit", dt.FLOATS, "", "analytic", "torch method"),
+    ("floor ceil round trunc", dt.NUMBERS, "", "rounding", "torch method"),
+    ("frac nan_to_num", dt.FLOATS, "", "rounding", "torch method"),
+    ("sigmoid tanh", dt.ALL, "floating", "activation", "torch method"),
+    ("relu", dt.NUMBERS, "", "activation", "torch method F"),
+    ("silu mish selu relu6 hardswish hardsigmoid softsign tanhshrink", dt.FLOATS, "", "activation", "F"),
+    ("isnan isinf isfinite logical_not", dt.ALL, "bool", "logic", "torch method"),
+    ("bitwise_not", dt.DISCRETE, "", "logic", "torch method"),
 ]
 # The operators that Python has a sign for, with their names in its `operator` module.
 _SIGNED = {name: name for name in OPERATORS} | {
     "div": "truediv", "remainder": "mod", "floor_divide": "floordiv", "bitwise_not": "invert", "bitwise_and": "and_",
     "bitwise_or": "or_", "bitwise_xor": "xor", "bitwise_left_shift": "lshift", "bitwise_right_shift": "rshift",
 }  # fmt: skip
-_COMMON = {"neg": 2, "relu": 4, "sigmoid": 2, "exp": 2, "add": 6, "mul": 6, "sub": 3, "div": 3}
+_COMMON = {"neg": 2, "relu": 4, "sigmoid": 2, "exp": 2}
 
 
-def _unary(name: str, dtypes: Sequence[str], result: Callable[[str], str], forms: str, b: Builder) -> None:
+def _unary(name: str, dtypes: Sequence[str], result: str, forms: str, b: Builder) -> None:
     x = b.tensor(dtypes)
     signed = name in _SIGNED and b.choose("infix", [True, False])
-    b.emit(infix(_SIGNED[name], x) if signed else call(b, name, x, forms=forms), like(x, result(x.dtype)))
+    b.emit(
+        infix(_SIGNED[name], x) if signed else call(b, name, x, forms=forms),
+        like(x, dt.floating(x.dtype) if result == "floating" else result),
+    )
 
 
 for _names, _dtypes, _result, _family, _forms in _UNARY:
@@ -141,7 +126,10 @@ def _either_order(b: Builder, x: Value, y: Any) -> tuple[Value, Any]:
     return (y, x) if isinstance(y, Value) and b.choose("swapped", [False, False, False, True]) else (x, y)
 
 
-def _arithmetic(name: str, b: Builder) -> None:
+@rules("mul", "arithmetic", "multiply", weight=6)
+@rules("sub", "arithmetic", "rsub subtract", weight=3)
+@rules("add", "arithmetic", weight=6)
+def _arithmetic(b: Builder, name: str) -> None:
     dtypes = dt.NUMBERS if name == "sub" else dt.ALL
     x = b.tensor(dtypes)
     x, y = _either_order(b, x, _second(b, x, dtypes))
@@ -149,10 +137,6 @@ def _arithmetic(name: str, b: Builder) -> None:
     if name != "mul" and dtype != "bool":
         alpha = b.choose("alpha", [OMIT] * 7 + [2, 1] + [-1] * (dtype != "uint8") + [0.5] * (dtype in dt.FLOATS))
     b.emit(_spell(b, name, x, y, alpha=alpha), Type(broadcast_all(x, y), dtype))
-
-
-for _name, _also in {"add": "", "sub": "rsub subtract", "mul": "multiply"}.items():
-    register(_name, "arithmetic", partial(_arithmetic, _name), _also, weight=_COMMON[_name])
 
 
 def _divisor(b: Builder, x: Value) -> Any:
@@ -163,7 +147,7 @@ def _divisor(b: Builder, x: Value) -> Any:
     return b.partner(x) if real else b.special(x.shape, x.dtype, "divisor")
 
 
-@rules("div", "arithmetic", "truediv true_divide divide reciprocal", weight=_COMMON["div"])
+@rules("div", "arithmetic", "truediv true_divide divide reciprocal", weight=3)
 def _div(b: Builder, name: str) -> None:
     x = b.tensor(dt.NUMBERS)
     mode = b.choose("rounding_mode", [OMIT] * 5 + ["floor", "trunc"])
@@ -208,18 +192,13 @@ def _shift(b: Builder, name: str) -> None:
     b.emit(_spell(b, name, x, b.choose("scalar", [1, 0, 2, 3]), reflect=False), like(x))
 
 
-def _tensor_pair(name: str, dtypes: Sequence[str], result: Callable[[str], str], b: Builder) -> None:
+@rules("logical_and logical_or logical_xor", "logic")
+@rules("atan2 hypot copysign logaddexp xlogy", "analytic")
+@rules("maximum minimum fmax fmin", "selection")
+def _tensor_pair(b: Builder, name: str) -> None:
+    dtypes = {"logic": dt.ALL, "analytic": dt.FLOATS, "selection": dt.NUMBERS}[TABLE[name].family]
     x, y = _either_order(b, x := b.tensor(dtypes), b.partner(x, dtypes))
-    b.emit(call(b, name, x, y), Type(broadcast_all(x, y), result(promoted(x, y))))
-
-
-for _names, _dtypes, _result, _family in [
-    ("maximum minimum fmax fmin", dt.NUMBERS, _same, "selection"),
-    ("atan2 hypot copysign logaddexp xlogy", dt.FLOATS, _same, "analytic"),
-    ("logical_and logical_or logical_xor", dt.ALL, _boolean, "logic"),
-]:
-    for _name in _names.split():
-        register(_name, _family, partial(_tensor_pair, _name, _dtypes, _result))
+    b.emit(call(b, name, x, y), Type(broadcast_all(x, y), "bool" if dtypes is dt.ALL else promoted(x, y)))
 
 
 @rules("clamp", "selection", "clip", weight=2)
@@ -269,13 +248,7 @@ def _add_product(b: Builder, name: str) -> None:
 _CAST_METHODS = dict(
     zip(dt.ALL, ["float", "double", "half", "bfloat16", "long", "int", "short", "char", "byte", "bool"])
 )
-_CASTS: dict[str, Callable[[Value, str], Operation]] = {
-    "to({})": lambda x, dtype: method("to", x, torch_constant(dtype)),
-    "to(dtype={})": lambda x, dtype: method("to", x, dtype=torch_constant(dtype)),
-    "{1}()": lambda x, dtype: method(_CAST_METHODS[dtype], x),
-    "type({})": lambda x, dtype: method("type", x, torch_constant(dtype)),
-    "to({}, copy=True)": lambda x, dtype: method("to", x, torch_constant(dtype), copy=True),
-}
+_CASTS = ["{}.to({})", "{}.to({})", "{}.to(dtype={})", "{}.METHOD()", "{}.type({})", "{}.to({}, copy=True)"]
 _CAST_NAMES = "_to_copy convert_element_type type float double half long int"
 
 
@@ -284,9 +257,10 @@ def _to(b: Builder, name: str) -> None:
     x = b.tensor()
     common = ("float32", "float32", "float64", "float16", "int64", "int32", x.dtype)
     dtype = b.choose("dtype", [dtype for dtype in common + dt.ALL if dtype in b.settings.dtypes])
-    spelling = b.choose("spelling", ["to({})", *_CASTS])
+    spelling = b.choose("spelling", _CASTS)
     shares = dtype == x.dtype and "copy" not in spelling
-    b.emit(_CASTS[spelling](x, dtype), like(x, dtype), view_of=x if shares else None, contiguous=x.contiguous)
+    code = formula(spelling.replace("METHOD", _CAST_METHODS[dtype]), x, torch_constant(dtype))
+    b.emit(code, like(x, dtype), view_of=x if shares else None, contiguous=x.contiguous)
 
 
 @rules("type_as", "cast", "to _to_copy", effects=Effects(lender=1))

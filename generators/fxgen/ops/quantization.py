@@ -1,4 +1,4 @@
-"""The quantize and dequantize operators that PT2E, torchao and ExecuTorch share."""
+"""The quantize and dequantize operators of PT2E."""
 
 from typing import Any
 
@@ -31,10 +31,8 @@ def _operand(b: Builder, name: str, **options: Any) -> tuple[Value, str, str]:
 @rules("quantize_per_tensor dequantize_per_tensor", "quantization", imports=_IMPORT)
 def _per_tensor(b: Builder, name: str) -> None:
     x, stored, dtype = _operand(b, name)
-    scale, zero_point = (
-        b.choose("scale", [0.1, 0.5, 0.02]),
-        b.choose("zero_point", _ZERO_POINTS.get(stored, [0, 3, -10])),
-    )
+    scale = b.choose("scale", [0.1, 0.5, 0.02])
+    zero_point = b.choose("zero_point", _ZERO_POINTS.get(stored, [0, 3, -10]))
     limits = b.choose("limits", _LIMITS[stored])
     b.emit(
         function(f"{_NAMESPACE}.{name}.default", x, scale, zero_point, *limits, torch_constant(stored)), like(x, dtype)

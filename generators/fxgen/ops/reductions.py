@@ -3,15 +3,7 @@
 from typing import Any
 
 from fxgen.grow.builder import Builder, Value
-from fxgen.ops.spelling import (
-    call,
-    function,
-    given,
-    indexed,
-    like,
-    rules,
-    torch_constant,
-)
+from fxgen.ops.spelling import call, function, given, indexed, like, rules, torch_constant
 from fxgen.program import dtypes as dt
 from fxgen.program.expressions import OMIT
 from fxgen.program.records import Type
@@ -46,15 +38,13 @@ def _result_dtype(b: Builder, default: str) -> tuple[Any, str]:
     return torch_constant(dtype), given(dtype, default)
 
 
+@rules("prod nansum nanmean", "reduction", weight=0.6)
+@rules("sum mean", "reduction", weight=4)
 def _accumulate(b: Builder, name: str) -> None:
     x = b.tensor(dt.FLOATS if name in ("mean", "nansum", "nanmean") else dt.ALL)
     dim, keepdim, shape, _ = _reduction(b, x, several=name != "prod")
     argument, dtype = _result_dtype(b, dt.accumulated(x.dtype))
     b.emit(call(b, name, x, dim=dim, keepdim=keepdim, dtype=argument), Type(shape, dtype))
-
-
-rules("sum mean", "reduction", weight=4)(_accumulate)
-rules("prod nansum nanmean", "reduction", weight=0.6)(_accumulate)
 
 
 @rules("amax amin logsumexp", "reduction")
@@ -89,22 +79,13 @@ def _count_nonzero(b: Builder, name: str) -> None:
     b.emit(call(b, name, x, dim=dim), Type(with_dim(x.shape, dim), "int64"))
 
 
-# Stored programs name their choices by these keys.
-_BIASES: dict[str, dict[str, Any]] = {
-    "": {},
-    ", correction=0": {"correction": 0},
-    ", unbiased=False": {"unbiased": False},
-    ", correction=1": {"correction": 1},
-}
-
-
 @rules("var std var_mean std_mean", "reduction")
 def _spread(b: Builder, name: str) -> None:
     x = b.tensor(dt.FLOATS, (1, 5))
     dim, keepdim, shape, dims = _reduction(b, x)
     b.nonempty(x)
     b.require(product(x.shape[d] for d in dims), 2)
-    bias = _BIASES[b.choose("bias", ["", *_BIASES])]
+    bias = b.choose("bias", [{}, {}, {"correction": 0}, {"unbiased": False}, {"correction": 1}])
     code = function(f"torch.{name}", x, dim=dim, keepdim=keepdim, **bias)
     b.emit(code, *[Type(shape, x.dtype)] * (2 if name.endswith("mean") else 1))
 

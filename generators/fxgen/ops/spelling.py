@@ -23,7 +23,7 @@ def register(name: str, family: str, build: Callable[[Builder], None], aka: str 
 
 
 def rules(names: str, family: str, aka: str = "", **options: Any) -> Callable[[Callable[[Builder, str], None]], Any]:
-    """Enters `build(builder, name)` in the table under each of the names."""
+    """Enters `build(builder, name)` in the table under each of the names. Several of these may be stacked."""
 
     def enter(build: Callable[[Builder, str], None]) -> Any:
         for name in names.split():

@@ -1,24 +1,18 @@
 """Size arithmetic, data-dependent sizes and runtime checks."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.ops.pointwise import promoted
-from fxgen.ops.spelling import (
-    formula,
-    function,
-    indexed,
-    infix,
-    like,
-    method,
-    rules,
-)
+from fxgen.ops.spelling import formula, function, indexed, infix, like, method, rules
 from fxgen.program import dtypes as dt
 from fxgen.program.calls import holds
 from fxgen.program.expressions import Lambda, Operation
 from fxgen.program.records import Effects, Type
 from fxgen.program.sizes import (
+    Size,
     floor_div,
     is_static,
     larger,
@@ -63,38 +57,29 @@ def _numel(b: Builder, name: str) -> None:
 
 
 _LONGEST_FORMULA = 12  # operations. Longer ones cost sympy seconds, in a capture too
-_FORMULAS = {
-    "{0} + 1": lambda n, m: n + 1,
-    "{0} * 2": lambda n, m: n * 2,
-    "{0} // 2": lambda n, m: floor_div(n, 2),
-    "{0} + {1}": lambda n, m: n + m,
-    "{0} * {1}": lambda n, m: n * m,
-    "({0} + 1) // 2": lambda n, m: floor_div(n + 1, 2),
-    "{0} // 2 * 2": lambda n, m: floor_div(n, 2) * 2,
-    "{0} // 3": lambda n, m: floor_div(n, 3),
-    "{0} % 2": lambda n, m: remainder(n, 2),
-    "{0} % 3": lambda n, m: remainder(n, 3),
-    "{0} % 4 + 1": lambda n, m: remainder(n, 4) + 1,
-    "-{0} % 4": lambda n, m: remainder(-n, 4),
-    "{0} * {0}": lambda n, m: n * n,
-    "{0} - 3": lambda n, m: n - 3,
-    "{0} - {1}": lambda n, m: n - m,
-    "({0} - 4) // 3": lambda n, m: floor_div(n - 4, 3),
-    "{0} // ({1} + 1)": lambda n, m: floor_div(n, m + 1),
-    "{0} % ({1} + 1)": lambda n, m: remainder(n, m + 1),
-    "torch.sym_min({0}, 4)": lambda n, m: smaller(n, 4),
-    "torch.sym_max({0}, 3)": lambda n, m: larger(n, 3),
-    "torch.sym_min({0}, {1})": lambda n, m: smaller(n, m),
-    "torch.sym_max({0}, {1})": lambda n, m: larger(n, m),
-    "torch.sym_max({0} - 4, 0)": lambda n, m: larger(n - 4, 0),
+_FORMULAS = [
+    "{0} + 1", "{0} * 2", "{0} // 2", "{0} + {1}", "{0} * {1}", "({0} + 1) // 2", "{0} // 2 * 2", "{0} // 3", "{0} % 2",
+    "{0} % 3", "{0} % 4 + 1", "-{0} % 4", "{0} * {0}", "{0} - 3", "{0} - {1}", "({0} - 4) // 3", "{0} // ({1} + 1)",
+    "{0} % ({1} + 1)", "torch.sym_min({0}, 4)", "torch.sym_max({0}, 3)", "torch.sym_min({0}, {1})",
+    "torch.sym_max({0}, {1})", "torch.sym_max({0} - 4, 0)",
+]  # fmt: skip
+_ON_SIZES = vars(operator) | {
+    "floordiv": floor_div,
+    "mod": remainder,
+    "torch.sym_min": smaller,
+    "torch.sym_max": larger,
 }
+
+
+def _meaning(node: Any) -> Size:
+    return normal(_ON_SIZES[node.target](*map(_meaning, node.args))) if isinstance(node, Operation) else node
 
 
 @rules("size_arithmetic", "size", "floordiv")
 def _size_arithmetic(b: Builder, name: str) -> None:
-    n, text = number(b), b.choose("formula", list(_FORMULAS))
+    n, text = number(b), b.choose("formula", _FORMULAS)
     m = count(b) if "({1} + 1)" in text else number(b) if "{1}" in text else n
-    result = normal(_FORMULAS[text](n.expr, m.expr))
+    result = _meaning(formula(text, n.expr, m.expr))
     if not is_static(result) and result.count_ops() > _LONGEST_FORMULA:
         raise Misfit
     b.emit(formula(text, n, m), Type(None, "int", result))

@@ -8,17 +8,7 @@ import torch
 
 from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.ops.pointwise import promoted
-from fxgen.ops.spelling import (
-    call,
-    formula,
-    given,
-    infix,
-    like,
-    method,
-    rules,
-    shape_arguments,
-    size_argument,
-)
+from fxgen.ops.spelling import call, formula, given, infix, like, method, rules, shape_arguments, size_argument
 from fxgen.program.expressions import OMIT, Operation
 from fxgen.program.records import Effects, Type
 from fxgen.program.sizes import Shape, floor_div, is_static, product, with_dim

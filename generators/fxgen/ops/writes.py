@@ -5,14 +5,7 @@ from typing import Any
 from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.ops.indexing import index_vector, position, subscript
 from fxgen.ops.pointwise import scalar
-from fxgen.ops.spelling import (
-    assignment,
-    function,
-    indexed,
-    like,
-    method,
-    rules,
-)
+from fxgen.ops.spelling import assignment, function, indexed, like, method, rules
 from fxgen.program import dtypes as dt
 from fxgen.program.expressions import OMIT, Operation
 from fxgen.program.records import Effects
@@ -107,11 +100,7 @@ def _index_write(b: Builder, name: str) -> None:
     shape = with_dim(x.shape, dim, *index.shape)
     if index.base == x.base:
         raise Misfit
-    source = b.pick(
-        lambda y: not y.scalar and (y.shape, y.dtype) == (shape, x.dtype) and y.base != x.base,
-        lambda: b.fresh(shape, x.dtype, 0.2),
-        0.6,
-    )
+    source = b.shaped(shape, x.dtype, 0.2, 0.6, lambda y: y.base != x.base)
     if name == "index_put_":
         b.emit(assignment("setitem", indexed(x, index, dim), _detached(b, x, source)), writes=x)
     else:
@@ -121,11 +110,7 @@ def _index_write(b: Builder, name: str) -> None:
 @rules("add_out", "write", "add out", weight=0.4, **_WRITES)
 def _out(b: Builder, name: str) -> None:
     out = b.tensor(dt.NUMBERS, where=lambda x: x.writable and not x.grad)
-    x = b.pick(
-        lambda x: not (x.scalar or x.grad) and x.base != out.base and (x.shape, x.dtype) == (out.shape, out.dtype),
-        lambda: b.fresh(out.shape, out.dtype, 0),
-        0.7,
-    )
+    x = b.shaped(out.shape, out.dtype, 0, 0.7, lambda x: not x.grad and x.base != out.base)
     _write(b, function("torch.add", x, 1, out=out), out)
 
 

@@ -5,14 +5,24 @@ The graph is built by generated source, so that a reproducer can build the very 
 
 from typing import Any
 
-from fxgen.program.expressions import DEVICE, Lambda, LocalName, Operation, Ref, Spelling, source, tuple_source
+from fxgen.program.expressions import (
+    DEVICE,
+    Lambda,
+    LocalName,
+    Operation,
+    Ref,
+    SourceWriter,
+    Spelling,
+    source,
+    tuple_source,
+)
 from fxgen.program.records import ProgramData, Step
 from fxgen.program.rendering import attribute_paths, names, output_expression
 
 
-class _Emitter:
+class _Emitter(SourceWriter):
     def __init__(self, program: ProgramData, device: str) -> None:
-        self.device = device
+        super().__init__(self.value, device)
         self.names, self.paths = names(program), attribute_paths(program)
         self.nodes: dict[int, str] = {}
         self.lines = ["graph = torch.fx.Graph()"]
@@ -35,7 +45,7 @@ class _Emitter:
         given = [(key, node) for key, node in kwargs if node is not DEVICE or self.device != "cpu"]
         return self.add(method, target, spelled, ", ".join(f"{key!r}: {self.argument(node)}" for key, node in given))
 
-    def operator(self, name: str, *operands: Any) -> str:
+    def python_operator(self, name: str, *operands: Any) -> str:
         return self.call("call_function", f"operator.{name}", operands)
 
     def branch(self, branch: Lambda) -> str:
@@ -49,23 +59,11 @@ class _Emitter:
 
     def argument(self, node: Any) -> str:
         match node:
-            case Ref(value):
-                return self.value(value)
             case LocalName(name):
                 return self.parameters[name]
-            case Operation():
-                return self.operation(node)
             case Lambda():
                 return self.branch(node)
-            case slice():
-                return f"slice({', '.join(map(self.argument, (node.start, node.stop, node.step)))})"
-            case tuple():
-                return tuple_source([self.argument(item) for item in node])
-            case list():
-                return f"[{', '.join(map(self.argument, node))}]"
-            case dict():
-                return "{" + ", ".join(f"{key!r}: {self.argument(item)}" for key, item in node.items()) + "}"
-        return repr(str(self.device)) if node is DEVICE else source(node)
+        return repr(str(self.device)) if node is DEVICE else super().argument(node)
 
     def operation(self, node: Operation) -> str:
         target, args, kwargs = node.target, node.args, node.kwargs
@@ -90,15 +88,15 @@ class _Emitter:
             case Spelling.OPERATOR, "pow" if isinstance(args[0], int | float) and source(args[0]).startswith("-"):
                 # FX writes `operator.pow(-2, x)` as `-2 ** x`, which is `-(2 ** x)`.
                 return self.call("call_function", "torch.pow", args)
-        return self.operator(target, *args)
+        return self.python_operator(target, *args)
 
     def assignment(self, target: str, place: Ref | Operation, value: Any) -> str:
         if isinstance(place, Ref):
-            self.nodes[place.id] = self.operator(f"i{target.rstrip('_')}", place, value)
+            self.nodes[place.id] = self.python_operator(f"i{target.rstrip('_')}", place, value)
             return self.nodes[place.id]
         if target == "setitem":
-            return self.operator("setitem", *place.args, value)
-        updated = self.operator(f"i{target.rstrip('_')}", place, value)
+            return self.python_operator("setitem", *place.args, value)
+        updated = self.python_operator(f"i{target.rstrip('_')}", place, value)
         return self.add("call_function", "operator.setitem", [*map(self.argument, place.args), updated])
 
     def step(self, step: Step) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from fxgen.program import sizes
 from fxgen.program.choices import Choices, parse_choice
 from fxgen.program.parsing import parse
-from fxgen.program.records import Effects, Leaf, ProgramData, Step, Type
+from fxgen.program.records import Effects, ProgramData, Step, Type
 
 FORMAT_VERSION = 4  # format 2 had no `finite`, and format 3 no `declared`, Min, Max or Mod
 
@@ -46,30 +46,18 @@ def _fields(record: Any, *left_out: str) -> dict[str, Any]:
     return {name: getattr(record, name) for name in names}
 
 
-def _frozen(data: Any) -> Any:
-    if isinstance(data, dict):
-        raise TypeError(f"{data!r} stands where a value or a list should")
-    return tuple(map(_frozen, data)) if isinstance(data, list | tuple) else data
-
-
-def _arguments(data: dict[str, Any], *left_out: str) -> dict[str, Any]:
-    return {name: _frozen(value) for name, value in data.items() if name not in left_out}
-
-
 def _encode_step(step: Step) -> dict[str, Any]:
     results = [[value, _encode_type(kind)] for value, kind in step.results]
     spelled = {"code": step.code, "choices": step.choices.spelled(), "effects": step.effects._asdict()}
     return _fields(step, "operation") | {"results": results} | spelled
 
 
-def _decode_step(data: dict[str, Any]) -> Step:
-    return Step(
-        operation=parse(data["code"]),
-        results=tuple((value, _decode_type(kind)) for value, kind in data["results"]),
-        effects=Effects(**data["effects"]),
-        choices=Choices({name: parse_choice(text) for name, text in data["choices"]}),
-        **_arguments(data, "code", "results", "effects", "choices"),
-    )
+def _decode_step(data: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in data.items() if name != "code"} | {
+        "operation": parse(data["code"]),
+        "results": [(value, _decode_type(kind)) for value, kind in data["results"]],
+        "choices": Choices({name: parse_choice(text) for name, text in data["choices"]}),
+    }
 
 
 def encode(program: ProgramData) -> dict[str, Any]:
@@ -84,6 +72,6 @@ def decode(data: dict[str, Any]) -> dict[str, Any]:
         raise ValueError(f"it has format version {data['format_version']}; upgrade fxlab to read it")
     if data["format_version"] == 1:
         data = _from_format_1(data)
-    leaves = tuple(Leaf(type=_decode_type(leaf["type"]), **_arguments(leaf, "type")) for leaf in data["leaves"])
-    steps = tuple(map(_decode_step, data["steps"]))
-    return _arguments(data, "format_version", "leaves", "steps") | {"leaves": leaves, "steps": steps}
+    leaves = [leaf | {"type": _decode_type(leaf["type"])} for leaf in data["leaves"]]
+    fields = {name: value for name, value in data.items() if name != "format_version"}
+    return fields | {"leaves": leaves, "steps": list(map(_decode_step, data["steps"]))}

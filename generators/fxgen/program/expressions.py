@@ -205,7 +205,8 @@ def _precedence(node: Any) -> int:
     return OPERATORS[node.target].precedence if is_operator else _ATOM
 
 
-class _Writer(NamedTuple):
+@dataclass
+class SourceWriter:
     name_of: Callable[[int], str]
     device: str
 
@@ -284,4 +285,4 @@ class _Writer(NamedTuple):
 
 def source(node: Any, name_of: Callable[[int], str] = "${}".format, device: str = "$device") -> str:
     """An argument as Python source. `device` is the text that ends the arguments of a call that takes a device."""
-    return _Writer(name_of, device).argument(node)
+    return SourceWriter(name_of, device).argument(node)

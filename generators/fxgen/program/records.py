@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from fxgen.program.choices import NO_CHOICES, Choices, StepKind, parse_choice, rule_id
 from fxgen.program.expressions import DEVICE, Operation, Ref, Spelling, is_literal, walk
@@ -131,12 +131,14 @@ def _reads_a_type(node: Any) -> bool:
 class ProgramData:
     """A program's records. `Program` adds the methods that render and run them."""
 
+    __pydantic_config__: ClassVar[Any] = {"arbitrary_types_allowed": True, "extra": "forbid"}
+
     leaves: tuple[Leaf, ...] = ()
     steps: tuple[Step, ...] = ()
     outputs: tuple[int, ...] = ()
     container: str = "tuple"  # one of CONTAINERS; "tuple" gives a lone output bare
     training: bool = False
-    bindings: tuple[tuple[str, Any], ...] = ()  # the symbols' values in the example
+    bindings: tuple[tuple[str, int | float], ...] = ()  # the symbols' values in the example
     minimums: tuple[tuple[str, int], ...] = ()
     imports: tuple[str, ...] = ()
     finite: bool = False  # no call gives it a NaN or an infinity

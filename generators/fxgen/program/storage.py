@@ -3,11 +3,11 @@
 import builtins
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from fxgen.program import dtypes as dt
 from fxgen.program.calls import CONTROL_SHAPES
-from fxgen.program.choices import StepKind
 from fxgen.program.contents import FILLS, LAYOUTS
 from fxgen.program.emission import graph_source
 from fxgen.program.encoding import decode, encode
@@ -20,22 +20,23 @@ from fxgen.program.sizes import concrete, symbols_in, symbols_named_in
 dump = encode
 
 
-def _are(kind: Any, *values: Any) -> bool:
-    return all(isinstance(value, kind) for value in values)
+@cache
+def _adapter() -> Any:
+    """It checks each field's type."""
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Program)
 
 
 def _leaf_damage(leaf: Leaf, bindings: dict[str, Any]) -> Iterator[str]:
     shape, control = leaf.type.shape, leaf.fill == "control"
     valid = {
-        "id": _are(int, leaf.id),
         "kind": leaf.kind in ("input", "layer", *WEIGHT_KINDS),
-        "seed": _are(int, leaf.seed) and abs(leaf.seed) < 2**62,
+        "seed": abs(leaf.seed) < 2**62,
         "fill": leaf.fill > 0 if isinstance(leaf.fill, int) else leaf.fill in (*FILLS, "control"),
         "layout": leaf.layout in LAYOUTS,
         "declared": leaf.declared in DECLARATIONS,
-        "name": _are(str, leaf.name),
-        "keyword": _are(bool, leaf.keyword),
-        "code": _are(str, leaf.code) and bool(leaf.code) == (leaf.kind == "layer"),
+        "code": bool(leaf.code) == (leaf.kind == "layer"),
     }
     yield from (f"value {leaf.id} can't have the {key} {getattr(leaf, key)!r}" for key in valid if not valid[key])
     if leaf.type.dtype not in (CONTROL_SHAPES if control else dt.ALL):
@@ -57,33 +58,21 @@ def _global_names(step: Step) -> Iterator[str]:
 
 def _step_damage(step: Step, defined: set[int], names: set[str], bindings: dict[str, Any]) -> Iterator[str]:
     valid = {
-        "op": _are(str, step.op) and _are(StepKind, step.kind),
-        "operands": _are(tuple, step.operands) and _are(int, *step.operands),
-        "choices": all(_are(str, *pair) for pair in step.choices.spelled()),
-        "scope": _are(str, step.scope),
+        "op": step.kind,
+        "choices": all(isinstance(text, str) for pair in step.choices.spelled() for text in pair),
         "writes": step.writes is None or step.writes in defined,
-        "condition": _are(str, step.condition) and set(symbols_named_in(step.condition)) <= set(bindings),
-        "effects": _are(bool, *step.effects[:2]) and _are(int | None, step.effects.lender),
+        "condition": set(symbols_named_in(step.condition)) <= set(bindings),
     }
     yield from (f"{step.code!r} can't have the {key} {getattr(step, key)!r}" for key in valid if not valid[key])
     yield from (f"{step.code!r} reads ${value}, which nothing defines" for value in set(step.reads) - defined)
     yield from (f"{step.code!r} uses the unknown name {name}" for name in set(_global_names(step)) - names)
-    for value, kind in step.results:
-        if not _are(int, value) or value in defined or not _are(str, kind.dtype):
-            yield f"{step.code!r} can't have the result {value!r} of dtype {kind.dtype!r}"
+    yield from (f"{step.code!r} can't have the result {value!r}" for value in defined.intersection(step.ids))
 
 
 def _damage(program: Program) -> Iterator[str]:
     bindings, defined = dict(program.bindings), {leaf.id for leaf in program.leaves}
-    valid = {
-        "container": program.container in CONTAINERS,
-        "training": _are(bool, program.training),
-        "finite": _are(bool, program.finite),
-        "bindings": _are(str, *bindings) and _are(int | float, *bindings.values()),
-        "minimums": _are(tuple, program.minimums) and _are(int, *dict(program.minimums).values()),
-        "imports": _are(tuple, program.imports) and _are(str, *program.imports),
-    }
-    yield from (f"it can't have the {key} {getattr(program, key)!r}" for key in valid if not valid[key])
+    if program.container not in CONTAINERS:
+        yield f"it can't have the container {program.container!r}"
     for leaf in program.leaves:
         yield from _leaf_damage(leaf, bindings)
     names = {*re.findall(r"\w+", imports(program)), *vars(builtins)}
@@ -104,7 +93,7 @@ def _compile(program: Program) -> None:
 def load(data: dict[str, Any]) -> Program:
     """Raises ValueError for a damaged program, or one from a newer release."""
     try:
-        program = Program(**decode(data))
+        program = _adapter().validate_python(decode(data))
         if damage := next(_damage(program), None):
             raise ValueError(f"it is damaged: {damage}")
         _compile(program)

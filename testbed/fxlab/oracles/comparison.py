@@ -70,7 +70,7 @@ class Comparison:
         sides = self._sides(call)
         for found in self._errors(call) if raised else self._oracles(sides):
             may_be_open = found.symptom in _MAY_BE_LEFT_OPEN and not found.exemption
-            if may_be_open and (name := sides.rounding.survey.unspecified):
+            if may_be_open and (name := sides.rounding.monitor.unspecified):
                 found = EXEMPTIONS[name].given_to(found)
             yield replace(found, call=call)
 

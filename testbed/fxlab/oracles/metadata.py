@@ -217,7 +217,7 @@ def metadata_faults(
     audit = MetadataAudit(gm, held, promised)
     audit.symbols.values |= recorded_inputs(gm).bind(inputs) or {}
     each_call(gm, inputs, audit.visit)
-    return [] if audit.found and audit.symbols.breaks_an_assumption() else audit.found
+    return audit.found
 
 
 def wrong_metadata(

@@ -27,10 +27,6 @@ class Probe(NamedTuple):
     extreme: bool = False  # they hold infinities or NaN
 
 
-def _as_it_is(mode: AbstractContextManager[Any]) -> AbstractContextManager[Any]:
-    return mode
-
-
 @dataclass
 class Runnable:
     call: Callable[..., Any]
@@ -38,7 +34,7 @@ class Runnable:
     private: Sequence[TensorAttribute] = ()  # other tensors to put back between runs
     context: Callable[[], AbstractContextManager[Any]] = subject_at_work
     # Makes a context in which a dispatch mode sees its operators. None if they are compiled out of sight.
-    watch: Callable[[Any], AbstractContextManager[Any]] | None = _as_it_is
+    watch: Callable[[Any], AbstractContextManager[Any]] | None = lambda mode: mode
     finite: bool = False  # it answers only for finite values
     tolerance: Tolerance = Tolerance()
 
@@ -112,15 +108,6 @@ def _seeded_state(seed: int, devices: int) -> bytes:
     return _random_state()
 
 
-def _seed(seed: int) -> bytes:
-    seed_generators(seed)
-    return _seeded_state(seed, len(generators()))
-
-
-def _snapshot(x: torch.Tensor) -> torch.Tensor:
-    return (x.detach() if x.requires_grad else x).clone()
-
-
 def uneven_loss(outputs: Any) -> Any:
     """A scalar that weighs each element differently, so that no gradient cancels by symmetry."""
     terms = [out.double() for out in outputs if isinstance(out, torch.Tensor) and out.requires_grad]
@@ -148,7 +135,8 @@ def observe_one(
     if gradients:
         sources = {path: x.requires_grad_() for path, x in inputs.items() if x.is_floating_point()}
         sources |= {path: slot.read() for path, slot in runnable.state.items() if slot.original.requires_grad}
-    seen, seeded = Observation(), _seed(probe.seed)
+    seed_generators(probe.seed)
+    seen, seeded = Observation(), _seeded_state(probe.seed, len(generators()))
     versions = {path: x._version for path, x in inputs.items() if not x.is_inference()}
     watching = runnable.watch(mode) if mode and runnable.watch else nullcontext()
     try:
@@ -172,12 +160,12 @@ def observe_one(
         elif isinstance(value, int | float):
             seen.values["output", path] = torch.tensor(value, dtype=torch.float64 if type(value) is float else None)
     seen.live |= {("input", path): value for path, value in inputs.items()}
-    seen.values |= {key: _snapshot(value) for key, value in seen.live.items()}
+    seen.values |= {key: value.detach().clone() for key, value in seen.live.items()}
     for path, slot in runnable.state.items():
         seen.live["state", path] = value = slot.read()
         if not identical(value, slot.initial):
             seen.written.add(path)
-        seen.values["state", path] = _snapshot(value) if path in seen.written else slot.initial
+        seen.values["state", path] = value.detach().clone() if path in seen.written else slot.initial
     return seen
 
 

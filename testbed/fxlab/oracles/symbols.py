@@ -103,8 +103,3 @@ class Symbols:
         if limits is not None and limits.is_int and value.is_Integer and not limits.lower <= value <= limits.upper:
             return sympy.Symbol(f"{expression} from {limits.lower} to {limits.upper}")
         return value if value == expression else sympy.Symbol(f"{expression} = {value}")
-
-    def breaks_an_assumption(self) -> bool:
-        """Whether the run fails an assert that the ShapeEnv has put off. The records say nothing of such a run."""
-        groups = self.shape_env.deferred_runtime_asserts.values() if self.shape_env else ()
-        return any(self.put_in(each.expr) is sympy.false for group in groups for each in group)

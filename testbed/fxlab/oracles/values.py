@@ -34,10 +34,10 @@ def _mismatch(sides: Sides, key: Key, difference: Difference, among: torch.Tenso
 
 
 def _wrong_value(sides: Sides, key: Key, difference: Difference, wrong: torch.Tensor) -> Mismatch:
-    survey, exemption = sides.rounding.survey, ""
-    if survey.exceeds_limits:
+    monitor, exemption = sides.rounding.monitor, ""
+    if monitor.exceeds_limits:
         exemption = "quantization-limits"
-    elif sides.transformed.finite and survey.meets_non_finite:
+    elif sides.transformed.finite and monitor.meets_non_finite:
         # Finite inputs can still give a NaN on the way, as `log` does. What a pass makes of that is outside its domain.
         if (between_numbers := wrong & difference.error.isfinite()).any():
             wrong = between_numbers

@@ -1,6 +1,7 @@
 """How far each element of a result may lie from eager's, and what it means when it lies further."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -8,11 +9,11 @@ import torch
 
 from fxlab.oracles.draws import DrawsByIndex
 from fxlab.oracles.mismatch import Key
+from fxlab.oracles.monitor import CompositeLimits, RunMonitor
 from fxlab.oracles.observation import Observation, Probe, Runnable, observe_one
 from fxlab.oracles.rounding.jitter import Jitter
 from fxlab.oracles.rounding.kernels import plain_kernels
 from fxlab.oracles.rounding.precise import Precise
-from fxlab.oracles.survey import CompositeLimits, Survey
 from fxlab.oracles.tolerance import Tolerance
 from fxlab.timing import testbed_at_work
 
@@ -117,15 +118,20 @@ class Rounding:
     def __init__(self, reference: Runnable, transformed: Runnable, probes: Sequence[Probe], gradients: bool) -> None:
         self.reference, self.transformed, self.probes, self.gradients = reference, transformed, probes, gradients
 
-    def _last(self, runnable: Runnable, mode: Any) -> Observation:
-        for probe in self.probes:
-            seen = observe_one(runnable, probe, self.gradients, mode)
-        return seen
-
-    def _precisely(self, runnable: Runnable) -> _PreciseRun:
+    @contextmanager
+    def _rerun(self, runnable: Runnable, mode: Any = None) -> Iterator[Observation]:
         # The memory and time that this takes are fxlab's own.
         with runnable.restored(), testbed_at_work():
-            seen = self._last(runnable, mode := Precise())
+            for probe in self.probes:
+                seen = observe_one(runnable, probe, self.gradients, mode)
+            yield seen
+
+    def _values_under(self, runnable: Runnable, mode: Any) -> dict[Key, torch.Tensor]:
+        with self._rerun(runnable, mode) as seen:
+            return seen.values
+
+    def _precisely(self, runnable: Runnable) -> _PreciseRun:
+        with self._rerun(runnable, mode := Precise()) as seen:
             precise = {key: mode.rounded(seen.live.get(key, x)) for key, x in seen.values.items()}
         return _PreciseRun(mode, seen.values, precise)
 
@@ -137,21 +143,17 @@ class Rounding:
     def _graph(self) -> _PreciseRun:
         return self._precisely(self.transformed)
 
-    def _values_under(self, runnable: Runnable, mode: Any) -> dict[Key, torch.Tensor]:
-        with runnable.restored(), testbed_at_work():
-            return self._last(runnable, mode).values
-
     @cached_property
-    def survey(self) -> Survey:
+    def monitor(self) -> RunMonitor:
         """Of eager's run."""
-        with CompositeLimits(survey := Survey()):
-            self._values_under(self.reference, survey)
-        return survey
+        with CompositeLimits(monitor := RunMonitor()):
+            self._values_under(self.reference, monitor)
+        return monitor
 
     @cached_property
     def _with_plain_kernels(self) -> Observation:
-        with self.reference.restored(), testbed_at_work(), plain_kernels():
-            return self._last(self.reference, None)
+        with plain_kernels(), self._rerun(self.reference) as seen:
+            return seen
 
     @property
     def kernels_disagree(self) -> bool:
@@ -164,9 +166,9 @@ class Rounding:
     @cached_property
     def step(self) -> float:
         """Of eager's quantization, or else of what the pass has added."""
-        if not (survey := self.survey).step:
-            self._values_under(self.transformed, survey := Survey())
-        return survey.step
+        if not (monitor := self.monitor).step:
+            self._values_under(self.transformed, monitor := RunMonitor())
+        return monitor.step
 
     def drawn_by_index(self) -> dict[Key, Difference]:
         """Both sides again, with draws that strides don't change. It is empty unless strides alone changed one."""
@@ -184,9 +186,7 @@ class Rounding:
         yield self._eager.precise
         yield self._with_plain_kernels.values
         for seed in range(_JITTERED_RUNS if self._eager.mode.rounds else _RUNS_WITHOUT_ARITHMETIC):
-            with self.reference.restored():
-                values = self._last(self.reference, Jitter(seed)).values
-            yield values
+            yield self._values_under(self.reference, Jitter(seed))
 
     def widen(self, differences: dict[Key, Difference]) -> None:
         """Gives each element the allowance that eager earns it, stopping once none needs more."""

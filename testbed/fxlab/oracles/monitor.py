@@ -36,7 +36,7 @@ def _overwrites_twice(operator: str, named: dict[str, Any]) -> bool:
     return bool((counts > 1).any())
 
 
-class Survey(TorchDispatchMode):
+class RunMonitor(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.meets_non_finite = False
@@ -65,14 +65,14 @@ class Survey(TorchDispatchMode):
 
 
 class CompositeLimits(TorchFunctionMode):
-    """An operator that is made of others, as torchao's are, has been taken apart before a `Survey` can see it."""
+    """An operator that is made of others, as torchao's are, has been taken apart before a `RunMonitor` can see it."""
 
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, monitor: RunMonitor) -> None:
         super().__init__()
-        self.survey = survey
+        self.monitor = monitor
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         overload = getattr(func, "default", None) if isinstance(func, torch._ops.OpOverloadPacket) else func
         if isinstance(overload, torch._ops.OpOverload) and overload._can_decompose():
-            self.survey.exceeds_limits |= _exceeds_limits(overload.name(), by_name(overload, args, kwargs or {}))
+            self.monitor.exceeds_limits |= _exceeds_limits(overload.name(), by_name(overload, args, kwargs or {}))
         return func(*args, **(kwargs or {}))
