@@ -1,5 +1,7 @@
 """What fxlab uses of fxgen, beyond the public names. It is not for users, and may change in any release."""
 
+# ruff: noqa: F401
+
 from fxgen.edit import steering
 from fxgen.edit.importing import (
     apply_code,
@@ -36,6 +38,7 @@ from fxgen.ops.registered import rules_for
 from fxgen.program import rendering, storage
 from fxgen.program.boundaries import breaking_calls, edges, other_sizes
 from fxgen.program.calls import Call, draw_call, dynamic_dims, holds
+from fxgen.program.choices import Choices, StepKind, rule_id
 from fxgen.program.contents import layer, tensor
 from fxgen.program.dtypes import ALL
 from fxgen.program.emission import graph_source
@@ -45,87 +48,3 @@ from fxgen.program.rendering import attribute_paths, call_source, classes, impor
 from fxgen.program.running import base_namespace, plain_cond
 from fxgen.program.sizes import concrete, is_static, symbols_named_in
 from fxgen.strategies import make_settings, settings_of
-
-__all__ = [
-    "ALL",
-    "ANY_CALL",
-    "IDIOMS",
-    "OMIT",
-    "REFERENCE",
-    "SMALL",
-    "TABLE",
-    "TENSORS",
-    "Call",
-    "Dice",
-    "Edit",
-    "Focus",
-    "Leaf",
-    "Maker",
-    "Misfit",
-    "Operation",
-    "Outline",
-    "Place",
-    "Ref",
-    "Rule",
-    "Setback",
-    "Settings",
-    "Spelling",
-    "Step",
-    "Type",
-    "Wildcard",
-    "apply_code",
-    "assemble",
-    "attribute_paths",
-    "base_namespace",
-    "breaking_calls",
-    "call_source",
-    "classes",
-    "concrete",
-    "draw_call",
-    "dynamic_dims",
-    "edges",
-    "empty_builder",
-    "fill_for_use",
-    "fitted",
-    "generate",
-    "graph_source",
-    "holds",
-    "import_module",
-    "import_outline",
-    "imported_overloads",
-    "imports",
-    "is_literal",
-    "is_static",
-    "isolated",
-    "layer",
-    "made_dynamic",
-    "make_settings",
-    "mapped",
-    "name_of_target",
-    "narrowed",
-    "other_sizes",
-    "outline_of",
-    "overload_of",
-    "parameters_for",
-    "plain_cond",
-    "random_program",
-    "reduce",
-    "reference",
-    "rendering",
-    "rules_for",
-    "settings_of",
-    "side_by_side",
-    "spliced",
-    "steering",
-    "storage",
-    "suited_to",
-    "sweep",
-    "sweep_of_sizes",
-    "symbols_named_in",
-    "tensor",
-    "variations",
-    "vary",
-    "with_names",
-    "with_telling_sizes",
-    "without_step",
-]
