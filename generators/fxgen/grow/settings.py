@@ -43,7 +43,7 @@ class Settings:
     rules: Mapping[str, Rule]
     min_ops: int = 1
     max_ops: int = 20
-    dtypes: tuple[str, ...] = dt.ALL
+    dtypes: tuple[str, ...] = dt.EVERY
     symbolic: bool = True
     mutation: bool = True
     randomness: bool = True

@@ -9,6 +9,7 @@ NUMBERS = FLOATS + INTS
 SIGNED = FLOATS + SIGNED_INTS
 DISCRETE = INTS + BOOL
 ALL = NUMBERS + BOOL
+EVERY = ALL  # what a program may hold
 
 # How often a fresh tensor gets each dtype, among those that fit.
 WEIGHTS = dict(zip(ALL, (24, 3, 2, 2, 5, 2, 0.5, 1, 1, 2)))

@@ -8,7 +8,7 @@ from fxgen.program.choices import Choices, parse_choice
 from fxgen.program.parsing import parse
 from fxgen.program.records import Effects, ProgramData, Step, Type
 
-FORMAT_VERSION = 4  # format 2 had no `finite`, and format 3 no `declared`, Min, Max or Mod
+FORMAT_VERSION = 5  # format 2 had no `finite`, format 3 no `declared`, Min, Max or Mod, and format 4 no `traits`
 
 # Format 1 stored no effects. These are those of the operators that it could hold, so this table never grows.
 _FORMAT_1_EFFECTS = {

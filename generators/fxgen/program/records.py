@@ -47,6 +47,7 @@ class Leaf:
     keyword: bool = False
     code: str = ""  # a layer's constructor
     declared: str = "auto"  # what a capture is told of an input's symbolic sizes: one of DECLARATIONS
+    traits: tuple[str, ...] = ()  # how the module holds it, or how it is passed
 
     @property
     def symbolic_sizes(self) -> dict[int, Size]:
