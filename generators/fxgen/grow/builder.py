@@ -84,6 +84,7 @@ class Builder:
         self.minimums: dict[str, int] = {}
         self.leaves: dict[int, Leaf] = {}
         self.steps: list[Step] = []
+        self.rules_used: dict[str, Rule] = {}
         self.values: dict[int, Value] = {}
         self.pool: list[Value] = []  # free to use as operands, the most recent last
         self.abandoned: set[int] = set()
@@ -114,10 +115,12 @@ class Builder:
     def full(self) -> bool:
         return len(self.steps) >= self.settings.max_ops
 
-    def replay(self, hint: Step) -> list[Value]:
-        if hint.op not in self.settings.rules or self.full:
+    def replay(self, hint: Step, rule: Rule | None = None) -> list[Value]:
+        """`rule` stands in for the one that the settings have."""
+        if not (rule := rule or self.settings.rules.get(hint.op)) or self.full:
             raise Misfit
-        self._rule, self._hint, self._operands, self._choices = self.settings.rules[hint.op], hint, [], {}
+        self._rule, self._hint, self._operands, self._choices = rule, hint, [], {}
+        self.rules_used[hint.op] = rule
         self.first_fitting(partial(self._rule.build, self))
         return [self.values[value] for value, _ in self.steps[-1].results]
 

@@ -112,7 +112,7 @@ def assemble(b: Builder, outputs: Iterable[int], container: str, imports: Iterab
     symbols = {name for leaf in leaves for size in leaf.type.shape or () for name in symbols_in(size)}
     symbols |= {f"u{leaf.id}" for leaf in leaves if leaf.fill == "control"}
     symbols.update(symbols_named_in(" ".join([step.condition for step in b.steps])))
-    needed = [line for step in b.steps for line in b.settings.rules[step.op].imports]
+    needed = [line for step in b.steps for line in b.rules_used[step.op].imports]
     return Program(
         tuple(leaves),
         tuple(b.steps),
