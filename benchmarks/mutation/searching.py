@@ -24,21 +24,21 @@ class _Caught(BaseException):
 
 
 class _FirstFailure(Search):
-    def __init__(self, subject, seed, counts):
-        plan = make_plan(subject, CheckOptions(seed=seed))
+    def __init__(self, subject, seed, counts, without):
+        plan = make_plan(subject, CheckOptions(seed=seed, without=without))
         super().__init__(plan, new_memory(plan))
         self.counts = counts
 
     def investigate(self, case, verdict, *more, **named):
         """Nothing is shrunk. A failure that a known defect may account for is taken to be that one."""
-        if not self.memory.triage.excuse(self.plan, case, verdict) and self.counts(self.plan.subject, case, verdict):
+        if not self.triage.excuse(self.plan, case, verdict) and self.counts(self.plan.subject, case, verdict):
             raise _Caught(verdict.mismatch, case)
 
 
-def first_failure(subjects, seed, budget, counts=lambda subject, case, verdict: True):
+def first_failure(subjects, seed, budget, counts=lambda subject, case, verdict: True, without=()):
     """The first subject gets half of the budget, in seconds of CPU time. `counts` may turn a failure down."""
     start, row = time.process_time(), {"caught": None}
-    searches = [_FirstFailure(subject, seed, counts) for subject in subjects]
+    searches = [_FirstFailure(subject, seed, counts, without) for subject in subjects]
     spent = dict.fromkeys(searches, 0.0)
     try:
         with timing.old_objects_frozen(), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):

@@ -1,19 +1,27 @@
-"""Work in a copy of this process, so that nothing it does can end or stall this one."""
+"""Work in another process, so that nothing it does can end or stall this one."""
 
 import ctypes
 import faulthandler
 import os
 import signal
+import subprocess
 import sys
+import threading
 import warnings
-from collections.abc import Callable, Generator, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing, suppress
+from functools import partial
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, NoReturn
+
+import psutil
 
 from fxlab.errors import UsageError, portable
 
 _SET_PARENT_DEATH_SIGNAL = 1
+_POLL_SECONDS = 0.05
+# Its input ends when the child's owner does, even by `kill -9`. It then ends the child and all that a pass started.
+_WATCHDOG = 'read _; kill -s KILL -- "-$0" "$0"'
 
 
 def ending(code: int) -> str:
@@ -34,7 +42,7 @@ def die_with(parent: int) -> None:
         os._exit(1)
 
 
-def detach() -> None:
+def _detach() -> None:
     """From the terminal and its signals."""
     import resource
 
@@ -50,49 +58,108 @@ def detach() -> None:
     sys.stdout = sys.stderr = open(sink, "w", errors="replace")  # noqa: SIM115
 
 
-def _serve(produce: Callable[[], Iterable[Any]], connection: Connection, parent: int) -> NoReturn:
+def _run(connection: Connection, serve: Callable[[Connection], object] | None = None) -> NoReturn:
     try:
-        import torch
-
-        detach()
-        die_with(parent)
-        torch.set_num_threads(1)  # the parent's pool of threads isn't in the copy
-        for item in produce():
-            connection.send(item)
-        connection.send(StopIteration())
+        _detach()
+        if serve is None:
+            sys.path[:] = connection.recv()
+            serve = connection.recv()
+        serve(connection)
     except Exception as error:
         connection.send(portable(error))
     finally:
         os._exit(1)
 
 
-def streamed(produce: Callable[[], Iterable[Any]]) -> Generator[Any, None, None]:
-    """What `produce` yields in a fork, as it comes. Closing this ends the fork and all that it has started."""
-    import psutil
+class Child:
+    """Runs `serve(connection)` in a fork. With `spawn` it runs in a new interpreter, and must be picklable."""
 
-    (ours, theirs), parent = Pipe(duplex=False), os.getpid()
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        if not (pid := os.fork()):
-            _serve(produce, theirs, parent)
-    theirs.close()
-    child = psutil.Process(pid)
-    try:
-        with suppress(EOFError):
-            while True:
-                # A process that it has started keeps the pipe open after a crash.
-                is_alive = child.status() != psutil.STATUS_ZOMBIE
-                if ours.poll(0.05):
-                    if isinstance(item := ours.recv(), StopIteration):
-                        return
-                    if isinstance(item, Exception):
-                        raise item
-                    yield item
-                elif not is_alive:
+    def __init__(
+        self, serve: Callable[[Connection], object], spawn: bool = False, files: Sequence[int] = (), path: Any = None
+    ) -> None:
+        """A spawned one keeps the descriptors `files`, and gets `path` as its import path."""
+        self._connection, theirs = Pipe()
+        self._closing = threading.Lock()
+        self._code: int | None = None
+        with theirs, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            if spawn:
+                command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
+                self._process = psutil.Popen(command, pass_fds=[theirs.fileno(), *files], process_group=0)
+            elif pid := os.fork():
+                self._process = psutil.Process(pid)
+            else:
+                self._connection.close()
+                _run(theirs, serve)
+        command, sink = ["/bin/sh", "-c", _WATCHDOG, str(self._process.pid)], subprocess.DEVNULL
+        self._watchdog = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=sink, stderr=sink, process_group=0)
+        for message in (path or sys.path, serve) if spawn else ():
+            self.send(message)
+
+    @property
+    def is_alive(self) -> bool:
+        with suppress(psutil.Error):
+            return self._code is None and self._process.status() != psutil.STATUS_ZOMBIE
+        return False
+
+    @property
+    def size(self) -> int:
+        with suppress(psutil.Error):
+            return int(self._process.memory_info().rss)
+        return 0
+
+    def send(self, message: Any) -> None:
+        with suppress(OSError):  # `receive` tells of its death
+            self._connection.send(message)
+
+    def receive(self, excess: Callable[[], Any] = lambda: None) -> Any:
+        """Its next message, which is raised if it is an exception. If `excess` gives something first, it ends."""
+        while True:
+            # A process that it has started keeps the pipe open after a crash.
+            was_alive = self.is_alive
+            try:
+                if self._connection.poll(_POLL_SECONDS):
+                    message = self._connection.recv()
                     break
-    finally:
-        for kill in (os.killpg, os.kill):
-            with suppress(ProcessLookupError, PermissionError):
-                kill(pid, signal.SIGKILL)
-        ours.close()
-        code = int(child.wait() or 0)
-    raise Died(code)
+            except (EOFError, OSError):
+                was_alive = False
+            if not was_alive:
+                raise Died(self.close())
+            if found := excess():
+                self.close()
+                return found
+        if isinstance(message, Exception):
+            raise message
+        return message
+
+    def close(self) -> int:
+        """Ends it and all that it has started, and gives its exit status. Any thread may call this."""
+        with self._closing:
+            if self._code is None:
+                for kill in (os.killpg, os.kill):
+                    with suppress(ProcessLookupError, PermissionError):
+                        kill(self._process.pid, signal.SIGKILL)
+                # Before the child is reaped, while no other process can have its number.
+                self._watchdog.kill()
+                self._watchdog.communicate()
+                self._code = int(self._process.wait() or 0)
+        return self._code
+
+
+def _stream(produce: Callable[[], Iterable[Any]], connection: Connection) -> None:
+    import torch
+
+    torch.set_num_threads(1)  # the parent's pool of threads isn't in the copy
+    for item in produce():
+        connection.send([item])
+    connection.send([])
+
+
+def streamed(produce: Callable[[], Iterable[Any]]) -> Generator[Any, None, None]:
+    """What `produce` yields in a fork, as it comes. Closing this ends the fork."""
+    with closing(Child(partial(_stream, produce))) as child:
+        while items := child.receive():
+            yield from items
+
+
+if __name__ == "__main__":
+    _run(Connection(int(sys.argv[1])))

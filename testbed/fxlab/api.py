@@ -1,7 +1,6 @@
 """`check_pass` and `assert_equivalent`."""
 
 import random
-import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -21,8 +20,8 @@ from fxlab.naming import name_of
 from fxlab.oracles.mismatch import Severity
 from fxlab.oracles.table import select
 from fxlab.reporting.text import describe, evidence, summary
-from fxlab.search.in_process import InProcessSearch
-from fxlab.search.loop import new_memory
+from fxlab.run.driver import drive
+from fxlab.search.loop import Search, new_memory
 from fxlab.search.options import CheckOptions, seconds
 from fxlab.search.plan import Plan, make_plan
 from fxlab.search.seeds import store_folder
@@ -69,16 +68,16 @@ def _search(plan: Plan, budget: float | str | None) -> Result:
     programs, limit = _effort(budget, factor)
     store = Store(store_folder())
     earlier, unreadable = store.stored_findings()
-    search, deadline, saved = InProcessSearch(plan, new_memory(plan, earlier)), time.monotonic() + limit, set[str]()
-    result = search.result
-    result.notices += unreadable
-    while not result.tried or search.owes_examples or (result.tried < programs and time.monotonic() < deadline):
-        search.step()
+    search, saved = Search(plan, new_memory(plan, earlier)), set[str]()
+    search.result.notices += unreadable
+    for result in drive(search, limit):
         _save_new_findings(result, store, saved)
-        if search.poisoned:
-            break
         if result.findings and result.findings[0].cause.severity <= _WORTH_STOPPING_FOR:
-            programs = min(programs, result.tried + len(search.memory.stored) + _PROGRAMS_AFTER_A_FINDING * factor)
+            programs = min(programs, result.tried + _PROGRAMS_AFTER_A_FINDING * factor)
+        if result.tried >= programs and not search.due:
+            break
+    told = "an error in fxlab cost a program, and result.errors has its traceback"
+    search.result.notices += [f"{told}: {error}" for error in search.result.errors]
     return search.finish()
 
 
@@ -98,6 +97,7 @@ def check_pass(
     budget: float | str | None = None,
     seed: int | None = None,
     min_fired: int = 1,
+    without: str | Iterable[str] = (),
     **contract: Any,
 ) -> Result:
     """Looks for a program on which the pass differs from eager.
@@ -109,6 +109,7 @@ def check_pass(
         around: an example to vary, or a list of them: `(module, args)`, a GraphModule or an ExportedProgram.
         budget: seconds, or a time such as "5m". By default the active Hypothesis profile decides.
         min_fired: on how many judged programs the rewrite must have run, for the check to pass.
+        without: sources of programs to turn off, by the names in `result.sources`.
         contract: the options of `fxlab.Contract`, which go before a `Subject`'s own.
 
     Raises:
@@ -116,9 +117,8 @@ def check_pass(
     """
     __tracebackhide__ = True
     seed = _default_seed() if seed is None else seed
-    options = CheckOptions(
-        ir, str(device), around, seed, min_fired, accepted=accepted_findings(), programs=programs, **checked(contract)
-    )
+    asked = {"programs": programs, "without": without, "accepted": accepted_findings(), **checked(contract)}
+    options = CheckOptions(ir, str(device), around, seed, min_fired, **asked)
     with pytest_plugin.unwatched(), apart_from_the_caller():
         plan = make_plan(my_pass, options)
         if plan.skipped:

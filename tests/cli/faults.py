@@ -18,21 +18,21 @@ def _fail_every(owner, name, period):
 
 
 def errors_on_some_programs():
-    from fxlab.search.chooser import Chooser
+    from fxlab.search.scheduler import Scheduler
     from fxlab.subjects.subject import Subject
 
     _fail_every(Subject, "judge", 4)
-    _fail_every(Chooser, "next", 7)
+    _fail_every(Scheduler, "next", 7)
 
 
 def error_in_making_findings():
-    from fxlab.search import loop
+    from fxlab.search import checker
 
-    _fail_every(loop, "finding_of", 1)
+    _fail_every(checker, "finding_of", 1)
 
 
 def error_in_the_main_process():
-    from fxlab.campaign.budget import Campaign
+    from fxlab.run.campaign import Campaign
 
     _fail_every(Campaign, "_submit", 2)
 
@@ -102,6 +102,6 @@ def no_gpu():
 
 
 def impatience():
-    from fxlab.campaign import cluster
+    from fxlab.run import cluster
 
     cluster._CONNECT_SECONDS = 1

@@ -15,7 +15,7 @@ PATIENCE = 300  # seconds; reached only when a test fails
 FX = ("--ir", "fx", "--out", "out")
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["torch._dynamo", "sympy.tensor.tensor", "fxlab.cli", "fxlab.campaign.budget"])
+_context.set_forkserver_preload(["torch._dynamo", "sympy.tensor.tensor", "fxlab.cli", "fxlab.run.campaign"])
 
 
 def mine(*names):

@@ -6,9 +6,9 @@ import sys
 import pytest
 import torch
 
-from fxlab.campaign import limits, sandbox
-from fxlab.campaign.job import Job
 from fxlab.judge import devices
+from fxlab.run import limits, sandbox
+from fxlab.run.job import Job
 from fxlab.search.options import CheckOptions
 from tests.cli import faults
 from tests.cli.running import FX, fresh, lines_of, stored_report, tried

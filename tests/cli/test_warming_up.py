@@ -4,9 +4,9 @@ import sys
 
 import torch
 
-from fxlab.campaign import sandbox
-from fxlab.campaign.job import Job
-from fxlab.campaign.plans import plans
+from fxlab.run import sandbox
+from fxlab.run.job import Job
+from fxlab.run.plans import plans
 from fxlab.search.options import CheckOptions
 
 

@@ -25,6 +25,13 @@ def search_for(subject, programs=None, **options):
     return Search(plan, new_memory(plan))
 
 
+def drawn(search):
+    """The programs that it would give to real captures, if it learnt nothing."""
+    scheduler = search.memory.real
+    while True:
+        yield scheduler.next(scheduler.turn(search.plan, search.plan.irs[0])).program
+
+
 def result_after(search, programs):
     while search.result.tried < programs:
         search.step()

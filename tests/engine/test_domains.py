@@ -1,5 +1,7 @@
 """A pass answers for its domain, after its set-up passes, and within its tolerance."""
 
+from itertools import islice
+
 import pytest
 import torch
 import torch.ao.quantization.fx._decomposed
@@ -9,7 +11,7 @@ from fxlab import extras
 from fxlab.irs.ir import is_symbolic
 from fxlab.judge.verdict import Status
 from fxlab.search.fixed_programs import _stack
-from tests.engine.support import finding_of, only, reproduce, search_for
+from tests.engine.support import drawn, finding_of, only, reproduce, search_for
 
 FLOAT = {"ir": "fx", "dtypes": [torch.float32], "seed": 0}
 
@@ -70,7 +72,7 @@ def test_a_nan_beside_a_wrong_number_hides_nothing():
 def test_the_domain_decides_what_is_generated():
     subject = fxlab.Subject(lambda gm: None, static=True, contiguous=True, dtypes=[torch.float16])
     search = search_for(subject, only("add", "tanh", "sum", "item", symbolic=True), ir="fx")
-    programs = [search.memory.real.next(search.plan, search.plan.irs[0]) for _ in range(40)]
+    programs = list(islice(drawn(search), 40))
     leaves = [leaf for program in programs for leaf in program.input_leaves() if leaf.fill == "normal"]
     assert not any(map(is_symbolic, programs))
     assert {leaf.layout for leaf in leaves} == {"contiguous"}

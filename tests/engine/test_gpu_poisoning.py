@@ -87,7 +87,7 @@ def test_check_pass_reports_the_assert_and_stops():
 
 def test_assert_equivalent_reports_the_assert(monkeypatch):
     real = devices.PoisonWatch
-    monkeypatch.setattr(devices, "Watch", lambda _, blame: real(DEVICE, blame))
+    monkeypatch.setattr(devices, "PoisonWatch", lambda _, blame: real(DEVICE, blame))
     x = torch.ones(2)
     with pytest.raises(fxlab.Counterexample, match="crash: .*device-side assert"), mock_gpu.in_use():
         fxlab.assert_equivalent(lambda x: x, failing_kernel, (x,))

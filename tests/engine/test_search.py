@@ -20,7 +20,7 @@ def marks_negated_sums(gm):
 
 def test_a_program_that_fires_is_trimmed_to_the_pattern():
     search = search_for(marks_negated_sums)
-    while not (cores := search.memory.sketched.corpus.cores):
+    while not (cores := search.memory.sketched.state.corpus.cores):
         assert search.result.sketched < 200
         search.step()
     assert [step.op for step in cores[0].program.steps] == ["cumsum", "neg"]
@@ -43,15 +43,13 @@ def wants_two_odd_arguments(gm):
 
 def test_stacked_edits_change_two_arguments_at_once():
     search, stacked = search_for(wants_two_odd_arguments), []
-    director, judge = search.memory.sketched.director, search._judge
+    observe = search.memory.sketched.observe
 
-    def noting(case):
-        stacked.extend(
-            [case.program.source()] * (director.edit is not None and director.edit is director.stacking.latest)
-        )
-        return judge(case)
+    def noting(turn, candidate, verdict):
+        stacked.extend([candidate.program.source()] * (candidate.origin == "stacking"))
+        observe(turn, candidate, verdict)
 
-    search._judge = noting
+    search.memory.sketched.observe = noting
     while not any("decimals=-" in source and re.search(r"cumsum\(.*dtype=", source) for source in stacked):
         assert search.result.sketched < 1500
         search.step()
@@ -96,7 +94,7 @@ def test_a_repeat_that_needs_more_than_the_reported_failure_is_another_finding()
     search = search_for(doubles_weights, around=examples, allow=("state",))
     biased, shared = (search.plan.case(search.plan.examples[index], search.plan.irs[0]) for index in range(2))
     search.check(biased)
-    verdict, triage = search.judge(shared), search.memory.triage
+    verdict, triage = search.judge(shared), search.triage
     assert triage.is_repeat(shared, verdict) and triage.deserves_a_second_look(shared, verdict)
     assert not triage.deserves_a_second_look(biased, search.judge(biased))
     for case in (shared, shared, biased):

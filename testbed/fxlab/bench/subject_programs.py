@@ -1,6 +1,5 @@
 """The programs that a user's pass is timed on: those on which it fires, and real models."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,6 +17,7 @@ from fxlab.bench.repeating import fit_together
 from fxlab.irs.ir import IR
 from fxlab.judge.case import Case
 from fxlab.judge.verdict import Status, Verdict
+from fxlab.run.driver import drive
 from fxlab.search.loop import Search, new_memory
 from fxlab.search.plan import Plan
 
@@ -49,7 +49,7 @@ def _sample(cases: list[Case]) -> Sample:
     return Sample([first.program, *alike][:_PROGRAMS_KEPT], first.ir)
 
 
-class _Scouting:
+class _Firings:
     """Runs a check's search for its firings."""
 
     def __init__(self, plan: Plan) -> None:
@@ -73,13 +73,14 @@ class _Scouting:
 
 def searched(plan: Plan, tiny: bool) -> Sample:
     """Programs on which the pass fires and is right. Failing those, ones that show that it is wrong, or idle."""
-    scouting, deadline = _Scouting(plan), time.monotonic() + _MOST_SECONDS
-    search = Search(plan, new_memory(plan), scouting.judge)
+    firings = _Firings(plan)
+    search = Search(plan, new_memory(plan), firings.judge)
     most = _MOST_PROGRAMS_IF_TINY if tiny else _MOST_PROGRAMS
     wanted = 1 if tiny else _PROGRAMS_KEPT if plan.irs[0].is_slow else _FIRINGS_WANTED
-    while len(scouting.fired) < wanted and search.result.tried < most and time.monotonic() < deadline:
-        search.step()
-    if not (cases := [*scouting.fired.values()] or scouting.failed or scouting.idle):
+    for result in drive(search, _MOST_SECONDS):
+        if len(firings.fired) >= wanted or result.tried >= most:
+            break
+    if not (cases := [*firings.fired.values()] or firings.failed or firings.idle):
         raise Unavailable(search.result.inconclusive or "no program could be judged")
     return _sample(cases)
 

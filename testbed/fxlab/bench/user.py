@@ -11,8 +11,8 @@ from fxlab.bench.errors import BenchmarkError, Unavailable
 from fxlab.bench.repeating import repeated
 from fxlab.bench.rewriting import Rewriting
 from fxlab.bench.subject_programs import Sample, case_of
-from fxlab.campaign.job import Job
-from fxlab.campaign.plans import plans
+from fxlab.run.job import Job
+from fxlab.run.plans import plans
 from fxlab.search.fixed_programs import plain_program
 from fxlab.search.options import CheckOptions
 from fxlab.search.plan import Plan, make_plan

@@ -14,7 +14,6 @@ from typing import Annotated, Any
 
 import typer
 
-from fxlab.campaign.job import DEFAULT_MEMORY, DEFAULT_TIMEOUT, MAX_JOBS, Job
 from fxlab.cli import keeping
 from fxlab.cli.check import DEFAULT_BUDGET, SECONDS_A_PASS, run_check, status_of
 from fxlab.cli.report import FORMATS, formatted, run_report
@@ -26,6 +25,7 @@ from fxlab.findings.records import Finding
 from fxlab.findings.store import Store, unless_left_empty
 from fxlab.irs.table import IRS
 from fxlab.reporting.text import printable
+from fxlab.run.job import DEFAULT_MEMORY, DEFAULT_TIMEOUT, MAX_JOBS, Job
 from fxlab.search.options import CheckOptions, seconds
 from fxlab.search.surroundings import unheard
 from fxlab.subjects.names import BUILTIN_SUBJECTS
@@ -108,6 +108,7 @@ def check(
         str | None, typer.Option(help=f"What the subjects are: {', '.join(ROLES)}. [default: pass]")
     ] = None,
     around: Annotated[str | None, typer.Option(help="Vary this (module, args).", metavar="FILE:NAME")] = None,
+    without: Annotated[list[str] | None, typer.Option(help="Turn off a source of programs.", metavar="NAME")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Carry on with the run in --out.")] = False,
     scheduler: Annotated[str | None, typer.Option(help="Run on this Dask cluster.", metavar="ADDRESS")] = None,
     timeout: Annotated[
@@ -146,7 +147,8 @@ def check(
     if not 1 <= jobs <= MAX_JOBS:
         raise UsageError(f"--jobs must be from 1 to {MAX_JOBS}; got {jobs}")
     contract["dtypes"] = contract["dtypes"] and ",".join(contract["dtypes"]).split(",")  # as reports store them
-    options = _given(subjects=subjects, ir=ir, device=device, around=around, seed=seed, role=role, **contract)
+    options = _given(subjects=subjects, ir=ir, device=device, around=around, seed=seed, role=role, without=without)
+    options |= _given(**contract)
     limits = _given(
         budget=None if budget is None else seconds(budget, "--budget"),
         timeout=None if timeout is None else seconds(timeout, "--timeout"),

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from rich.progress import BarColumn, Progress, TextColumn
 
 from fxlab._version import VERSION
-from fxlab.campaign.job import DEFAULT_MEMORY, DEFAULT_TIMEOUT, Job, isolation_for
 from fxlab.cli.report import show
 from fxlab.cli.stopping import StopSignal
 from fxlab.errors import UsageError
@@ -22,11 +21,12 @@ from fxlab.findings.records import Finding
 from fxlab.findings.store import SCRIPT_HEADER, Store
 from fxlab.reporting import junit, page, terminal
 from fxlab.reporting.text import describe, printable
+from fxlab.run.job import DEFAULT_MEMORY, DEFAULT_TIMEOUT, Job, isolation_for
 from fxlab.search.options import CheckOptions, seconds
 from fxlab.subjects.names import DEFAULT_SUBJECTS
 
 if TYPE_CHECKING:
-    from fxlab.campaign.budget import Campaign
+    from fxlab.run.campaign import Campaign
     from fxlab.search.plan import Plan
 
 DEFAULT_BUDGET = 60.0
@@ -145,12 +145,12 @@ class _Check:
                 stack.enter_context(self.bar)
             importlib.import_module("torch")
             with self.stop.at_once():
-                from fxlab.campaign.budget import Campaign, rehearse
-                from fxlab.campaign.executors import executor
-                from fxlab.campaign.plans import plans
                 from fxlab.cli.resuming import require_unchanged
                 from fxlab.findings.writing import versions
                 from fxlab.judge.devices import keep_forkable
+                from fxlab.run.campaign import Campaign, rehearse
+                from fxlab.run.executors import executor
+                from fxlab.run.plans import plans
 
                 keep_forkable(job.options.device)
                 run = self.report.run

@@ -4,9 +4,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from fxlab.campaign.job import DEFAULT_MEMORY, DEFAULT_TIMEOUT, Job, isolation_for, source_file
-from fxlab.campaign.plans import plans
-from fxlab.campaign.sandbox import Sandbox, warm_up
 from fxlab.contract import FLAGS
 from fxlab.errors import UsageError, first_line
 from fxlab.findings.records import Finding
@@ -15,6 +12,9 @@ from fxlab.irs.table import IRS
 from fxlab.judge.devices import keep_forkable
 from fxlab.judge.verdict import Status, Verdict
 from fxlab.reporting.text import describe, printable
+from fxlab.run.job import DEFAULT_MEMORY, DEFAULT_TIMEOUT, Job, isolation_for, source_file
+from fxlab.run.plans import plans
+from fxlab.run.sandbox import Sandbox, warm_up
 from fxlab.search.options import CheckOptions
 from fxlab.search.triage import Triage
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from fxlab.campaign.sources import digest_of
 from fxlab.errors import UsageError
 from fxlab.findings import listing
 from fxlab.findings.formats import Report
 from fxlab.findings.writing import versions
+from fxlab.run.sources import digest_of
 from fxlab.search.plan import Plan
 
 

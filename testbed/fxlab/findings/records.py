@@ -59,6 +59,7 @@ class Finding:
     after: GraphOutline | None = None
     test: str = ""  # a short regression test, if one could be written
     exemption: str = ""  # the name of the one that lists it apart
+    origin: str = ""  # the source of the program that it was shrunk from
 
 
 @dataclass
@@ -78,6 +79,16 @@ class Moment:
     seconds: Amount  # since the run began
     findings: Count
     reached: Count  # lines
+
+
+@dataclass
+class Contribution:
+    """Of one source of programs."""
+
+    programs: Count = 0  # sketches included
+    seconds: Amount = 0.0  # with the shrinking of its failures
+    new_lines: Count = 0  # of the pass, which it was the first to reach
+    findings: Count = 0
 
 
 @dataclass
@@ -134,6 +145,7 @@ class Result:
     exemptions: Counter[str] = field(default_factory=Counter)  # on how many programs each was used, by name
     controls: Controls = field(default_factory=Controls)
     scope: Scope = field(default_factory=Scope)
+    sources: dict[str, Contribution] = field(default_factory=dict)
 
     @property
     def reached(self) -> int:

@@ -1,10 +1,11 @@
 """Adding verdicts, findings and other results to a result."""
 
 import traceback
+from collections.abc import Iterable
 
 from fxlab.errors import first_line
 from fxlab.findings.listing import place_of
-from fxlab.findings.records import Finding, Moment, Result
+from fxlab.findings.records import Contribution, Finding, Moment, Result
 from fxlab.judge.verdict import Status, Verdict
 
 _MAX_REASONS = 50
@@ -70,14 +71,19 @@ def note_error(result: Result, error: BaseException) -> None:
     result.errors.setdefault(first_line(error), "".join(traceback.format_exception(error))[-8000:])
 
 
+def _add(total: object, part: object, names: Iterable[str]) -> None:
+    for name in names:
+        setattr(total, name, getattr(total, name) + getattr(part, name))
+
+
 def merge(result: Result, part: Result) -> None:
     """Adds all but the findings."""
     if part.scope.ir:
         result.scope = result.scope.merged(part.scope) if result.scope.ir else part.scope
-    for name, count in vars(part.controls).items():
-        setattr(result.controls, name, getattr(result.controls, name) + count)
-    for name in _SUMMED:
-        setattr(result, name, getattr(result, name) + getattr(part, name))
+    _add(result, part, _SUMMED)
+    _add(result.controls, part.controls, vars(part.controls))
+    for source, contribution in part.sources.items():
+        _add(result.sources.setdefault(source, Contribution()), contribution, vars(contribution))
     for name in ("no_longer_shown", "notices"):
         setattr(result, name, list(dict.fromkeys(getattr(result, name) + getattr(part, name))))
     result.ir, result.frontier = part.ir or result.ir, part.frontier or result.frontier

@@ -10,10 +10,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from fxlab.findings import tally
 from fxlab.findings.formats import Report
 from fxlab.findings.records import Finding, Result
 from fxlab.reporting import overview
-from fxlab.reporting.text import MOST_LINES, grounds, headline, notes, printable, reach, verdict, worst_first
+from fxlab.reporting.text import MOST_LINES, by_source, grounds, headline, notes, printable, reach, verdict, worst_first
 
 _STYLES = {"ok": "green", "FAILED": "bold red", "skipped": "dim"}
 _FEW_SUBJECTS = 20  # with more, each gets one row and no notes
@@ -114,6 +115,10 @@ def _print_grounds(console: Console, results: Sequence[Result]) -> None:
         if lines := [*grounds(result), *reach(result, 0 if result.findings else MOST_LINES)]:
             entries.append(f"{result.subject}: " + "\n  ".join(lines))
     _print_list(console, "What the verdicts rest on", entries)
+    total = Result("")
+    for result in results:
+        tally.merge(total, result)
+    _print_list(console, "Programs by source", by_source(total))
 
 
 def _print_findings(console: Console, title: str, findings: Sequence[Finding]) -> None:

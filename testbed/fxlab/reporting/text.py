@@ -30,6 +30,7 @@ def facts(finding: Finding) -> dict[str, str]:
         "Error": None if finding.tolerance is None else f"{error} (tolerance {finding.tolerance:.3g})",
         "Sizes": f"traced at {_sizes(finding.traced_sizes)}; run at {_sizes(finding.run_sizes)}",
         "Found with": f"seed {finding.seed}, IR {finding.ir}, device {finding.device}; {versions}",
+        "Source of the program": finding.origin,
         "Reproducer": finding.path,
         "About the reproducer": finding.caveat,
     }
@@ -125,6 +126,15 @@ def reach(result: Result, most_lines: int | None) -> list[str]:
             f"all of its {result.lines} lines were reached" if result.lines > 1 else "its one line was reached"
         )
     return list(map(printable, lines))
+
+
+def by_source(result: Result) -> list[str]:
+    """The costliest first."""
+    return [
+        f"{printable(name)}: {counted(each.programs, 'program')} in {each.seconds:.1f} s, "
+        f"{counted(each.new_lines, 'new line')}, {counted(each.findings, 'finding')}"
+        for name, each in sorted(result.sources.items(), key=lambda item: -item[1].seconds)
+    ]
 
 
 def evidence(result: Result, most_lines: int | None = MOST_LINES) -> list[str]:

@@ -1,15 +1,14 @@
-"""The programs that are worth varying: those that got furthest into the pass, cut down to what it needs."""
+"""The programs that are worth varying: those that got furthest into the pass."""
 
 import random
 import zlib
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from fxgen import Program
-from fxgen.toolkit import Settings, without_step
 
 _MAX_FEATURES = 5000
 _MAX_CORES = 40
@@ -22,12 +21,6 @@ def key_of(program: Program) -> int:
     return zlib.crc32(f"{steps}{leaves}{program.outputs}{program.bindings}{program.training}".encode())
 
 
-def _size(program: Program) -> int:
-    """A dead step counts for more: a pass fires on it readily, and nothing that it does there can show."""
-    read = program.uses().keys()
-    return sum(3 if step.ids and step.writes is None and read.isdisjoint(step.ids) else 1 for step in program.steps)
-
-
 @dataclass(eq=False)
 class Entry:
     program: Program
@@ -37,16 +30,9 @@ class Entry:
 
     @cached_property
     def size(self) -> int:
-        return _size(self.program)
-
-
-@dataclass
-class _Trimming:
-    """Takes from a program, step by step, what the pass doesn't need to fire. Later edits then land on the pattern."""
-
-    entry: Entry
-    features: frozenset[Any]  # what it was the first to show, and must keep
-    tries: int  # two are left for each step
+        """A dead step counts for more: a pass fires on it readily, and nothing that it does there can show."""
+        read, steps = self.program.uses().keys(), self.program.steps
+        return sum(3 if step.ids and step.writes is None and read.isdisjoint(step.ids) else 1 for step in steps)
 
 
 @dataclass
@@ -58,9 +44,7 @@ class Corpus:
     recent: deque[Entry] = field(default_factory=lambda: deque(maxlen=24))  # that fired
     cores: deque[Entry] = field(default_factory=lambda: deque(maxlen=_MAX_CORES))  # trimmed
     novel: deque[Entry] = field(default_factory=lambda: deque(maxlen=120))  # the first to fire in some setting
-    trimming: deque[_Trimming] = field(default_factory=deque)
     unswept: list[Entry] = field(default_factory=list)
-    fired_with: set[Any] = field(default_factory=set)
 
     def parent(self, rng: random.Random) -> Entry:
         if (roll := rng.random()) < 0.3 and self.cores:
@@ -96,29 +80,6 @@ class Corpus:
         """Only those that are about as short as the pattern: edits to the rest would mostly miss it."""
         longest = min((core.size for core in self.cores), default=3) + 1
         self.novel += [entry for entry in entries if entry.size <= longest]
-
-    def note_for_trimming(self, entry: Entry, path: frozenset[Any]) -> None:
-        task = self.trimming[0] if self.trimming else None
-        if task and entry.size < task.entry.size and task.features <= path:
-            task.entry, task.tries = entry, task.tries // 2 * 2
-        elif new := path - self.fired_with:
-            # The first path holds all that any graph makes the pass do, so that program has only to fire.
-            self.trimming.append(_Trimming(entry, new if self.fired_with else frozenset(), 2 * len(entry.program)))
-        self.fired_with |= path
-
-    def trimmed(self, settings: Settings, rng: random.Random) -> Iterator[Program]:
-        """Programs to try next. One that still fires comes back through `note_for_trimming`."""
-        while self.trimming:
-            task = self.trimming[0]
-            program = task.entry.program
-            task.tries = min(task.tries, 2 * len(program)) - 1
-            if task.tries < 0 or len(program) <= settings.min_ops:
-                self.cores.append(self.trimming.popleft().entry)
-                self.unswept.append(task.entry)
-                continue
-            shorter = without_step(program, task.tries // 2, not task.tries % 2, settings, rng)
-            if len(shorter) >= settings.min_ops and _size(shorter) < task.entry.size and any(shorter.input_leaves()):
-                yield shorter
 
 
 def _cost(entries: Sequence[Entry]) -> tuple[int, bool]:

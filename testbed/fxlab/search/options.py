@@ -8,8 +8,10 @@ from fxlab.contract import Contract
 from fxlab.errors import UsageError
 from fxlab.findings.formats import Accepted
 from fxlab.irs.table import check_ir
+from fxlab.search.sources import SOURCES
 from fxlab.subjects.roles import check_role
 
+SKETCHES = "sketches"  # they are turned off like a source
 MAX_BUDGET = 30 * 86400.0
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -35,6 +37,7 @@ class CheckOptions(Contract):
     accepted: tuple[Accepted, ...] = ()  # the baseline, for all subjects
     role: str | None = None  # of the subjects that don't have one
     without: tuple[str, ...] = ()  # sources of programs that are turned off
+    owed_examples: int = 0  # how many of the first examples are judged whatever the budget
 
     def __post_init__(self) -> None:
         if self.ir is not None and not (isinstance(self.ir, str) and ":" in self.ir):
@@ -45,5 +48,9 @@ class CheckOptions(Contract):
             raise UsageError(f"seed must be an integer; got {self.seed!r}")
         if type(self.min_fired) is not int or self.min_fired < 0:
             raise UsageError(f"min_fired must be a whole number, 0 or more; got {self.min_fired!r}")
+        without = [self.without] if isinstance(self.without, str) else list(self.without)
+        for name in (name for name in without if name not in (*SOURCES, SKETCHES)):
+            raise UsageError(f"without doesn't take {name!r}; choose from {', '.join([*SOURCES, SKETCHES])}")
+        object.__setattr__(self, "without", tuple(without))
         super().__post_init__()
         check_role("pass" if self.role is None else self.role)

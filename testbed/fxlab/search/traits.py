@@ -11,7 +11,7 @@ _SPELLING = ("form", "infix", "spread", "spelling", "by_position", "usual", "nam
 
 
 def _choices(step: Step) -> list[tuple[str, str]]:
-    return [choice for choice in step.choices if choice[0] not in _SPELLING]
+    return list(step.choices.without(*_SPELLING).spelled())
 
 
 def _outline(kind: Type, result: Type) -> Any:

@@ -9,10 +9,6 @@ from dataclasses import replace
 import torch
 
 from fxlab._child import streamed
-from fxlab.campaign.batch import Lane, close_sandboxes, run_batch
-from fxlab.campaign.job import Job, isolation_for
-from fxlab.campaign.plans import plans
-from fxlab.campaign.sandbox import warm_up
 from fxlab.errors import UsageError, first_line
 from fxlab.findings import tally
 from fxlab.findings.baseline import accepted_findings
@@ -20,8 +16,12 @@ from fxlab.findings.causes import without_repeats
 from fxlab.findings.records import Finding, Result
 from fxlab.findings.store import Store
 from fxlab.judge.trial import quiet
+from fxlab.run.batch import Lane, close_sandboxes, run_batch
+from fxlab.run.job import Job, isolation_for
+from fxlab.run.plans import plans
+from fxlab.run.sandbox import warm_up
 from fxlab.search import seeds
-from fxlab.search.loop import Search, new_memory
+from fxlab.search.loop import new_memory
 from fxlab.search.options import CheckOptions
 from fxlab.search.plan import Plan
 from fxlab.search.surroundings import apart_from_the_caller
@@ -41,33 +41,13 @@ def _can_fork() -> bool:
     return isolation_for("cpu") == "fork" and not torch.cuda.is_available()
 
 
-def _batches(job: Job, lane: Lane) -> Callable[[float], Result]:
-    """Runs the search for some seconds. Where it can fork, a crash or a hang of the pass is a finding."""
-    if _can_fork():
-        return lambda seconds: run_batch(job, lane, lane.memory.triage.reported, seconds)[1]
-
-    def in_process(seconds: float) -> Result:
-        search, deadline = Search(plans(job)[0], lane.memory), time.monotonic() + seconds
-        search.step()
-        while time.monotonic() < deadline and not search.result.findings:
-            search.step()
-        return search.finish()
-
-    return in_process
-
-
-def _searched(job: Job, plan: Plan, graphs: int, seconds: float, earlier: Sequence[Finding]) -> Iterator[Result]:
+def _searched(job: Job, plan: Plan, seconds: float, earlier: Sequence[Finding]) -> Iterator[Result]:
     """The result, part by part. The recorded graphs are all judged, however long that takes."""
-    lane = Lane(0, new_memory(plan, earlier))
-    run, memory = _batches(job, lane), lane.memory
-    # The search spreads its examples among other programs, unless it seems to have tried enough of those.
-    memory.real.count = 2 * graphs
-    while memory.as_given < len(plan.as_given) or memory.given < min(graphs, len(plan.given_programs)):
-        memory.scout.due = 0
-        yield run(0)
-    deadline = time.monotonic() + seconds
-    while (left := deadline - time.monotonic()) > 0:
-        yield run(min(left, _LONGEST_BATCH))
+    lane, deadline = Lane(0, new_memory(plan, earlier)), time.monotonic() + seconds
+    while (is_owed := any(each.owed(plan) for each in lane.memory.openings)) or time.monotonic() < deadline:
+        left = 0 if is_owed else min(deadline - time.monotonic(), _LONGEST_BATCH)
+        yield run_batch(job, lane, lane.memory.record.triage.reported, left)[1]
+        deadline = time.monotonic() + seconds if is_owed else deadline
     close_sandboxes()
 
 
@@ -83,12 +63,14 @@ def _check_one(waiting: Waiting, seconds: float, options: CheckOptions, store: S
     global current
     setup, record, watched = waiting
     current = setup.subject
-    job = Job((f"{__name__}:current",), replace(options, ir=setup.ir, around=setup.graphs), isolation_for("cpu"))
+    options = replace(options, ir=setup.ir, around=setup.graphs, owed_examples=len(setup.seeds))
+    # Where it can fork, a crash or a hang of the pass is a finding.
+    job = Job((f"{__name__}:current",), options, "fork" if _can_fork() else "")
     (plan,) = plans(job)
     plan.reference = setup.reference
     earlier, _ = store.stored_findings()
     watched.results.append(total := Result(setup.label))
-    with closing(_apart(lambda: _searched(job, plan, len(setup.seeds), seconds, earlier), job)) as parts:
+    with closing(_apart(lambda: _searched(job, plan, seconds, earlier), job)) as parts:
         for part in parts:
             tally.merge(total, part)
             for finding in (*part.findings, *part.outside):

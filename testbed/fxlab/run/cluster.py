@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fxlab.campaign import worker
-from fxlab.campaign.job import Job
 from fxlab.errors import UsageError, first_line
+from fxlab.run import worker
+from fxlab.run.job import Job
 
 _CONNECT_SECONDS = 10
 _FIRST_WORKER_SECONDS = 300

@@ -1,9 +1,9 @@
 """The mismatches that only a parent process can see: a hang, too much memory, and a crash."""
 
-from fxlab.campaign.job import Job
 from fxlab.judge.devices import load_gpu_libraries
 from fxlab.judge.verdict import Status, Verdict
 from fxlab.oracles.mismatch import Check, Mismatch, Symptom
+from fxlab.run.job import Job
 
 
 def limit_memory(megabytes: int) -> None:

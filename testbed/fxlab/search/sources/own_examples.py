@@ -1,22 +1,23 @@
 """What a search does with each of the user's own examples, before it varies any: it judges it exactly as given."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from fxgen import Program
 from fxgen.toolkit import ALL
 from fxlab.errors import UsageError
 from fxlab.findings import tally
 from fxlab.findings.causes import cause_of
+from fxlab.findings.records import Finding
 from fxlab.findings.shrinking import shows_again
 from fxlab.findings.writing import finding_on_an_example
 from fxlab.judge.case import Case
 from fxlab.judge.verdict import Status, Verdict
 from fxlab.search.around import Around
+from fxlab.search.checker import Checker
+from fxlab.search.plan import Plan
+from fxlab.search.source import Opening
 from fxlab.search.triage import Excuse
-
-if TYPE_CHECKING:
-    from fxlab.search.loop import Search
 
 
 def _can_be_shrunk(program: Program) -> bool:
@@ -24,40 +25,55 @@ def _can_be_shrunk(program: Program) -> bool:
     return all(kind.shape is None or kind.dtype in ALL for kind in program.types().values())
 
 
-def _report(search: "Search", around: Around, case: Case, verdict: Verdict) -> None:
+def _report(checker: Checker, around: Around, case: Case, verdict: Verdict) -> None:
     """On its imported program, if that fails alike: only a program can be shrunk, and be written as a script."""
-    plan, triage = search.plan, search.memory.triage
+    plan, triage = checker.plan, checker.triage
     if around.program is not None and _can_be_shrunk(around.program):
         imported = plan.strict_case(around.program)
-        if shows_again(imported, verdict, again := search.judge(imported)):
-            return search.investigate(imported, again, is_suspect=True)
-    explained = search.judge(replace(case, explain=True))
+        if shows_again(imported, verdict, again := checker.judge(imported)):
+            return checker.investigate(imported, again, is_suspect=True)
+    explained = checker.judge(replace(case, explain=True))
     verdict = explained if explained.failed else verdict
     assert around.example is not None
     finding = finding_on_an_example(plan.subject, around.example, case, verdict, plan.options.seed)
     finding.replay |= plan.replay_options
     if any(entry.id == finding.id for entry in plan.options.accepted):
-        return search.count_excused(Excuse(finding.id, accepted=True))
+        return checker.count_excused(Excuse(finding.id, accepted=True))
     if triage.is_new(cause := cause_of(case.program, verdict)):
         triage.reported.append(cause)
-        tally.add_finding(search.result, finding)
+        tally.add_finding(checker.result, finding)
     return None
 
 
-def judge_as_given(search: "Search", number: int) -> None:
+def _judge_as_given(checker: Checker, number: int) -> None:
     """`number` counts among the examples of the plan's subject."""
-    plan = search.plan
+    plan = checker.plan
     around = plan.as_given[number]
     assert around.example is not None
     case = replace(plan.strict_case(Program()), given=number, has_own_values=around.example.has_own_values)
-    verdict = search.counted(case, search.judge(case))
+    verdict = checker.counted(case, checker.judge(case))
     told = f"judged as given, and the pass {'fired' if verdict.fired else 'left it alone'}"
     if verdict.failed:
-        _report(search, around, case, verdict)
+        _report(checker, around, case, verdict)
     elif verdict.status is not Status.PASSED:
         told = f"not judged as given: {verdict.reason or 'rounding decides all of its results'}"
         if around.program is None and around.is_asked_for:
             raise UsageError(f"{around.label}: {around.trouble}; and it was {told}")
     elif verdict.opaque:
         told = "judged as given"
-    search.memory.told.append("; ".join(filter(None, [f"{around.label}: {told}", around.changes])))
+    checker.record.told.append("; ".join(filter(None, [f"{around.label}: {told}", around.changes])))
+
+
+@dataclass
+class AsGiven(Opening):
+    judged: int = 0
+
+    def start(self, plan: Plan, earlier: Sequence[Finding], is_first: bool) -> None:
+        self.judged = 0 if is_first else len(plan.as_given)
+
+    def owed(self, plan: Plan) -> int:
+        return len(plan.as_given) - self.judged
+
+    def step(self, checker: Checker) -> None:
+        self.judged += 1
+        _judge_as_given(checker, self.judged - 1)

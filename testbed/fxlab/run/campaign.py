@@ -6,16 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from fxlab.campaign.batch import Lane
-from fxlab.campaign.executors import Executor, finished
-from fxlab.campaign.job import Job
-from fxlab.campaign.plans import plans
-from fxlab.campaign.sandbox import Sandbox, warm_up
 from fxlab.errors import UsageError, first_line
 from fxlab.findings import tally
 from fxlab.findings.causes import without_repeats
 from fxlab.findings.records import Finding, Result
-from fxlab.search.chooser import Chooser
+from fxlab.run.batch import Lane
+from fxlab.run.executors import Executor, finished
+from fxlab.run.job import Job
+from fxlab.run.plans import plans
+from fxlab.run.sandbox import Sandbox, warm_up
 from fxlab.search.loop import new_memory, sequence_name
 
 _LONGEST_BATCH = 5.0
@@ -36,8 +35,9 @@ def rehearse(job: Job) -> None:
             if plan.skipped or plan.in_a_package or ":" not in str(plan.reference):
                 continue
             try:
-                case = plan.case(Chooser("rehearsal").next(plan, plan.irs[0]), plan.irs[0])
-                sandbox.run(index, case, min(job.timeout, _REHEARSAL_SECONDS))
+                scheduler = new_memory(plan).real
+                if candidate := scheduler.next(scheduler.turn(plan, plan.irs[0])):
+                    sandbox.run(index, plan.case(candidate.program, plan.irs[0]), min(job.timeout, _REHEARSAL_SECONDS))
             except UsageError:
                 raise
             except Exception:  # the campaign records errors in fxlab itself
@@ -124,7 +124,7 @@ class Campaign:
             self._lost_in_a_row += 1
             if self._lost_in_a_row >= _MOST_LOST_IN_A_ROW:
                 raise UsageError(f"the workers keep failing ({first_line(error)})") from error
-            lane.memory.real.count += _SKIP_AFTER_A_LOSS
+            lane.memory.real.state.count += _SKIP_AFTER_A_LOSS
             tally.note_error(part := Result(self.results[lane.subject].subject), error)
             return lane, part
         self._lost_in_a_row = 0
@@ -145,7 +145,7 @@ class Campaign:
         result.findings = without_repeats(result.findings)
         tally.note_moment(result, self.elapsed)
         # Last, so that a finding that couldn't be saved is met again on resuming.
-        self.positions[lane.memory.real.seed] = lane.memory.real.count
+        self.positions[lane.memory.real.seed] = lane.memory.real.state.count
 
     def run(self, executor: Executor, announce: Callable[[Finding], None], progress: Callable[[], None]) -> None:
         """`announce` gets each new finding, and `progress` is called between batches and while waiting."""

@@ -7,6 +7,9 @@ from typing import Any
 
 from fxgen import Program
 from fxgen.toolkit import Edit, Settings, sweep
+from fxlab.judge.verdict import Status, Verdict
+from fxlab.search.source import Candidate, Source, Turn
+from fxlab.search.sources.sweeps import SINGLE_EDITS, interest
 
 _EDITS_A_LISTING = 5  # listing a program's edits costs about as much as trying one
 _MOST_KEPT, _LONGEST = 12, 8  # programs for each thing that was changed, and steps in each
@@ -20,16 +23,24 @@ def _weight(subject: tuple[Any, ...]) -> float:
 
 
 @dataclass
-class Stacking:
+class Stacking(Source):
     """Edits the programs that an edit made and that still fired, with edits that tend to keep the pass firing."""
 
     firing: defaultdict[Any, list[Program]] = field(default_factory=lambda: defaultdict(list))  # by the last change
     tried: Counter[Any] = field(default_factory=Counter)
     fired: Counter[Any] = field(default_factory=Counter)
     waiting: list[tuple[Edit, Program]] = field(default_factory=list)
-    latest: Edit | None = None
+    single: int = 0  # edits that it has seen a sweep make
 
-    def learn(self, edit: Edit, program: Program, fired: bool) -> None:
+    def share(self, turn: Turn) -> float:
+        return interest(turn) * 0.4 * self.single / (self.single + SINGLE_EDITS / 2) * bool(self.firing)
+
+    def observe(self, turn: Turn, candidate: Candidate, verdict: Verdict) -> None:
+        if candidate.edit:
+            self.single += candidate.origin != self.name
+            self._learn(candidate.edit, candidate.program, verdict.fired and verdict.status is Status.PASSED)
+
+    def _learn(self, edit: Edit, program: Program, fired: bool) -> None:
         if len(self.tried) > _MOST_REMEMBERED:
             for table in (self.firing, self.tried, self.fired):
                 table.clear()
@@ -57,13 +68,12 @@ class Stacking:
         ]
         self.waiting = [(edit, program) for edit in rng.choices(edits, weights, k=_EDITS_A_LISTING)] if edits else []
 
-    def next(self, settings: Settings, rng: random.Random) -> Program | None:
-        """None if the edit that was drawn can't be made."""
+    def propose(self, turn: Turn) -> Candidate | None:
         if self.firing and not self.waiting:
-            self._refill(settings, rng)
+            self._refill(turn.settings, turn.rng)
         if not self.waiting:
             return None
-        self.latest, program = self.waiting.pop()
-        if (edited := self.latest.applied(program, settings, rng)) is None:
-            self.learn(self.latest, program, fired=False)
-        return edited
+        edit, program = self.waiting.pop()
+        if (edited := edit.applied(program, turn.settings, turn.rng)) is None:
+            self._learn(edit, program, fired=False)
+        return None if edited is None else Candidate(edited, program, edit)

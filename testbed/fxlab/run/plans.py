@@ -4,10 +4,10 @@ import warnings
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from fxlab.campaign.job import Job
-from fxlab.campaign.sources import sources_of
 from fxlab.errors import Notice, UsageError
 from fxlab.judge.trial import quiet
+from fxlab.run.job import Job
+from fxlab.run.sources import sources_of
 from fxlab.search.options import CheckOptions
 from fxlab.search.plan import Plan, make_plan
 from fxlab.subjects.discovery import FoundPass, discover, load, try_importing

@@ -9,9 +9,9 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
 from fxlab._child import die_with
-from fxlab.campaign import cluster
-from fxlab.campaign.batch import close_sandboxes, run_batch
-from fxlab.campaign.job import Job
+from fxlab.run import cluster
+from fxlab.run.batch import close_sandboxes, run_batch
+from fxlab.run.job import Job
 
 _TICK = 0.25  # seconds between looks at the clock while waiting
 

@@ -43,7 +43,7 @@ class Job:
 
     subjects: tuple[str, ...]
     options: CheckOptions
-    isolation: str = "fork"  # or "spawn": how the process that runs each program is started
+    isolation: str = "fork"  # or "spawn": how the process that runs each program is started. "" for none
     timeout: float = DEFAULT_TIMEOUT  # seconds that the subject may spend on a program
     memory: int = DEFAULT_MEMORY  # MB that it may add to its process
     token: str = field(default_factory=lambda: uuid.uuid4().hex)  # tells jobs apart in a worker's caches

@@ -4,9 +4,6 @@ import time
 from dataclasses import dataclass, replace
 from functools import partial
 
-from fxlab.campaign.job import Job
-from fxlab.campaign.plans import plans
-from fxlab.campaign.sandbox import Sandbox
 from fxlab.errors import UsageError
 from fxlab.findings import listing
 from fxlab.findings.causes import Cause
@@ -14,8 +11,11 @@ from fxlab.findings.records import Result
 from fxlab.judge.case import Case
 from fxlab.judge.verdict import Status, Verdict
 from fxlab.oracles.mismatch import Symptom
+from fxlab.run.driver import drive
+from fxlab.run.job import Job
+from fxlab.run.plans import plans
+from fxlab.run.sandbox import Sandbox
 from fxlab.scripts import clean_room
-from fxlab.search.in_process import guarded
 from fxlab.search.loop import Memory, Search
 
 
@@ -42,7 +42,7 @@ def _judged(job: Job, lane: Lane, case: Case) -> Verdict:
     """In the sandbox, with a second look at a failure that ends the process."""
     run = partial(_in_the_sandbox, job, lane)
     verdict = run(case)
-    if not _is_fatal(verdict) or case.shrinking or lane.memory.triage.is_repeat(case, verdict):
+    if not _is_fatal(verdict) or case.shrinking or lane.memory.record.triage.is_repeat(case, verdict):
         return verdict
     assert verdict.mismatch is not None
     if verdict.mismatch.kind != "crash":
@@ -53,15 +53,6 @@ def _judged(job: Job, lane: Lane, case: Case) -> Verdict:
         if untouched.mismatch and _is_fatal(untouched):
             return Verdict(Status.CAPTURE, f"without the pass too, {untouched.mismatch.message}")
     return verdict
-
-
-def _step(search: Search) -> None:
-    try:
-        guarded(search.step, search.result)
-    except UsageError as error:
-        if not search.plan.in_a_package:
-            raise
-        search.result.unavailable = str(error)
 
 
 _sandboxes: dict[str, Sandbox] = {}
@@ -83,13 +74,17 @@ def close_sandboxes() -> None:
 
 def run_batch(job: Job, lane: Lane, reported: list[Cause], seconds: float) -> tuple[Lane, Result]:
     """Checks programs until the time is used up, or there is a finding to announce."""
-    lane.memory.triage.reported = reported
-    search = Search(plans(job)[lane.subject], lane.memory, partial(_judged, job, lane))
-    deadline = time.monotonic() + seconds
-    while True:
-        _step(search)
-        if search.result.findings or search.result.unavailable or time.monotonic() >= deadline:
-            break
+    lane.memory.record.triage.reported, start = reported, time.monotonic()
+    judge = partial(_judged, job, lane) if job.isolation else None
+    search = Search(plans(job)[lane.subject], lane.memory, judge)
+    try:
+        for result in drive(search, seconds):
+            if result.findings or (search.owed and time.monotonic() > start + seconds):
+                break
+    except UsageError as error:
+        if not search.plan.in_a_package:
+            raise
+        search.result.unavailable = str(error)
     for finding in (*search.result.findings, *search.result.outside):
         finding.replay |= {"timeout": job.timeout, "memory": job.memory}
     result = search.finish()

@@ -1,0 +1,99 @@
+"""What a source of programs is, and what it is told."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+from fxgen import Program
+from fxgen.toolkit import Edit, Focus, Settings
+from fxlab.findings.records import Finding
+from fxlab.irs.ir import IR
+from fxlab.judge.verdict import Verdict
+from fxlab.oracles.mismatch import Severity
+from fxlab.search.checker import Checker
+from fxlab.search.corpus import Corpus
+from fxlab.search.plan import Plan
+from fxlab.search.state import State
+
+
+@dataclass
+class Candidate:
+    program: Program
+    parent: Program | None = None
+    edit: Edit | None = None  # that made it from its parent
+    changes: dict[str, Any] = field(default_factory=dict)  # to the case that the plan makes of it
+    origin: str = ""  # the name of its source, which the scheduler fills in
+    parts: tuple["Candidate", ...] = ()  # if several stand side by side in it
+
+
+@dataclass
+class Turn:
+    """One step of a search."""
+
+    plan: Plan
+    ir: IR
+    state: State  # of the sketches if `ir` is one, and otherwise of the real captures
+    screened: Corpus  # what sketches have found for real captures; empty on a sketch
+    rng: random.Random
+    parts: list[Candidate] = field(default_factory=list)  # chosen so far, to share a capture
+
+    @property
+    def settings(self) -> Settings:
+        return self.plan.settings_for(self.ir)
+
+    @property
+    def has_fired(self) -> bool:
+        return bool(self.state.corpus.recent)
+
+    @cached_property
+    def focus(self) -> Focus:
+        aim, wanted = self.plan.aim, self.state.wanted
+        # What the pass has been seen to want counts for more than what its code names.
+        ops = aim.focus.ops[:: 4 if wanted and not aim.structural else 1]
+        return replace(aim.focus, ops=ops + wanted + self.state.learned)
+
+
+@dataclass
+class Source:
+    """A search has one of each for real captures, and one for sketches. It must survive pickling."""
+
+    tries: ClassVar[int] = 12  # for a program that can be built and is new
+    repeats: ClassVar[bool] = False  # it may give a program that has been tried
+    shares_captures: ClassVar[bool] = True
+    name: str
+
+    def share(self, turn: Turn) -> float:
+        """The chance that it takes a turn which the sources before it have left."""
+        raise NotImplementedError
+
+    def propose(self, turn: Turn) -> Candidate | None:
+        raise NotImplementedError
+
+    def observe(self, turn: Turn, candidate: Candidate, verdict: Verdict) -> None:
+        """Every verdict on its kind of IR, whichever source the program came from."""
+
+    def observe_failure(self, turn: Turn, shrunk: Program, severity: Severity, is_excused: bool) -> None:
+        """Each failure, once it has been shrunk."""
+
+
+class Opening(Source):
+    """Its programs are fixed, and it has them checked itself, before any other source gets a turn."""
+
+    def start(self, plan: Plan, earlier: Sequence[Finding], is_first: bool) -> None:
+        """`earlier` are stored findings. A search that isn't the first has been resumed, or runs beside another."""
+
+    def owed(self, plan: Plan) -> int:
+        """How many steps no budget may cut short."""
+        return 0
+
+    def remaining(self, plan: Plan, state: State) -> int:
+        """How many are due now."""
+        return self.owed(plan)
+
+    def step(self, checker: Checker) -> None:
+        raise NotImplementedError
+
+    def share(self, turn: Turn) -> float:
+        return 0
