@@ -1,5 +1,4 @@
 import uuid
-from contextlib import nullcontext
 
 import pytest
 from hypothesis import settings
@@ -22,13 +21,3 @@ def pytest_runtest_setup(item):
 def _own_store_of_findings(tmp_path_factory, monkeypatch):
     """So that no test is handed another's finding."""
     monkeypatch.setenv("FXLAB_DIR", str(tmp_path_factory.getbasetemp() / f"store-{uuid.uuid4().hex}"))
-
-
-@pytest.fixture(autouse=True)
-def one_server_for_reproducers(monkeypatch):
-    """A check ends its own, and starting one for each test would add minutes. Gives what it replaces."""
-    from fxlab.scripts import clean_room
-
-    ending = clean_room.ended_afterwards
-    monkeypatch.setattr(clean_room, "ended_afterwards", nullcontext)
-    return ending

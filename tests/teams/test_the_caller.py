@@ -10,7 +10,6 @@ import torch
 import fxgen
 import fxlab
 from fxgen.ops.opinfo import caching
-from fxlab.scripts import clean_room
 from fxlab.search import chooser
 from tests.engine.support import only
 
@@ -51,9 +50,7 @@ def test_the_callers_modes_do_not_change_the_verdict(effort, monkeypatch, tmp_pa
         assert torch.is_inference_mode_enabled() and torch.is_autocast_enabled("cpu") and torch.ones(1).is_meta
 
 
-def test_no_process_is_left_and_nothing_recompiles(monkeypatch, one_server_for_reproducers):
-    clean_room.close()
-    monkeypatch.setattr(clean_room, "ended_afterwards", one_server_for_reproducers)
+def test_no_process_is_left_and_nothing_recompiles():
     graphs, children = [], psutil.Process().children(recursive=True)
     compiled = torch.compile(lambda x: x + 1, backend=lambda gm, _: graphs.append(gm) or gm)
     compiled(torch.ones(2))

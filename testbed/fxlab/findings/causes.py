@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fxlab.judge.verdict import Verdict
 from fxlab.judge.wants import stem
@@ -10,7 +10,6 @@ from fxlab.oracles.mismatch import Severity
 
 if TYPE_CHECKING:
     from fxgen import Program
-    from fxlab.findings.records import Finding
 
 _LEAST_SHARED_PATH = 0.7  # of the instructions that either failure ran
 # One bug shows as any of these, by the program that it meets.
@@ -105,7 +104,7 @@ class Cause:
         return set(other.needs) - {*self.needs, *_SPELLING, _NO_FLOAT}
 
 
-def without_repeats(findings: list["Finding"]) -> list["Finding"]:
+def without_repeats(findings: list[Any]) -> list[Any]:
     """A worse form of one cause may be found after a milder one, which it then replaces."""
 
     def replaces(worse: Cause, milder: Cause) -> bool:
@@ -114,7 +113,7 @@ def without_repeats(findings: list["Finding"]) -> list["Finding"]:
     return [found for found in findings if not any(replaces(other.cause, found.cause) for other in findings)]
 
 
-def _oddities(program: "Program") -> list[str]:
+def _needs(program: "Program") -> list[str]:
     """After shrinking, the failure needs each."""
     found = {name for step in program.steps for name in step.keywords}
     uses = program.uses()
@@ -129,7 +128,7 @@ def _oddities(program: "Program") -> list[str]:
 
 def _traits(program: "Program", verdict: Verdict) -> list[str]:
     """Those that shrinking tries to take away, so that a failure which still has one needs it."""
-    found = set(_oddities(program)) - {*_SPELLING, _NO_FLOAT}
+    found = set(_needs(program)) - {*_SPELLING, _NO_FLOAT}
     free = [leaf for leaf in program.leaves if leaf.fill == "normal" and leaf.kind != "layer"]
     found |= {_DTYPES.get(leaf.type.dtype, "integers") for leaf in free}
     found |= {_VALUES.get(scheduled.call.regime, "") for scheduled in verdict.calls[-1:]}
@@ -146,7 +145,7 @@ def _traits(program: "Program", verdict: Verdict) -> list[str]:
 def cause_of(program: "Program", verdict: Verdict) -> Cause:
     mismatch = verdict.mismatch
     assert mismatch is not None
-    needs = _oddities(program) if verdict.coverage else []
+    needs = _needs(program) if verdict.coverage else []
     coverage = sorted(verdict.coverage)
     operators = sorted({stem(node.operator) for node in verdict.nodes if node.kind.startswith("call")})
     return Cause(

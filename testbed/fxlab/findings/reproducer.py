@@ -38,9 +38,9 @@ class _Draft(NamedTuple):
     settings: list[str]  # the places of the user's data in it
 
 
-def _shows(mismatch: Mismatch, ending: list[str]) -> bool:
+def _shows(mismatch: Mismatch, ending: Ending) -> bool:
     contained = mismatch.raised is None or mismatch.raised.type in ("SystemExit", "MemoryError")
-    return ("AssertionError" if contained else mismatch.raised.type) in ending  # type: ignore[union-attr]
+    return ending.in_the_test and ("AssertionError" if contained else mismatch.raised.type) in ending.names  # type: ignore[union-attr]
 
 
 class _Attempts:
@@ -49,6 +49,7 @@ class _Attempts:
         self.case, self.verdict, self.mismatch = case, verdict, verdict.mismatch
         self.summary = f"{name}: {self.mismatch.kind}: {self.mismatch.message}"
         self.trouble = ""  # what was wrong with the first attempt
+        self.forks = case.device == "cpu"  # a fork can't start CUDA
 
     def write(self, lines: Lines, caveat: str = "", tries: int = 1, omitted: Collection[str] = ()) -> _Draft:
         script = Script(self.case, self.verdict, omitted)
@@ -59,8 +60,8 @@ class _Attempts:
 
     def _ending(self, draft: _Draft) -> Ending:
         patience = self.mismatch.details or 0 if self.mismatch.symptom is Symptom.FATAL else 0
-        names, message = Ending([]) if draft.missing else clean_room.run(draft.text, patience)
-        return Ending(names, re.sub(r"0x[0-9a-f]+|fxlab-\w+", "", message))
+        ending = Ending([]) if draft.missing else clean_room.run(draft.text, patience, self.forks)
+        return ending._replace(message=re.sub(r"0x[0-9a-f]+|fxlab-\w+", "", ending.message))
 
     def _needless(self, write: Callable[..., _Draft], whole: _Draft, ending: Ending) -> set[str]:
         """Those of the pass's settings that the same failure doesn't need."""
@@ -75,7 +76,11 @@ class _Attempts:
     def checked(self, lines: Lines, caveat: str = "", tries: int = 1) -> Reproducer | None:
         write = partial(self.write, lines, caveat, tries)
         try:
-            if _shows(self.mismatch, (ending := self._ending(draft := write())).names):
+            ending = self._ending(draft := write())
+            if self.forks and ending.names not in ([], [clean_room.PASSES]) and not _shows(self.mismatch, ending):
+                self.forks = False  # some modules can't be imported twice in a process
+                ending = self._ending(draft)
+            if _shows(self.mismatch, ending):
                 omitted = self._needless(write, draft, ending) if draft.settings else set()
                 draft = write(omitted) if omitted else draft
                 return Reproducer(draft.text, caveat, frozenset(draft.settings), frozenset(omitted))
@@ -104,7 +109,7 @@ class _Attempts:
 
 def reproducer(subject: Subject, case: Case, verdict: Verdict, tries: int = 1) -> Reproducer:
     attempts = _Attempts(subject.name, case, verdict)
-    # A trial run costs seconds, and nobody need act on a failure outside the domain.
+    # Nobody need act on a failure outside the domain.
     if attempts.mismatch.needs and not (draft := attempts.write(subject.script, _OUTSIDE)).settings:
         return Reproducer(draft.text, _OUTSIDE)
     if found := attempts.checked(subject.script, tries=tries):

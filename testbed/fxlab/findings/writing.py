@@ -1,6 +1,7 @@
 """Makes a finding of a shrunk failure."""
 
 import hashlib
+import math
 import platform
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from fxgen import Program
+from fxgen import Inputs, Program
 from fxgen.toolkit import Call, classes, is_static
 from fxlab._version import VERSION
 from fxlab.findings.causes import cause_of
@@ -74,53 +75,51 @@ def _repeated(judge: Judge, case: Case, verdict: Verdict) -> tuple[Verdict, str]
     return next(iter(explained), verdict), rate
 
 
-def _id(subject: Subject, kind: str, which: str) -> str:
+def _finding(subject: Subject, case: Case, verdict: Verdict, which: str, **fields: Any) -> Finding:
+    """`which` tells it from the subject's other findings."""
+    mismatch, explanation = verdict.mismatch, verdict.explanation
+    assert mismatch is not None
     name = "".join(char if char.isascii() and char.isalnum() else "_" for char in subject.name)[:40]
-    return f"{name}_{kind}_{hashlib.sha256(which.encode()).hexdigest()[:8]}"
+    digest = hashlib.sha256(f"{subject.identity}{case.ir.name}{case.device}{which}".encode()).hexdigest()[:8]
+    return Finding(
+        f"{name}_{mismatch.kind}_{digest}", subject.name, mismatch.kind, mismatch.message, operators=len(case.program),
+        ir=case.ir.name, device=case.device, versions=versions(), cause=cause_of(case.program, verdict),
+        error=mismatch.error if math.isfinite(mismatch.error or 0) else None, tolerance=mismatch.tolerance,
+        traceback=mismatch.traceback, diff=explanation.diff, node=explanation.node, guilty=explanation.guilty,
+        before=explanation.before, after=explanation.after, **fields,
+    )  # fmt: skip
+
+
+def _sizes(inputs: Inputs) -> list[list[int]]:
+    return [list(x.shape) for x in tree_leaves(tuple(inputs)) if isinstance(x, torch.Tensor)]
 
 
 def finding_on_an_example(subject: Subject, example: Example, case: Case, verdict: Verdict, seed: int) -> Finding:
     """For a failure that no program shows. The example is the user's data, so neither record nor script holds it."""
-    mismatch, explanation = verdict.mismatch, verdict.explanation
+    mismatch = verdict.mismatch
     assert mismatch is not None
-    calls = [dict(scheduled.call.bindings) for scheduled in (case.example, *verdict.calls)]
-    leaves = (tree_leaves(tuple(example.inputs_at(calls[at]))) for at in (0, -1))
-    traced, run = ([list(x.shape) for x in inputs if isinstance(x, torch.Tensor)] for inputs in leaves)
-    which = f"{subject.identity}{case.ir.name}{case.device}{example.net}{traced}{explanation.diff}{mismatch.origin}"
+    calls = case.example, (case.example, *verdict.calls)[-1]
+    traced, run = (_sizes(example.inputs_at(dict(call.bindings))) for call, _ in calls)
     summary = comment(f"{subject.name}: {mismatch.kind}: {mismatch.message}")
-    script = f"{SCRIPT_HEADER}\n#\n{summary}\nraise AssertionError({_ONLY_AS_GIVEN!r})\n"
-    finite = mismatch.error is not None and mismatch.error < float("inf")
-    return Finding(
-        _id(subject, mismatch.kind, which), subject.name, mismatch.kind, mismatch.message,
-        f"# Your own example, a {type(example.net).__name__}, as it was given.", script, 0, case.ir.name, case.device,
-        seed, versions(), traced, run,
-        error=mismatch.error if finite else None, tolerance=mismatch.tolerance, diff=explanation.diff,
-        node=explanation.node, guilty=explanation.guilty, traceback=mismatch.traceback,
-        cause=cause_of(case.program, verdict), replay={"seed": 0, "program": None, "calls": [], "strict": True},
-        caveat=_ONLY_AS_GIVEN, before=explanation.before, after=explanation.after,
+    return _finding(
+        subject, case, verdict, f"{example.net}{traced}{verdict.explanation.diff}{mismatch.origin}",
+        source=f"# Your own example, a {type(example.net).__name__}, as it was given.", caveat=_ONLY_AS_GIVEN,
+        script=f"{SCRIPT_HEADER}\n#\n{summary}\nraise AssertionError({_ONLY_AS_GIVEN!r})\n", seed=seed,
+        traced_sizes=traced, run_sizes=run, replay={"seed": 0, "program": None, "calls": [], "strict": True},
     )  # fmt: skip
 
 
 def finding_of(subject: Subject, judge: Judge, case: Case, verdict: Verdict, seed: int, options: Any) -> Finding:
     """`options` is what `fxlab replay` needs besides the case."""
     verdict, intermittent = _repeated(judge, case, verdict)
-    program, mismatch, explanation = case.program, verdict.mismatch, verdict.explanation
+    program, mismatch, call = case.program, verdict.mismatch, (case.example, *verdict.calls)[-1].call
     assert mismatch is not None
-    source = classes(program, case.device)
-    which = f"{subject.identity}{case.ir.name}{case.device}{source}{program.leaves}"
-    written = reproducer(subject, case, verdict, TRIES if intermittent else 1)
+    source, written = classes(program, case.device), reproducer(subject, case, verdict, TRIES if intermittent else 1)
     script, caveat = written[:2]
-    calls = [scheduled.call for scheduled in (case.example, *verdict.calls)]
-    traced_sizes, run_sizes = ([list(x.shape) for x in flat(calls[at].inputs(program, "cpu"))] for at in (0, -1))
-    finite = mismatch.error is not None and mismatch.error < float("inf")
-    return Finding(
-        _id(subject, mismatch.kind, which), subject.name, mismatch.kind, mismatch.message, source, script,
-        len(program), case.ir.name, case.device, seed, versions(), traced_sizes, run_sizes,
-        error=mismatch.error if finite else None, tolerance=mismatch.tolerance, diff=explanation.diff,
-        node=explanation.node, guilty=explanation.guilty, traceback=mismatch.traceback,
-        cause=cause_of(program, verdict), replay=options | stored(case, verdict),
-        inputs=describe_inputs(program, calls[-1]), intermittent=intermittent, caveat=caveat,
-        before=explanation.before, after=explanation.after,
+    return _finding(
+        subject, case, verdict, f"{source}{program.leaves}", source=source, script=script, caveat=caveat, seed=seed,
+        traced_sizes=_sizes(program.example()), run_sizes=_sizes(call.inputs(program, "cpu")),
+        inputs=describe_inputs(program, call), replay=options | stored(case, verdict), intermittent=intermittent,
         needs=mismatch.needs, exemption=mismatch.exemption,
         test=regression_test(subject, case, verdict, options, written) if script and not intermittent else "",
     )  # fmt: skip

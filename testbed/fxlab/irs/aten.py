@@ -20,7 +20,7 @@ def symbolic_inputs(inputs: list[Any], dims: Any, unbacked: bool) -> list[Any]:
     mode, fakes = FakeTensorMode(allow_fallback_kernels=False, allow_non_fake_inputs=True, shape_env=ShapeEnv()), []
     for index, (x, some) in enumerate(zip(inputs, dims)):
         kinds = [DimDynamic.DYNAMIC if dim in some else DimDynamic.STATIC for dim in range(x.dim())]
-        for dim in some if unbacked and isinstance(some, dict) and x.is_contiguous() and x._base is None else ():
+        for dim in some if unbacked and x.is_contiguous() and x._base is None else ():
             kinds[dim] = DimDynamic.UNBACKED if some[dim] == "unbacked" else kinds[dim]
         context: Any = StatelessSymbolicContext(dynamic_sizes=kinds)
         with mode.shape_env.ignore_fresh_unbacked_symbols():  # type: ignore[union-attr]

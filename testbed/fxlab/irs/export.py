@@ -1,7 +1,7 @@
 """`export` and `core`: what `torch.export` gives, before and after its decompositions."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from typing import Any
 from unittest import mock
@@ -21,7 +21,7 @@ def named_dims(dims: Any) -> dict[str, Any]:
     roots: dict[str, Any] = {}
     for index, some in enumerate(dims):
         shapes[f"x{index}"] = dict.fromkeys(some, torch.export.Dim.AUTO)
-        for dim in (dim for dim in some if isinstance(some, dict) and isinstance(some[dim], tuple)):
+        for dim in (dim for dim in some if isinstance(some[dim], tuple)):
             name, least, most, scale, shift = some[dim]
             size = roots.setdefault(name, torch.export.Dim(name, min=least, max=most))
             size = size * scale if scale > 1 else size
@@ -47,10 +47,7 @@ def decomposed(net: torch.nn.Module, args: Any, kwargs: Any, dims: Any) -> torch
 def cheaper_decompositions() -> Iterator[None]:
     """`run_decompositions` loads every composite operator again for each operator namespace: a third of its time."""
     name = "_materialize_cpp_cia_ops"
-    if not hasattr(utils, name):
-        yield
-        return
-    with mock.patch.object(utils, name, cache(getattr(utils, name))):
+    with mock.patch.object(utils, name, cache(getattr(utils, name))) if hasattr(utils, name) else nullcontext():
         yield
 
 

@@ -1,6 +1,6 @@
 """What an IR is, and what capturing a program in one gives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,8 +17,8 @@ from fxlab.irs.shelf import Shelf
 from fxlab.irs.whole import PLAIN_CAST, overload_named
 
 Graph = fx.GraphModule | ExportedProgram
-# For each input, its dimensions of symbolic size. None if no size in the program is symbolic or depends on data.
-Dims = Sequence[Sequence[int]] | None
+# For each input, how its dimensions of symbolic size are declared. None if no size is symbolic or depends on data.
+Dims = Sequence[Mapping[int, Any]] | None
 
 
 def flat(inputs: Inputs) -> list[Any]:

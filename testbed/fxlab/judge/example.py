@@ -44,8 +44,11 @@ class Example:
 
     def symbols(self) -> dict[Any, int]:
         """Each with its value in the example."""
+        return {name: int(env.size_hint(name)) for name, env in self._shape_envs().items()}
+
+    def _shape_envs(self) -> dict[Any, Any]:
         sizes = [size.node for by_dim in self.symbolic_sizes for size in by_dim.values()]
-        return {name: int(size.shape_env.size_hint(name)) for size in sizes for name in size.expr.free_symbols}
+        return {name: size.shape_env for size in sizes for name in size.expr.free_symbols}
 
     def inputs_at(self, bindings: dict[str, int]) -> Inputs:
         """Fresh ones. At other sizes the values repeat, so an index stays one."""
@@ -59,9 +62,7 @@ class Example:
 
     def other_sizes(self) -> Iterator[Call]:
         """Those that its graph was declared for: all symbols changed at once, and then each alone."""
-        symbols = self.symbols()
-        sizes = [size.node for by_dim in self.symbolic_sizes for size in by_dim.values()]
-        ranges = {name: size.shape_env.var_to_range[name] for size in sizes for name in size.expr.free_symbols}
+        symbols, ranges = self.symbols(), {name: env.var_to_range[name] for name, env in self._shape_envs().items()}
         groups = dict.fromkeys([tuple(symbols), *zip(symbols)]) if symbols else {}
         for change in (lambda n: n + 1, lambda n: 2 * n, lambda n: max(n // 2, 2), lambda n: n - 1):
             for group in groups:
@@ -114,7 +115,7 @@ class ExampleTrial(Trial):
         if not self.given.is_dynamic:
             return None
         by_leaf = dict(zip(map(id, pytree.tree_leaves(tuple(self.given.inputs))), self.given.symbolic_sizes))
-        return [list(by_leaf.get(id(value), ())) for value in flat(self.given.inputs)]
+        return [dict.fromkeys(by_leaf.get(id(value), ())) for value in flat(self.given.inputs)]
 
     def other_sizes(self) -> Iterator[tuple[Call, str]]:
         return ((call, "") for call in self.given.other_sizes())

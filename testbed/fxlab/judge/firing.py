@@ -1,9 +1,9 @@
 """Whether a pass's rewrite ran. Clean-up, bookkeeping and a retrace don't count, unless they are all that it does."""
 
 from collections import Counter
+from collections.abc import Set
 from dataclasses import dataclass
 
-from fxlab.judge.coverage import Coverage
 from fxlab.judge.fingerprint import Fingerprint
 
 
@@ -17,34 +17,41 @@ class Purpose:
     editing_lines: frozenset[tuple[str, int]] = frozenset()  # empty if a library may edit the graph on its behalf
 
 
-def fired(before: Fingerprint, after: Fingerprint, changed: bool, purpose: Purpose, coverage: Coverage) -> bool:
-    in_place = after.shares_nodes_with(before)
-    if purpose.annotates and _annotated(before, after, in_place):
-        return True
-    if not in_place:
-        return purpose.retraces or (changed and _fired_on_a_copy(before, after, purpose, coverage))
-    if not changed:
-        return False
-    added = Counter(after.values()) - Counter(before.values())
-    return purpose.cleans_up or bool(added) or _live_part_differs(before, after, loosely=False)
+class Change:
+    """What one run of a pass did to a graph."""
 
+    def __init__(self, before: Fingerprint, after: Fingerprint) -> None:
+        self.before, self.after = before, after
+        old, new = ((side.lifted, side.attributes, side.values()) for side in (before, after))
+        self.changed = old != new  # in anything but names and metadata
+        self.touched = self.changed or [row.meta for row in before.rows] != [row.meta for row in after.rows]
+        was, now = (before.calls(), after.calls()) if self.changed else ({}, {})
+        # The operators of the nodes that are gone, or that have lost all their users.
+        self.rewritten = {call[0] for call, used in was.items() if call not in now or used > now[call]}
+        had, has = (Counter(call[0] for call in calls) for calls in (was, now))
+        self.dropped = set(had - has) if has < had else set()  # operators that went with none put in
+        self.noted = self._new_keys() if self.changed and has <= had else set()  # metadata in the place of operators
 
-def _annotated(before: Fingerprint, after: Fingerprint, in_place: bool) -> bool:
-    if in_place:
-        earlier = {row.node: meta for row, meta in zip(before.rows, before.meta)}
-        return any(earlier.get(row.node, meta) != meta for row, meta in zip(after.rows, after.meta))
-    old_keys, new_keys = ({key for meta in side.meta for key, _ in meta} for side in (before, after))
-    return not new_keys <= old_keys
+    def _new_keys(self) -> set[str]:
+        old, new = ({str(key) for row in side.rows for key in row.meta} for side in (self.before, self.after))
+        return new - old
 
+    def _live_part_differs(self, loosely: bool) -> bool:
+        new_weights = not set(self.after.lifted) <= set(self.before.lifted)
+        return new_weights or self.before.live_values(loosely) != self.after.live_values(loosely)
 
-def _live_part_differs(before: Fingerprint, after: Fingerprint, loosely: bool) -> bool:
-    new_weights = not set(after.lifted) <= set(before.lifted)
-    return new_weights or before.live_values(loosely) != after.live_values(loosely)
-
-
-def _fired_on_a_copy(before: Fingerprint, after: Fingerprint, purpose: Purpose, coverage: Coverage) -> bool:
-    # A retrace can take operators apart by itself, so the pass's own code must have had a hand in it.
-    if purpose.editing_lines and coverage.lines and purpose.editing_lines.isdisjoint(coverage.lines):
-        return False
-    has_cleaned_up = purpose.cleans_up and len(after.calls()) < len(before.calls())
-    return has_cleaned_up or _live_part_differs(before, after, loosely=True)
+    def fired(self, purpose: Purpose, lines: Set[tuple[str, int]]) -> bool:
+        """`lines` are those of the pass that ran, if they were followed."""
+        before, after = self.before, self.after
+        notes = {row.node: row.meta for row in before.rows}
+        if any(row.node in notes for row in after.rows):
+            if purpose.annotates and any(notes.get(row.node, row.meta) != row.meta for row in after.rows):
+                return True
+            added = self.changed and Counter(after.values()) - Counter(before.values())
+            return self.changed and (purpose.cleans_up or bool(added) or self._live_part_differs(loosely=False))
+        if purpose.retraces or (purpose.annotates and self._new_keys()):
+            return True
+        # A retrace can take operators apart by itself, so the pass's own code must have had a hand in it.
+        if not self.changed or (purpose.editing_lines and lines and purpose.editing_lines.isdisjoint(lines)):
+            return False
+        return (purpose.cleans_up and len(after.calls()) < len(before.calls())) or self._live_part_differs(loosely=True)

@@ -34,16 +34,6 @@ def _until_a_silent_one(comparison: Comparison) -> list[Mismatch]:
     return found
 
 
-def _verdict(comparison: Comparison) -> Verdict:
-    """For a comparison that has found nothing."""
-    if all(seen.error for seen in comparison.expected):
-        return Verdict(Status.SKIPPED, f"the reference raises {first_line(comparison.expected[0].error)}")  # type: ignore[arg-type]
-    verdict = Verdict(elements=comparison.elements, elements_judged=comparison.judged)
-    if comparison.elements and not comparison.judged:
-        verdict.status, verdict.reason = Status.UNSTABLE, "rounding decides every one, or its oracle is waived"
-    return verdict
-
-
 def judge_given(eager_call: Callable[..., Any], transformed: Callable[..., Any], inputs: Any, oracles: Any) -> Verdict:
     gpus = (str(x.device) for _, x in named_leaves(inputs) if isinstance(x, torch.Tensor) and x.is_cuda)
     eager = reference(eager_call)
@@ -64,4 +54,9 @@ def judge_given(eager_call: Callable[..., Any], transformed: Callable[..., Any],
         return Verdict(Status.FAILED, mismatch=blamed[0]) if blamed else Verdict(Status.SKIPPED, watch.reason)
     if found:
         return Verdict(Status.FAILED, mismatch=min(found, key=lambda mismatch: mismatch.severity))
-    return _verdict(comparison)
+    if all(errors := [seen.error for seen in comparison.expected]):
+        return Verdict(Status.SKIPPED, f"the reference raises {first_line(errors[0])}")  # type: ignore[arg-type]
+    verdict = Verdict(elements=comparison.elements, elements_judged=comparison.judged)
+    if comparison.elements and not comparison.judged:
+        verdict.status, verdict.reason = Status.UNSTABLE, "rounding decides every one, or its oracle is waived"
+    return verdict

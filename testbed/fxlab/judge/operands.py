@@ -154,10 +154,13 @@ class Operands:
     def of(self, expression: ast.expr) -> tuple[Any, fx.Node | None]:
         """Its value, which may be `Unknown`, and the node that it came from."""
         self.node = None
+        return self._value_if_known(expression), self.node
+
+    def _value_if_known(self, expression: ast.expr) -> Any:
         try:
-            return self._value(expression), self.node
+            return self._value(expression)
         except Exception:
-            return Unknown, self.node
+            return Unknown
 
     def _value(self, expression: ast.expr) -> Any:
         value = self._evaluate(expression)
@@ -200,7 +203,7 @@ class Operands:
         return getattr(owner, name)
 
     def _call(self, call: ast.Call) -> Any:
-        arguments = [self.of_argument(argument) for argument in call.args]
+        arguments = [self._value_if_known(argument) for argument in call.args]
         if (end := (call.end_lineno, call.end_col_offset)) in self.returned and not _is_builtin(call.func):
             return self.returned[end]
         if isinstance(call.func, ast.Attribute):
@@ -215,12 +218,6 @@ class Operands:
         if function in (abs, int, float):
             return function(plain(first))
         return type(first) if function is type else _OF_CONTAINERS[function](_container(first))
-
-    def of_argument(self, argument: ast.expr) -> Any:
-        try:
-            return self._value(argument)
-        except Exception:
-            return Unknown
 
 
 def _is_builtin(function: ast.expr) -> bool:

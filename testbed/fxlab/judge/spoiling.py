@@ -9,7 +9,7 @@ import torch
 from torch import fx
 from torch.utils._pytree import tree_leaves, tree_map
 
-from fxlab.judge.fingerprint import Fingerprint
+from fxlab.judge.firing import Change
 
 _INDICES = (torch.int32, torch.int64)
 
@@ -40,20 +40,17 @@ def _may_give_tensors(node: fx.Node) -> bool:
     return node.op != "placeholder" and any(isinstance(leaf, torch.Tensor) for leaf in tree_leaves(known))
 
 
-def sites_of_rewrite(before: Fingerprint, after: Fingerprint) -> list[str]:
+def sites_of_rewrite(change: Change) -> list[str]:
     """The names of the nodes through which the rewrite reaches the rest of the graph."""
-
-    def call(row: Any) -> tuple[str, ...]:
-        return row.op, str(row.target), row.attribute, repr(fx.node.map_arg((row.args, row.kwargs), lambda _: None))
-
+    before, after = change.before, change.after
     old, new = before.values(loosely=True), after.values(loosely=True)
     common = set(old) & set(new)
-    gone = Counter(call(row) for row, value in zip(before.rows, old) if value not in common)
+    gone = Counter(row.call for row, value in zip(before.rows, old) if value not in common)
     affected, added = [], []
     for row in (row for row, value in zip(after.rows, new) if value not in common and _may_give_tensors(row.node)):
         affected.append(row.node)
-        gone[call(row)] -= 1
-        added += [row.node] * (gone[call(row)] < 0)
+        gone[row.call] -= 1
+        added += [row.node] * (gone[row.call] < 0)
     # The value of a node in the middle of a decomposition may cancel, as the maximum does in a softmax.
     last = [node for node in added if not set(node.users) <= set(added)]
     first = [node for node in affected if set(node.all_input_nodes).isdisjoint(affected) and node.users]

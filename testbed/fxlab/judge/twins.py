@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import fx
 
-from fxlab.judge.fingerprint import Fingerprint
+from fxlab.judge.fingerprint import Row
 
 
 def operands(node: fx.Node) -> list[fx.Node]:
@@ -20,16 +20,12 @@ def operands(node: fx.Node) -> list[fx.Node]:
 
 def _calls(gm: fx.GraphModule) -> dict[fx.Node, Any]:
     """What each node does, whatever it is applied to."""
-    held = {row.node: row.attribute for row in Fingerprint(gm).rows}
     calls: dict[fx.Node, Any] = {}
     for node in gm.graph.nodes:
-        if node.op in ("placeholder", "output"):
-            calls[node] = node.op, len(operands(node))
-            continue
-        target = held[node] or str(node.target)
-        if held[node] and isinstance(branch := attrgetter(node.target)(gm), fx.GraphModule):
-            target = branch.code
-        calls[node] = node.op, target, repr(fx.node.map_arg((node.args, node.kwargs), lambda _: "<node>"))
+        row = Row(gm, node)
+        calls[node] = (node.op, len(operands(node))) if node.op in ("placeholder", "output") else row.call
+        if row.attribute and isinstance(branch := attrgetter(node.target)(gm), fx.GraphModule):
+            calls[node] += (branch.code,)
     return calls
 
 

@@ -15,8 +15,8 @@ from fxlab.irs.ir import IR, Captured, fake_inputs, unlifted
 from fxlab.irs.lazy_code import code_on_demand
 from fxlab.judge.applying import apply
 from fxlab.judge.coverage import Coverage, covering
-from fxlab.judge.fingerprint import Fingerprint, differ, dropped, noted_instead, rewritten
-from fxlab.judge.firing import Purpose, fired
+from fxlab.judge.fingerprint import Fingerprint
+from fxlab.judge.firing import Change, Purpose
 from fxlab.judge.form import Form
 from fxlab.judge.hosting import Hosting
 from fxlab.judge.kernels import require_kernels
@@ -72,12 +72,9 @@ class Variant:
     def __init__(self, trial: Trial, pipeline: Pipeline) -> None:
         self.trial, self.case, self.pipeline = trial, trial.case, pipeline
         self.changed = self.touched = self.fired = self.opaque = False
-        self.rewritten: set[str] = set()
-        self.noted: set[str] = set()  # keys of metadata that have taken the place of operators
-        self.dropped: set[str] = set()  # operators that went with nothing in their place
+        self.changes: list[Change] = []  # one for each run of a pass
         self.given: tuple[Fingerprint, set[str]] | None = None  # the first pass's graph, and its weights' placeholders
         self.given_metadata: list[Any] = []
-        self.sites: list[str] = []  # the nodes of the latest graph that a control spoils
         self.coverage = Coverage()
         self.code_before = ""
         self.target: Any = None  # what the last pass gave
@@ -102,6 +99,18 @@ class Variant:
             return Variant(self.trial, Pipeline((), False)).hosting.through_aot_autograd()
         return self.untouched.runnable
 
+    @property
+    def rewritten(self) -> set[str]:
+        return {name for change in self.changes for name in change.rewritten}
+
+    @property
+    def noted(self) -> set[str]:
+        return {name for change in self.changes for name in change.noted}
+
+    @property
+    def dropped(self) -> set[str]:
+        return {name for change in self.changes for name in change.dropped}
+
     def example_inputs(self) -> list[Any] | None:
         # A host drops, adds and reorders placeholders.
         return None if self.case.ir.hosted else self.trial.inputs()
@@ -125,16 +134,13 @@ class Variant:
             target, claim, returned_program = apply(form, target, inputs)
         result = graph_module(target)
         # A backend may edit the graph that it is given, and then hide it in a function.
-        after = Fingerprint(result or given, target)
-        changed = differ(before, after)
-        self.rewritten.update(rewritten(before, after) if changed else ())
-        self.noted.update(noted_instead(before, after) if changed else ())
-        self.dropped.update(dropped(before, after) if changed else ())
-        self.sites += sites_of_rewrite(before, after) if changed and pipeline.spoil else ()
-        self.fired |= fired(before, after, changed, pipeline.purpose if result else Purpose(), self.coverage)
+        change = Change(before, Fingerprint(result or given, target))
+        self.changes.append(change)
+        changed = change.changed
+        self.fired |= change.fired(pipeline.purpose if result else Purpose(), self.coverage.lines)
         self.opaque |= result is None
         self.changed |= changed or result is not given
-        self.touched |= self.changed or before.meta != after.meta
+        self.touched |= self.changed or change.touched
         if changed and "health" in self.case.oracles and (broken := lint(result)):
             raise failure(broken)
         must_verify = changed and returned_program and pipeline.is_strict and "health" in self.case.oracles
@@ -170,7 +176,7 @@ class Variant:
         # Running the graph on its example inputs, as ShapeProp does, is what they are for. Its writes are undone.
         written = trial.example.written & state.keys() if any(form.inputs for form in pipeline.forms) else ()
         before = [state[path]._replace(initial=state[path].read().detach().clone()) for path in written]
-        screening = self.case.ir.screens and pipeline.lifted
+        screening, earlier = self.case.ir.screens and pipeline.lifted, len(self.changes)
         with code_on_demand() if screening else nullcontext():
             self.target = self.transform(target, captured.inputs)
         for slot in before:
@@ -184,11 +190,11 @@ class Variant:
         with unlifting, code_on_demand() if screening else nullcontext():
             self.module = unlifted(self.target)
         if pipeline.spoil:
-            self._spoil(pipeline.spoil)
+            self._spoil(pipeline.spoil, self.changes[earlier:])
         return self.module
 
-    def _spoil(self, spoil: Callable[[Any, Sequence[str]], bool]) -> None:
-        module, sites, self.sites = self.module, self.sites, []
+    def _spoil(self, spoil: Callable[[Any, Sequence[str]], bool], changes: Sequence[Change]) -> None:
+        module, sites = self.module, [name for each in changes if each.changed for name in sites_of_rewrite(each)]
         if not isinstance(module, torch.fx.GraphModule):
             self.module, self.trial.verdict.spoilt = lambda *args, **kwargs: spoilt(module(*args, **kwargs)), True
         # On a GPU, a wrong value in the middle of a graph may end in a device-side assert.

@@ -11,15 +11,16 @@ VOCABULARY = 101
 TOKENS = 7
 
 
-class LastHiddenState(nn.Module):
-    """Gives a Hugging Face model one positional input and a plain tensor as its output."""
+class FirstTensor(nn.Module):
+    """Gives a model a plain tensor as its output."""
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
         self.model = model
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return self.model(inputs).last_hidden_state
+        output = self.model(inputs)
+        return output if isinstance(output, torch.Tensor) else next(x for x in output.values() if x.is_floating_point())
 
 
 def import_transformers() -> ModuleType:
@@ -46,7 +47,7 @@ def gpt2(*, layers: int = 2, width: int = 32, batch: int = 3) -> Example:
         eos_token_id=0,
         use_cache=False,
     )
-    return LastHiddenState(library.GPT2Model(config)), (torch.randint(VOCABULARY, (batch, TOKENS)),)
+    return FirstTensor(library.GPT2Model(config)), (torch.randint(VOCABULARY, (batch, TOKENS)),)
 
 
 def bert(*, layers: int = 2, width: int = 32, batch: int = 3) -> Example:
@@ -61,7 +62,7 @@ def bert(*, layers: int = 2, width: int = 32, batch: int = 3) -> Example:
         max_position_embeddings=64,
     )
     model = library.BertModel(config, add_pooling_layer=False)
-    return LastHiddenState(model), (torch.randint(1, VOCABULARY, (batch, TOKENS)),)
+    return FirstTensor(model), (torch.randint(1, VOCABULARY, (batch, TOKENS)),)
 
 
 def resnet(*, layers: int = 1, width: int = 8, batch: int = 2) -> Example:
@@ -70,4 +71,4 @@ def resnet(*, layers: int = 1, width: int = 8, batch: int = 2) -> Example:
     config = library.ResNetConfig(
         embedding_size=width, hidden_sizes=[width, 2 * width], depths=[layers, layers], layer_type="basic"
     )
-    return LastHiddenState(library.ResNetModel(config)), (torch.randn(batch, 3, 32, 32),)
+    return FirstTensor(library.ResNetModel(config)), (torch.randn(batch, 3, 32, 32),)

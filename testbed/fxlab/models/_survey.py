@@ -3,9 +3,8 @@
 from typing import Any
 
 import torch
-from torch import nn
 
-from fxlab.models._hugging_face import VOCABULARY, import_transformers
+from fxlab.models._hugging_face import VOCABULARY, FirstTensor, import_transformers
 from fxlab.models._seeding import Example
 
 _ENCODER = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
@@ -60,18 +59,6 @@ CONFIGS: dict[str, tuple[dict[str, Any], tuple[int, ...] | None]] = {
     "GPTJModel": ({**_DECODER, "n_embd": 32, "n_layer": 2, "n_head": 4, "rotary_dim": 4}, _TOKENS),
     "RwkvModel": ({**_DECODER, "hidden_size": 32, "num_hidden_layers": 2}, _TOKENS),
 }
-
-
-class FirstTensor(nn.Module):
-    """Gives a model a plain tensor as its output."""
-
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        output = self.model(inputs)
-        return output if isinstance(output, torch.Tensor) else next(x for x in output.values() if x.is_floating_point())
 
 
 def surveyed(name: str, *, batch: int = 3) -> Example:

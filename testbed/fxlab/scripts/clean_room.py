@@ -1,142 +1,94 @@
-"""Runs a script in a process that has nothing of the caller's in it but the import path and the environment.
+"""Runs a script as a new process would: with none of the user's modules loaded, and none of the caller's settings.
 
-Importing torch takes seconds, so one server does that once and forks for each script. It ends when its caller does.
+Importing torch takes seconds, so that is a fork which has forgotten those. A new interpreter is the second resort.
 """
 
-import atexit
-import importlib
+import contextvars
+import inspect
 import json
 import os
+import re
 import runpy
-import select
-import shutil
 import signal
+import site
 import subprocess
 import sys
 import tempfile
+import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
+
+from fxlab._child import Died, streamed
+from fxlab.scripts.spelling import is_installed
+
 PASSES = "passes"
-_FORKS = sys.platform == "linux"
-_SLOW_TO_IMPORT = ("executorch.exir", "tico")
 _SECONDS = 300  # for a script that should fail at once
-
-
-# By calling process, since a fork must not use its parent's pipes.
-_servers: dict[int, "subprocess.Popen[str]"] = {}
-
-
-def started() -> "subprocess.Popen[str]":
-    """Call this ahead of need, so that it imports torch while the caller does other work."""
-    if os.getpid() not in _servers:
-        _servers[os.getpid()] = subprocess.Popen(
-            [sys.executable, "-P", __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
-            text=True, env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}, start_new_session=_FORKS,
-        )  # fmt: skip
-    return _servers[os.getpid()]
-
-
-@atexit.register
-def close() -> None:
-    if server := _servers.pop(os.getpid(), None):
-        with suppress(ProcessLookupError):
-            os.killpg(server.pid, signal.SIGKILL) if _FORKS else server.kill()
-        server.communicate()
-
-
-@contextmanager
-def ended_afterwards() -> Iterator[None]:
-    try:
-        yield
-    finally:
-        close()
+_KEPT = ("torch", "fxlab", "fxgen", "fxgen_program")
+started, close, ended_afterwards = (lambda: None), (lambda: None), nullcontext
 
 
 class Ending(NamedTuple):
     names: list[str]  # [PASSES], or those of the exception that the script ends with and of those that caused it
     message: str = ""
+    in_the_test: bool = False  # and not while it was being loaded
+
+
+def _ending(path: str) -> tuple[list[str], str, bool]:
+    try:
+        runpy.run_path(path, run_name="__main__")
+    except BaseException as error:
+        causes = [error]
+        while len(causes) < 10 and (cause := causes[-1].__cause__ or causes[-1].__context__):
+            causes.append(cause)
+        in_the_test = any(at.f_code.co_name == "test_reproducer" for at, _ in traceback.walk_tb(error.__traceback__))
+        return [type(cause).__name__ for cause in causes], str(error), in_the_test
+    return ["passes"], "", True
+
+
+def _is_the_users(name: str, module: Any) -> bool:
+    spec = getattr(module, "__dict__", {}).get("__spec__")
+    place = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
+    is_source = bool(place) and (place.endswith(".py") or not spec.origin)  # type: ignore[union-attr]
+    return name == "__main__" or (is_source and name.partition(".")[0] not in _KEPT and not is_installed(place))
+
+
+def _in_a_fork(path: str, seconds: int) -> Iterator[Any]:
+    held: list[Any] = []  # or a finalizer might delete one of the caller's files
+    for name in [name for name, module in list(sys.modules.items()) if _is_the_users(name, module)]:
+        held += (names := vars(sys.modules.pop(name))).values()
+        names.clear()  # whatever of its code is still hooked in somewhere must not work
+    for name in re.findall(r"^from (?!torch\b|fxlab|fxgen)(\S+) import", Path(path).read_text("utf-8"), re.MULTILINE):
+        if name not in sys.stdlib_module_names and not hasattr(sys.modules.get(name), "__path__"):
+            held.append(sys.modules.pop(name, None))  # an installed pass's module, which may have state too
+    operators = torch._library.custom_ops.OPDEFS.values()
+    for value in [*held, *(each._lib for each in operators if each._init_fn.__module__ not in sys.modules)]:
+        if type(value) is torch.library.Library:
+            value._destroy()
+    sys.path[:] = filter(None, [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *filter(is_installed, sys.path)])
+    site.main()
+    sys.dont_write_bytecode = True
+    signal.alarm(seconds)
+    yield contextvars.Context().run(_ending, path)  # torch keeps its configuration in the context
+
+
+def run(script: str, patience: float = 0, forks: bool = True) -> Ending:
+    seconds = int(_SECONDS + patience)
+    with tempfile.TemporaryDirectory(prefix="fxlab-") as folder, suppress(Died, OSError, subprocess.TimeoutExpired):
+        path, answer = Path(folder, "reproducer.py"), Path(folder, "answer.json")
+        path.write_text(script, encoding="utf-8", errors="backslashreplace")
+        if forks:
+            (ending,) = streamed(lambda: _in_a_fork(str(path), seconds))
+            return Ending(*ending)
+        code = f"import json, runpy, traceback\n{inspect.getsource(_ending)}\nending = _ending({str(path)!r})\n"
+        code += f"open({str(answer)!r}, 'w').write(json.dumps(ending))"
+        subprocess.run([sys.executable, "-BP", "-c", code], input="", capture_output=True, timeout=seconds)
+        return Ending(*json.loads(answer.read_text()))
+    return Ending(["the process ends"])
 
 
 def ending_of(script: str) -> list[str]:
-    return run(script).names
-
-
-def run(script: str, patience: float = 0) -> Ending:
-    server = started()
-    assert server.stdin and server.stdout
-    request = {"script": script, "cwd": os.getcwd(), "env": dict(os.environ), "seconds": int(_SECONDS + patience)}
-    request["hosts"] = [name for name in _SLOW_TO_IMPORT if f"from {name}" in script]
-    try:
-        print(json.dumps(request), file=server.stdin, flush=True)
-        return Ending(*json.loads(server.stdout.readline()))
-    except BaseException:
-        # Its next answer would be to this question.
-        close()
-        raise
-
-
-def _run(script: Path, answer: Path, request: dict[str, Any]) -> None:
-    os.chdir(request["cwd"])
-    os.environ.clear()
-    os.environ.update(request["env"])
-    sink = os.open(os.devnull, os.O_RDWR)
-    for descriptor in (0, 1):
-        os.dup2(sink, descriptor)
-    names, message = [PASSES], ""
-    try:
-        runpy.run_path(str(script), run_name="__main__")
-    except BaseException as error:
-        cause: BaseException | None = error
-        names, message = [], str(error)
-        while cause is not None and len(names) < 10:
-            names.append(type(cause).__name__)
-            cause = cause.__cause__ or cause.__context__
-    answer.write_text(json.dumps([names, message]))
-
-
-def _answer(request: dict[str, Any]) -> str:
-    with tempfile.TemporaryDirectory(prefix="fxlab-") as folder:
-        script, answer = Path(folder, "reproducer.py"), Path(folder, "answer.json")
-        script.write_text(request["script"], encoding="utf-8", errors="backslashreplace")
-        if not _FORKS:
-            with suppress(subprocess.TimeoutExpired):
-                command = [sys.executable, "-P", __file__, str(script), str(answer)]
-                subprocess.run(command, input=json.dumps(request), text=True, timeout=request["seconds"])
-        elif child := os.fork():
-            while not os.waitpid(child, os.WNOHANG)[0]:
-                # The caller writes nothing while it waits, so its pipe is ready only once it has gone.
-                if select.select([sys.stdin], [], [], 0.01)[0]:
-                    shutil.rmtree(folder)
-                    os.killpg(0, signal.SIGKILL)
-        else:
-            try:
-                signal.alarm(request["seconds"])
-                _run(script, answer, request)
-            finally:
-                os._exit(0)
-        return answer.read_text() if answer.exists() else json.dumps([["the process ends"]])
-
-
-def _serve() -> None:
-    import torch._dynamo
-
-    for count, line in enumerate(sys.stdin):
-        # A first export takes seconds, so later forks share one. It would stop them from starting CUDA.
-        if count == 1 and _FORKS and not torch.backends.cuda.is_built():
-            torch.set_num_threads(1)
-            torch.export.export(torch.nn.ReLU(), (torch.ones(1),)).module()
-        request = json.loads(line)
-        with redirect_stdout(sys.stderr), suppress(Exception):  # the script will meet the same error
-            for name in request["hosts"] if _FORKS else ():
-                importlib.import_module(name)
-        print(_answer(request), flush=True)
-
-
-if __name__ == "__main__":
-    if sys.argv[1:]:
-        _run(Path(sys.argv[1]), Path(sys.argv[2]), json.load(sys.stdin))
-    else:
-        _serve()
+    return run(script, forks=False).names
