@@ -4,25 +4,23 @@ Importing torch takes seconds, so that is a fork which has forgotten those. A ne
 """
 
 import contextvars
-import inspect
-import json
 import os
 import re
 import runpy
 import signal
 import site
-import subprocess
 import sys
 import tempfile
 import traceback
-from collections.abc import Iterator
-from contextlib import nullcontext, suppress
+from contextlib import closing, nullcontext, suppress
+from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 
-from fxlab._child import Died, streamed
+from fxlab._child import Child, Died
 from fxlab.scripts.spelling import is_installed
 
 PASSES = "passes"
@@ -37,16 +35,16 @@ class Ending(NamedTuple):
     in_the_test: bool = False  # and not while it was being loaded
 
 
-def _ending(path: str) -> tuple[list[str], str, bool]:
+def _ending(path: Path) -> Ending:
     try:
-        runpy.run_path(path, run_name="__main__")
+        runpy.run_path(str(path), run_name="__main__")
     except BaseException as error:
         causes = [error]
         while len(causes) < 10 and (cause := causes[-1].__cause__ or causes[-1].__context__):
             causes.append(cause)
         in_the_test = any(at.f_code.co_name == "test_reproducer" for at, _ in traceback.walk_tb(error.__traceback__))
-        return [type(cause).__name__ for cause in causes], str(error), in_the_test
-    return ["passes"], "", True
+        return Ending([type(cause).__name__ for cause in causes], str(error), in_the_test)
+    return Ending([PASSES])
 
 
 def _is_the_users(name: str, module: Any) -> bool:
@@ -56,12 +54,12 @@ def _is_the_users(name: str, module: Any) -> bool:
     return name == "__main__" or (is_source and name.partition(".")[0] not in _KEPT and not is_installed(place))
 
 
-def _in_a_fork(path: str, seconds: int) -> Iterator[Any]:
+def _serve(path: Path, seconds: int, connection: Connection) -> None:
     held: list[Any] = []  # or a finalizer might delete one of the caller's files
     for name in [name for name, module in list(sys.modules.items()) if _is_the_users(name, module)]:
         held += (names := vars(sys.modules.pop(name))).values()
         names.clear()  # whatever of its code is still hooked in somewhere must not work
-    for name in re.findall(r"^from (?!torch\b|fxlab|fxgen)(\S+) import", Path(path).read_text("utf-8"), re.MULTILINE):
+    for name in re.findall(r"^from (?!torch\b|fxlab|fxgen)(\S+) import", path.read_text("utf-8"), re.MULTILINE):
         if name not in sys.stdlib_module_names and not hasattr(sys.modules.get(name), "__path__"):
             held.append(sys.modules.pop(name, None))  # an installed pass's module, which may have state too
     operators = torch._library.custom_ops.OPDEFS.values()
@@ -72,21 +70,15 @@ def _in_a_fork(path: str, seconds: int) -> Iterator[Any]:
     site.main()
     sys.dont_write_bytecode = True
     signal.alarm(seconds)
-    yield contextvars.Context().run(_ending, path)  # torch keeps its configuration in the context
+    torch.set_num_threads(1)  # a fork has none of its parent's
+    connection.send(contextvars.Context().run(_ending, path))  # torch keeps its configuration in the context
 
 
 def run(script: str, patience: float = 0, forks: bool = True) -> Ending:
-    seconds = int(_SECONDS + patience)
-    with tempfile.TemporaryDirectory(prefix="fxlab-") as folder, suppress(Died, OSError, subprocess.TimeoutExpired):
-        path, answer = Path(folder, "reproducer.py"), Path(folder, "answer.json")
-        path.write_text(script, encoding="utf-8", errors="backslashreplace")
-        if forks:
-            (ending,) = streamed(lambda: _in_a_fork(str(path), seconds))
-            return Ending(*ending)
-        code = f"import json, runpy, traceback\n{inspect.getsource(_ending)}\nending = _ending({str(path)!r})\n"
-        code += f"open({str(answer)!r}, 'w').write(json.dumps(ending))"
-        subprocess.run([sys.executable, "-BP", "-c", code], input="", capture_output=True, timeout=seconds)
-        return Ending(*json.loads(answer.read_text()))
+    with tempfile.TemporaryDirectory(prefix="fxlab-") as folder, suppress(Died):
+        (path := Path(folder, "reproducer.py")).write_text(script, encoding="utf-8", errors="backslashreplace")
+        with closing(Child(partial(_serve, path, int(_SECONDS + patience)), spawn=not forks)) as child:
+            return child.receive()
     return Ending(["the process ends"])
 
 

@@ -29,7 +29,7 @@ _TAKEN = frozenset(
     expected actual earlier verify edge""".split()  # noqa: SIM905
 )
 # A reproducer needs no fxlab, so the source of these is embedded. Our five systems are subjects, and are imported.
-_EMBEDDED = tuple(f"fxlab.{name}." for name in ("subjects", "scripts", "judge", "oracles", "irs", "run", "campaign"))
+_EMBEDDED = tuple(f"fxlab.{name}." for name in ("subjects", "scripts", "judge", "oracles", "irs", "run"))
 # ExecuTorch's operators, by their classes' names.
 _DIALECTS = {f"{name.title()}OpOverload{end}": name for name in ("edge", "backend") for end in ("", "Packet")}
 
