@@ -8,8 +8,10 @@ import sys
 import pytest
 
 from fxlab.bench import results
+from fxlab.bench.errors import NoBenchmarks
 from fxlab.bench.results import BenchmarkRun, Label, Measurement, Timing
-from fxlab.reporting.benchmarks import BenchmarkError, NoBenchmarks, report_benchmarks
+from fxlab.errors import UsageError
+from fxlab.reporting.benchmarks import report_benchmarks
 
 
 def made_up(slowdown=1, name="fxlab", started="2026-01-01T00:00"):
@@ -97,7 +99,7 @@ def edited(change):
 )
 def test_a_file_that_cannot_be_used_gets_one_line(tmp_path, text, message):
     (tmp_path / "run.json").write_text(text)
-    with pytest.raises(BenchmarkError, match=f"run.json .*{message}") as caught:
+    with pytest.raises(UsageError, match=f"run.json .*{message}") as caught:
         report_benchmarks(tmp_path / "run.json")
     assert "\n" not in str(caught.value)
 
@@ -105,12 +107,12 @@ def test_a_file_that_cannot_be_used_gets_one_line(tmp_path, text, message):
 def test_nothing_to_report(tmp_path):
     with pytest.raises(NoBenchmarks, match="holds no benchmark results"):
         report_benchmarks(tmp_path)
-    with pytest.raises(BenchmarkError, match="cannot read .*No such file"):
+    with pytest.raises(UsageError, match="cannot read .*No such file"):
         report_benchmarks(tmp_path / "absent")
 
 
 def test_a_page_that_fxlab_did_not_write_is_kept(tmp_path):
     (tmp_path / "benchmarks.html").write_text("mine")
-    with pytest.raises(BenchmarkError, match="fxlab didn't write it"):
+    with pytest.raises(UsageError, match="fxlab didn't write it"):
         report_benchmarks(saved(tmp_path / "run.json", made_up()))
     assert (tmp_path / "benchmarks.html").read_text() == "mine"

@@ -11,8 +11,8 @@ pytest.importorskip("executorch")
 
 from executorch.exir.dialects._ops import ops as exir_ops
 from executorch.exir.pass_base import ExportPass
-
 from fxlab.campaign import batch, limits
+
 from fxlab.errors import UsageError
 from fxlab.extras import import_preamble
 from fxlab.findings.pipeline import as_the_pipeline_meets_it

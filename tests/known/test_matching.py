@@ -8,6 +8,7 @@ from itertools import islice
 
 import pytest
 import torch
+from fxlab.search.chooser import Chooser
 from hypothesis import settings
 
 from fxgen.grow.generation import random_program
@@ -16,7 +17,6 @@ from fxlab.judge.verdict import Status
 from fxlab.known import matching
 from fxlab.known.catalogue import CATALOGUE
 from fxlab.reporting.text import verdict
-from fxlab.search.chooser import Chooser
 from fxlab.search.triage import Triage
 from fxlab.subjects.builtin import builtin
 from fxlab.subjects.names import BUILTIN_SUBJECTS

@@ -3,11 +3,7 @@
 from fxlab.errors import UsageError
 
 
-class BenchmarkError(UsageError):
-    """A wrong call, or a file that can't be used."""
-
-
-class NoBenchmarks(BenchmarkError):
+class NoBenchmarks(UsageError):
     """The file or folder is readable, but holds something other than benchmark results."""
 
 

@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from fxlab.bench.errors import BenchmarkError, NoBenchmarks
+from fxlab.bench.errors import NoBenchmarks
+from fxlab.errors import UsageError
 
 FORMAT_VERSION = 1
 
@@ -102,15 +103,15 @@ def load(path: Path) -> BenchmarkRun:
     try:
         document = json.loads(path.read_bytes())
     except OSError as error:
-        raise BenchmarkError(f"cannot read {path}: {error.strerror}") from error
+        raise UsageError(f"cannot read {path}: {error.strerror}") from error
     except (ValueError, RecursionError) as error:
-        raise BenchmarkError(f"{path} is damaged: it is not valid JSON ({error})") from error
+        raise UsageError(f"{path} is damaged: it is not valid JSON ({error})") from error
     if not isinstance(document, dict) or "benchmarks" not in document:
         raise NoBenchmarks(f"{path} is not pytest-benchmark's JSON: it has no 'benchmarks' list")
     try:
         return _parse_run(document)
-    except BenchmarkError as error:
-        raise BenchmarkError(f"{path} {error}") from None
+    except UsageError as error:
+        raise UsageError(f"{path} {error}") from None
 
 
 def load_all(source: Path) -> list[BenchmarkRun]:
@@ -136,19 +137,19 @@ _LABEL_TYPES = {"point": (int, str), "target": (*_NUMBER, type(None))}
 
 def _read(record: Any, key: str, kinds: type | tuple[type, ...], default: Any = _REQUIRED) -> Any:
     if not isinstance(record, dict):
-        raise BenchmarkError(f"is damaged: expected an object with {key!r}")
+        raise UsageError(f"is damaged: expected an object with {key!r}")
     value = record.get(key, default)
     if value is _REQUIRED:
-        raise BenchmarkError(f"is damaged: {key!r} is missing")
+        raise UsageError(f"is damaged: {key!r} is missing")
     if not isinstance(value, kinds) or (isinstance(value, _NUMBER) and not 0 <= value < _LARGEST):
-        raise BenchmarkError(f"is damaged: {key!r} can't be {value!r:.40}")
+        raise UsageError(f"is damaged: {key!r} can't be {value!r:.40}")
     return value
 
 
 def _our_part(record: Any) -> dict[str, Any]:
     ours = _read(record, "fxlab", dict, {})
     if ours and (version := _read(ours, "format_version", int)) > FORMAT_VERSION:
-        raise BenchmarkError(f"has format version {version}, but this fxlab reads up to {FORMAT_VERSION}: upgrade it")
+        raise UsageError(f"has format version {version}, but this fxlab reads up to {FORMAT_VERSION}: upgrade it")
     return ours
 
 
@@ -160,7 +161,7 @@ def _parse_run(document: dict[str, Any]) -> BenchmarkRun:
     )
     rows = [_parse_row(row) for row in _read(document, "benchmarks", list)]
     if not (rows or failed or skipped):
-        raise BenchmarkError("has no results: its 'benchmarks' list is empty")
+        raise UsageError("has no results: its 'benchmarks' list is empty")
     return BenchmarkRun(rows, _read(document, "datetime", str, ""), environment or _machine(document), failed, skipped)
 
 
@@ -180,5 +181,5 @@ def _parse_row(row: Any) -> Measurement:
         return Measurement(Label(group or "ungrouped", name if group else _read(row, "fullname", str, name)), timing)
     label = Label(*(_read(ours, part.name, _LABEL_TYPES.get(part.name, str)) for part in fields(Label)))
     if label.role not in get_args(Role):
-        raise BenchmarkError(f"is damaged: 'role' can't be {label.role!r:.40}")
+        raise UsageError(f"is damaged: 'role' can't be {label.role!r:.40}")
     return Measurement(label, timing, _read(ours, "peak_bytes", (int, type(None)), None), _read(ours, "note", str, ""))

@@ -7,10 +7,11 @@ from typing import Any
 from fxlab.bench import subject_programs
 from fxlab.bench.cases import Contender, Contest, Point, Prepare
 from fxlab.bench.comparisons import SYSTEMS
-from fxlab.bench.errors import BenchmarkError, Unavailable
+from fxlab.bench.errors import Unavailable
 from fxlab.bench.repeating import repeated
 from fxlab.bench.rewriting import Rewriting
 from fxlab.bench.subject_programs import Sample, case_of
+from fxlab.errors import UsageError
 from fxlab.run.job import Job
 from fxlab.run.plans import plans
 from fxlab.search.fixed_programs import plain_program
@@ -87,14 +88,14 @@ def comparisons(plan: Plan, tiny: bool = False) -> tuple[Contest, ...]:
     """What the subject costs, and what it does to the graph's run time."""
     subject, name, around = plan.subject, plan.subject.name, plan.options.around is not None
     if plan.as_given and plan.as_given[0].program is None:
-        raise BenchmarkError(f"only an example that can be imported can be timed: {plan.as_given[0].trouble}")
+        raise UsageError(f"only an example that can be imported can be timed: {plan.as_given[0].trouble}")
     if subject.system:
         if around:
-            raise BenchmarkError(f"{name} is timed on the fixed workloads of its system, so it takes no --around")
+            raise UsageError(f"{name} is timed on the fixed workloads of its system, so it takes no --around")
         return SYSTEMS[subject.system]
     if not plan.in_a_package:
         if plan.skipped:
-            raise BenchmarkError(f"can't benchmark {name}: {plan.skipped}")
+            raise UsageError(f"can't benchmark {name}: {plan.skipped}")
         # Only a call shows that a pass or a capture step returns something unknown.
         subject.judge(case_of(plan, plain_program(), plan.irs[0]))
     workloads, sizes = _Workloads(plan, tiny), _sizes(plan)

@@ -11,13 +11,10 @@ from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedC
 
 from fxlab.bench import results
 from fxlab.bench.cases import Benchmark, Scale
-from fxlab.bench.errors import BenchmarkError, NoBenchmarks
 from fxlab.errors import UsageError
 from fxlab.findings.store import write_atomically
 from fxlab.reporting import benchmarks_page, benchmarks_tables
 from fxlab.search.options import CheckOptions
-
-__all__ = ["BenchmarkError", "NoBenchmarks", "report_benchmarks", "run_benchmarks"]
 
 _DATA, _PAGE = "benchmarks.json", "benchmarks.html"
 # Found near the start of each file that fxlab writes, and so may write again.
@@ -40,15 +37,15 @@ def run_benchmarks(
     `around`. A case that raises, or whose result differs from eager's, gets no time and is in the run's `failed`.
     """
     if scale not in get_args(Scale):
-        raise BenchmarkError(f"unknown scale {scale!r}; choose from {', '.join(get_args(Scale))}")
-    _check_device(device)
+        raise UsageError(f"unknown scale {scale!r}; choose from {', '.join(get_args(Scale))}")
     checked = CheckOptions(ir, device, **options)
     if not subjects and (checked.around or checked.after or checked.tolerance):
-        raise BenchmarkError("--around, --after and --tolerance apply to a pass; name one")
-    data, page = _claim(Path(out) / _DATA), _claim(Path(out) / _PAGE)
-
+        raise UsageError("--around, --after and --tolerance apply to a pass; name one")
     from fxlab.bench import measure, runner
+    from fxlab.judge import devices
 
+    devices.require(device)
+    data, page = _claim(Path(out) / _DATA), _claim(Path(out) / _PAGE)
     console = console or Console()
     groups = _groups(subjects, checked, scale)
     run = results.BenchmarkRun(started=datetime.now(UTC).isoformat(), environment=measure.environment("fxlab"))
@@ -93,19 +90,8 @@ def _groups(subjects: Sequence[Any], options: CheckOptions, scale: Scale) -> lis
     comparisons = list(dict.fromkeys(comparison for family in families for comparison in family))
     names = [comparison.name for comparison in comparisons]
     if repeated := [name for name in names if names.count(name) > 1]:
-        raise BenchmarkError(f"two subjects are both called {repeated[0]!r}")
+        raise UsageError(f"two subjects are both called {repeated[0]!r}")
     return [group for comparison in comparisons for group in comparison.cases(scale, options.device)]
-
-
-def _check_device(device: str) -> None:
-    if device not in ("cpu", "cuda"):
-        raise BenchmarkError(f"unknown device {device!r}; choose from cpu, cuda")
-    from fxlab.judge import devices
-
-    try:
-        devices.require(device)
-    except UsageError as error:
-        raise BenchmarkError(str(error)) from None
 
 
 def _claim(path: Path) -> Path:
@@ -117,9 +103,9 @@ def _claim(path: Path) -> Path:
             with path.open("rb") as existing:
                 start = existing.read(512)
             if not any(mark in start for mark in _OUR_MARKS):
-                raise BenchmarkError(f"{path} exists and fxlab didn't write it; move it or choose another folder")
+                raise UsageError(f"{path} exists and fxlab didn't write it; move it or choose another folder")
     except OSError as error:
-        raise BenchmarkError(f"cannot write {path}: {error.strerror}") from error
+        raise UsageError(f"cannot write {path}: {error.strerror}") from error
     return path
 
 
@@ -127,4 +113,4 @@ def _write(path: Path, text: str) -> None:
     try:
         write_atomically(path, text)
     except OSError as error:
-        raise BenchmarkError(f"cannot write {path}: {error.strerror}") from error
+        raise UsageError(f"cannot write {path}: {error.strerror}") from error

@@ -61,12 +61,6 @@ def _pool(jobs: int) -> Iterator[Executor]:
         pool.join()
 
 
-@contextmanager
-def _cluster(job: Job, address: str) -> Iterator[Executor]:
-    with cluster.connected(job, address) as connection:
-        yield Executor(connection.submit, connection.width)
-
-
-def executor(job: Job, jobs: int = 1, scheduler: str | None = None) -> AbstractContextManager[Executor]:
+def executor(job: Job, jobs: int = 1, scheduler: str | None = None) -> AbstractContextManager[Any]:
     """Even one job gets a pool, so that this process is always free to draw progress and to answer Ctrl-C."""
-    return _cluster(job, scheduler) if scheduler else _pool(jobs)
+    return cluster.connected(job, scheduler) if scheduler else _pool(jobs)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from fxlab.findings import tally
 from fxlab.findings.records import Result
-from fxlab.reporting.text import evidence, printable, summary
+from fxlab.reporting.text import counted, evidence, printable, summary
 
 
 @dataclass
@@ -64,9 +64,8 @@ def merged(parts: Iterable[Watched]) -> list[Watched]:
 
 
 def about(watched: Watched) -> Iterator[str]:
-    calls = f"{watched.calls} call{'s' * (watched.calls != 1)}"
-    kept = f"{len(watched.programs)} graph{'s' * (len(watched.programs) != 1)} kept"
-    yield f"{watched.name}: {calls}, {kept}, {watched.lost.total()} not imported"
+    calls, kept = counted(watched.calls, "call"), counted(len(watched.programs), "graph")
+    yield f"{watched.name}: {calls}, {kept} kept, {watched.lost.total()} not imported"
     yield from (f"    not imported ({count}): {reason}" for reason, count in watched.lost.most_common())
     yield from (f"    {problem}" for problem in sorted(watched.problems))
     for result in watched.results:
