@@ -3,15 +3,13 @@
 import os
 import tempfile
 import time
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Annotated
 from unittest import mock
 
-import psutil
 import typer
 
 import fxlab
-from fxlab.scripts import clean_room
 
 Part = Annotated[str, typer.Option(help="i/n runs every nth bug, from the ith on.")]
 Reproducers = Annotated[bool, typer.Option(help="Write each finding's script, and try it in a new process.")]
@@ -50,7 +48,6 @@ def part_of(items, part):
 
 def write_no_reproducers():
     """For the rest of this process. Trying one takes seconds, which say nothing about the search."""
-    mock.patch.object(clean_room, "started").start()
     mock.patch("fxlab.findings.writing.reproducer", return_value=("", "")).start()
 
 
@@ -61,7 +58,6 @@ def check_afresh(subject, clock, worth_stopping_for, **options):
         mock.patch.dict(os.environ, FXLAB_DIR=folder),
         mock.patch("time.monotonic", clock),
         mock.patch("fxlab.api._WORTH_STOPPING_FOR", worth_stopping_for),
-        mock.patch.object(clean_room, "ended_afterwards", nullcontext),  # so that its time can still be read
     ):
         try:
             return fxlab.check_pass(subject, **options)
@@ -70,7 +66,5 @@ def check_afresh(subject, clock, worth_stopping_for, **options):
 
 
 def seconds_checking_scripts():
-    """The CPU time of the processes that tried the reproducers. It ends them."""
-    seconds = sum(sum(child.cpu_times()[:4]) for child in psutil.Process().children()) + sum(os.times()[2:4])
-    clean_room.close()
-    return seconds
+    """The CPU time of the child processes that have ended, such as those that tried the reproducers."""
+    return sum(os.times()[2:4])

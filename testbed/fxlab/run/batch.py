@@ -15,7 +15,6 @@ from fxlab.run.driver import drive
 from fxlab.run.job import Job
 from fxlab.run.plans import plans
 from fxlab.run.sandbox import Sandbox
-from fxlab.scripts import clean_room
 from fxlab.search.loop import Memory, Search
 
 
@@ -69,7 +68,6 @@ def sandbox_for(job: Job) -> Sandbox:
 def close_sandboxes() -> None:
     while _sandboxes:
         _sandboxes.popitem()[1].close()
-    clean_room.close()
 
 
 def run_batch(job: Job, lane: Lane, reported: list[Cause], seconds: float) -> tuple[Lane, Result]:

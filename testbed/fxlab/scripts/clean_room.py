@@ -12,7 +12,7 @@ import site
 import sys
 import tempfile
 import traceback
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -26,7 +26,6 @@ from fxlab.scripts.spelling import is_installed
 PASSES = "passes"
 _SECONDS = 300  # for a script that should fail at once
 _KEPT = ("torch", "fxlab", "fxgen", "fxgen_program")
-started, close, ended_afterwards = (lambda: None), (lambda: None), nullcontext
 
 
 class Ending(NamedTuple):

@@ -16,7 +16,6 @@ from fxlab.irs.whole import to_keep_for
 from fxlab.judge.case import Case
 from fxlab.judge.verdict import Verdict
 from fxlab.oracles.mismatch import Severity
-from fxlab.scripts import clean_room
 from fxlab.search.controls import Sampler, control
 from fxlab.search.near_misses import near_misses
 from fxlab.search.plan import Plan
@@ -96,7 +95,6 @@ class Checker:
         if is_suspect or triage.is_due(case, verdict, excuse):
             if not excuse:
                 require_that_it_runs(plan, self.judge, case, verdict)
-                clean_room.started()
             unshrunk = case, verdict
             case, verdict, excuse = triage.sort(plan, self.judge, case, verdict, excuse)
             cause = cause_of(case.program, verdict)

@@ -72,7 +72,5 @@ def _compiled_functions_kept() -> Iterator[None]:
 
 @contextmanager
 def apart_from_the_caller() -> Iterator[None]:
-    from fxlab.scripts import clean_room
-
-    with unheard(), in_default_modes(), _compiled_functions_kept(), clean_room.ended_afterwards():
+    with unheard(), in_default_modes(), _compiled_functions_kept():
         yield
