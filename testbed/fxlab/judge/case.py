@@ -45,6 +45,7 @@ class Case:
     whole: tuple[str, ...] = ()  # overloads that the capture must not decompose, such as "linear.default"
     finite: bool = False  # a difference that needs a NaN or an infinity is outside the subject's domain
     tolerance: Tolerance = Tolerance()
+    watched: bool = True  # otherwise the lines and comparisons of the pass go unseen, and a cheap graph only screens
     spoilt: bool = False  # a positive control: the pass's result is made wrong before it is judged
     strict: bool = False  # the user has said that it is a graph for the pass, which may neither refuse nor fail on it
     given: int | None = None  # which of the subject's examples stands in the place of the program

@@ -58,6 +58,7 @@ class Verdict:
     poisoned: bool = False  # the process can't be used again
     outside_precondition: bool = False
     exemption: str = ""  # the one under which it was skipped
+    screened: bool = False  # a quick trial found nothing wrong, which is worth no more than a sketch's verdict
     spoilt: bool = False  # the case asked for a spoilt result, and there was something to spoil
 
     @property
