@@ -24,7 +24,7 @@ from fxlab.subjects.propagator import Propagator
 from fxlab.subjects.torch_passes import fake_shape_prop
 from fxlab.subjects.tracer import Tracer
 from fxlab.subjects.tracker import Tracker
-from tests.engine.support import result_after, search_for
+from tests.engine.support import drawn, result_after, search_for
 from tests.engine.test_broken_subjects import forgetful_tracker
 
 WITH_SIGNATURES = [name for name in BUILTIN_SUBJECTS if any(known.signature for known in builtin(name).known)]
@@ -35,9 +35,10 @@ def excuses(name, impostor, count):
     subject = copy.copy(builtin(name))
     subject.passes, subject.unavailable = (impostor,), None
     quickest = next((ir for ir in ("fx", "aten", "export") if ir in subject.contract.irs), None)
-    plan, chooser, triage = search_for(subject, ir=quickest).plan, Chooser(name), Triage()
-    for number in range(20 * count):
-        case = plan.case(chooser.next(plan, plan.irs[0]), plan.irs[0], number)
+    search = search_for(subject, ir=quickest)
+    plan, triage = search.plan, Triage()
+    for number, program in zip(range(20 * count), drawn(search)):
+        case = plan.case(program, plan.irs[0], number)
         found = plan.subject.judge(case)
         # Where the capture is the subject, its own defects are there beside the impostor's.
         if found.failed and not (plan.subject.forms and plan.subject.judge(replace(case, passes=0)).failed):
