@@ -9,12 +9,14 @@ if TYPE_CHECKING:
     from fxlab.contract import Contract
     from fxlab.errors import Counterexample, NeverFired, UsageError
     from fxlab.findings.records import Finding, Result
+    from fxlab.hosts.base import Host
     from fxlab.subjects.subject import Subject
 
 __all__ = [
     "Contract",
     "Counterexample",
     "Finding",
+    "Host",
     "NeverFired",
     "Result",
     "Subject",
@@ -30,6 +32,7 @@ __getattr__ = lazy_exports(
         **dict.fromkeys(("Finding", "Result"), ".findings.records"),
         **dict.fromkeys(("Counterexample", "NeverFired", "UsageError"), ".errors"),
         "Contract": ".contract",
+        "Host": ".hosts.base",
         "Subject": ".subjects.subject",
     },
 )

@@ -6,7 +6,6 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from fxlab.errors import UsageError
-from fxlab.irs.domain import Domain
 from fxlab.irs.table import check_ir
 from fxlab.naming import as_passes
 from fxlab.oracles.table import as_names
@@ -112,8 +111,8 @@ class Contract:
         return Contract(**merged)
 
     @property
-    def domain(self) -> Domain:
-        return Domain(self.finite, self.contiguous, self.static, self.dtypes)
+    def domain(self) -> "Contract":
+        return self
 
 
 OPTIONS = fields(Contract)

@@ -168,8 +168,7 @@ def test_a_wrong_contract_names_the_cause(options, complaint):
 
 
 @pytest.mark.parametrize(
-    ("subject", "ir", "extra"),
-    [(print, "edge", "executorch"), (print, "tico", "tico"), ("tico.passes:A", None, "tico")],
+    ("subject", "ir", "extra"), [(print, "edge", "executorch"), ("executorch.exir.passes:A", None, "executorch")]
 )
 def test_a_missing_extra_is_one_line_that_names_what_to_install(subject, ir, extra, monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda name: None)

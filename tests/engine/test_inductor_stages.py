@@ -17,7 +17,7 @@ from torch.nn import functional
 import fxlab
 from fxgen.edit.importing import import_module
 from fxgen.strategies import make_settings
-from fxlab.irs.inductor.recording import record_aten
+from fxlab.hosts.inductor.recording import record_aten
 from fxlab.judge.verdict import Status
 from fxlab.scripts.script import Script
 from fxlab.search.options import CheckOptions

@@ -7,7 +7,6 @@ from unittest import mock
 import pytest
 import torch
 
-from fxlab.irs import edge, tico
 from fxlab.search.fixed_programs import real_models
 
 
@@ -22,10 +21,10 @@ def with_a_foreign_call(data):
     return gzip.compress(json.dumps(record).encode())
 
 
-@pytest.mark.parametrize("ir", [edge.EDGE, tico.TICO], ids=lambda ir: ir.name)
+@pytest.mark.parametrize("ir", ["edge", "tico"])
 def test_a_cache_that_is_damaged_foreign_or_unwritable_gives_the_same_capture(ir, tmp_path, monkeypatch):
     def capture():
-        return described(ir.capture(real_models()["convolution and batch norm"], "cpu", lifted=True))
+        return described(as_ir(ir).capture(real_models()["convolution and batch norm"], "cpu", lifted=True))
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     first = capture()

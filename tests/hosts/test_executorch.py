@@ -17,7 +17,7 @@ from executorch.exir.pass_manager import ExportedProgramPassManager
 from executorch.exir.passes.constant_prop_pass import constant_prop_pass
 
 from fxgen.grow.generation import Focus, random_program
-from fxlab.irs import edge
+from fxlab.hosts.executorch import edge
 from fxlab.judge.verdict import Status
 from fxlab.oracles.mismatch import Symptom
 from fxlab.search.fixed_programs import _stack

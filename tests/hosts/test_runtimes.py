@@ -9,19 +9,22 @@ import torch.nn.functional as F
 
 import fxlab
 from fxlab import extras
+from fxlab.hosts import onnx
+from fxlab.hosts.executorch import xnnpack
 from fxlab.judge.verdict import Status
 from fxlab.scripts.script import Script
 from fxlab.search.fixed_programs import plain_program
 from fxlab.search.options import CheckOptions
 from fxlab.search.plan import make_plan
 from fxlab.subjects import runtimes
-from fxlab.subjects.runtimes import RUNTIMES
+from fxlab.subjects.builtin import builtin
 
 pytestmark = pytest.mark.filterwarnings("ignore")
+COMPILERS = {"xnnpack": xnnpack.xnnpack, "onnx": onnx.onnx}
 NEEDS = {"xnnpack": "executorch", "onnx": "onnxruntime"}
 
 
-@pytest.fixture(params=RUNTIMES)
+@pytest.fixture(params=NEEDS)
 def name(request):
     pytest.importorskip(NEEDS[request.param])
     return request.param
@@ -37,7 +40,7 @@ class Fn(torch.nn.Module):
 
 
 def compiled(name, fn, x):
-    return getattr(runtimes, name)(torch.export.export(Fn(fn), (x,)))
+    return COMPILERS[name](torch.export.export(Fn(fn), (x,)))
 
 
 def test_it_is_called_as_the_module_is(name):
@@ -46,7 +49,7 @@ def test_it_is_called_as_the_module_is(name):
             return {"difference": x - y, "more": [y.relu()]}
 
     args, kwargs = (torch.randn(3),), {"y": torch.randn(3)}
-    graph = getattr(runtimes, name)(torch.export.export(Net(), args, kwargs))
+    graph = COMPILERS[name](torch.export.export(Net(), args, kwargs))
     fxlab.assert_equivalent(Net(), graph, args, kwargs)
 
 
@@ -65,7 +68,7 @@ def test_what_it_lacks_at_run_time_is_a_refusal(name):
 
 
 def test_any_other_error_is_no_refusal():
-    with pytest.raises(KeyError), runtimes.refusing(runtimes.ONNX_LACKS):
+    with pytest.raises(KeyError), runtimes.refusing(onnx.ONNX_LACKS):
         raise KeyError("a slip")
 
 
@@ -92,7 +95,7 @@ def test_a_right_result_passes(name):
 
 
 def test_a_wrong_result_fails_and_so_does_its_reproducer(name, tmp_path):
-    subject = RUNTIMES[name]()
+    subject = builtin(name)
     subject.passes = (broken(subject.passes[0]),)
     subject, case, verdict = judged(subject)
     assert verdict.mismatch.kind == "values"

@@ -12,7 +12,7 @@ pytest.importorskip("parameterized")
 from fxgen.edit.importing import import_outline, outline_of
 from fxgen.strategies import make_settings
 from fxlab import extras
-from fxlab.irs.edge import EDGE
+from fxlab.hosts.executorch.edge import EDGE
 from fxlab.search import seeds
 
 CADENCE = "executorch.backends.cadence.aot"

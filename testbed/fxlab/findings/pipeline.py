@@ -16,7 +16,7 @@ _EXEMPTION = EXEMPTIONS["host-pipeline"]
 def _can_be_spared(subject: Subject, case: Case, verdict: Verdict) -> bool:
     assert verdict.mismatch is not None
     raises = verdict.mismatch.symptom is Symptom.SUBJECT_RAISES and not verdict.mismatch.exemption
-    return raises and case.grants(_EXEMPTION.name) and subject.is_in_host_pipeline(case.ir)
+    return raises and case.grants(_EXEMPTION.name) and subject.is_in_host_pipeline()
 
 
 def _shows(failure: Verdict, in_pipeline: Verdict) -> bool:

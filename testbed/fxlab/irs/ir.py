@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,6 @@ from torch.export import ExportedProgram
 
 from fxgen import Inputs, Program
 from fxgen.toolkit import dynamic_dims, imported_overloads
-from fxlab.irs.domain import Domain
 from fxlab.irs.shelf import Shelf
 from fxlab.irs.whole import PLAIN_CAST, overload_named
 
@@ -76,7 +75,6 @@ class IR:
     symbolic: bool = True  # it can hold sizes that are symbolic or depend on data
     allow: tuple[str, ...] = ()  # the oracles that no pass on it answers to
     also: tuple[str, ...] = ()  # the optional oracles that every pass on it answers to
-    domain: Domain = field(default_factory=Domain)  # what its host's maintainers answer for
     gives: str = "gm"  # what its host hands to a pass, if the pass doesn't say: "gm" or "graph"
     sketch: "IR | None" = None  # a cheap likeness, for screening
     sketches_a_capture: int = 0  # for about half of the time. A count, so that a seed gives the same run anywhere

@@ -22,11 +22,18 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.fx.immutable_collections import immutable_dict, immutable_list
 from torch.utils import _pytree as pytree
 
+from fxlab.plugins import dialect_of, hosts
+
 _PARTS = ("graph_signature", "state_dict", "module_call_graph", "example_inputs", "constants")
 _SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (tuple, list, set, immutable_list, torch.Size)}
 _MAPPINGS: dict[str, Any] = {kind.__name__: kind for kind in (dict, OrderedDict, immutable_dict)}
 _CONSTANTS = torch.dtype | torch.layout | torch.memory_format
-_OPERATOR = re.compile(r"(aten|dim_order_ops|quantized_decomposed)\.(?!from_file|save|_print)\w+\.\w+")
+
+
+@cache
+def _allowed() -> re.Pattern[str]:
+    namespaces = {"aten", "quantized_decomposed", *(name for host in hosts() for name in host.namespaces)}
+    return re.compile(rf"({'|'.join(namespaces)})\.(?!from_file|save|_print)\w+\.\w+")
 
 
 def named_tensors(net: torch.nn.Module) -> Iterator[tuple[str, torch.Tensor]]:
@@ -90,10 +97,10 @@ class _Packer:
             return ["node", value.name]
         if isinstance(value, _CONSTANTS | torch.device):
             return ["constant", str(value).removeprefix("torch.")]
-        if value is operator.getitem or (isinstance(value, torch._ops.OpOverload) and _OPERATOR.fullmatch(str(value))):
+        if value is operator.getitem or (isinstance(value, torch._ops.OpOverload) and _allowed().fullmatch(str(value))):
             return ["operator", "getitem" if value is operator.getitem else str(value)]
-        if kind.__name__ == "EdgeOpOverload":
-            return ["edge", self.pack(value._op)]
+        if (host := dialect_of(value)) and host.in_dialect(host.operator(value)) is value:
+            return ["dialect", host.own_irs[0], self.pack(host.operator(value))]
         if isinstance(value, pytree.TreeSpec):
             return ["tree", self.pack(value.unflatten([0] * value.num_leaves))]
         if _records().get(kind.__qualname__) is not kind:
@@ -144,12 +151,10 @@ class _Unpacker:
         return value if isinstance(value := vars(torch).get(name), _CONSTANTS) else torch.device(name)
 
     def read_operator(self, name: str) -> Any:
-        return attrgetter(name)(torch.ops) if _OPERATOR.fullmatch(name) else {"getitem": operator.getitem}[name]
+        return attrgetter(name)(torch.ops) if _allowed().fullmatch(name) else {"getitem": operator.getitem}[name]
 
-    def read_edge(self, op: Any) -> Any:
-        from executorch.exir.passes.replace_aten_with_edge_pass import aten_to_edge
-
-        return aten_to_edge(op)
+    def read_dialect(self, ir: str, op: Any) -> Any:
+        return next(host for host in hosts() if ir in host.own_irs).in_dialect(op)
 
     def read_tree(self, example: Any) -> Any:
         return pytree.tree_structure(example)

@@ -4,6 +4,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from fxlab.errors import UsageError
+from fxlab.plugins import registered
 
 if TYPE_CHECKING:
     from fxlab.irs.ir import IR
@@ -13,13 +14,8 @@ IRS = {
     "aten": "fxlab.irs.aten:ATEN",
     "export": "fxlab.irs.export:EXPORT",
     "core": "fxlab.irs.export:CORE",
-    "edge": "fxlab.irs.edge:EDGE",
-    "tico": "fxlab.irs.tico:TICO",
     "dynamo": "fxlab.irs.dynamo:DYNAMO",
-    "pre-grad": "fxlab.irs.inductor.stages:PRE_GRAD",
-    "joint": "fxlab.irs.inductor.stages:JOINT",
-    "post-grad": "fxlab.irs.inductor.stages:POST_GRAD",
-    "backward": "fxlab.irs.inductor.stages:BACKWARD",
+    **{name: entry.value for name, entry in registered("irs").items()},
 }
 
 

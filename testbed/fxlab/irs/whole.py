@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-# Keeping this one stands for `_skip_dim_order`: `to_edge` then leaves casts and clones as ATen's own operators.
-PLAIN_CAST = "_to_copy.default"
-_REPLACED_FOR_DIM_ORDER = ("aten::_to_copy", "aten::clone")
+from fxlab.plugins import to_keep_for
+
+PLAIN_CAST = "_to_copy.default"  # keeping it changes a whole capture, so that is left to the host
 
 
 @cache
@@ -31,7 +31,7 @@ def _is_taken_apart(op: Any) -> bool:
 
 
 @cache
-def _decomposed_overloads(operator: str) -> tuple[str, ...]:
+def decomposed_overloads(operator: str) -> tuple[str, ...]:
     """`operator` is a name such as "aten::linear.default", or "aten::linear" for all its overloads."""
     namespace, _, rest = operator.partition("::")
     name, _, overload = rest.partition(".")
@@ -39,14 +39,6 @@ def _decomposed_overloads(operator: str) -> tuple[str, ...]:
     overloads = [getattr(packet, each) for each in packet.overloads() if overload in ("", each)] if packet else []
     functional = [op for op in overloads if not (op.is_view or op._schema.is_mutable)]
     return tuple(op.__name__ for op in functional if torch._C._dispatch_has_kernel(op.name()) and _is_taken_apart(op))
-
-
-def to_keep_for(operators: Collection[str]) -> set[str]:
-    """The overloads to keep for a pass that looks for these operators of the edge dialect."""
-    kept = {overload for operator in operators for overload in _decomposed_overloads(operator)}
-    wants_plain = any(operator.partition(".")[0] in _REPLACED_FOR_DIM_ORDER for operator in operators)
-    knows_dim_order = any(operator.startswith("dim_order_ops::") for operator in operators)
-    return kept | {PLAIN_CAST} if wants_plain and not knows_dim_order else kept
 
 
 def still_to_keep(kept: Collection[str], operators: Collection[str]) -> tuple[str, ...]:

@@ -92,7 +92,7 @@ def apply(form: Form, target: Any, inputs: Sequence[Any]) -> Applied:
         return results[-1]
 
     manager = form.manager_for(lifted)
-    target = manager(target, run) if manager else adopt(target, run(target))
+    target = manager(run, target) if manager else adopt(target, run(target))
     return Applied(target, says_modified(results[0]), isinstance(product_of(results[0]), ExportedProgram))
 
 
@@ -122,4 +122,4 @@ def apply_source(form: Form, spell: Callable[[Any], str], lifted: bool) -> str:
         run = f"lambda given: {call_source(form, spell, form.takes == 'exported', 'given')}"
     else:
         run = _entry_source(form, spell)
-    return f"{spell(form.manager)}(gm, {run})"
+    return f"{spell(form.manager)}({run}, gm)"

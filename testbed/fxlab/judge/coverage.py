@@ -43,7 +43,7 @@ class Coverage:
     lines: set[tuple[str, int]] = field(default_factory=set)
     wants: list[Want] = field(default_factory=list)
     nodes: tuple[NodeView, ...] = ()
-    edge_operators: set[str] = field(default_factory=set)
+    dialect_operators: set[str] = field(default_factory=set)
 
     def add(self, code: CodeType, offsets: set[int]) -> None:
         self.instructions.update(_number(code.co_qualname, code.co_firstlineno, offset) for offset in offsets)
@@ -53,7 +53,7 @@ class Coverage:
     def record_in(self, verdict: Verdict) -> None:
         verdict.coverage, verdict.lines = frozenset(self.instructions), frozenset(self.lines)
         verdict.wants, verdict.nodes = tuple(self.wants), self.nodes
-        verdict.edge_operators = frozenset(self.edge_operators)
+        verdict.dialect_operators = frozenset(self.dialect_operators)
 
 
 def _may_match(module: str) -> bool:
@@ -142,5 +142,5 @@ def covering(files: Collection[str], seen: Coverage, graph: fx.Graph | None = No
             seen.add(code, ran)
         if watcher:
             seen.nodes = watcher.nodes
-            seen.edge_operators |= watcher.edge_operators
+            seen.dialect_operators |= watcher.dialect_operators
             seen.wants += watcher.wants.values()

@@ -21,7 +21,7 @@ from fxlab.oracles.rounding.allowance import close
 
 def _lines(code: str) -> list[str]:
     """Generated code without the clutter that frees each value after its last use, or spells out a dialect's path."""
-    code = code.replace("executorch_exir_dialects_edge__ops_", "edge_")
+    code = re.sub(r"\b\w+_([a-z]+)__ops_", r"\1_", code)
     return [re.sub(r";  [\w =]+ = None$", "", line) for line in code.splitlines() if line.strip()]
 
 

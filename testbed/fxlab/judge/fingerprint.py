@@ -17,7 +17,7 @@ _PLUMBING = (operator.getitem, torch.ops.aten._assert_tensor_metadata.default, t
 
 
 def operator_name(gm: fx.GraphModule, node: fx.Node) -> str:
-    """Without its overload, and without the namespace that starts the name of one of ExecuTorch's."""
+    """Without its overload, and without the namespace that starts the name of a dialect's."""
     overload = unwrapped(node.target)
     return overload._opname if isinstance(overload, torch._ops.OpOverload) else target_name(gm, node).partition(".")[0]
 

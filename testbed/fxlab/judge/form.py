@@ -11,25 +11,25 @@ from typing import Any, get_args
 
 from fxlab._signatures import signature_of
 from fxlab.errors import UsageError, first_line
-from fxlab.irs.inductor.routes import is_inference
+from fxlab.hosts.base import NO_HOST, Host
 from fxlab.naming import name_of
 
 FORMS = (
     "A pass takes a GraphModule, Graph or ExportedProgram, and optionally example inputs; it returns the same kind, "
     "None, a bool or a PassResult. A torch.compile backend returns a callable."
 )
-# Where an object that isn't callable keeps its pass: TICO's passes, Inductor's matchers, and pass managers.
+# Where an object that isn't callable keeps its pass, as matchers and pass managers do.
 _METHODS = ("call", "apply", "run", "transform")
 _BY_ANNOTATION = {"GraphModule": "gm", "ExportedProgram": "exported", "Graph": "graph", "Module": "gm"}
-_PROGRAM_NAMES = ("ep", "exported", "exported_program", "edge_program", "program", "prog")
+_PROGRAM_NAME = re.compile(r"ep|exported|prog|(\w+_)?program")
 _BY_NAME = {
     **dict.fromkeys(("gm", "graph_module", "module", "mod", "model"), "gm"),
     **dict.fromkeys(("graph", "g", "fx_graph"), "graph"),
-    **dict.fromkeys(_PROGRAM_NAMES, "exported"),
 }
 _INPUT_NAMES = ("example_inputs", "sample_inputs", "example_args", "sample_args", "inputs")
 _SETTINGS_WORDS = ("setting", "config", "cfg", "option", "opts")
 _A_TUPLE = re.compile(r"(<class '|(typing\.)?Optional\[)?(typing\.)?[Tt]uple\b")
+_SWITCHED_ON = {"enabled": True}  # an optional pass may do nothing unless it is built so
 _OPEN_ENDED = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
@@ -47,7 +47,7 @@ class Form:
     cls: type | None = None  # if the user gave a class, or an instance that holds a program
     options: Mapping[str, Any] = field(default_factory=dict)  # for its constructor
     program_as: str = ""  # the constructor's parameter that takes the ExportedProgram
-    manager: Callable[[Any, Any], Any] | None = None  # its host's, from `managers`
+    manager: Callable[[Any, Any], Any] | None = None  # its host's
     unlifted: bool = False  # that manager takes a module that holds its own weights, and not an ExportedProgram
     unset: tuple[str, ...] = ()  # the constructor's parameters that were left at None
 
@@ -83,7 +83,7 @@ def _constructor_parameters(cls: type) -> list[Parameter]:
 
 
 def _takes_program(parameter: Parameter) -> bool:
-    return bool(re.search(r"\bExportedProgram\b", str(parameter.annotation))) or parameter.name in _PROGRAM_NAMES
+    return bool(re.search(r"\bExportedProgram\b", str(parameter.annotation)) or _PROGRAM_NAME.fullmatch(parameter.name))
 
 
 def _settings_class(parameter: Parameter, owner: Any) -> type | None:
@@ -154,14 +154,19 @@ def _is_settings(parameter: Parameter, owner: Any) -> bool:
     return parameter.name not in _INPUT_NAMES and (named or _settings_class(parameter, owner) is not None)
 
 
-def form_of(given: Any, default: str = "gm", offered: Mapping[str, Any] | None = None) -> Form:
-    """`default` is what it takes if neither an annotation nor its parameter's name says.
+def form_of(given: Any, default: str = "gm", host: Host = NO_HOST) -> Form:
+    """`default` is what it takes if neither an annotation nor its parameter's name says."""
+    form = _read(given, default, host)
+    # A pass manager repeats its passes itself.
+    form.manager = host.manage if form.takes in host.manages and form.method != "run" else None
+    form.unlifted = not host.lifted
+    return form
 
-    A class is built with those of the `offered` arguments that it takes.
-    """
+
+def _read(given: Any, default: str, host: Host) -> Form:
     if (method := entry_of(given)) is None:
         raise UsageError(f"the subject is {name_of(given)}, which isn't callable. {FORMS}")
-    form = _construction(given, offered or {})
+    form = _construction(given, {**_SWITCHED_ON, **host.arguments()})
     form.method, form.takes = method, default
     if (parameters := _parameters(form)) is None:
         return form
@@ -170,14 +175,15 @@ def form_of(given: Any, default: str = "gm", offered: Mapping[str, Any] | None =
         return form
     later = [p for p in parameters[1:] if _is_required(p)]
     form.settings = {p.name: _settings_class(p, form.fn) for p in later if _is_settings(p, form.fn)}
-    form.settings |= {p.name: is_inference for p in later if p.name == "is_inference"}
+    form.settings |= {p.name: host.call_arguments[p.name] for p in later if p.name in host.call_arguments}
     required = [p for p in later if p.name not in form.settings]
     if not parameters or len(required) > 1 or parameters[0].kind == Parameter.KEYWORD_ONLY:
         listed = ", ".join(map(str, parameters))
         raise UsageError(f"can't call {name_of(given)}({listed}); bind other arguments with functools.partial. {FORMS}")
     annotation = str(parameters[0].annotation)
     declared = next((kind for word, kind in _BY_ANNOTATION.items() if word in annotation), None)
-    form.takes, form.declared = declared or _BY_NAME.get(parameters[0].name, default), declared is not None
+    named = "exported" if _PROGRAM_NAME.fullmatch(parameters[0].name) else _BY_NAME.get(parameters[0].name, default)
+    form.takes, form.declared = declared or named, declared is not None
     if wanted := required or [p for p in parameters[1:] if p.name in _INPUT_NAMES]:
         by_position = wanted[0] is parameters[1] and wanted[0].kind <= Parameter.POSITIONAL_OR_KEYWORD
         spread = wanted[0].kind == Parameter.VAR_POSITIONAL

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import fx
@@ -23,9 +23,6 @@ from fxlab.oracles.state import slots
 from fxlab.oracles.table import graph_checks
 from fxlab.timing import timed
 
-if TYPE_CHECKING:
-    from fxlab.judge.variant import Variant
-
 
 def _copy_of(gm: fx.GraphModule) -> fx.GraphModule:
     """It shares the module's attributes and the nodes' fake tensors."""
@@ -39,7 +36,8 @@ def _as_capture(context: Callable[[], AbstractContextManager[Any]]) -> Iterator[
 
 
 class Hosting:
-    def __init__(self, variant: "Variant") -> None:
+    def __init__(self, variant: Any) -> None:
+        """`variant` is the `Variant` that owns this."""
         self.variant, self.ir = variant, variant.case.ir
         self.builds_on_aot_autograd = False  # the pass is a backend that calls it
         self._stop: BaseException | None = None

@@ -9,11 +9,11 @@ from torch import fx
 from torch._C import DispatchKey
 
 from fxlab.judge.verdict import NO_KERNEL, Status, Stop
+from fxlab.plugins import operator_behind
 
 
 def unwrapped(target: Any) -> Any:
-    """ExecuTorch's operators each wrap one of torch's."""
-    return target if isinstance(target, torch._ops.OpOverload) else getattr(target, "_op", None)
+    return target if isinstance(target, torch._ops.OpOverload) else operator_behind(target)
 
 
 @cache

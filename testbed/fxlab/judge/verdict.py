@@ -51,7 +51,7 @@ class Verdict:
     lines: frozenset[tuple[str, int]] = frozenset()  # the same as files and lines
     wants: tuple[Want, ...] = ()  # the comparisons that the pass made
     nodes: tuple[NodeView, ...] = ()  # of the graph that they refer to
-    edge_operators: frozenset[str] = frozenset()  # those of ExecuTorch's dialect that it looked for
+    dialect_operators: frozenset[str] = frozenset()  # those of a host's dialect that it looked for
     seconds: dict[str, float] = field(default_factory=dict)
     explanation: Explanation = field(default_factory=Explanation)
     takes: tuple[str, ...] = ()  # what each pass turned out to take, which its signature may not have said
@@ -64,6 +64,8 @@ class Verdict:
     @property
     def counts_towards_a_green(self) -> bool:
         return self.status is Status.PASSED and (self.fired or self.opaque) and not self.outside_precondition
+
+    edge_operators = property(lambda self: self.dialect_operators)  # remove once search/loop.py has the new name
 
     @property
     def failed(self) -> bool:

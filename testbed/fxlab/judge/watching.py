@@ -1,6 +1,7 @@
 """Turns the comparisons that a pass makes into wants: which operator or value, at which node, after which matches."""
 
 import ast
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from torch import fx, nn
 
 from fxlab.judge.operands import CONTAINERS, End, Operands, Site, Unknown, is_fixed, plain, words_in
 from fxlab.judge.wants import NODE_KIND, OPERATOR, VALUE, NodeView, Want, stem
+from fxlab.plugins import dialect_of, operator_behind
 
 _MOST_COMPARISONS, _MOST_WANTS, _MOST_NODES, _LONGEST_TRAIL = 2500, 300, 80, 12
 _CALLERS, _CALLERS_SEARCHED = 3, 12
@@ -39,10 +41,7 @@ def operator_name(value: Any) -> str | None:
     if isinstance(value, BuiltinFunctionType | FunctionType | MethodDescriptorType):
         home = getattr(value, "__module__", None) or "torch"
         return f"{_NAMESPACES.get(home, 'torch')}.{value.__name__}" if home.startswith(("torch", "_operator")) else None
-    # ExecuTorch's operators and packets each wrap one of torch's.
-    fields = getattr(value, "__dict__", {}) if callable(value) else {}
-    wrapped = fields.get("_parent_overload_packet") or fields.get("_op")
-    return operator_name(wrapped) if isinstance(wrapped, torch._ops.OpOverload | torch._ops.OpOverloadPacket) else None
+    return None if (behind := operator_behind(value)) is None else operator_name(behind)
 
 
 def _name_of_node(node: fx.Node) -> str:
@@ -81,7 +80,7 @@ class Watcher:
         self.positions = {node: position for position, node in enumerate(nodes)}
         self.nodes = tuple(_view(node, self.positions) for node in nodes)
         self.wants: dict[Any, Want] = {}
-        self.edge_operators: set[str] = set()  # those that it compared with in ExecuTorch's edge dialect
+        self.dialect_operators: set[str] = set()  # those that it compared with in a host's dialect
         self.returned: defaultdict[int, dict[End, Any]] = defaultdict(dict)  # by the id of the caller's code
         self.left = _MOST_COMPARISONS if nodes else 0
         self._trail: tuple[int, ...] = ()
@@ -137,8 +136,8 @@ class Watcher:
     def _note_dialect(self, wanted: Any) -> None:
         self._dialects_noted[id(wanted)] = wanted
         for item in wanted if isinstance(wanted, CONTAINERS) else [wanted]:
-            if type(item).__name__.startswith("EdgeOpOverload") and (name := operator_name(item)):
-                self.edge_operators.add(name)
+            if dialect_of(item) and (name := operator_name(item)):
+                self.dialect_operators.add(name)
 
     def _operators(self, value: Any) -> tuple[str, ...]:
         if not isinstance(value, CONTAINERS):
@@ -245,9 +244,7 @@ class Watcher:
             self._record(frame, site, NODE_KIND, wanted, found, found in wanted, position)
 
     def _is_operator_name(self, text: str) -> bool:
-        return text.startswith(("aten.", "aten::", "<EdgeOp")) or any(
-            text == stem(node.operator) for node in self.nodes
-        )
+        return bool(re.match(r"(<\w+: )?aten[.:]", text)) or any(text == stem(node.operator) for node in self.nodes)
 
     def _node_named(self, found: Any, frame: FrameType) -> fx.Node | None:
         if not isinstance(found, str):

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pkgutil import resolve_name
 from typing import Any
 
 from fxlab import exemptions
+from fxlab._signatures import signature_of
 from fxlab.errors import UsageError
+from fxlab.plugins import registered
 
 
 @dataclass(frozen=True)
@@ -42,20 +44,27 @@ ORACLES = (
     Oracle("untraced-sizes", False),  # it adds calls to the schedule
 )
 DEFAULT = tuple(oracle.name for oracle in ORACLES if oracle.default)
-OPTIONAL = tuple(oracle.name for oracle in ORACLES if not oracle.default)
+OPTIONAL = (*(oracle.name for oracle in ORACLES if not oracle.default), *registered("oracles"))
 
 
 @cache
-def _functions(references: tuple[str, ...]) -> list[Callable[[Any], Iterable[Any]]]:
-    return [resolve_name(f"fxlab.oracles.{reference}") for reference in dict.fromkeys(references) if reference]
+def _functions(names: frozenset[str], when: str, arguments: int) -> list[Callable[[Any], Iterable[Any]]]:
+    """Another package's oracle shows when it is to run by how many `arguments` it takes."""
+    own = dict.fromkeys(getattr(oracle, when) for oracle in ORACLES if oracle.name in names)
+    found = [resolve_name(f"fxlab.oracles.{reference}") for reference in own if reference]
+    for name in sorted(names & registered("oracles").keys()):
+        if (count := len(signature_of(test := registered("oracles")[name].load()).parameters)) not in (1, 2):
+            raise UsageError(f"the oracle {name} must take (actual, expected) or (gm)")
+        found += [partial(resolve_name(f"fxlab.oracles.registered:{when}"), name, test)] * (count == arguments)
+    return found
 
 
 def call_checks(names: Collection[str]) -> list[Callable[[Any], Iterable[Any]]]:
-    return _functions(tuple(oracle.on_call for oracle in ORACLES if oracle.name in names))
+    return _functions(frozenset(names), "on_call", 2)
 
 
 def graph_checks(names: Collection[str]) -> list[Callable[[Any], Iterable[Any]]]:
-    return _functions(tuple(oracle.on_graph for oracle in ORACLES if oracle.name in names))
+    return _functions(frozenset(names), "on_graph", 1)
 
 
 def as_names(names: Any, option: str) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ import torch
 
 from fxlab._signatures import signature_of
 from fxlab.extras import import_preamble
+from fxlab.plugins import dialect_of
 
 # Names that a reproducer uses for itself. A user's function that has one is renamed.
 _TAKEN = frozenset(
@@ -29,9 +30,7 @@ _TAKEN = frozenset(
     expected actual earlier verify edge""".split()  # noqa: SIM905
 )
 # A reproducer needs no fxlab, so the source of these is embedded. Our five systems are subjects, and are imported.
-_EMBEDDED = tuple(f"fxlab.{name}." for name in ("subjects", "scripts", "judge", "oracles", "irs", "run"))
-# ExecuTorch's operators, by their classes' names.
-_DIALECTS = {f"{name.title()}OpOverload{end}": name for name in ("edge", "backend") for end in ("", "Packet")}
+_EMBEDDED = tuple(f"fxlab.{name}." for name in ("subjects", "hosts", "scripts", "judge", "oracles", "irs", "run"))
 
 
 KEY = " key "
@@ -269,9 +268,9 @@ class Speller:
             return f"float({str(value)!r})"
         if isinstance(value, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
             return f"torch.ops.{value}"
-        if dialect := _DIALECTS.get(type(value).__name__):
-            self.imports["import executorch.exir.dialects._ops"] = None
-            return f"executorch.exir.dialects._ops.ops.{dialect}.{value.__name__}"
+        if (host := dialect_of(value)) and (reference := host.reference(value)):
+            self.imports[f"import {reference.partition(':')[0]}"] = None
+            return str(reference.replace(":", "."))
         if isinstance(value, ModuleType):
             self.imports[f"import {value.__name__.partition('.ops')[0]}"] = None
             return value.__name__

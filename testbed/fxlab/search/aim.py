@@ -1,11 +1,13 @@
 """Where to look for a subject's bugs."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fxgen.toolkit import Focus, Rule
+from fxlab.subjects.hints import Hints
 from fxlab.subjects.subject import Subject
 
 _SYMBOLIC_WORDS = {"SymInt", "sym_size", "statically_known_true", "shape_env", "hint", "free_symbols", "sym_numel"}
@@ -14,6 +16,7 @@ _UNRELATED_IDIOMS = dict.fromkeys(("shared_layer", "shared_weight", "draws", "si
 # In a graph of ATen operators, Python's own act only on scalars.
 _SCALAR_RULES = dict.fromkeys(("lt", "le", "gt", "ge", "eq", "ne", "and_", "or_"), "check")
 _SCALAR_RULES |= dict.fromkeys(("add", "sub", "mul", "floordiv", "truediv", "mod", "neg", "pow"), "size_arithmetic")
+_FOLDS = re.compile(r"const\w*?(fold|prop)|fold\w*?const|run_folding", re.IGNORECASE)
 _CHECK_WORDS = {"_assert_scalar", "_check", "_assert", "item", "_local_scalar_dense", "sym_constrain_range_for_size"}
 
 
@@ -24,7 +27,7 @@ def rules_named(operators: Mapping[str, float], rules: Mapping[str, Rule]) -> tu
         # A functional graph has a copy in place of each view.
         folded = operator.lower().lstrip("_")
         folded = folded if folded in rules or folded.startswith("to_") else folded.removesuffix("_copy")
-        exact = [name for name in rules if name.partition("#")[0].lower() == folded]
+        exact = [name for name in rules if rules[name].operator.lower() == folded]
         related = [name for name, rule in rules.items() if name not in exact and {operator, folded} & set(rule.aka)]
         shares = [(name, 1.0) for name in exact] + [
             (name, (0.5 if exact else 1) / len(related) ** 0.5) for name in related
@@ -51,29 +54,30 @@ class Aim:
         return self.focus.main_ops if self.named and not self.structural else frozenset()
 
 
-def _named(subject: Subject, rules: Mapping[str, Rule], of_aten_operators: bool) -> dict[str, float]:
+def _named(hints: Hints, rules: Mapping[str, Rule], of_aten_operators: bool) -> dict[str, float]:
     """The operators in the pass's code and in the user's example."""
-    named = Counter(subject.hints.operators)
-    for name, weight in subject.hints.python_operators.items():
+    named = Counter(hints.operators)
+    for name, weight in hints.python_operators.items():
         named |= Counter({_SCALAR_RULES.get(name, name) if of_aten_operators else name: weight})
-    return dict(named) | {name.partition("#")[0]: 1.0 for name in rules if "#" in name}
+    return dict(named) | {rule.operator: 1.0 for name, rule in rules.items() if rule.operator != name}
 
 
 def aim_at(subject: Subject, rules: Mapping[str, Rule], of_aten_operators: bool) -> Aim:
-    hints = subject.hints
+    hints = subject.watched if subject.code else subject.hints
     minds_checks = subject.role == "inserter" or bool(hints.words & _CHECK_WORDS)
     main_file = next((fn.__code__.co_filename for fn in hints.functions if fn.__code__.co_filename in hints.files), "")
     files: dict[str, Any] = {"own_files": frozenset(hints.files), "main_file": main_file}
-    if subject.focus:
-        # If it fires on most programs, breadth finds more than variation does.
-        return Aim(subject.focus, 0.3 if subject.has_patterns else 0.8, minds_checks, **files)
-    named = _named(subject, rules, of_aten_operators)
+    named = _named(hints, rules, of_aten_operators)
     structural = not any(weight > 0.9 and rules_named({name: 1}, rules) for name, weight in named.items())
     numbers = [number for number in hints.numbers.values() if abs(number) <= 1000][:8]
     if leaning := subject.leaning:
         ops = rules_named(named, rules)
         focus = replace(leaning, ops=ops + leaning.ops * (1 + len(ops) // 10), scalars=tuple(numbers))
         return Aim(focus, 0.8 if structural else 0.6, minds_checks, **files)
+    if any(_FOLDS.search(fn.__qualname__) for fn in hints.functions if fn.__code__.co_filename in hints.files):
+        # It fires on most programs, and the operators that it names are the exceptions.
+        focus = Focus(rules_named(named, rules), {"weights_only": 14, "draws": 2.5, "state": 2}, (0, 1), 0.2, 0.2)
+        return Aim(focus, 0.8, minds_checks, True, named, **files)
     # Data-dependent programs capture slowly, so a pass that shows no interest in them gets fewer.
     idioms = {"data": 2 if minds_checks else 0.7} | (_STRUCTURAL_IDIOMS if structural else _UNRELATED_IDIOMS)
     focus = Focus(rules_named(named, rules), idioms, tuple(numbers), 0.3 if hints.words & _SYMBOLIC_WORDS else 0.15)

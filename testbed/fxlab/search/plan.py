@@ -11,10 +11,11 @@ from hypothesis.strategies import SearchStrategy
 from fxgen import Program
 from fxgen.toolkit import Settings, generate, make_settings, narrowed, settings_of
 from fxlab import extras
+from fxlab.contract import Contract
 from fxlab.errors import UsageError
 from fxlab.findings.entries import is_about
 from fxlab.findings.formats import Accepted
-from fxlab.irs.domain import Domain
+from fxlab.hosts.base import Host, host_of
 from fxlab.irs.ir import EAGER, IR
 from fxlab.irs.staging import Stage
 from fxlab.irs.table import as_ir
@@ -28,9 +29,10 @@ from fxlab.search.examples import Lazily, examples_for
 from fxlab.search.fixed_programs import common_programs, real_models
 from fxlab.search.options import CheckOptions
 from fxlab.search.seeds import usual_ir
-from fxlab.subjects.hosts import Host, host_of
 from fxlab.subjects.loading import as_subject, load_object, reference_to
 from fxlab.subjects.subject import Subject
+
+_ON_SYMBOLIC_SIZES = ("sym_size", "sym_numel", "sym_constrain_range", "sym_constrain_range_for_size", "_assert_scalar")
 
 
 @dataclass
@@ -45,6 +47,7 @@ class Plan:
     in_a_package: bool = False  # it was found there, among others
     as_given: Sequence[Around] = ()  # the user's examples that are judged before any import
     own_programs: Sequence[Program] = ()  # the first of `examples` before any narrowing: the user's, and the seeds
+    irs_are_guesses: bool = False  # nothing says which it takes, so `irs` has the plausible ones, likeliest first
 
     @cached_property
     def skipped(self) -> str | None:
@@ -141,25 +144,32 @@ def _irs(subject: Subject, own: Sequence[Any], asked: Any, host: Host) -> tuple[
     if not subject.takes_graphs:
         return (EAGER,)
     if asked is not None:
-        return (as_ir(asked),)
-    irs = [as_ir(ir) for ir in own or subject.usual_irs(host)]
+        return (subject.adapted(as_ir(asked)),)
+    irs = [subject.adapted(as_ir(ir)) for ir in own or subject.usual_irs(host)]
     return (*irs, *[ir for ir in irs if not ir.is_slow] * 2)
 
 
-def _domain(subject: Subject, irs: tuple[IR, ...], given: Settings) -> Domain:
-    """What a strategy's settings leave as it is by default, they leave to the host."""
+def _domain(subject: Subject, given: Settings) -> Contract:
+    """What a strategy's settings leave as it is by default, they leave to the host.
+
+    The host's is widened to the operators and dtypes that the pass's code names. It could never fire otherwise.
+    """
     dtypes = None if given.dtypes == Settings.dtypes else given.dtypes
-    of_strategy = Domain(given.finite or None, given.contiguous or None, dtypes=dtypes)
-    of_host = subject.host.domain_for(subject.hints)
-    return subject.contract.domain.over(of_strategy).over(of_host).over(irs[0].domain)
+    of_strategy = Contract(finite=given.finite or None, contiguous=given.contiguous or None, dtypes=dtypes)
+    of_host, hints = subject.defaults, subject.hints
+    if any(hints.operators[name] for name in _ON_SYMBOLIC_SIZES):
+        of_host = replace(of_host, static=None)
+    if of_host.dtypes and "bool" in hints.dtypes:
+        of_host = replace(of_host, dtypes=(*of_host.dtypes, "bool"))
+    return subject.contract.over(of_strategy).over(of_host)
 
 
-def _settings(subject: Subject, irs: tuple[IR, ...], options: CheckOptions) -> Settings:
+def _settings(subject: Subject, options: CheckOptions) -> Settings:
     programs = options.programs
     if programs is not None and not isinstance(programs, SearchStrategy):
         raise UsageError(f"programs takes a strategy such as fxgen.programs(); got {type(programs).__name__}")
     settings = (programs is not None and settings_of(programs)) or make_settings(max_ops=20)
-    domain = _domain(subject, irs, settings)
+    domain = _domain(subject, settings)
     if not (dtypes := settings.dtypes if domain.dtypes is None else domain.dtypes) or set(dtypes) - {*Settings.dtypes}:
         raise UsageError(f"dtypes takes some of {', '.join(Settings.dtypes)}; got {', '.join(dtypes) or 'none'}")
     device, finite, contiguous = torch.device(options.device).type, bool(domain.finite), bool(domain.contiguous)
@@ -196,7 +206,7 @@ def make_plan(given: Any, options: CheckOptions) -> Plan:
         options = replace(options, programs=subject.contract.programs)
     if any(form.declared and form.needs_program for form in (*subject.setup, *subject.forms)):
         _require_programs(subject, irs)
-    settings = _settings(subject, irs, options)
+    settings = _settings(subject, options)
     around = arounds(options.around, settings)
     as_given = [each for each in around if each.example and subject.forms]
     if lost := next((each for each in around if each.program is None and not subject.forms), None):

@@ -3,15 +3,12 @@
 from dataclasses import replace
 
 from fxgen.toolkit import Call
-from fxlab.judge.case import Case, Scheduled
-from fxlab.judge.coverage import Coverage, covering
+from fxlab.judge.case import Case
 from fxlab.judge.trial import Trial
-from fxlab.judge.variant import Variant
 from fxlab.judge.verdict import Status, Stop, failure
 from fxlab.oracles.exceptions import from_exception
 from fxlab.oracles.mismatch import Symptom
 from fxlab.subjects.inserter import Inserter, InserterRuns
-from fxlab.subjects.system import is_sampled
 
 
 def _captures_without_checks(case: Case) -> bool:
@@ -27,22 +24,18 @@ def _captures_without_checks(case: Case) -> bool:
 
 
 class _CaptureRuns(InserterRuns):
+    breaks_sizes = False  # they leave checks on input sizes to guards of their own, outside the graph
+
     def can_be_checked(self, call: Call) -> bool:
         return True
 
-    def calls(self) -> list[Scheduled]:
-        """They leave checks on input sizes to guards of their own, outside the graph."""
-        return self.trial.schedule(self._admits)
-
 
 class CaptureAsSubject(Inserter):
-    def run(self, variant: Variant) -> None:
-        _CaptureRuns(variant.trial, variant).run()
+    runs = _CaptureRuns
 
     def examine(self, trial: Trial) -> None:
-        coverage = Coverage()
         try:
-            with covering(self.watched.files if is_sampled(trial.case) else (), coverage):
+            with self.following(trial):
                 super().examine(trial)
         except Stop as stop:
             if stop.status is Status.CAPTURE and stop.__cause__:
@@ -50,5 +43,3 @@ class CaptureAsSubject(Inserter):
                 if "runtime_assert.py" in mismatch.traceback or _captures_without_checks(trial.case):
                     raise failure(mismatch) from stop
             raise
-        finally:
-            trial.verdict.lines = frozenset(coverage.lines)

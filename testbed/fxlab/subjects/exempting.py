@@ -1,11 +1,13 @@
 """The tests of the exemptions that are decided after a trial. One that applies gives True, or a closer reason."""
 
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import torch
 
+from fxlab.contract import Contract
 from fxlab.exemptions import EXEMPTIONS
+from fxlab.hosts.base import Host
 from fxlab.judge.case import Case
 from fxlab.judge.variant import Variant
 from fxlab.oracles.mismatch import Mismatch, Symptom
@@ -13,14 +15,12 @@ from fxlab.oracles.rounding.allowance import Rounding
 from fxlab.subjects.degenerate_calls import degenerate_call
 from fxlab.subjects.quantizers import unlike_a_quantizer
 
-if TYPE_CHECKING:
-    from fxlab.subjects.subject import Subject
-
 _A_CONSTANT = re.compile(r"_\w+_constant\d+")
 
 
 class Failure(NamedTuple):
-    subject: "Subject"
+    host: Host
+    contract: Contract
     case: Case
     mismatch: Mismatch
     variant: Variant | None  # a hang or a crash leaves none
@@ -29,12 +29,12 @@ class Failure(NamedTuple):
 def declared_metadata(failure: Failure) -> str:
     if not (failure.variant and failure.variant.trial.verdict.calls):
         return ""
-    keys = failure.variant.noted.intersection(failure.subject.host.metadata_keys)
+    keys = failure.variant.noted.intersection(failure.host.metadata_keys)
     return f"a backend that ignores meta[{min(keys)!r}]" if keys else ""
 
 
 def folded_quantization(failure: Failure) -> bool:
-    dropped = failure.variant.dropped if failure.variant and failure.subject.host.folds_quantization else ()
+    dropped = failure.variant.dropped if failure.variant and failure.host.folds_quantization else ()
     only_those = bool(dropped) and all("quantize" in operator for operator in dropped)
     return only_those and failure.mismatch.symptom is not Symptom.SUBJECT_RAISES
 
@@ -49,24 +49,23 @@ def kernels_disagree(failure: Failure) -> bool:
 
 def wide_integer(failure: Failure) -> bool:
     """In the failing call. Those with ordinary values came before it, and have passed."""
-    subject, variant = failure.subject, failure.variant
-    if not (variant and subject.host.lacks_int64 and failure.mismatch.symptom is Symptom.VALUE):
+    variant = failure.variant
+    if not (variant and failure.host.lacks_int64 and failure.mismatch.symptom is Symptom.VALUE):
         return False
     inputs = [x for last in variant.trial.verdict.calls[-1:] for x in variant.trial.inputs(last.call)]
     wide = any((x != x.int()).any() for x in inputs if isinstance(x, torch.Tensor) and x.dtype == torch.int64)
-    return wide and subject.contract.domain.finite is not False
+    return wide and failure.contract.finite is not False
 
 
 def empty_tensor(failure: Failure) -> bool:
-    if not failure.subject.host.is_a_device or failure.subject.contract.domain.static is False:
+    if not failure.host.is_a_device or failure.contract.static is False:
         return False
     return any(0 in (kind.shape or ()) for kind in failure.case.program.types().values())
 
 
 def _left_to_the_host(failure: Failure) -> Variant | None:
     """With a precondition, the user has said which graphs the pass is for."""
-    subject = failure.subject
-    return failure.variant if subject.host.is_a_device and not subject.contract.precondition else None
+    return failure.variant if failure.host.is_a_device and not failure.contract.precondition else None
 
 
 def degenerate(failure: Failure) -> str:

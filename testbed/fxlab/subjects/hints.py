@@ -6,7 +6,7 @@ import inspect
 import pkgutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -24,6 +24,7 @@ _BOILERPLATE = ("__repr__", "__eq__", "__hash__", "__setattr__", "__delattr__")
 _NAMESPACES = {"torch": torch, "aten": torch.ops.aten, "F": torch.nn.functional, "nn": torch.nn, "ops": torch.ops}
 _DESCRIPTORS = (property, cached_property, staticmethod, classmethod)
 _OF_NODES = frozenset(("nodes", "find_nodes", "users", "target", "meta", "erase_node", "replace_all_uses_with"))
+_ADAPTERS = ("fxlab.subjects", "fxlab.hosts")  # their functions only call a pass
 _MATCHERS = "torch._inductor.pattern_matcher"
 
 
@@ -99,7 +100,7 @@ class _Scan:
     def function(self, fn: FunctionType, weight: float, depth: int) -> None:
         if fn.__module__ in self.frameworks:
             weight = 0
-        elif weight and not str(fn.__module__).startswith("fxlab.subjects"):  # an adapter only calls the pass
+        elif weight and not str(fn.__module__).startswith(_ADAPTERS):
             self.hints.files.add(fn.__code__.co_filename)
         self.hints.functions.append(fn)
         self.visit([*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).values()], weight, depth + 1)
@@ -120,6 +121,7 @@ class _Scan:
         elif "::" in (name := operator_name(value) or ""):
             self.note(stem(name), weight)
         elif isinstance(value, str):
+            value = str.__str__(value)  # an enum's member may have no hash
             self.hints.words.add(value)
             self.note(value.removeprefix("aten::").removeprefix("aten.").partition(".")[0], weight / 2)
         elif isinstance(value, torch.dtype):
@@ -153,7 +155,7 @@ class _Scan:
                 # A pattern matcher holds the operators that it looks for, and the user's handlers.
                 self.seen[id(value)] = value
                 self.visit(getattr(value, "__dict__", None) if not isinstance(value, type) else None, weight, depth)
-            elif callable(value) and home.startswith(("torch", "_operator")):
+            elif callable(value) and value is not torch.Tensor and home.startswith(("torch", "_operator")):
                 self.note(getattr(value, "__name__", ""), weight, python=home == "_operator")
         else:
             self.seen[id(value)] = value
@@ -211,7 +213,8 @@ def modules_in(names: Iterable[str]) -> list[ModuleType]:
 def whole(names: Iterable[str]) -> Hints:
     """All the functions of some modules or packages."""
     functions = [fn for module in modules_in(names) for fn in _defined_in(module, str(module.__file__))]
-    return Hints(files={fn.__code__.co_filename for fn in functions}, functions=functions, is_whole=True)
+    files = {fn.__code__.co_filename for fn in functions}
+    return replace(scan(functions), files=files, functions=functions, is_whole=True)
 
 
 def scan(passes: Iterable[Any]) -> Hints:

@@ -11,6 +11,7 @@ from typing import Any
 from torch import fx
 
 from fxgen.toolkit import Call, Focus, breaking_calls, holds, symbols_named_in
+from fxlab.hosts.base import NO_HOST, Host
 from fxlab.irs.admission import Admission
 from fxlab.irs.aten import ATEN
 from fxlab.irs.ir import is_symbolic
@@ -19,13 +20,11 @@ from fxlab.judge.fingerprint import operator_name
 from fxlab.judge.form import form_of
 from fxlab.judge.passes import ThreeRuns
 from fxlab.judge.trial import Trial
-from fxlab.judge.variant import Variant
 from fxlab.judge.verdict import Status, Stop, Verdict
 from fxlab.oracles.metadata import nodes_of
 from fxlab.oracles.mismatch import Mismatch
 from fxlab.passes import record_checks
 from fxlab.scripts.script import Script
-from fxlab.subjects.hosts import NO_HOST, Host
 from fxlab.subjects.subject import Subject
 
 _DATA_READS = ("item", "_local_scalar_dense", "nonzero", "cond")  # a branch may read its own
@@ -51,6 +50,8 @@ def _is_recorded(case: Case) -> bool:
 
 
 class InserterRuns(ThreeRuns):
+    breaks_sizes = True
+
     def needs_every_call(self) -> bool:
         return True
 
@@ -70,7 +71,7 @@ class InserterRuns(ThreeRuns):
     def calls(self) -> list[Scheduled]:
         """A check on input sizes must fail at any size that the graph would be for without its checks."""
         case, calls, unchecked = self.case, super().calls(), Admission(self.variant.fakes, checks=False)
-        if {"checks", "sizes"} <= case.oracles and unchecked.shape_env:
+        if self.breaks_sizes and {"checks", "sizes"} <= case.oracles and unchecked.shape_env:
             calls = [scheduled for scheduled in calls if scheduled.role != Role.BREAKING]
             breaking = breaking_calls(case.program, random.Random(case.seed), resize=True)
             calls += [Scheduled(call, Role.BREAKING) for call in breaking if unchecked.admits(self.trial.inputs(call))]
@@ -85,6 +86,7 @@ class InserterRuns(ThreeRuns):
 class Inserter(Subject):
     role = "inserter"
     control_oracle = "checks"
+    runs, takes_sketches = InserterRuns, False
     leaning = Focus(
         ("check",),
         {"data": 2, "computed_sizes": 0.3},
@@ -95,7 +97,7 @@ class Inserter(Subject):
 
     def usual_irs(self, host: Host) -> Sequence[Any]:
         """An exported graph has its asserts already, so there an inserter that does nothing is right."""
-        takes_programs = any(form_of(given, "gm", {}).needs_program for given in self.passes)
+        takes_programs = any(form_of(given).needs_program for given in self.passes)
         return ("aten",) if host is NO_HOST and not takes_programs else super().usual_irs(host)
 
     def spoil(self, gm: fx.GraphModule, sites: Sequence[str]) -> bool:
@@ -122,6 +124,3 @@ class Inserter(Subject):
             return lines
         # fxlab's inserter reads the record that the check's own capture kept.
         return [f"with {script.spell(record_checks)}():", textwrap.indent("\n".join(lines).strip(), "    ")]
-
-    def run(self, variant: Variant) -> None:
-        InserterRuns(variant.trial, variant).run()

@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_leaves
 
 from fxgen import Program
 from fxgen.toolkit import Call, Focus, call_source, draw_call, other_sizes
+from fxlab.hosts.base import Host
 from fxlab.irs.admission import Admission
 from fxlab.irs.emitted import FX
 from fxlab.irs.ir import fake_inputs, unlifted
@@ -29,7 +30,6 @@ from fxlab.oracles.observation import Runnable
 from fxlab.oracles.sides import describe
 from fxlab.oracles.state import identical, slots
 from fxlab.scripts.script import Script
-from fxlab.subjects.hosts import Host
 from fxlab.subjects.subject import by_position_only
 from fxlab.subjects.system import System
 from fxlab.timing import timed

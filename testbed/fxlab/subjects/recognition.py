@@ -11,6 +11,7 @@ from typing import Any
 
 from fxlab._signatures import signature_of
 from fxlab.errors import UsageError
+from fxlab.hosts.base import host_of
 from fxlab.judge.form import entry_of, form_of
 from fxlab.naming import wrapped_by
 from fxlab.scripts.spelling import is_installed
@@ -65,7 +66,7 @@ def _against_a_function(name: str, fn: Any, module: ModuleType) -> str:
         return reason
     needs_more = "it needs arguments besides a graph"
     try:
-        form = form_of(fn)
+        form = form_of(fn, host=host_of([fn]))
     except UsageError:
         return needs_more
     if form.inputs and not any("inputs" in parameter for parameter in list(signature_of(shown).parameters)[1:2]):

@@ -1,10 +1,12 @@
 """What the text that names a subject stands for. Importing this costs no torch."""
 
+from difflib import get_close_matches
 from importlib.util import find_spec
 from pathlib import Path
 
-from fxlab.extras import require_for
-from fxlab.subjects.names import BUILTIN_SUBJECTS, check_reference
+from fxlab import extras, plugins
+from fxlab.errors import UsageError
+from fxlab.subjects.names import BUILTIN_SUBJECTS
 
 
 def is_package(text: str) -> bool:
@@ -17,6 +19,11 @@ def is_package(text: str) -> bool:
 
 
 def check_subject(text: str) -> None:
-    require_for(text)
-    if not is_package(text):
-        check_reference(text)
+    if (package := text.partition(".")[0]) in plugins.built_in("hosts") and ".py" not in text:
+        extras.require(package, text)
+    if ":" not in text and text not in BUILTIN_SUBJECTS and not is_package(text):
+        near = "".join(f" Did you mean {match}?" for match in get_close_matches(text, BUILTIN_SUBJECTS, 1))
+        raise UsageError(
+            f"unknown subject {text!r}.{near} Give a built-in name (`fxlab check --list`), a package, "
+            "package.module:name or path/to/file.py:name."
+        )

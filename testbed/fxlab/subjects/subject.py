@@ -4,10 +4,10 @@ import copy
 import io
 import re
 import textwrap
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext, redirect_stdout, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import takewhile
 from pkgutil import resolve_name
 from typing import Any, Self
@@ -16,15 +16,16 @@ import torch
 from torch import fx
 
 from fxgen import Program
-from fxgen.toolkit import Focus
+from fxgen.toolkit import SMALL, Focus
 from fxlab.contract import Contract, checked
 from fxlab.errors import UsageError
-from fxlab.irs.edge import EDGE
+from fxlab.hosts.base import NO_HOST, Host
 from fxlab.irs.export import EXPORT, cheaper_decompositions
 from fxlab.irs.ir import EAGER, IR
 from fxlab.judge import divergence
 from fxlab.judge.applying import WrongForm
 from fxlab.judge.case import Case
+from fxlab.judge.coverage import Coverage, covering
 from fxlab.judge.earlier import as_told, earlier_forms
 from fxlab.judge.example import Example, ExampleTrial
 from fxlab.judge.form import FORMS, Form, entry_of, form_of
@@ -42,12 +43,13 @@ from fxlab.scripts.script import Script
 from fxlab.subjects import hints, pass_script
 from fxlab.subjects.exempting import Failure, exempted
 from fxlab.subjects.hints import Hints
-from fxlab.subjects.hosts import NO_HOST, Host
 from fxlab.subjects.purpose import purpose_of
 from fxlab.subjects.roles import kind_of
 from fxlab.subjects.wrappers import real_passes
 
-_SWITCHED_ON = {"enabled": True}  # an optional pass may do nothing unless it is built so
+# What a user declares of these counts for more than a host's default, so a check's contract has only the former.
+_KEPT_APART: dict[str, Any] = dict.fromkeys(("finite", "contiguous", "static", "dtypes"))
+_KEPT_APART |= dict.fromkeys(("irs", "allow", "also"), ())
 
 
 class Subject:
@@ -63,19 +65,22 @@ class Subject:
     """
 
     # The table of built-in subjects sets these.
-    focus: Focus | None = None  # where to look, if its code doesn't say
-    has_patterns = False  # despite a focus: it fires on some patterns, and not on most programs
+    is_built_in = False
+    code: tuple[str, ...] = ()  # what does its work, if it is only an adapter: modules, or one module:name
+    has_patterns = False  # it declares some, which its adapter doesn't show
+    owns_aot_autograd = False  # it is one of PyTorch's own backends, and answers for that too
     programs_a_capture = 0  # how many to put side by side, if that isn't left to the IR
     known: tuple[Known, ...] = ()
     unavailable: Callable[[], str | None] | None = None  # why it can't run here
     slow_imports: tuple[str, ...] = ()  # modules that it loads on first use
     system: str | None = None  # which of the five it is, for the benchmarks
 
-    code: tuple[str, ...] = ()  # the modules or packages that do its work, if it is only an adapter
-
     # Each kind of subject sets these.
     role = "pass"
     takes_graphs = True  # otherwise it takes modules, and has no IR
+    runs = ThreeRuns
+    takes_sketches = True
+    samples_lines = False
     leaning: Focus | None = None  # the programs that its role needs, whatever its code names
     control_oracle = "values"  # the one that must refute a result after `spoil`
 
@@ -104,7 +109,7 @@ class Subject:
         self.name = name or "+".join(map(name_of, self.passes))
         self.identity = name or ""  # what stored files know it by; `as_subject` fills it in
         self.contract = Contract(**checked(contract))
-        self.host, self.ir, self.has_own_setup = NO_HOST, EAGER, False
+        self.host, self.defaults, self.ir, self.has_own_setup = NO_HOST, Contract(), EAGER, False
 
     def __repr__(self) -> str:
         return f"Subject({self.name})"
@@ -113,7 +118,7 @@ class Subject:
         """The same functions under the same contract, in the role that a command gives them."""
         if role in (None, self.role):
             return self
-        if self.role != "pass" or self.focus:
+        if self.role != "pass" or self.is_built_in:
             raise UsageError(f"{self.name} has the role {self.role}, and can't be checked as {role}")
         subject = kind_of(role)(self.passes)
         vars(subject).update(vars(self))
@@ -121,7 +126,7 @@ class Subject:
 
     def usual_irs(self, host: Host) -> Sequence[Any]:
         """Those that it is checked on, if neither its contract nor the check names any."""
-        return host.irs_of(self.passes[0])
+        return host.irs(self.passes[0])
 
     def for_one_check(self, host: Host = NO_HOST, ir: IR = EAGER, asked: Contract | None = None) -> Self:
         """A copy whose contract has what the check asks for, and otherwise the host's defaults.
@@ -130,14 +135,13 @@ class Subject:
         """
         subject = copy.copy(self)
         own = asked.over(self.contract) if asked else self.contract
-        subject.host, subject.ir, subject.has_own_setup = host, ir, own.after is not None
-        subject.contract = replace(
-            own,
-            functional=own.functional or (host.functional and not subject._is_about_writes()),
-            refusals=(*own.refusals, *map(resolve_name, host.refusals)),
-            after=subject._hosts_setup() if own.after is None else own.after,
-            tolerance=host.tolerance if own.tolerance is None else own.tolerance,
-        )
+        subject.host, subject.ir, subject.has_own_setup = host.on(ir.name), ir, own.after is not None
+        subject.defaults = of_host = reduce(Contract.over, map(subject.host.contract, self.passes))
+        # Of the passes that the host runs first, a list that has one gets only those before it.
+        kinds = [given if isinstance(given, type) else type(given) for given in self.passes]
+        first = tuple(takewhile(lambda earlier: earlier not in kinds, of_host.after or ()))
+        functional = of_host.functional and not subject._is_about_writes()
+        subject.contract = own.over(replace(of_host, functional=functional, after=first, **_KEPT_APART))
         return subject
 
     def _is_about_writes(self) -> bool:
@@ -146,28 +150,13 @@ class Subject:
         named = (name for name in +hints.operators if re.fullmatch(r"[a-z]\w*[a-z\d]_", name))
         return any(hasattr(torch.ops.aten, name) for name in named)
 
-    def _hosts_setup(self) -> tuple[Any, ...]:
-        """What the host runs before the passes. Of a list that has one of them, only the part before it."""
-        kinds = [given if isinstance(given, type) else type(given) for given in self.passes]
-        keyed = self.host.prepared_by.items() if self.ir is EDGE else ()
-        names = [*self.host.after, *(name for key, first in keyed if key in self.hints.words for name in first)]
-        return tuple(takewhile(lambda earlier: earlier not in kinds, map(resolve_name, names)))
-
-    def _form(self, given: Any) -> Form:
-        offered = {**_SWITCHED_ON, **({} if self.ir is EDGE else self.host.before_edge)}
-        form = form_of(given, self.ir.gives, offered)
-        # TICO's pass manager repeats its passes itself.
-        form.manager = None if form.method == "run" else self.host.managers.get(form.takes)
-        form.unlifted = self.host.unlifts_before_edge and self.ir is not EDGE and form.takes == "gm"
-        return form
-
     @cached_property
     def forms(self) -> list[Form]:
-        return [self._form(given) for given in self.passes]
+        return [form_of(given, self.ir.gives, self.host) for given in self.passes]
 
     @cached_property
     def setup(self) -> list[Form]:
-        return [self._form(given) for given in self.contract.after or ()]
+        return [form_of(given, self.ir.gives, self.host) for given in self.contract.after or ()]
 
     @cached_property
     def hints(self) -> hints.Hints:
@@ -177,29 +166,55 @@ class Subject:
     def watched(self) -> Hints:
         """The code whose lines a check counts."""
         if self.code:
-            return hints.whole(self.code)
+            return hints.scan(map(resolve_name, self.code)) if ":" in self.code[0] else hints.whole(self.code)
         given = [form.fn for form in self.forms]
         real = [fn for outer in given for fn in real_passes(outer)]
         return self.hints if list(map(id, real)) == list(map(id, given)) else hints.scan(real)
 
+    def followed(self, case: Case) -> frozenset[str]:
+        """The files whose lines are followed. That doubles a subject's time, so some have it on only some programs."""
+        is_sampled = not case.shrinking and len(case.program) <= SMALL and (case.seed < 8 or case.seed % 6 == 0)
+        return frozenset(self.watched.files | self.hints.files if is_sampled or not self.samples_lines else ())
+
+    @contextmanager
+    def following(self, trial: Trial) -> Iterator[None]:
+        """For a subject whose work is done outside a `Variant`."""
+        coverage = Coverage()
+        try:
+            with covering(self.followed(trial.case), coverage):
+                yield
+        finally:
+            coverage.record_in(trial.verdict)
+
     @cached_property
     def _pipeline(self) -> Pipeline:
-        files, purpose = frozenset(self.watched.files | self.hints.files), purpose_of(self.hints)
-        return Pipeline(self.forms, False, files, purpose, self.contract.precondition, self.setup, self.host.is_strict)
+        return Pipeline(
+            self.forms, False, purpose=purpose_of(self.hints), precondition=self.contract.precondition,
+            is_strict=self.host.is_strict, owns_aot_autograd=self.owns_aot_autograd,
+        )  # fmt: skip
 
-    def pipeline_on(self, ir: IR, passes: int | None = None) -> Pipeline:
-        """With only so many of the passes, if `passes` is given."""
-        return replace(self._pipeline, forms=self.forms[:passes], lifted=is_lifted([*self.setup, *self.forms], ir))
+    def pipeline_for(self, case: Case) -> Pipeline:
+        lifted = is_lifted([*self.setup, *self.forms], case.ir)
+        setup = [*self.setup, *earlier_forms(case.earlier, self.forms, lifted)]
+        return replace(
+            self._pipeline, forms=self.forms[: case.passes], lifted=lifted, files=self.followed(case),
+            setup=setup, spoil=self.spoil if case.spoilt else None,
+        )  # fmt: skip
 
-    @property
-    def takes_sketches(self) -> bool:
-        return self.role == "pass"
+    def pipeline_on(self, ir: IR) -> Pipeline:
+        return self.pipeline_for(Case(None, ir, shrinking="x"))  # type: ignore[arg-type]
+
+    focus = property(lambda self: self.is_built_in)
+
+    def adapted(self, ir: IR) -> IR:
+        """The IR as this subject needs it captured."""
+        return ir
 
     def oracles_on(self, ir: IR) -> frozenset[str]:
-        by_default = set(ir.allow) - {"checks"} if self.role == "inserter" else {*ir.allow, *self.host.allow}
+        by_default = set(ir.allow) - {"checks"} if self.role == "inserter" else {*ir.allow, *self.defaults.allow}
         allow, also = self.contract.allow, self.contract.also
         compiles_backward = ir.hosted and "bw_compiler" in self.hints.words
-        also_by_default = {*ir.also, *["gradients"] * compiles_backward} - {*allow}
+        also_by_default = {*ir.also, *self.defaults.also, *["gradients"] * compiles_backward} - {*allow}
         return select((*allow, *by_default - {*also}), (*also, *also_by_default))
 
     def prepare(self, program: Program) -> Program:
@@ -207,7 +222,7 @@ class Subject:
         return by_position_only(program) if any(form.inputs for form in (*self.setup, *self.forms)) else program
 
     def trial(self, case: Case) -> Trial:
-        terms = case, self.contract.refusals, self.host.refuses_in_words
+        terms = case, self.contract.refusals, self.host.is_a_device
         return Trial(*terms) if case.given is None else ExampleTrial(*terms, given=self.examples[case.given])
 
     def judge(self, case: Case) -> Verdict:
@@ -216,19 +231,18 @@ class Subject:
             verdict = as_told(case.earlier, self.trial(case).run(procedure))
         if case.explain and verdict.failed and len(self.passes) > 1 and not verdict.poisoned:
             verdict.explanation.guilty = self._guilty(case)
-        return verdict
+        # Lines that are followed only now and then tell no cause from another.
+        return replace(verdict, coverage=frozenset()) if verdict.failed and self.samples_lines else verdict
 
-    def is_in_host_pipeline(self, ir: IR) -> bool:
+    def is_in_host_pipeline(self) -> bool:
         """Unless the user has said what runs before it, that pipeline decides which graphs it is given."""
-        pipeline = self.host.pipeline if len(self.passes) == 1 and not self.has_own_setup else None
-        return pipeline is not None and pipeline.runs(self.passes[0], ir.name)
+        return len(self.passes) == 1 and not self.has_own_setup and self.host.lowers_with(self.passes[0])
 
     def _run_host_pipeline(self, trial: Trial) -> None:
-        assert self.host.pipeline is not None
         with trial.capturing():
             program = EXPORT.capture(trial.case.program, trial.case.device).graph
         with trial.applying("the pipeline"), redirect_stdout(io.StringIO()), cheaper_decompositions():
-            self.host.pipeline.by_ir[trial.case.ir.name](program)  # type: ignore[arg-type]
+            self.host.lower(program)
 
     def _guilty(self, case: Case) -> str:
         """The last pass of the shortest prefix that fails."""
@@ -237,16 +251,11 @@ class Subject:
         count = next(fails, total)
         return f"{name_of(self.forms[count - 1].fn)} (pass {count} of {total})"
 
-    def _setup_for(self, case: Case) -> list[Form]:
-        return [*self.setup, *earlier_forms(case.earlier, self.forms, self.pipeline_on(case.ir).lifted)]
-
     def examine(self, trial: Trial) -> None:
         """Fills in the trial's verdict, or raises `Stop`."""
-        pipeline = self.pipeline_on(trial.case.ir, trial.case.passes)
-        spoil = self.spoil if trial.case.spoilt else None
-        variant = Variant(trial, replace(pipeline, setup=self._setup_for(trial.case), spoil=spoil))
+        variant = Variant(trial, self.pipeline_for(trial.case))
         try:
-            self.run(variant.build())
+            self.runs(trial, variant.build()).run()
         except Stop as stop:
             if isinstance(stop.__cause__, WrongForm):
                 return self.examine(trial)
@@ -255,15 +264,12 @@ class Subject:
             raise
         return self._record(variant)
 
-    def run(self, variant: Variant) -> None:
-        ThreeRuns(variant.trial, variant).run()
-
     def spoil(self, gm: fx.GraphModule, sites: Sequence[str]) -> bool:
         """Makes its result wrong, for a positive control. `sites` names where it rewrote. False if nothing can be."""
         return spoil_values(gm, sites)
 
     def exempted(self, case: Case, mismatch: Mismatch, variant: Variant | None = None) -> Mismatch:
-        return exempted(Failure(self, case, mismatch, variant))
+        return exempted(Failure(self.host, self.contract, case, mismatch, variant))
 
     def _record(self, variant: Variant, failed: bool = False) -> None:
         verdict = variant.trial.verdict
@@ -281,7 +287,7 @@ class Subject:
 
     def script(self, script: Script) -> list[str]:
         """The lines of a reproducer's test."""
-        lines = pass_script.applying(script, self._setup_for(script.case), self.forms)
+        lines = pass_script.applying(script, self.pipeline_for(script.case).setup, self.forms)
         if self.host.context:
             return [f"with {script.spell(self.host.context)}():", textwrap.indent("\n".join(lines).strip(), "    ")]
         return lines

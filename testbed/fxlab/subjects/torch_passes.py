@@ -102,10 +102,3 @@ def fuse_batch_norm(gm: torch.fx.GraphModule) -> Any:
 
 def aot_eager(gm: torch.fx.GraphModule, inputs: Any) -> Any:
     return torch._dynamo.lookup_backend("aot_eager")(gm, inputs)
-
-
-def inductor(gm: torch.fx.GraphModule, inputs: Any) -> Any:
-    from torch._inductor.compile_fx import compile_fx
-
-    # Eager's random numbers, and the roundings that the program's casts ask for.
-    return compile_fx(gm, inputs, config_patches={"fallback_random": True, "emulate_precision_casts": True})

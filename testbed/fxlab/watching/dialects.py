@@ -6,8 +6,7 @@ import torch
 from torch import fx
 from torch.export import ExportedProgram
 
-# Nothing else looks like these, so they say more than the pass's host does.
-UNMISTAKABLE = ("edge", "pre-grad", "joint", "post-grad")
+from fxlab.plugins import dialect_of
 
 
 def _under_torch_compile(given: Any, placeholders: list[fx.Node]) -> str:
@@ -26,8 +25,8 @@ def ir_of(given: Any) -> str:
     graph = getattr(given, "graph", given)
     placeholders = list(graph.find_nodes(op="placeholder"))
     operators = [node.target for node in graph.nodes if isinstance(node.target, torch._ops.OperatorBase)]
-    if any(type(node.target).__name__ == "EdgeOpOverload" for node in graph.nodes):
-        return "edge"
+    if host := next(filter(None, (dialect_of(node.target) for node in graph.nodes)), None):
+        return str(host.own_irs[0])
     if torch._guards.CompileContext.try_get() and not torch.compiler.is_exporting():
         return _under_torch_compile(given, placeholders)
     if any("auto_functionalized" in str(operator) for operator in operators):

@@ -11,12 +11,11 @@ from typing import Any
 from fxgen import Program
 from fxgen.toolkit import Settings, import_outline, make_settings
 from fxlab.errors import first_line
+from fxlab.hosts.base import NO_HOST, Host, host_of
 from fxlab.search.around import Recorded, example_of
 from fxlab.search.seeds import Seed
-from fxlab.subjects.hosts import NO_HOST, host_of
 from fxlab.subjects.subject import Subject
 from fxlab.watching.configuration import attributes, described, without
-from fxlab.watching.dialects import UNMISTAKABLE
 from fxlab.watching.recording import Given, Sightings
 
 _PLAIN_VALUE = re.compile(r"True|False|None|torch\.\w+|[-\d.e]{1,6}")
@@ -45,8 +44,10 @@ def _defaults(owner: Any) -> dict[str, str] | None:
 def _ir(pass_: Any, seen: str) -> str | None:
     """None leaves it to the host, whose own IR may look like a plainer one."""
     host = host_of([pass_])
-    irs = host.irs_of(pass_)
-    return seen if host is NO_HOST or seen in (*UNMISTAKABLE, *irs) or irs == ("edge",) else None
+    irs = host.irs(pass_)
+    # A graph in a dialect, or from inside a compiler, is like no other. So one that is neither isn't in a dialect.
+    is_clear = host_of([], [seen]) is not NO_HOST or (irs == host.own_irs and type(host).operator is not Host.operator)
+    return seen if host is NO_HOST or seen in irs or is_clear else None
 
 
 def _setup(record: Sightings, given: Given, defaults: dict[str, str] | None) -> Setup:

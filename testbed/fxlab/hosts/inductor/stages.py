@@ -2,13 +2,12 @@
 
 from functools import partial
 
-from fxlab.irs.domain import Domain
-from fxlab.irs.inductor.routes import hooked, with_backward_compiler
-from fxlab.irs.inductor.sketches import with_sketch
+from fxlab.hosts.inductor.routes import hooked, with_backward_compiler
+from fxlab.hosts.inductor.sketches import with_sketch
 from fxlab.irs.staging import Stage
 
 # The host sorts, lints and refreshes the metadata after a pass. What it can't mend shows as an error.
-_stage = partial(Stage, hosted=True, effort=0.05, gives="graph", allow=("health",), domain=Domain(finite=True))
+_stage = partial(Stage, hosted=True, effort=0.05, gives="graph", allow=("health",))
 _functional = partial(_stage, allow=("health", "aliasing"))
 _trains = partial(_functional, also=("gradients",))
 

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import fx
 
-from fxlab.irs.inductor.recording import Recording, record_aten, record_torch
-from fxlab.irs.inductor.routes import as_custom_pass, needs_lowering
-from fxlab.irs.inductor.training import Trained, partitioned
+from fxlab.hosts.inductor.recording import Recording, record_aten, record_torch
+from fxlab.hosts.inductor.routes import as_custom_pass, needs_lowering
+from fxlab.hosts.inductor.training import Trained, partitioned
 from fxlab.irs.packing import named_tensors
 from fxlab.irs.sketch import _fake_mode
 from fxlab.irs.staging import Stage

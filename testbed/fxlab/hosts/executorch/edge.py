@@ -1,18 +1,17 @@
 """`edge`: what ExecuTorch's `to_edge` gives."""
 
+from collections.abc import Collection
 from typing import Any
 
 import torch
 
-from fxlab.irs.domain import Domain
-from fxlab.irs.edge_sketch import EDGE_SKETCH, edge_verifier
+from fxlab.hosts.executorch.edge_sketch import EDGE_SKETCH, edge_verifier
 from fxlab.irs.export import cheaper_decompositions, exported
 from fxlab.irs.ir import IR
 from fxlab.irs.shelf import Shelf
+from fxlab.irs.whole import PLAIN_CAST, decomposed_overloads
 
-# What a stack that runs models on devices answers for. Its graphs are functional, and it drops asserts.
-DEVICE_DOMAIN = Domain(finite=True, contiguous=True, static=True, dtypes=("float32", "int32", "int64"))
-DEVICE_ALLOW = ("aliasing", "checks")
+_REPLACED_FOR_DIM_ORDER = ("aten::_to_copy", "aten::clone")
 
 
 def edge(net: torch.nn.Module, args: Any, kwargs: Any, dims: Any, kept: Any = ()) -> torch.export.ExportedProgram:
@@ -22,6 +21,14 @@ def edge(net: torch.nn.Module, args: Any, kwargs: Any, dims: Any, kept: Any = ()
     # As the backends do, which have operators of their own.
     config = EdgeCompileConfig(_check_ir_validity=False, preserve_ops=whole, _skip_dim_order=len(whole) < len(kept))
     return to_edge(exported(net, args, kwargs, dims), compile_config=config).exported_program()
+
+
+def overloads_to_keep(operators: Collection[str]) -> set[str]:
+    """Keeping the plain cast stands for `_skip_dim_order`, which leaves casts and clones as ATen's own operators."""
+    kept = {overload for operator in operators for overload in decomposed_overloads(operator)}
+    wants_plain = any(operator.partition(".")[0] in _REPLACED_FOR_DIM_ORDER for operator in operators)
+    knows_dim_order = any(operator.startswith("dim_order_ops::") for operator in operators)
+    return kept | {PLAIN_CAST} if wants_plain and not knows_dim_order else kept
 
 
 EDGE = IR(

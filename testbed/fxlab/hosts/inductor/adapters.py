@@ -80,3 +80,10 @@ def post_grad_patterns(graph: torch.fx.Graph) -> None:
     post_grad.lazy_init()
     for patterns in post_grad.pass_patterns:
         patterns.apply(graph)
+
+
+def inductor(gm: torch.fx.GraphModule, inputs: Any) -> Any:
+    from torch._inductor.compile_fx import compile_fx
+
+    # Eager's random numbers, and the roundings that the program's casts ask for.
+    return compile_fx(gm, inputs, config_patches={"fallback_random": True, "emulate_precision_casts": True})
