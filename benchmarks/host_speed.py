@@ -97,7 +97,7 @@ def plain_loop(name, seed):
         return PlainLoop(make_plan(patterns, CheckOptions(ir=name, seed=seed)), apply_patterns)
     plan = make_plan(name, CheckOptions(seed=seed))
     # Kept captures would make a second run look faster than a first.
-    plan.irs = tuple(replace(ir, shelf=None) for ir in plan.irs)
+    plan.irs = tuple(replace(ir, cache=None) for ir in plan.irs)
     return PlainLoop(plan, default_inductor) if name == "inductor" else PlainExportLoop(plan, None)
 
 
@@ -123,7 +123,7 @@ def measure(name, seconds, seed):
         search.step()
     result = search.result
     theirs = rate(plain.step, lambda: plain.count, seconds / 2)
-    with mock.patch("fxlab.search.chooser.side_by_side", sharing := Sharing()):
+    with mock.patch("fxlab.search.scheduler.side_by_side", sharing := Sharing()):
         ours = rate(search.step, lambda: result.tried + sharing.count + result.sketched, seconds)
     counts = f"{result.tried} captures, {sharing.count} more programs in those, {result.sketched} sketches"
     print(f"{name}: {ours:.2f} programs a second against {theirs:.2f}: {ours / theirs:.1f}x ({counts})", flush=True)

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from fxlab.campaign.job import Job
-from fxlab.campaign.plans import plans
 
 from benchmarks.field.projects import PROJECTS
+from fxlab.run.job import Job
+from fxlab.run.plans import plans
 from fxlab.search import seeds
 from fxlab.search.options import CheckOptions
 

@@ -7,6 +7,7 @@ from unittest import mock
 import pytest
 import torch
 
+from fxlab.irs.table import as_ir
 from fxlab.search.fixed_programs import real_models
 
 

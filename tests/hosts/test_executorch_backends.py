@@ -11,7 +11,6 @@ pytest.importorskip("executorch")
 
 from executorch.exir.dialects._ops import ops as exir_ops
 from executorch.exir.pass_base import ExportPass
-from fxlab.campaign import batch, limits
 
 from fxlab.errors import UsageError
 from fxlab.extras import import_preamble
@@ -21,6 +20,7 @@ from fxlab.findings.shrinking import shrunk
 from fxlab.judge.verdict import Status
 from fxlab.oracles.mismatch import Symptom
 from fxlab.oracles.tolerance import Tolerance
+from fxlab.run import batch, limits
 from fxlab.scripts import clean_room
 from fxlab.scripts.spelling import Speller
 from fxlab.search.fixed_programs import _stack
@@ -53,7 +53,7 @@ class LinearWithoutBias(ExportPass):
 def test_an_operator_that_the_pass_looks_for_is_kept_whole():
     search = search_for(LinearWithoutBias, seed=0)
     result_after(search, 1)
-    assert search.memory.whole == {"linear.default"}
+    assert search.record.whole == {"linear.default"}
     plan, case, untouched = judged(LinearWithoutBias)
     assert not untouched.fired
     whole = replace(case, whole=("linear.default",))
@@ -82,7 +82,7 @@ def test_a_pass_that_knows_no_dim_order_gets_aten_s_own_copies(name, code):
     result_after(search := search_for(NegatesCopies({plain}), seed=0), 1)
     plan, case, untouched = judged(NegatesCopies({plain}), calling(code))
     assert not untouched.fired
-    case = replace(case, whole=tuple(search.memory.whole))
+    case = replace(case, whole=tuple(search.record.whole))
     sketched, verdict = (plan.subject.judge(replace(case, ir=ir)) for ir in (case.ir.sketch, case.ir))
     assert sketched.mismatch.symptom is verdict.mismatch.symptom is Symptom.VALUE
     assert shrunk(plan.subject.judge, case, verdict, plan.settings, case.ir.sketch)[0].whole == case.whole
@@ -90,7 +90,7 @@ def test_a_pass_that_knows_no_dim_order_gets_aten_s_own_copies(name, code):
         run_reproducer(plan, case, verdict)
     both = NegatesCopies({plain, exir_ops.edge.dim_order_ops._to_dim_order_copy.default})
     result_after(search := search_for(both, seed=0), 1)
-    assert not search.memory.whole
+    assert not search.record.whole
 
 
 def test_a_reproducer_can_name_the_operators_of_executorch_s_dialects(arm):

@@ -37,5 +37,9 @@ def test_only_the_pass_itself_is_heeded_and_it_soon_fires(subject, wanted):
     while not any(verdict.fired for verdict in fired):
         assert len(fired) < 40
         search.step()
-    frontiers = (search.memory.real.director.frontier, search.memory.sketched.director.frontier)
+    frontiers = [
+        each.frontier
+        for each in (*search.memory.real.sources, *search.memory.sketched.sources)
+        if each.name == "frontier"
+    ]
     assert {stem(name) for frontier in frontiers for name in frontier.named} == wanted

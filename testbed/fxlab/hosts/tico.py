@@ -9,9 +9,9 @@ from torch._export.verifier import Verifier
 
 from fxlab.contract import Contract
 from fxlab.hosts.base import ON_A_DEVICE, Host, is_imported_by
+from fxlab.irs.cache import CaptureCache
 from fxlab.irs.export import cheaper_decompositions, exported
 from fxlab.irs.ir import IR
-from fxlab.irs.shelf import Shelf
 from fxlab.irs.sketch import Level, Sketch
 from fxlab.irs.whole import core_table
 from fxlab.judge.outcomes import says_modified
@@ -31,7 +31,7 @@ def tico_program(net: torch.nn.Module, args: Any, kwargs: Any, dims: Any) -> tor
 TICO = IR(
     "tico", tico_program, cost=400, exported=True, sketches_a_capture=60, context=cheaper_decompositions,
     sketch=Sketch.of("tico", Level(core_table, composites=True, whole=_KEPT_WHOLE)), effort=0.05, extra="tico",
-    shelf=Shelf("tico.utils", lambda: Verifier),
+    cache=CaptureCache("tico.utils", lambda: Verifier),
 )  # fmt: skip
 
 

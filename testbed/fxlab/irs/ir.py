@@ -12,7 +12,7 @@ from torch.export import ExportedProgram
 
 from fxgen import Inputs, Program
 from fxgen.toolkit import dynamic_dims, imported_overloads
-from fxlab.irs.shelf import Shelf
+from fxlab.irs.cache import CaptureCache
 from fxlab.irs.whole import PLAIN_CAST, overload_named
 
 Graph = fx.GraphModule | ExportedProgram
@@ -81,7 +81,7 @@ class IR:
     effort: float = 1  # its share of the programs that a Hypothesis profile asks for
     screens: bool = False  # it is a sketch
     extra: str = ""  # the optional part of fxlab that it needs
-    shelf: Shelf | None = None  # if its captures are kept on disk
+    cache: CaptureCache | None = None  # if its captures are kept on disk
     context: Callable[[], AbstractContextManager[Any]] = nullcontext
 
     @property
@@ -101,8 +101,8 @@ class IR:
             with self.context():
                 return self.route(net, *program.example(device), dims_of(program), **self._kept(program))
 
-        shelf = self.shelf if device == "cpu" and not is_symbolic(program) else None
-        graph = shelf.capture(program, net, make, self._kept(program)) if shelf else make()
+        cache = self.cache if device == "cpu" and not is_symbolic(program) else None
+        graph = cache.capture(program, net, make, self._kept(program)) if cache else make()
         return Captured(net, graph, flat(program.example(device)))
 
     def source(self, program: Program, device: str, spell: Callable[[Any], str]) -> list[str]:

@@ -80,7 +80,7 @@ class Plan:
             return examples
         models = real_models() if self.options.real_models else {}
         # Every pass of a package gets these, so that one slow capture serves them all.
-        shared = common_programs(self.settings, self.options.seed) if self.in_a_package and self.irs[0].shelf else []
+        shared = common_programs(self.settings, self.options.seed) if self.in_a_package and self.irs[0].cache else []
         named = [(name, narrowed(program, self.settings)) for name, program in models.items()]
         return examples + Lazily.of([*named, *(("", program) for program in shared)])
 

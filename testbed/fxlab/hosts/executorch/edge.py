@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from fxlab.hosts.executorch.edge_sketch import EDGE_SKETCH, edge_verifier
+from fxlab.irs.cache import CaptureCache
 from fxlab.irs.export import cheaper_decompositions, exported
 from fxlab.irs.ir import IR
-from fxlab.irs.shelf import Shelf
 from fxlab.irs.whole import PLAIN_CAST, decomposed_overloads
 
 _REPLACED_FOR_DIM_ORDER = ("aten::_to_copy", "aten::clone")
@@ -33,5 +33,5 @@ def overloads_to_keep(operators: Collection[str]) -> set[str]:
 
 EDGE = IR(
     "edge", edge, cost=700, exported=True, sketch=EDGE_SKETCH, sketches_a_capture=150, context=cheaper_decompositions,
-    effort=0.05, extra="executorch", keeps=True, shelf=Shelf("executorch.exir", edge_verifier),
+    effort=0.05, extra="executorch", keeps=True, cache=CaptureCache("executorch.exir", edge_verifier),
 )  # fmt: skip

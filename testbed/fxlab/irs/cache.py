@@ -56,7 +56,7 @@ def _is_self_contained(program: Program, graph: ExportedProgram) -> bool:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class CaptureCache:
     package: str  # the one whose code decides what a capture gives
     verifier: Callable[[], Any]  # gives the class of the programs' verifier
 
