@@ -21,7 +21,8 @@ class Exir(ExecuTorch):
         return self.before_edge if makes_edge else super().irs(a_pass)
 
     def contract(self, a_pass: Any) -> Contract:
-        from executorch.exir.passes import NormalizeViewCopyBasePass, SpecPropPass, dead_code_elimination_pass
+        from executorch.exir.passes import SpecPropPass, dead_code_elimination_pass
+        from executorch.exir.passes.normalize_view_copy_base_pass import NormalizeViewCopyBasePass
 
         before_memory_planning = SpecPropPass, NormalizeViewCopyBasePass, dead_code_elimination_pass
         reads_specs = self.ir == "edge" and "spec" in scan([a_pass]).words
