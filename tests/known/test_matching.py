@@ -8,7 +8,6 @@ from itertools import islice
 
 import pytest
 import torch
-from fxlab.search.chooser import Chooser
 from hypothesis import settings
 
 from fxgen.grow.generation import random_program

@@ -99,10 +99,10 @@ class Builder:
         self.leaf_kind: str | None = None
         self.scalars: Sequence[Any] = ()  # extra scalars worth trying
         self.favoured: Sequence[str] = ()  # operators that a rule which holds others should prefer
-        self._hint = Step("")
+        self.hint = Step("")
         self._operands: list[int] = []
         self._choices: dict[str, Any] = {}
-        self._rule: Rule | None = None
+        self.rule: Rule  # the one that is running
 
     # Running a rule
 
@@ -119,9 +119,9 @@ class Builder:
         """`rule` stands in for the one that the settings have."""
         if not (rule := rule or self.settings.rules.get(hint.op)) or self.full:
             raise Misfit
-        self._rule, self._hint, self._operands, self._choices = rule, hint, [], {}
+        self.rule, self.hint, self._operands, self._choices = rule, hint, [], {}
         self.rules_used[hint.op] = rule
-        self.first_fitting(partial(self._rule.build, self))
+        self.first_fitting(partial(self.rule.build, self))
         return [self.values[value] for value, _ in self.steps[-1].results]
 
     def first_fitting(self, *ways: Callable[[], None]) -> None:
@@ -139,11 +139,11 @@ class Builder:
     def choose(self, name: str, options: Sequence[T], any_literal: bool = False) -> T:
         """One of the options, which list the simplest first. With `any_literal`, a hint needn't be among them."""
         # An imported step keeps the literal that its author wrote.
-        if self.settings.finite and not (self._rule and self._rule.kind is StepKind.IMPORTED):
+        if self.settings.finite and self.rule.kind is not StepKind.IMPORTED:
             options = [option for option in options if not is_non_finite(option)]
         if not options:
             raise Misfit
-        chosen = wanted = self._hint.choices.get(name, _OPEN)
+        chosen = wanted = self.hint.choices.get(name, _OPEN)
         if wanted is not _OPEN:
             unlisted = wanted if any_literal and type(wanted) is not Verbatim else _OPEN
             chosen = next((option for option in options if wanted is SIMPLEST or same(option, wanted)), unlisted)
@@ -152,7 +152,7 @@ class Builder:
 
     def hinted(self, name: str, valid: Callable[[Any], Any] = bool) -> Any:
         """A choice that is never drawn, only asked for by a block: its value if that is still valid, else None."""
-        value = self._hint.choices.get(name, SIMPLEST)
+        value = self.hint.choices.get(name, SIMPLEST)
         if value is SIMPLEST or not valid(value):
             return None
         self._choices[name] = value
@@ -189,7 +189,7 @@ class Builder:
 
     def _hinted(self) -> int:
         position = len(self._operands)
-        return self._hint.operands[position] if position < len(self._hint.operands) else ANY_OPERAND
+        return self.hint.operands[position] if position < len(self.hint.operands) else ANY_OPERAND
 
     def offered(self) -> Value | None:
         """The hinted operand, without taking it."""
@@ -200,6 +200,12 @@ class Builder:
         if value.id in self.leaves and value not in self.pool and self.is_free(value):
             self.pool.insert(0, value)
         return value
+
+    def record(self, operands: Iterable[int], choices: Choices) -> None:
+        """Takes these, whatever they are: for a rule that has found out by running that they fit."""
+        for value in operands:
+            self._take(self.value(value))
+        self._choices = dict(choices.items())
 
     def hinted_operand(self) -> Value:
         """The hinted operand, whatever it is: for a rule that finds out by running whether it fits."""
@@ -218,8 +224,7 @@ class Builder:
 
     def pick(self, fits: Callable[[Value], Any], make: Callable[[], Value] | None, reuse: float) -> Value:
         """The hinted operand if it fits; else, with probability `reuse`, a recent value that does; else a new one."""
-        assert self._rule is not None
-        data_sized = self._rule.data_sized
+        data_sized = self.rule.data_sized
 
         def usable(value: Value) -> bool:
             return (data_sized or not value.data_sized) and fits(value)
@@ -406,7 +411,7 @@ class Builder:
 
     def result_id(self) -> int:
         """The id that the step's first result will get."""
-        return self._hint.results[0][0] if self._hint.results else self.next_id
+        return self.hint.results[0][0] if self.hint.results else self.next_id
 
     def emit(
         self,
@@ -420,7 +425,6 @@ class Builder:
         effects: Effects | None = None,
     ) -> None:
         """Ends a rule. Unless told, a result is contiguous when it is no view and every operand is contiguous."""
-        assert self._rule is not None
         grad, constant, dense = False, True, True
         for operand in map(self.values.__getitem__, self._operands):
             grad, constant, dense = grad or operand.grad, constant and operand.constant, dense and operand.contiguous
@@ -434,9 +438,9 @@ class Builder:
         if contiguous is None:
             contiguous = view_of is None and dense
         # A view that can't be written to may show an element twice.
-        indices = (view_of.limit, view_of.distinct and writable) if view_of and self._rule.family in _VIEWS else ()
+        indices = (view_of.limit, view_of.distinct and writable) if view_of and self.rule.family in _VIEWS else ()
         writable = writable and (view_of is None or view_of.writable)
-        hinted, results = self._hint.results, []
+        hinted, results = self.hint.results, []
         for position, kind in enumerate(kinds):
             value, shape = hinted[position][0] if position < len(hinted) else self.new_id(), kind.shape or ()
             base, data_sized = view_of.base if view_of else value, any(map(sizes.depends_on_data, shape))
@@ -445,9 +449,9 @@ class Builder:
             self.pool.append(result)
             results.append((value, kind))
         record = tuple(results), tuple(self._operands), Choices(self._choices)
-        scope = self.scope if self._hint.operation is UNAPPLIED else self._hint.scope
-        done = writes.base if writes else None, condition, effects or self._rule.effects
-        self.steps.append(Step(self._rule.name, operation, *record, scope, *done))
+        scope = self.scope if self.hint.operation is UNAPPLIED else self.hint.scope
+        done = writes.base if writes else None, condition, effects or self.rule.effects
+        self.steps.append(Step(self.rule.name, operation, *record, scope, *done))
         if writes:
             self.note_write(writes, grad)
 

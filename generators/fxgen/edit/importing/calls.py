@@ -80,7 +80,7 @@ def _check_writes(b: Builder, operands: list[Value], outcome: Outcome) -> None:
 
 def _record_arguments(b: Builder, operation: Operation) -> None:
     """An argument that is as it was hinted is chosen from among all its values, which is how a sweep learns them."""
-    wanted, shape = dict(b._hint.choices), _first_shape(b, operation)
+    wanted, shape = dict(b.hint.choices), _first_shape(b, operation)
     for argument in arguments_of(operation):
         name, value = argument.parameter.name, argument.value
         b.choose(name, alternatives(argument, shape) if wanted.get(name) == repr(value) else [value])
@@ -163,7 +163,7 @@ class _Calls:
         return operation is not UNAPPLIED and named and len(_references(operation)) <= len(hint.operands)
 
     def _candidates(self, b: Builder) -> Iterator[Operation]:
-        hint = b._hint
+        hint = b.hint
         own = self._is_own(hint)
         operation = self._rewired(b, hint.operation, hint.operands) if own else self._from_sample(b, hint)
         changed = _redrawn(b, operation, dict(hint.choices), 1 if own else _FRESH_REDRAW)
