@@ -12,6 +12,7 @@ from fxlab.subjects import ours
 from fxlab.subjects.propagator import Propagator
 from fxlab.subjects.tracer import Tracer
 from fxlab.subjects.tracker import Tracker
+from fxlab.tracing import ModuleTracker
 from tests.engine.support import finding_of, only, reproduce
 
 aten = torch.ops.aten
@@ -231,7 +232,7 @@ class ForgetsBackward:
 
 @contextmanager
 def forgetful_tracker():
-    with ours.tracker() as inner:
+    with ModuleTracker() as inner:
         yield ForgetsBackward(inner)
 
 

@@ -134,9 +134,9 @@ class Plan:
         program = self.subject.prepare(program)
         return Case(program, ir, self.options.device, oracles, seed, finite=finite, tolerance=tolerance)
 
-    def strict_case(self, program: Program) -> Case:
+    def strict_case(self, program: Program, ir: IR | None = None) -> Case:
         """For a graph that the user has given to the pass. Only the values of its inputs keep to the domain."""
-        case = self.case(replace(program, finite=program.finite or self.settings.finite), self.irs[0])
+        case = self.case(replace(program, finite=program.finite or self.settings.finite), ir or self.irs[0])
         return replace(case, strict=True)
 
 
@@ -204,8 +204,9 @@ def make_plan(given: Any, options: CheckOptions) -> Plan:
     subject = subject.for_one_check(host, irs[0], replace(options, after=after))
     if options.programs is None and subject.contract.programs is not None:
         options = replace(options, programs=subject.contract.programs)
-    if any(form.declared and form.needs_program for form in (*subject.setup, *subject.forms)):
-        _require_programs(subject, irs)
+    needs_programs = any(form.declared and form.needs_program for form in (*subject.setup, *subject.forms))
+    if needs_programs and not all(ir.exported for ir in irs):
+        raise UsageError(f"{subject.name} takes an ExportedProgram, so its IR must be export or core")
     settings = _settings(subject, options)
     around = arounds(options.around, settings)
     as_given = [each for each in around if each.example and subject.forms]
@@ -220,8 +221,3 @@ def make_plan(given: Any, options: CheckOptions) -> Plan:
         given if isinstance(given, str) else reference_to(subject.passes[0] if len(subject.passes) == 1 else given)
     )
     return Plan(options, subject, reference, irs, settings, examples, wrong_ir, False, as_given, own_programs)
-
-
-def _require_programs(subject: Subject, irs: tuple[IR, ...]) -> None:
-    if not all(ir.exported for ir in irs):
-        raise UsageError(f"{subject.name} takes an ExportedProgram, so its IR must be export or core")

@@ -11,12 +11,6 @@ def fold(gm: torch.fx.GraphModule) -> None:
     fold_constants(gm)
 
 
-def split(gm: torch.fx.GraphModule) -> Any:
-    from fxlab.passes import split_constants
-
-    return split_constants(gm)
-
-
 def shapes(gm: torch.fx.GraphModule, inputs: Any, mode: Any) -> None:
     from fxlab.passes import propagate_shapes
 
@@ -32,21 +26,3 @@ def asserts(gm: torch.fx.GraphModule) -> None:
     insert_runtime_asserts(gm, getattr(gm, "shape_env", None))
     again = insert_runtime_asserts(gm, getattr(gm, "shape_env", None))
     assert not again, f"a second run adds {again.added}"
-
-
-def trace(net: Any, args: Any, kwargs: Any) -> Any:
-    from fxlab import tracing
-
-    return tracing.trace(net, args, kwargs)
-
-
-def outplace_trace(net: Any, args: Any, kwargs: Any) -> Any:
-    from fxlab import tracing
-
-    return tracing.trace(net, args, kwargs, force_outplace=True)
-
-
-def tracker() -> Any:
-    from fxlab.tracing import ModuleTracker
-
-    return ModuleTracker()

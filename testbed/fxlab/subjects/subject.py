@@ -104,7 +104,7 @@ class Subject:
         if not self.passes:
             raise UsageError("the list of passes is empty")
         for fn in self.passes:
-            if entry_of(fn) is None:
+            if not callable(fn) and entry_of(fn) is None:
                 raise UsageError(f"the subject is {type(fn).__name__}, which isn't callable. {FORMS}")
         self.name = name or "+".join(map(name_of, self.passes))
         self.identity = name or ""  # what stored files know it by; `as_subject` fills it in

@@ -59,21 +59,3 @@ def constant_graph(gm: torch.fx.GraphModule) -> None:
             gm.register_buffer(f"constant_result{index}", value)
             with gm.graph.inserting_before(nodes[source.name]):
                 nodes[source.name].replace_all_uses_with(gm.graph.get_attr(f"constant_result{index}"))
-
-
-def inductor_constant_fold(gm: torch.fx.GraphModule) -> None:
-    from torch._inductor.constant_folding import constant_fold
-
-    constant_fold(gm)
-
-
-def split_constants(gm: torch.fx.GraphModule) -> torch.fx.GraphModule:
-    from torch.fx.experimental.const_fold import split_const_subgraphs
-
-    return split_const_subgraphs(gm)
-
-
-def uniform_value_fold(gm: torch.fx.GraphModule) -> None:
-    from torch._inductor.fx_passes.joint_graph import constant_fold_uniform_value
-
-    constant_fold_uniform_value(gm)

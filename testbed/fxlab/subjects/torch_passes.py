@@ -20,10 +20,6 @@ def fake_shape_prop(gm: torch.fx.GraphModule, inputs: Any, static: bool = True) 
     ShapeProp(gm, mode).propagate(*(x if static else mode.from_tensor(x, static_shapes=False) for x in inputs))
 
 
-def symbolic_shape_prop(gm: torch.fx.GraphModule, inputs: Any) -> None:
-    fake_shape_prop(gm, inputs, static=False)
-
-
 def deferred_asserts(gm: torch.fx.GraphModule) -> None:
     from torch.fx.passes.runtime_assert import insert_deferred_runtime_asserts
 
@@ -55,26 +51,10 @@ def jit_trace(net: Any, args: Any, kwargs: Any, outplace: bool = False) -> Any:
         raise
 
 
-def outplace_jit_trace(net: Any, args: Any, kwargs: Any) -> Any:
-    return jit_trace(net, args, kwargs, outplace=True)
-
-
-def module_tracker() -> Any:
-    from torch.utils.module_tracker import ModuleTracker
-
-    return ModuleTracker()
-
-
 def common_subexpressions(gm: torch.fx.GraphModule) -> Any:
     from torch.fx.passes.dialect.common.cse_pass import CSEPass, get_CSE_banned_ops
 
     return CSEPass(get_CSE_banned_ops())(gm)
-
-
-def reinplace_pass(gm: torch.fx.GraphModule, inputs: Any) -> Any:
-    from torch.fx.passes.reinplace import reinplace
-
-    return reinplace(gm, *inputs)
 
 
 def split_in_parts(gm: torch.fx.GraphModule) -> Any:

@@ -35,12 +35,6 @@ def batch_fusion(graph: torch.fx.Graph) -> None:
         fusion.group_batch_fusion_passes(graph, pre_grad)
 
 
-def remove_no_ops(graph: torch.fx.Graph) -> None:
-    from torch._inductor.fx_passes.post_grad import remove_noop_ops
-
-    remove_noop_ops(graph)
-
-
 def apply_joint_patterns(graph: torch.fx.Graph, wanted: Callable[[str], bool]) -> None:
     """Those whose names are wanted. Attention's are registered among the others."""
     from torch._inductor import config

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from torch._inductor.fx_passes.post_grad import remove_noop_ops
+
 from fxlab.hosts.inductor import adapters
 from fxlab.irs.ir import IR
 from fxlab.subjects.builtin import entry
@@ -27,11 +29,11 @@ def _family(adapter: Any, irs: Any, code: str, **terms: Any) -> Any:
     return partial(entry, adapter, irs, f"torch._inductor.fx_passes.{code}", kind=Family, **terms)
 
 
-_BOTH, _NO_OPS = ("pre-grad", "post-grad"), adapters.remove_no_ops
+_BOTH, _NO_OPS = ("pre-grad", "post-grad"), remove_noop_ops
 split_cat = _family(adapters.split_cat, _BOTH, "split_cat")
 batch_fusion = _family(adapters.batch_fusion, _BOTH, "group_batch_fusion")
 # It sets out to add no alias between inputs and outputs.
-no_ops = _family(_NO_OPS, "joint", "post_grad:remove_noop_ops", off=("joint", "post-grad"), also="aliasing")
+no_ops = partial(entry, _NO_OPS, "joint", kind=Family, off=("joint", "post-grad"), also="aliasing")
 attention = _family(
     adapters.attention, "joint", "fuse_attention", off=("joint",), after=(_NO_OPS, adapters.remove_pointless_views)
 )
