@@ -19,6 +19,9 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	@# Only the files of hosts/ may name a host of passes for devices, or its operators.
+	! grep -rniE 'executorch|xnnpack|qualcomm|cadence|vulkan|tosa|\b(tico|arm)\b|"edge"|edge_?op|ops\.edge|dim_order_ops' \
+		--include '*.py' --exclude-dir hosts testbed generators
 
 # It installs nothing: the checkout runs on $(PYTHON) and the torch that it has, so this works offline.
 FROM_SOURCE := OMP_NUM_THREADS=1 PYTHONPATH="$(CURDIR)/testbed:$(CURDIR)/generators$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON)

@@ -57,7 +57,7 @@ def _options(subject: Subject, case: Case, stored: dict[str, Any], names: _Names
     yield from (f"{key}={list(stored[key])}" for key in ("allow", "also") if stored[key])
     if subject.has_own_setup and subject.contract.after:
         yield f"after={names.of(subject.contract.after)}"
-    if case.tolerance not in (Tolerance(), subject.host.tolerance):
+    if case.tolerance not in (Tolerance(), subject.defaults.tolerance):
         yield f'tolerance="{case.tolerance}"'
 
 
@@ -95,7 +95,7 @@ def regression_test(subject: Subject, case: Case, verdict: Verdict, stored: dict
     """Empty if there is none. `stored` has the check's options. It holds no setting that `script` lacks."""
     mismatch = verdict.mismatch
     assert mismatch is not None
-    is_plain = case.device == "cpu" and case.ir.name in IRS and bool(subject.forms) and not subject.focus
+    is_plain = case.device == "cpu" and case.ir.name in IRS and bool(subject.forms) and not subject.is_built_in
     if not is_plain or mismatch.needs or mismatch.symptom is Symptom.FATAL:
         return ""
     with suppress(Exception):  # the finding has its reproducer
