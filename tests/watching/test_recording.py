@@ -13,6 +13,7 @@ from torch import fx
 from torch._inductor.compile_fx import compile_fx
 from torch.fx.passes.infra.pass_base import PassBase, PassResult
 
+from fxlab.hosts.inductor.routes import without_code
 from fxlab.watching.hooks import Hooks
 from fxlab.watching.recording import GraphRecorder
 from fxlab.watching.setups import setups_of

@@ -79,7 +79,7 @@ class Rewriting:
 
     def _examine(self) -> None:
         trial = self.subject.trial(self.case)
-        self.variant = _Counting(trial, self.subject.pipeline_on(self.case.ir))
+        self.variant = _Counting(trial, self.subject.pipeline_for(self.case))
         try:
             self.verdict = trial.run(self._judge)
             self.sizes = self.variant.sizes  # a host that compiles again would add to them

@@ -12,10 +12,10 @@ from fxlab.findings.records import Result
 from fxlab.findings.replaying import Judge, replayed
 from fxlab.findings.writing import finding_of
 from fxlab.irs.ir import IR
-from fxlab.irs.whole import to_keep_for
 from fxlab.judge.case import Case
 from fxlab.judge.verdict import Verdict
 from fxlab.oracles.mismatch import Severity
+from fxlab.plugins import to_keep_for
 from fxlab.search.controls import Sampler, control
 from fxlab.search.near_misses import near_misses
 from fxlab.search.plan import Plan
@@ -65,7 +65,7 @@ class Checker:
         if verdict.poisoned and not self._judge:
             raise Poisoned(case, verdict)
         self.record.reached |= verdict.lines
-        self.record.whole |= to_keep_for(verdict.edge_operators)
+        self.record.whole |= to_keep_for(verdict.dialect_operators)
         return verdict
 
     def case(self, program: Program, ir: IR, seed: int) -> Case:

@@ -20,6 +20,7 @@ from torch.utils import _pytree as pytree
 
 from fxgen.toolkit import Outline, outline_of
 from fxlab.errors import first_line
+from fxlab.irs.table import as_ir
 from fxlab.judge.outcomes import product_of
 from fxlab.oracles.exceptions import from_exception
 from fxlab.oracles.mismatch import Symptom
@@ -92,7 +93,7 @@ def _copy_of(graph: Any, inputs: Any, program: ExportedProgram | None) -> Any:
         graph = program
     if isinstance(graph, fx.Graph):
         graph = graph.owning_module if graph.owning_module and graph.owning_module.graph is graph else None
-    if graph is None or ir_of(graph) not in ("fx", "aten", "export", "core", "edge"):  # a host makes its own graphs
+    if graph is None or as_ir(ir_of(graph)).hosted:  # a compiler makes its own graphs
         return None
     with suppress(Exception):
         is_program = isinstance(graph, ExportedProgram)
