@@ -7,8 +7,10 @@ import inspect
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from types import CodeType, FunctionType
 
+from benchmarks.mutation.searching import first_failure
 from fxlab.subjects import hints
 
 _FLIPPED = {
@@ -41,24 +43,31 @@ class Mutant:
     def rank(self, seed):
         return hashlib.sha256(f"{seed} {self.name}".encode()).digest()
 
-    @contextmanager
     def applied(self):
         """The function object stays, so every module that has imported it gets the change."""
-        original = self.function.__code__
-        self.function.__code__ = _compiled(self)
-        try:
-            yield
-        finally:
-            self.function.__code__ = original
+        return _running(self.function, _compiled(self))
 
 
-def _trees(function):
+@contextmanager
+def _running(function, code):
+    former, function.__code__ = function.__code__, code
+    try:
+        yield
+    finally:
+        function.__code__ = former
+
+
+def _parsed(source):
+    """The tree, and its functions by their first lines."""
+    tree = ast.parse(source)
+    definitions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
+    return tree, {min(part.lineno for part in (node, *node.decorator_list)): node for node in definitions}
+
+
+def _trees(function, parse=cache(_parsed)):  # noqa: B008
     """The tree of the function's file, and the function's own."""
-    code = function.__code__
-    tree = ast.parse("".join(inspect.findsource(code)[0]))
-    definitions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and node.name == code.co_name)
-    starts = ((node, min(part.lineno for part in (node, *node.decorator_list))) for node in definitions)
-    return tree, next((node for node, start in starts if start == code.co_firstlineno), None)
+    tree, definitions = parse("".join(inspect.findsource(function.__code__)[0]))
+    return tree, definitions.get(function.__code__.co_firstlineno)
 
 
 def _walk(definition):
@@ -66,7 +75,7 @@ def _walk(definition):
 
 
 def _compiled(mutant) -> CodeType:
-    tree, definition = _trees(mutant.function)
+    tree, definition = _trees(mutant.function, _parsed)
     target, original = _walk(definition)[mutant.position], mutant.function.__code__
 
     class Replacing(ast.NodeTransformer):
@@ -94,23 +103,23 @@ def _is_deletable(node):
 
 
 def _changes(node):
-    """(kind, the part that is described, what takes its place there, the node's replacement)."""
+    """(kind, the part that is described, what takes its place there, the node to replace, its replacement)."""
     if isinstance(node, ast.BoolOp):
         for index in range(len(node.values)):
             rest = [*node.values[:index], *node.values[index + 1 :]]
             shorter = _with(node, values=rest) if len(rest) > 1 else rest[0]
-            yield "drop a condition", node.values[index], "nothing", shorter
+            yield "drop a condition", node.values[index], "nothing", node, shorter
     elif isinstance(node, ast.If | ast.IfExp):
-        yield "drop a condition", node.test, "False", _with(node, test=ast.Constant(False))
+        yield "drop a condition", node.test, "False", node, _with(node, test=ast.Constant(False))
     elif isinstance(node, ast.Compare) and len(node.ops) == 1:
         for kind, table in (("flip a comparison", _FLIPPED), ("move a bound", _MOVED)):
             if sign := table.get(type(node.ops[0])):
-                yield kind, node, ast.unparse(changed := _with(node, ops=[sign()])), changed
+                yield kind, node, ast.unparse(changed := _with(node, ops=[sign()])), node, changed
     elif isinstance(node, ast.BinOp) and type(getattr(node.right, "value", None)) is int:
         changed = _with(node, right=ast.Constant(node.right.value + 1))
-        yield "move a bound", node, ast.unparse(changed), changed
+        yield "move a bound", node, ast.unparse(changed), node, changed
     elif _is_deletable(node):
-        yield "delete a statement", node, "nothing", ast.Pass()
+        yield "delete a statement", node, "nothing", node, ast.Pass()
 
 
 def _short(text):
@@ -118,12 +127,24 @@ def _short(text):
     return text if len(text) <= 90 else f"{text[:87]}..."
 
 
-def mutants_in(modules):
+def mutants_in(modules, changes=_changes):
     """Every mutant of the functions in these modules or packages."""
     for function in dict.fromkeys(hints.whole(modules).functions):
         _, definition = _trees(function)
-        seen = Counter()
-        for position, node in enumerate(_walk(definition) if definition else ()):
-            for kind, part, instead, replacement in _changes(node):
+        seen, nodes = Counter(), _walk(definition) if definition else []
+        for node in nodes:
+            for kind, part, instead, target, replacement in changes(node):
                 seen[change := f"`{_short(ast.unparse(part))}` to `{_short(instead)}`"] += 1
-                yield Mutant(function, kind, part.lineno, change, seen[change], position, replacement)
+                yield Mutant(function, kind, part.lineno, change, seen[change], nodes.index(target), replacement)
+
+
+def first_failure_of(mutant, subjects, seed, budget, without=()):
+    """The row of a search that ends at a failure which the unchanged code doesn't have."""
+
+    def is_the_mutants(subject, case, verdict):
+        with _running(mutant.function, original):
+            return not subject.judge(case).failed
+
+    original = mutant.function.__code__
+    with mutant.applied():
+        return first_failure(subjects, seed, budget, is_the_mutants, without)[0]

@@ -15,12 +15,11 @@ from typing import Annotated
 import typer
 
 from benchmarks.checking import Part, part_of
-from benchmarks.mutation.mutants import mutants_in
+from benchmarks.mutation.mutants import first_failure_of, mutants_in
 from benchmarks.mutation.searching import first_failure, in_a_fork, warm_up
-from fxlab.findings.writing import versions
+from benchmarks.rows import Out, Rows
 from fxlab.subjects.builtin import builtin
 
-FORMAT_VERSION = 1
 TARGETS = {
     "torch-folding": ("torch-export-fold", "torch-constant-graph", "torch-export-fold-constrained"),
     "torch-shapes": ("torch-shapes-real", "torch-shapes-fake", "torch-shapes-symbolic"),
@@ -37,20 +36,7 @@ SET_ASIDE = Path(__file__).with_name("set_aside.json")
 def _survey(name, seed, budget):
     """The lines that a check of the unchanged subject reaches."""
     row, (search,) = first_failure([name], seed, budget)
-    return row | {"lines": search._reached}
-
-
-def _check(mutant, names, seed, budget):
-    def is_the_mutants(subject, case, verdict):
-        changed, mutant.function.__code__ = mutant.function.__code__, original
-        try:
-            return not subject.judge(case).failed
-        finally:
-            mutant.function.__code__ = changed
-
-    original = mutant.function.__code__
-    with mutant.applied():
-        return first_failure(names, seed, budget, is_the_mutants)[0]
+    return row | {"lines": search.record.reached}
 
 
 def measure(target, mutants, seed, budget):
@@ -60,7 +46,7 @@ def measure(target, mutants, seed, budget):
             print(f"{name} fails unchanged: {row.get('message')}")
     for mutant in mutants:
         names = [name for name, row in reached.items() if mutant.place in row.get("lines", ())]
-        check = partial(_check, mutant, names or TARGETS[target], seed, budget)
+        check = partial(first_failure_of, mutant, names or TARGETS[target], seed, budget)
         row = {"caught": None, "seconds": 0} if mutant.name in set_aside() else in_a_fork(check, budget)
         yield {"target": target, "name": mutant.name, "kind": mutant.kind, "reached": bool(names)} | row
 
@@ -90,21 +76,18 @@ def main(
     seed: Annotated[int, typer.Option(help="Of the search. The sample of mutants is always the same.")] = 0,
     budget: float = 15,
     part: Part = "1/1",
-    out: Annotated[Path | None, typer.Option(help="Rows that are there already are kept, and not run again.")] = None,
+    out: Out = None,
 ):
-    rows = json.loads(out.read_text())["mutants"] if out and out.exists() else []
+    rows = Rows(out, "mutants", seed=seed, budget=budget)
     warm_up()
     for target in targets or TARGETS:
         sample = sorted(mutants_in(builtin(TARGETS[target][0]).code), key=lambda mutant: mutant.rank(0))
-        done = {row["name"] for row in rows if row["target"] == target}
-        mutants = [mutant for mutant in part_of(sample[skip : skip + count], part) if mutant.name not in done]
+        chosen = part_of(sample[skip : skip + count], part)
+        mutants = [mutant for mutant in chosen if not rows.has(target=target, name=mutant.name)]
         for row in measure(target, mutants, seed, budget) if mutants else ():
-            rows.append(row)
+            rows.add(row)
             outcome = row["caught"] or ("survived" if row["seconds"] else "set aside")
             print(f"{outcome:11} {row['seconds']:5} s  {row['name']}", flush=True)
-            if out:
-                run = {"format_version": FORMAT_VERSION, "seed": seed, "budget": budget, "versions": versions()}
-                out.write_text(json.dumps(run | {"mutants": rows}, indent=1) + "\n")
     summarise(rows)
 
 

@@ -7,10 +7,8 @@ time, so a figure means seconds of one core, also on a busy machine. It covers t
 the shrinking and the trial run of the reproducer, but not importing torch.
 """
 
-import json
 import multiprocessing
 import statistics
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -26,10 +24,8 @@ from benchmarks.checking import (
     write_no_reproducers,
 )
 from benchmarks.power.catalogue import MUTANTS
-from fxlab.findings.writing import versions
+from benchmarks.rows import Out, Rows
 from fxlab.oracles.mismatch import Severity
-
-FORMAT_VERSION = 1
 
 
 def measure(task):
@@ -81,24 +77,22 @@ def main(
     jobs: int = 1,
     part: Part = "1/1",
     reproducers: Reproducers = True,
-    out: Path | None = None,
+    out: Out = None,
 ):
     chosen = [index for index, mutant in enumerate(MUTANTS) if not names or {mutant.name, mutant.category} & set(names)]
-    tasks = [(index, side, seed, budget) for side in sides.split(",") for index in part_of(chosen, part)]
+    rows = Rows(out, "checks", seed=seed, budget=budget)
+    checks = [(index, side) for side in sides.split(",") for index in part_of(chosen, part)]
+    tasks = [(index, side, seed, budget) for index, side in checks if not rows.has(name=MUTANTS[index].name, side=side)]
     load_before_forking()
     if not reproducers:
         write_no_reproducers()
-    rows = []
     with multiprocessing.get_context("fork").Pool(jobs, maxtasksperchild=1) as pool:
         for row in pool.imap_unordered(measure, tasks):
-            rows.append(row)
+            rows.add(row)
             print(
                 "{side:6} {name:38} {seconds:5} s  fired {fired}/{tried}+{sketched}  {kind} {operators}".format(**row),
                 flush=True,
             )
-            if out:
-                run = {"format_version": FORMAT_VERSION, "seed": seed, "budget": budget, "versions": versions()}
-                out.write_text(json.dumps(run | {"checks": rows}, indent=1) + "\n")
     summarise(rows)
 
 
