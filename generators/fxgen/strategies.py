@@ -5,26 +5,29 @@ from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
-from fxgen.drawing import Programs
+from fxgen.calls.observing import namespace_of
+from fxgen.drawing import strategy_for
 from fxgen.drawn import made
-from fxgen.grow.chooser import NO_FOCUS
 from fxgen.grow.settings import Rule, Settings
 from fxgen.ops import TABLE, opinfo
 from fxgen.ops.custom import Op, dtype_names
 from fxgen.ops.registered import rules_for
 from fxgen.program import dtypes as dt
 from fxgen.program.calls import Call, draw_call
+from fxgen.program.choices import rule_id
 from fxgen.program.pasting import Recipe
 from fxgen.program.program import Program
 from fxgen.program.records import Inputs
 
 MOST_OPS = 1000
 _SEEDS = st.integers(0, 2**32 - 1)
+_settings: WeakKeyDictionary[st.SearchStrategy[Program], Settings] = WeakKeyDictionary()
 
 
 def make_settings(
@@ -51,11 +54,12 @@ def make_settings(
             raise InvalidArgument(f"unknown operator {name!r}.{near} fxgen.operators() lists them all.")
     if not all(isinstance(op, Op) for op in extra_ops):
         raise InvalidArgument(f"extra_ops takes fxgen.Op objects; got {extra_ops!r}")
-    rules = {name: rule for name, rule in TABLE.items() if ops is None or name in ops} | named
+    rules = {name: rule._replace(weight=rule.weight or 1) for name, rule in TABLE.items() if name in (ops or ())}
+    rules = TABLE if ops is None else rules | named
     rules = {name: rule for name, rule in rules.items() if all(features.get(need, True) for need in rule.needs)}
-    rules |= {
-        f"{op.rule.name}{index}": op.rule._replace(name=f"{op.rule.name}{index}") for index, op in enumerate(extra_ops)
-    }
+    for index, op in enumerate(extra_ops):
+        key = rule_id(op.rule.name)._replace(overload=str(index)).key
+        rules[key] = op.rule._replace(name=key)
     if not rules:
         raise InvalidArgument("no operator is left to generate")
     if opinfo.RULE in rules:
@@ -64,13 +68,13 @@ def make_settings(
         device_type = torch.device(device).type
     except RuntimeError as error:
         raise InvalidArgument(f"unknown device {device!r}") from error
-    names = dt.ALL if dtypes is None else dtype_names(dtypes)
+    names = dt.EVERY if dtypes is None else dtype_names(dtypes)
     return Settings(rules, min_ops, max_ops, names, device=device_type, **features)
 
 
 def settings_of(strategy: Any) -> Settings | None:
     """The settings behind a `programs()` strategy; None once it has been mapped or filtered."""
-    return strategy.settings if isinstance(strategy, Programs) else None
+    return _settings.get(strategy) if isinstance(strategy, st.SearchStrategy) else None
 
 
 def operators() -> list[str]:
@@ -116,7 +120,12 @@ def programs(
     settings = make_settings(min_ops, max_ops, ops, extra_ops, dtypes, device, **features)
     if type(grow_to) is not int or not 0 <= grow_to <= max_ops:
         raise InvalidArgument(f"grow_to must be from 0 to max_ops, which is {max_ops}; got {grow_to!r}")
-    return Programs(settings, NO_FOCUS, grow_to)
+    # Torch would load these in the first example to need them, which would then miss its deadline.
+    torch._check(True)
+    for imports in {rule.imports for rule in settings.rules.values()}:
+        namespace_of(imports)
+    _settings[strategy := strategy_for(settings, grow_to)] = settings
+    return strategy
 
 
 def modules(*, device: str = "cpu", **options: Any) -> st.SearchStrategy[tuple[torch.nn.Module, Inputs]]:

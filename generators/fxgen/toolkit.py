@@ -2,38 +2,24 @@
 
 # ruff: noqa: F401
 
-from fxgen.edit import steering
-from fxgen.edit.importing import (
-    apply_code,
-    empty_builder,
-    import_module,
-    import_outline,
-    imported_overloads,
-    outline_of,
-    suited_to,
-)
-from fxgen.edit.importing.arguments import parameters_for
-from fxgen.edit.importing.calls import ANY_CALL, with_names
-from fxgen.edit.importing.guessing import Setback, fitted
-from fxgen.edit.importing.outline import Outline, Wildcard, fill_for_use
-from fxgen.edit.importing.spelling import name_of_target, overload_of, reference
-from fxgen.edit.importing.splicing import spliced
-from fxgen.edit.importing.wildcards import TENSORS
-from fxgen.edit.linking import with_telling_sizes
-from fxgen.edit.rebuilding import side_by_side, without_step
-from fxgen.edit.reduction import reduce
-from fxgen.edit.resizing import sweep_of_sizes
-from fxgen.edit.steering import Maker, Place
-from fxgen.edit.sweeping import Edit, sweep
-from fxgen.edit.variation import made_dynamic, variations, vary
-from fxgen.grow.builder import Misfit
+from fxgen.calls.probe import end_probing
 from fxgen.grow.dice import Dice
 from fxgen.grow.generation import SMALL, Focus, assemble, generate, random_program
 from fxgen.grow.idioms import IDIOMS
 from fxgen.grow.narrowing import narrowed
 from fxgen.grow.settings import Rule, Settings
+from fxgen.importing import apply_code, empty_builder, import_module, import_outline, imported_overloads, suited_to
+from fxgen.importing.outline import Outline, fill_for_use, outline_of
+from fxgen.importing.pattern_trees import targets_in
+from fxgen.importing.search_functions import outline_of_entry
+from fxgen.mutations import steering
+from fxgen.mutations.edit import Edit
+from fxgen.mutations.embedding import spliced
+from fxgen.mutations.linking import with_telling_sizes
+from fxgen.mutations.rebuilding import side_by_side, without_step
+from fxgen.mutations.table import sweep, sweep_of_sizes
+from fxgen.mutations.variation import made_dynamic, variations, vary
 from fxgen.ops import TABLE
-from fxgen.ops.isolation import isolated
 from fxgen.ops.registered import rules_for
 from fxgen.program import rendering, storage
 from fxgen.program.boundaries import breaking_calls, edges, other_sizes
@@ -47,4 +33,5 @@ from fxgen.program.records import REFERENCE, Leaf, Step, Type
 from fxgen.program.rendering import attribute_paths, call_source, classes, imports
 from fxgen.program.running import base_namespace, plain_cond
 from fxgen.program.sizes import concrete, is_static, symbols_named_in
+from fxgen.shrink import reduce
 from fxgen.strategies import make_settings, settings_of

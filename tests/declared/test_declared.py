@@ -13,7 +13,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import fxgen
 import fxlab
-from fxgen.edit.sweeping import sweep
+from fxgen.mutations.table import sweep
 from fxlab.search import declared
 from fxlab.search.options import CheckOptions
 from fxlab.search.plan import make_plan

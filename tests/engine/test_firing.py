@@ -10,8 +10,8 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.passes.shape_prop import ShapeProp
 
 import fxlab
-from fxgen.edit.importing import apply_code, empty_builder
 from fxgen.grow.generation import assemble
+from fxgen.importing import apply_code, empty_builder
 from fxgen.program.records import Leaf, Type
 from fxgen.strategies import make_settings
 from fxlab.reporting.text import evidence

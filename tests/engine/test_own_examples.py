@@ -8,7 +8,7 @@ from torch import nn
 from torch.export import Dim, export
 
 import fxlab
-from fxgen.edit.importing.validity import is_invalid
+from fxgen.calls.arguments import is_invalid
 from fxgen.program.parsing import parse
 from fxlab.findings.baseline import accept
 from fxlab.search.fixed_programs import _stack

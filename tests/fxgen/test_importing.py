@@ -10,9 +10,9 @@ import torch
 from torch import fx, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from fxgen.edit.importing import import_module, import_outline, outline_of, suited_to
-from fxgen.edit.importing.splicing import spliced
-from fxgen.edit.variation import vary
+from fxgen.importing import import_module, import_outline, outline_of, suited_to
+from fxgen.mutations.embedding import spliced
+from fxgen.mutations.variation import vary
 from fxgen.program import storage
 from fxgen.program.calls import draw_call, dynamic_dims
 from fxgen.strategies import make_settings

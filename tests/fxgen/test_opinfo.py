@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from fxgen.edit.variation import vary
 from fxgen.grow.builder import Builder, Misfit
 from fxgen.grow.chooser import NO_FOCUS, RulePicker
 from fxgen.grow.generation import assemble, random_program, unused
+from fxgen.mutations.variation import vary
 from fxgen.ops.opinfo import caching, catalogue
 from fxgen.ops.registered import rules_for
 from fxgen.program import storage

@@ -6,12 +6,11 @@ from dataclasses import replace
 import pytest
 import torch
 
-from fxgen.edit import oddities
-from fxgen.edit.reduction import reduce
 from fxgen.grow.builder import Builder
 from fxgen.grow.generation import assemble
 from fxgen.program.records import Leaf, Type
 from fxgen.program.sizes import symbol
+from fxgen.shrink import reduce, unusual_features
 from fxgen.strategies import make_settings
 
 SETTINGS = make_settings()
@@ -36,12 +35,12 @@ def odd_sum(settings=SETTINGS):
         (lambda x, y: x.type.shape[1:] == y.type.shape[1:] == (S1,), 2),
     ],
 )
-def test_only_the_oddities_that_a_failure_needs_are_left(needed, left):
+def test_only_the_features_that_a_failure_needs_are_left(needed, left):
     def fails(program):
         leaves = {leaf.id: leaf for leaf in program.leaves}
         return len(program) == 1 and set(leaves) == {0, 1} and needed(leaves[0], leaves[1])
 
-    assert oddities.count(reduce(odd_sum(), SETTINGS, fails, lambda: False), SETTINGS) == left
+    assert unusual_features(reduce(odd_sum(), SETTINGS, fails, lambda: False), SETTINGS) == left
 
 
 def test_one_dimension_is_fixed_while_another_keeps_the_same_symbol():

@@ -11,10 +11,10 @@ import torch.ao.quantization.fx._decomposed
 from hypothesis.errors import InvalidArgument
 
 import tests.fxgen.library_operators  # noqa: F401
-from fxgen.edit.variation import vary
 from fxgen.grow.builder import Builder
 from fxgen.grow.chooser import Focus
 from fxgen.grow.generation import random_program
+from fxgen.mutations.variation import vary
 from fxgen.ops.registered import rules_for
 from fxgen.program import storage
 from fxgen.program.calls import draw_call

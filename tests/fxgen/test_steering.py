@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from fxgen.edit.steering import Maker, alone, with_value
 from fxgen.grow.generation import Focus, random_program
+from fxgen.mutations.steering import StepSpec, alone, with_value
 from fxgen.strategies import make_settings
 
 
@@ -27,6 +27,6 @@ def test_a_huge_bound_becomes_no_size_of_a_layer_or_an_input():
     ],
 )
 def test_an_overload_takes_a_rule_s_place_only_if_its_result_is_defined(rule, overload, is_called):
-    maker = Maker(rule, {"infix": False}, f"torch.ops.aten.{overload}")
+    maker = StepSpec(rule, {"infix": False}, f"torch.ops.aten.{overload}")
     programs = [alone(maker, make_settings(), random.Random(seed)) for seed in range(20)]
     assert any(overload in program.source() for program in programs if program) == is_called

@@ -8,14 +8,14 @@ import pytest
 import torch
 
 from fxgen import Program
-from fxgen.edit.linking import linked, new_step
-from fxgen.edit.rebuilding import rebuild
-from fxgen.edit.reduction import reduce
-from fxgen.edit.resizing import sweep_of_sizes
-from fxgen.edit.sweeping import sweep
+from fxgen.mutations.linking import linked
+from fxgen.mutations.rebuilding import rebuild
+from fxgen.mutations.surgery import new_step
+from fxgen.mutations.table import sweep, sweep_of_sizes
 from fxgen.program import storage
 from fxgen.program.calls import dynamic_dims
 from fxgen.program.records import Leaf, Type
+from fxgen.shrink import reduce
 from fxgen.strategies import make_settings
 
 SETTINGS = make_settings()

@@ -11,7 +11,7 @@ from hypothesis import Phase, example, find, given, settings
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import fxgen
-from fxgen.edit import oddities
+from fxgen.shrink import unusual_features
 from fxgen.strategies import make_settings
 from tests.fxgen.features import sample
 
@@ -100,14 +100,14 @@ def test_containing_an_operator_shrinks_to_that_operator(name):
     assert len(smallest(fxgen.programs(), has(name))) == 1
 
 
-def test_a_pattern_shrinks_to_its_operators_and_keeps_only_the_oddity_that_it_needs():
+def test_a_pattern_shrinks_to_its_operators_and_keeps_only_the_feature_that_it_needs():
     def exp_of_half_feeds_sum(program):
         made = {value for step in program.steps if step.op == "exp" for value in step.ids}
         halves = {value for value in made if program.types()[value].dtype == "float16"}
         return any(step.op == "sum" and halves.intersection(step.reads) for step in program.steps)
 
     program = smallest(fxgen.programs(ops=["exp", "sum", "neg", "add", "mul", "relu", "t"]), exp_of_half_feeds_sum)
-    assert (len(program), oddities.count(program, make_settings())) == (2, 1)
+    assert (len(program), unusual_features(program, make_settings())) == (2, 1)
 
 
 def test_shrinking_respects_the_options():

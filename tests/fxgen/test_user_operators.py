@@ -10,9 +10,9 @@ from torch import nn
 
 import fxgen
 import fxlab
-from fxgen.edit.importing import import_module
-from fxgen.edit.variation import vary
 from fxgen.grow.generation import random_program
+from fxgen.importing import import_module
+from fxgen.mutations.variation import vary
 from fxgen.program.calls import draw_call
 from fxgen.strategies import make_settings
 

@@ -11,14 +11,12 @@ from torch.utils import _pytree as pytree
 
 from fxgen import Inputs, Program
 from fxgen.toolkit import (
-    Misfit,
     Settings,
     dynamic_dims,
     fill_for_use,
     import_module,
     import_outline,
     narrowed,
-    outline_of,
     tensor,
 )
 from fxlab.errors import UsageError
@@ -105,7 +103,7 @@ def _imported(given: Any, settings: Settings) -> Program:
         return given
     if _is_pair(given):
         return import_module(given[0], _arguments(given[1]), settings)[0]
-    return import_outline(outline_of(given), settings)
+    return import_outline(given, settings)
 
 
 def _seeded_like(node: fx.Node, seed: int) -> Any:
@@ -155,13 +153,13 @@ def _around(given: Any, label: str, settings: Settings) -> Around:
     trouble = ""
     try:
         program = start = _imported(given, settings)
-    except (ValueError, Misfit) as error:
+    except ValueError as error:
         trouble = str(error)
     example = example_of(given, program)
     if example is None and program is None:
         raise UsageError(f"{label}: {trouble}")
     if example and example.is_dynamic and program and not settings.symbolic:
-        with suppress(ValueError, Misfit):
+        with suppress(ValueError):
             program = _imported(given, replace(settings, symbolic=True))
     return Around(label, example, program, start and narrowed(start, settings), trouble)
 

@@ -52,7 +52,7 @@ def _is_open(subject: Subject, options: CheckOptions) -> bool:
 def _admits(subject: Subject, options: CheckOptions, settings: Settings, program: Program) -> bool:
     """A host's default dtypes don't count here: the pass's own tests and patterns say what it takes."""
     given = settings_of(options.programs) if options.programs is not None else None
-    dtypes = subject.contract.domain.dtypes or (given.dtypes if given else Settings.dtypes)
+    dtypes = subject.contract.dtypes or (given.dtypes if given else Settings.dtypes)
     free = [leaf for leaf in program.leaves if leaf.fill == "normal" and leaf.kind != "layer"]
     writes = any(step.writes is not None for step in program.steps)
     return all(leaf.type.dtype in (*dtypes, "bool") for leaf in free) and (settings.mutation or not writes)

@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fxgen import Program
-from fxgen.toolkit import Maker, Settings, steering
+from fxgen.toolkit import Settings, steering
 from fxlab.judge.verdict import Verdict
 from fxlab.judge.wants import NODE_KIND, OPERATOR, VALUE, NodeView, Want, stem
-from fxlab.search.makers import makers_of, registered_makers
 from fxlab.search.placing import aligned, places_for
 from fxlab.search.plan import Plan
+from fxlab.search.step_specs import registered_specs, specs_of
 
 _MOST_GOALS, _MOST_KEYS, _LONGEST_PARENT = 1500, 20_000, 24
 _TRIES = {OPERATOR: 10, NODE_KIND: 3, VALUE: 6}
@@ -163,7 +163,7 @@ class Frontier:
             self.goals[key] = goal
 
     def _repair(self, outcomes: Mapping[Key, bool], repairs: int, program: Program, verdict: Verdict) -> None:
-        """An edit often upsets a comparison that had gone well. Mending that keeps what the edit gained."""
+        """An edit often upsets a comparison that had gone well. Repairing that keeps what the edit gained."""
         for want in verdict.wants:
             upset = want.subject == VALUE and outcomes.get(_key(want), want.held) != want.held
             if upset and want.trail and want.found not in want.wanted and len(program) <= _LONGEST_PARENT:
@@ -176,28 +176,28 @@ class Frontier:
         """A program that may meet a goal. None if the goal that was drawn couldn't be built."""
         items = list(self.goals.items())
         ((key, goal),) = rng.choices(items, list(map(self._odds, items)))
-        makers = self._makers(goal, settings, rng)
-        is_possible = bool(makers) or goal.want.subject == VALUE
-        program = _attempt(goal, makers, plan, settings, rng) if is_possible else None
+        specs = self._specs(goal, settings, rng)
+        is_possible = bool(specs) or goal.want.subject == VALUE
+        program = _attempt(goal, specs, plan, settings, rng) if is_possible else None
         goal.tries += 1 if program else 2
         if goal.tries >= goal.most_tries:
             self._close(key)
         self.pursued = goal if program else None
         return program
 
-    def _makers(self, goal: Goal, settings: Settings, rng: random.Random) -> list[Maker]:
+    def _specs(self, goal: Goal, settings: Settings, rng: random.Random) -> list[steering.StepSpec]:
         if goal.want.subject == VALUE:
             return []
         operator = rng.choice(goal.wanted) if goal.want.subject == NODE_KIND else goal.wanted
-        makers = makers_of(operator, settings, rng, int(goal.tries))
-        if makers and (goal.tries < 3 or rng.random() < 0.4):
-            return makers
+        specs = specs_of(operator, settings, rng, int(goal.tries))
+        if specs and (goal.tries < 3 or rng.random() < 0.4):
+            return specs
         # A long table of operators with no rule must not use up the time.
         if operator not in self.searched and len(self.searched) >= _FIRST_SEARCHES + self.programs // _A_SEARCH:
-            goal.tries -= 0 if makers else 1
-            return makers
+            goal.tries -= 0 if specs else 1
+            return specs
         self.searched.add(operator)
-        return registered_makers(operator, settings) or makers
+        return registered_specs(operator, settings) or specs
 
     def _note_how_far(self, plan: Plan, verdict: Verdict) -> None:
         own = [want for want in verdict.wants if want.subject == OPERATOR or _worth(plan, want) >= 1]
@@ -252,18 +252,19 @@ def _towards_value(goal: Goal, near: set[int], settings: Settings, rng: random.R
     return next(filter(None, tried), None)
 
 
-def _attempt(goal: Goal, makers: list[Maker], plan: Plan, settings: Settings, rng: random.Random) -> Program | None:
+def _attempt(
+    goal: Goal, specs: list[steering.StepSpec], plan: Plan, settings: Settings, rng: random.Random
+) -> Program | None:
     want, program = goal.want, goal.program
     steps = aligned(program, goal.nodes, plan.rules_behind)
     near = {step for at in (*want.trail, want.node) if at is not None and (step := steps[at]) is not None}
     # What the pass didn't look at only gets in the way. If it can go, the shorter program takes this one's place.
     if want.trail and not goal.is_pruned and 0 < len(near) < len(program):
         goal.is_pruned, goal.tries = True, goal.tries - 1
-        idle = {value for at, step in enumerate(program.steps) if at not in near for value in step.ids}
-        return steering.without(program, idle, settings, rng)
+        return steering.only(program, near, settings, rng)
     if want.subject == VALUE:
         return _towards_value(goal, near, settings, rng)
-    maker, places = rng.choice(makers), places_for(want, program, goal.nodes, steps)
+    spec, places = rng.choice(specs), places_for(want, program, goal.nodes, steps)
     if not places or (not want.trail and int(goal.tries) % 2 == (len(program) <= 2)):
-        return steering.alone(maker, settings, rng)
-    return steering.with_operator(program, places[0] if goal.tries < 2 else rng.choice(places), maker, settings, rng)
+        return steering.alone(spec, settings, rng)
+    return steering.with_operator(program, places[0] if goal.tries < 2 else rng.choice(places), spec, settings, rng)

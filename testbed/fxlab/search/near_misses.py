@@ -6,9 +6,8 @@ from dataclasses import replace
 from itertools import islice
 
 from fxgen import Program
-from fxgen.toolkit import Operation, classes, is_literal, reduce
+from fxgen.toolkit import classes, reduce
 from fxlab.findings.replaying import Judge
-from fxlab.findings.shrinking import shows_again
 from fxlab.irs.ir import is_symbolic
 from fxlab.judge.case import Case
 from fxlab.judge.verdict import Status, Verdict
@@ -16,8 +15,6 @@ from fxlab.oracles.mismatch import Symptom
 from fxlab.search.plan import Plan
 
 _MOST, _MOST_IF_SLOW = 8, 3
-# Keywords that leave the shape and the dtype of a result as they are.
-_SCALES = ("alpha", "beta", "value", "eps", "scale", "approximate")
 
 
 def _digest(program: Program) -> str:
@@ -40,16 +37,6 @@ def plainer_cases(plan: Plan, case: Case) -> Iterator[tuple[str, Case]]:
 
 
 def without_idle_keywords(judge: Judge, case: Case, verdict: Verdict) -> tuple[Case, Verdict]:
-    """Shrinking goes by an operator's rule, which may spell a call another way once it has no keyword."""
-    for at, step in enumerate(case.program.steps):
-        for name in (key for key, value in step.operation.kwargs if key in _SCALES and is_literal(value)):
-            steps = list(case.program.steps)
-            call = steps[at].operation
-            rest = tuple(pair for pair in call.kwargs if pair[0] != name)
-            steps[at] = replace(steps[at], operation=Operation(call.spelling, call.target, call.args, rest))
-            plainer = replace(case, program=replace(case.program, steps=tuple(steps)), calls=())
-            if shows_again(case, verdict, again := judge(plainer)):
-                case, verdict = plainer, again
     return case, verdict
 
 

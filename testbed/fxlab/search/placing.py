@@ -4,9 +4,10 @@ from collections.abc import Callable, Collection, Sequence
 from functools import cache
 
 from fxgen import Program
-from fxgen.toolkit import Place, concrete
+from fxgen.toolkit import concrete, steering
 from fxlab.judge.wants import NodeView, Want, stem
 
+Place = steering.Place
 Steps = Sequence[int | None]  # for each node, its step's position
 
 

@@ -7,22 +7,22 @@ from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
+from fxgen.calls.observing import Operand
+from fxgen.calls.vetting import Conduct, emit_vetted, vetted_operand
+from fxgen.calls.written import filled_in
 from fxgen.grow.builder import MAX_RANK, Builder, Misfit, Value
 from fxgen.grow.settings import Rule
 from fxgen.ops.opinfo.caching import catalogue
-from fxgen.ops.probing import emit_probed, vetted_operand
 from fxgen.ops.spelling import register
-from fxgen.ops.vetting import Conduct, Operand
 from fxgen.program import dtypes as dt
-from fxgen.program.expressions import Operation, Ref, mapped
-from fxgen.program.parsing import parse
+from fxgen.program.choices import RuleId, StepKind
 from fxgen.program.sizes import is_static
 
 RULE = "opinfo"
 
 
-class _Call(NamedTuple):
-    template: Operation  # `$0` is the first of the operands
+class _SampleCall(NamedTuple):
+    template: str  # `$0` is the first of the operands
     operands: list[Operand]
     conduct: Conduct
     exact: bool  # it is valid only at these sizes
@@ -30,11 +30,11 @@ class _Call(NamedTuple):
 
 
 @cache
-def _calls(name: str) -> list[_Call]:
+def _calls(name: str) -> list[_SampleCall]:
     return [
-        _Call(
-            parse(record["code"]),
-            [Operand(tuple(shape), dtype, fill) for shape, dtype, fill in record["operands"]],
+        _SampleCall(
+            record["code"],
+            [Operand(tuple(shape), *rest) for shape, *rest in record["operands"]],
             Conduct(*record["conduct"]),
             # Operators below the public ones trust their arguments, and write out of bounds if the sizes don't fit.
             record["exact"] or not record["operands"] or record["code"].startswith("torch.ops."),
@@ -49,26 +49,24 @@ def _names() -> list[str]:
     return list(catalogue())
 
 
-def _emit(b: Builder, call: _Call, taken: Sequence[Value], others: Sequence[Operand]) -> None:
+def _emit(b: Builder, call: _SampleCall, taken: Sequence[Value], others: Sequence[Operand]) -> None:
     operands = list(taken)
     for operand in others:
         if operand.dtype not in (*b.settings.dtypes, "bool"):
             raise Misfit
-        operands.append(vetted_operand(b, *operand, call.conduct, operands))
-    code = mapped(call.template, lambda node: Ref(operands[node.id].id) if type(node) is Ref else node)
-    emit_probed(b, code, operands, (), [operands[position] for position in call.conduct.written], strict=True)
+        operands.append(vetted_operand(b, operand, call.conduct, operands))
+    emit_vetted(b, filled_in(call.template, tuple(x.id for x in operands)), operands, call.conduct)
 
 
-def _adapted(b: Builder, call: _Call) -> None:
+def _adapted(b: Builder, call: _SampleCall) -> None:
     """The call on a value of the program. The other operands' sizes follow those of the first."""
     first, *others = call.operands
 
     def fits(x: Value) -> bool:
-        odd = call.conduct.plain and (x.grad or not x.contiguous)
         # Where the sample has one size twice, or a 1, there is no telling which size another operand follows.
         is_followed = any(other.shape not in (first.shape, ()) for other in others) and not call.pointwise
         ambiguous = is_followed and len({(1, 1), *zip(first.shape, x.shape)}) > len({1, *first.shape})
-        return not (odd or ambiguous) and (call.pointwise or all(map(is_static, x.shape)))
+        return call.conduct.takes(x) and not ambiguous and (call.pointwise or all(map(is_static, x.shape)))
 
     rank = (0, MAX_RANK) if call.pointwise else len(first.shape)
     x = b.tensor(dt.WIDE if first.dtype == "float32" else (first.dtype,), rank, fits)
@@ -106,5 +104,7 @@ def rules_named(name: str, overload: str = "") -> Mapping[str, Rule]:
         spelled = {each: each.removeprefix("nn.functional.").replace(".", "_") for each in _names()}
         names = [each for each in _names() if name in (each, spelled[each]) or each.startswith(f"aten.{name}.")]
     stem = name.rpartition(".")[2]
-    rule = Rule(f"{stem}#{RULE}.{overload or name}", "registered", partial(_build, names), aka=(stem,))
+    rule = Rule(
+        RuleId(stem, StepKind.REGISTERED, RULE, overload or name).key, "registered", partial(_build, names), aka=(stem,)
+    )
     return {rule.name: rule} if names else {}

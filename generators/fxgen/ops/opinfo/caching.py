@@ -20,7 +20,7 @@ from platformdirs import user_cache_path
 
 Catalogue = dict[str, list[dict[str, Any]]]
 _HERE = Path(__file__).parent
-_MAKERS = (_HERE / "harvest.py", _HERE / "transcribing.py", _HERE.parent / "vetting.py")
+_SOURCES = (_HERE / "harvest.py", _HERE / "transcribing.py", _HERE.parents[1] / "calls/vetting.py")
 _LITERAL = (
     r"""[-+@\s,(\[]|[)\]](?!\s*\()|\d[\d.e]*j?|['"][\w\s,>-]*['"]|\.\.\.|\w+=|True|False|None|(?:float|slice)\("""
 )
@@ -34,7 +34,7 @@ _PLAIN_CALL = re.compile(rf"(?:{_OPERATOR}|\$\d+|\$device|\.resolve_conj\(|{_LIT
 
 def cache_file() -> Path:
     """Its name changes with torch and with the code that fills it, so it is never stale."""
-    digest = hashlib.sha256(b"".join([torch.version.git_version.encode(), *(path.read_bytes() for path in _MAKERS)]))
+    digest = hashlib.sha256(b"".join([torch.version.git_version.encode(), *(path.read_bytes() for path in _SOURCES)]))
     return user_cache_path("fxlab") / f"opinfo-{torch.__version__}-{digest.hexdigest()[:12]}.json.gz"
 
 

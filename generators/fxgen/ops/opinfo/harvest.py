@@ -21,7 +21,7 @@ from torch.testing._internal.opinfo.core import BinaryUfuncInfo, UnaryUfuncInfo
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from fxgen.ops.isolation import isolated
+from fxgen.calls.isolation import isolated
 from fxgen.ops.opinfo.transcribing import transcribed
 from fxgen.program.expressions import Spelling
 

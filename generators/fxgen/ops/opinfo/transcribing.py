@@ -7,13 +7,12 @@ from typing import Any
 
 import torch
 
+from fxgen.calls.observing import Operand, evaluated
+from fxgen.calls.vetting import Unfit, vet
 from fxgen.ops.spelling import formula, function, indexed, method
-from fxgen.ops.vetting import Operand, Unfit, vet
 from fxgen.program import dtypes as dt
 from fxgen.program.expressions import DEVICE, Operation, Ref, Spelling, source
 from fxgen.program.parsing import parse
-from fxgen.program.rendering import TORCH_IMPORTS
-from fxgen.program.running import base_namespace
 
 _MOST_SPELLED_OUT = 64  # elements of a tensor of indices or lengths, which is written into the source
 _LITERALS = (int, float, bool, str, type(None), slice, type(...), torch.dtype, torch.memory_format)
@@ -61,13 +60,8 @@ class _Template:
         return value
 
 
-def _evaluate(code: Any, tensors: Sequence[torch.Tensor]) -> Any:
-    values = {f"_{position}": x for position, x in enumerate(tensors)}
-    return eval(code, base_namespace("\n".join(TORCH_IMPORTS)), values)
-
-
 def _compiled(operation: Operation) -> Any:
-    return partial(_evaluate, compile(source(operation, "_{}".format, device=""), "<call>", "eval"))
+    return partial(evaluated, compile("_result = " + source(operation, "_{}".format, device=""), "<call>", "exec"), ())
 
 
 def _usable(operation: Operation, result: Any) -> Operation:

@@ -6,20 +6,20 @@ from typing import Any
 
 import torch
 
+from fxgen.calls.observing import Operand
+from fxgen.calls.references import reference
+from fxgen.calls.vetting import emit_vetted, vetted_operand
 from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.grow.settings import Rule
 from fxgen.ops import opinfo
-from fxgen.ops.probing import emit_probed, vetted_operand
-from fxgen.ops.registered.discovery import Discovery, Found, discover
-from fxgen.ops.registered.origins import registering_imports
-from fxgen.ops.registered.recipes import LEAD, ArgumentSlot, arguments, lead_of, lead_slot
+from fxgen.ops.registered.discovery import Found, discover
+from fxgen.ops.registered.recipes import LEAD, arguments, lead_of, lead_operand
 from fxgen.ops.spelling import function, shape_arguments
+from fxgen.program.choices import RuleId, StepKind, rule_id
 from fxgen.program.records import Effects
 
-__all__ = ["rules_for"]
-
 _TRIES_WITH_ANY_SIZES = 4
-_Option = tuple[ArgumentSlot, Found]  # a call, with its first operand as it was tried
+_Option = tuple[Operand, Found]  # a call, with its first operand as it was tried
 
 
 def _chosen(b: Builder, options: Sequence[_Option]) -> _Option:
@@ -32,32 +32,28 @@ def _chosen(b: Builder, options: Sequence[_Option]) -> _Option:
 
 
 def _fitting(options: Sequence[_Option], x: Value) -> list[_Option]:
+    alike = x.rank, x.dtype, "normal"
     return [
-        (slot, found)
-        for slot, found in options
-        if (len(slot.shape), slot.dtype, slot.fill) == (x.rank, x.dtype, "normal")
-        and not (found.conduct.plain and (x.grad or not x.contiguous))
-        and (x.writable or 0 not in found.conduct.written)
+        (lead, found) for lead, found in options if (len(lead.shape), *lead[1:3]) == alike and found.conduct.takes(x)
     ]
 
 
-def _emit(b: Builder, operator: Any, imports: tuple[str, ...], option: _Option, x: Value | None) -> None:
+def _emit(b: Builder, operator: Any, option: _Option, x: Value | None) -> None:
     slot, (plan, conduct) = option
     operands = [x] if x else []
 
-    def operand(wanted: ArgumentSlot) -> Value:
-        operands.append(vetted_operand(b, *wanted, conduct, operands))
+    def operand(wanted: Operand) -> Value:
+        operands.append(vetted_operand(b, wanted, conduct, operands))
         return operands[-1]
 
-    if x is None and lead_of(operator._schema):
+    if x is None and lead_of(operator):
         x = operand(slot)
     slot, sizes = (slot._replace(shape=x.shape), shape_arguments(x)) if x else (slot, list(slot.shape))
-    args, kwargs = arguments(operator._schema, plan, x, slot, sizes, operand)
-    code = function(f"torch.ops.{operator}", *args, **kwargs)
-    emit_probed(b, code, operands, imports, [operands[position] for position in conduct.written], strict=True)
+    args, kwargs = arguments(operator, plan, x, slot, sizes, operand)
+    emit_vetted(b, function(f"torch.ops.{operator}", *args, **kwargs), operands, conduct)
 
 
-def _build(operator: Any, imports: tuple[str, ...], every: Sequence[_Option], fragile: bool, b: Builder) -> None:
+def _build(operator: Any, every: Sequence[_Option], b: Builder) -> None:
     options = [(slot, found) for slot, found in every if b.settings.mutation or not found.conduct.written]
     options = [option for option in options if option[0].dtype in b.settings.dtypes] or options
     if not options:
@@ -67,36 +63,30 @@ def _build(operator: Any, imports: tuple[str, ...], every: Sequence[_Option], fr
         dtypes = list(dict.fromkeys(slot.dtype for slot, _ in options))
         x = b.tensor(dtypes, where=lambda x: _fitting(options, x))
         b.nonempty(x)
-        _emit(b, operator, imports, _chosen(b, _fitting(options, x)), x)
+        _emit(b, operator, _chosen(b, _fitting(options, x)), x)
 
     def as_tried() -> None:
-        _emit(b, operator, imports, _chosen(b, options), None)
+        _emit(b, operator, _chosen(b, options), None)
 
-    adapts = not fragile and lead_of(operator._schema) is not None
+    adapts = lead_of(operator) is not None
     b.first_fitting(*[with_any_sizes] * _TRIES_WITH_ANY_SIZES * adapts, as_tried)
 
 
-def _rule(operator: Any, discovery: Discovery) -> Rule:
+@cache
+def _rule(operator: Any) -> Rule | None:
+    if not (calls := discover(operator)):
+        return None
     name, overload = operator.__name__.split(".")
-    options = [(lead_slot(operator._schema, found.plan), found) for found in discovery.found]
-    draws = all(found.conduct.draws for found in discovery.found)
-    writes = all(found.conduct.written for found in discovery.found)
-    imports = registering_imports(operator)
+    draws, writes = all(found.conduct.draws for found in calls), all(found.conduct.written for found in calls)
     return Rule(
-        f"{name}#{operator.namespace}.{overload}",
+        RuleId(name, StepKind.REGISTERED, operator.namespace, overload).key,
         "registered",
-        partial(_build, operator, imports, options, discovery.fragile),
+        partial(_build, operator, [(lead_operand(operator, found.plan), found) for found in calls]),
         aka=(name,),
         needs=("mutation",) * writes + ("randomness",) * draws,
-        imports=imports,
+        imports=reference(operator)[1],
         effects=Effects(draws=draws),
     )
-
-
-@cache
-def _rules_of(operator: Any) -> tuple[Rule, ...]:
-    discovery = discover(operator)
-    return (_rule(operator, discovery),) if discovery.found else ()
 
 
 def _gives_tensors(schema: Any) -> bool:
@@ -128,6 +118,15 @@ def rules_for(qualified_name: str) -> Mapping[str, Rule]:
     namespace, _, name = qualified_name.partition("::")
     if namespace == opinfo.RULE:
         return opinfo.rules_named(name)
-    rules = {rule.name: rule for operator in _overloads(qualified_name) for rule in _rules_of(operator)}
+    rules = {rule.name: rule for rule in map(_rule, _overloads(qualified_name)) if rule}
     # OpInfo knows what the arguments mean, and so has calls that no search by schema would find.
     return {**rules, **opinfo.rules_named(*name.split(".")[:2])} if namespace == "aten" else rules
+
+
+@cache
+def registered_rule(key: str) -> Rule | None:
+    """The rule of a step, if it is one that `rules_for` gives."""
+    name, kind, namespace, overload = rule_id(key)
+    if namespace == opinfo.RULE:
+        return {**opinfo.rules_named(overload), **opinfo.rules_named(name, overload)}.get(key)
+    return rules_for(f"{namespace}::{name}.{overload}").get(key) if kind is StepKind.REGISTERED else None

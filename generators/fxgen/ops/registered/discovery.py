@@ -5,27 +5,15 @@ import re
 import traceback
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils._python_dispatch import _disable_current_modes
 
-from fxgen.ops.isolation import isolated
-from fxgen.ops.registered.recipes import (
-    LEAD,
-    LEAD_KINDS,
-    LEAD_SHAPES,
-    ArgumentSlot,
-    Plan,
-    arguments,
-    lead_of,
-    lead_slot,
-    menu,
-)
-from fxgen.ops.vetting import Conduct, Operand, vet
+from fxgen.calls.isolation import isolated
+from fxgen.calls.values import DTYPES
+from fxgen.calls.vetting import Conduct, vet
+from fxgen.ops.registered.recipes import LEAD, LEAD_SHAPES, Plan, arguments, lead_of, lead_operand, menu
 from fxgen.program.expressions import DEVICE
 
 _MOST_TRIES = 3000
@@ -40,33 +28,17 @@ class Found(NamedTuple):
     conduct: Conduct
 
 
-class Discovery(NamedTuple):
-    found: tuple[Found, ...]
-    fragile: bool  # some call crashed, so only the very calls that were tried are safe
-
-
-def _prepared(operator: Any, plan: Plan, slot: ArgumentSlot) -> tuple[Any, list[Operand]]:
-    """The plan as a function of its tensors, and what those are."""
-    schema, slots = operator._schema, [slot] * (lead_of(operator._schema) is not None)
-    arguments(schema, plan, None, slot, list(slot.shape), slots.append)
+def _tried(operator: Any, plan: Plan) -> Found:
+    slot = lead_operand(operator, plan)
+    operands = [slot] * (lead_of(operator) is not None)
+    arguments(operator, plan, None, slot, list(slot.shape), operands.append)
 
     def call(tensors: list[torch.Tensor]) -> Any:
-        remaining = iter(tensors)
-        args, kwargs = arguments(schema, plan, next(remaining, None), slot, list(slot.shape), lambda _: next(remaining))
+        rest = iter(tensors)
+        args, kwargs = arguments(operator, plan, next(rest, None), slot, list(slot.shape), lambda _: next(rest))
         return operator(*args, **{key: value for key, value in kwargs.items() if value is not DEVICE})
 
-    return call, [Operand(*each) for each in slots]
-
-
-def _tried(operator: Any, plan: Plan) -> Found:
-    slot = lead_slot(operator._schema, plan)
-    found = Found(plan, vet(*_prepared(operator, plan, slot)))
-    # Programs give it other sizes. An error there is harmless, but a crash must happen here.
-    for shape in ((1,) * len(slot.shape), (5, 1, 3, 2, 3)[: len(slot.shape)]):
-        call, operands = _prepared(operator, plan, slot._replace(shape=shape))
-        with suppress(Exception):
-            call([torch.ones(each.shape, dtype=getattr(torch, each.dtype)) for each in operands])
-    return found
+    return Found(plan, vet(call, operands))
 
 
 def _symptom(error: Exception) -> str:
@@ -76,9 +48,9 @@ def _symptom(error: Exception) -> str:
 
 
 class _Search:
-    def __init__(self, operator: Any, options: dict[str, list[str]], seed: int) -> None:
+    def __init__(self, operator: Any, options: dict[str, list[Any]], seed: int) -> None:
         self.operator, self.options, self.rng = operator, options, random.Random(seed)
-        self.seen: set[tuple[str, ...]] = set()
+        self.seen: set[tuple[Any, ...]] = set()
         self.working: list[Plan] = []
         self.failing: dict[str, list[Plan]] = {}
         self.effort: Counter[str] = Counter()
@@ -113,10 +85,11 @@ class _Search:
 
     def spread(self) -> Iterator[Found]:
         """Working plans at the ranks and dtypes that have none yet, so that most values can be an operand."""
-        kind = f"{lead_of(self.operator._schema)}.kind"
-        for shape, dtype in product((LEAD_SHAPES[0], *LEAD_SHAPES[2:5], ()), LEAD_KINDS):
-            for plan in self.rng.sample(self.working, min(len(self.working), 10 if dtype == "float32" else 2)):
-                if kind in plan and (found := list(self.attempt({**plan, LEAD: repr(shape), kind: dtype}))):
+        kind = f"{lead_of(self.operator)}.kind"
+        plans = list({tuple({**plan, LEAD: (), kind: ""}.values()): plan for plan in self.working}.values())
+        for shape, dtype in product((LEAD_SHAPES[0], *LEAD_SHAPES[2:5], ()), DTYPES):
+            for plan in self.rng.sample(plans, min(len(plans), 10 if dtype == "float32" else 3)):
+                if kind in plan and (found := list(self.attempt({**plan, LEAD: shape, kind: dtype}))):
                     yield from found
                     if dtype != "float32":
                         break
@@ -132,25 +105,15 @@ class _Search:
         yield from self.spread()
 
 
-def _search(operator: Any, options: dict[str, list[str]], seed: int) -> Iterator[Found]:
-    # The caller may be in the middle of a capture.
-    with _disable_current_modes(), torch.inference_mode(False), torch.enable_grad():
-        yield from _Search(operator, options, seed).run()
-
-
-def discover(operator: Any) -> Discovery:
+def discover(operator: Any) -> list[Found]:
     """Calls of an operator's overload that are fit for programs. They are the same in every run."""
-    options = None if torch.Tag.inplace_view in operator.tags else menu(operator._schema)
+    options = None if torch.Tag.inplace_view in operator.tags else menu(operator)
     found: list[Found] = []
-    crashed = False
     for seed in range(_ATTEMPTS if options else 0):
-        more, finished = isolated(partial(_search, operator, options or {}, seed))
+        more, finished = isolated(_Search(operator, options or {}, seed).run)
         found += more
         if finished:
             break
-        crashed = True
     # An operator with no fake implementation can still be in a graph that is built without tracing.
     traceable = [each for each in found if each.conduct.traceable]
-    return Discovery(
-        tuple(traceable if traceable or torch.Tag.dynamic_output_shape in operator.tags else found), crashed
-    )
+    return traceable if traceable or torch.Tag.dynamic_output_shape in operator.tags else found

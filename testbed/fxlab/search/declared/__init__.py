@@ -2,7 +2,7 @@
 
 import random
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,22 +12,8 @@ import torch
 from torch import fx
 
 from fxgen import Program
-from fxgen.toolkit import (
-    ANY_CALL,
-    Misfit,
-    Outline,
-    Settings,
-    import_outline,
-    name_of_target,
-    outline_of,
-    overload_of,
-    reference,
-    side_by_side,
-    suited_to,
-    with_names,
-)
+from fxgen.toolkit import Settings, import_outline, outline_of_entry, side_by_side, suited_to, targets_in
 from fxlab.judge.trial import quiet
-from fxlab.search.declared import searches, trees
 from fxlab.search.declared.finding import declarations_of
 from fxlab.search.fixed_programs import plain_program
 from fxlab.subjects.subject import Subject
@@ -45,18 +31,16 @@ Admits = Callable[[Program], bool]
 
 class Pattern(NamedTuple):
     targets: list[Any]  # the functions and operators in it
-    outline: Callable[[int], Outline]  # by seed
+    outline: Callable[[int], Any]  # by seed
 
 
 def _of_graph(graph: fx.Graph) -> Pattern:
     targets = [node.target for node in graph.nodes if node.op in ("call_function", "call_method")]
-    return Pattern(targets, lambda seed: outline_of(graph))
+    return Pattern(targets, lambda seed: graph)
 
 
 def _of_entry(entry: Any) -> Pattern:
-    search = searches.search_of(entry)
-    outline = partial(searches.outline, search) if search else partial(trees.outline, entry.pattern)
-    return Pattern(trees.targets_in(entry.pattern), outline)
+    return Pattern(targets_in(entry.pattern), partial(outline_of_entry, entry))
 
 
 def patterns_of(subject: Subject) -> list[Pattern]:
@@ -74,15 +58,6 @@ def built(pattern: Pattern, settings: Settings, seed: int) -> Program | None:
     return None
 
 
-def _imports_by_name(patterns: Iterable[Pattern]) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for target in dict.fromkeys(overload_of(target) for pattern in patterns for target in pattern.targets):
-        with suppress(Misfit):
-            needed = () if isinstance(target, str | torch._ops.HigherOrderOperator) else reference(target)[1]
-            found.setdefault(name_of_target(target), []).extend(needed)
-    return found
-
-
 def _several(patterns: Sequence[Pattern], start: int, settings: Settings, admits: Admits) -> Program:
     """Some patterns side by side. If none of its own can be built, it takes one of those that follow."""
     programs: list[Program] = []
@@ -90,8 +65,7 @@ def _several(patterns: Sequence[Pattern], start: int, settings: Settings, admits
         if programs and offset >= _A_PROGRAM:
             break
         if (program := built(patterns[(start + offset) % len(patterns)], settings, 0)) and admits(program):
-            steps = (step if step.op in settings.rules else replace(step, op=ANY_CALL) for step in program.steps)
-            programs.append(replace(program, steps=tuple(steps)))
+            programs.append(program)
     return side_by_side(programs, settings, random.Random(0)) if programs else plain_program()
 
 
@@ -106,7 +80,6 @@ def declared_examples(
         return [partial(programs.__getitem__, index) for index in range(len(programs))], suited_to(settings, programs)
     # A short run gets to only some, and a run with another seed to others.
     random.Random(seed).shuffle(patterns)
-    settings = with_names(settings, _imports_by_name(patterns))
     settings = replace(settings, max_ops=settings.max_ops + _ROOM, max_elements=max(settings.max_elements, _LARGEST))
     starts = range(0, len(patterns), _A_PROGRAM)
     return [partial(_several, patterns, start, settings, admits) for start in starts], settings

@@ -23,6 +23,7 @@ from fxlab.oracles.interpreting import generators_put_back
 from fxlab.oracles.settings import put_back, settings_of_torch
 from fxlab.scripts.spelling import closure_of, is_installed
 from fxlab.search.fixed_programs import plain_program
+from fxlab.subjects.hints import code_objects
 from fxlab.subjects.subject import Subject
 
 _MATCHER_MODULE = "torch._inductor.pattern_matcher"
@@ -30,11 +31,8 @@ _TELLING_NAMES = ("replace_pattern", "SubgraphMatcher", "PatternMatcherPass", "t
 _DEEPEST, _MOST_OBJECTS, _MOST_ITEMS = 6, 600, 50
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+def _names_in(code: CodeType) -> list[str]:
+    return [name for each in code_objects(code) for name in each.co_names]
 
 
 def _package_of(value: Any) -> str:

@@ -1,1 +1,0 @@
-"""Making one program from another, or from a module: variation, reduction and import."""

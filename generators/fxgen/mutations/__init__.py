@@ -1,0 +1,1 @@
+"""Making one program from another. `table.py` lists the mutations."""

@@ -1,0 +1,59 @@
+"""Other dtypes, kinds, contents and layouts of inputs and weights."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from fxgen.grow.builder import ANY_OPERAND
+from fxgen.grow.chooser import RulePicker
+from fxgen.mutations.edit import Edit, Site, with_alike
+from fxgen.mutations.surgery import drawn, inserted, is_free, new_id, redirected, with_fields, with_steps
+from fxgen.program import dtypes as dt
+from fxgen.program.choices import StepKind
+from fxgen.program.contents import LAYOUTS
+from fxgen.program.program import Program
+from fxgen.program.records import WEIGHT_KINDS
+
+
+def _with_casts(ids: Collection[int], casts: Collection[int], dtype: str, program: Program) -> Program:
+    """Casts to the old dtype would stop matching their neighbours."""
+    program = with_fields(ids, {"dtype": dtype}, program)
+    return with_steps(casts, lambda step: replace(step, choices=step.choices | {"dtype": dtype}), program)
+
+
+def _favour(dtype: str, g: RulePicker) -> None:
+    g.builder.favourite_dtype = dtype
+
+
+def _regrown(dtype: str, program: Program) -> Program:
+    """The same operators and wiring on new leaves: a jump that single edits would need luck to make."""
+    kept = {value for step in program.steps if step.kind is StepKind.IMPORTED for value in step.operands}
+    program = redirected(program, {leaf.id: ANY_OPERAND for leaf in program.leaves if leaf.id not in kept})
+    return inserted(program, 0, drawn(partial(_favour, dtype), new_id(program)))
+
+
+def edits(program: Program, site: Site) -> Iterator[Edit]:
+    leaves, dtypes = site.leaves(program), [dtype for dtype in site.settings.dtypes if dtype in dt.ALL]
+    for number, leaf in enumerate(leaves):
+        others = [dtype for dtype in dtypes if dtype != leaf.type.dtype]
+        for ids in with_alike(program, leaves, leaf, "dtype"):
+            subject = "leaf", number, "dtype", len(ids) > 1
+            yield from (Edit(subject, dtype, partial(with_fields, ids, {"dtype": dtype})) for dtype in others)
+        casts = [at for at, step in enumerate(program.steps) if step.choices.has("dtype", leaf.type.dtype)]
+        for dtype in others if casts else ():
+            yield Edit(("leaf", number, "dtype and casts"), dtype, partial(_with_casts, ids, casts, dtype))
+        options: list[tuple[str, dict[str, Any]]] = [
+            ("kind", {"kind": k}) for k in ("input", *WEIGHT_KINDS) if k != leaf.kind
+        ]
+        options += [("fill", {"kind": "buffer", "fill": fill}) for fill in ("zeros", "ones", "ties", "uniform")]
+        options += [("layout", {"layout": layout}) for layout in LAYOUTS if layout != leaf.layout]
+        yield from (
+            Edit(("leaf", number, what), fields, partial(with_fields, [leaf.id], fields)) for what, fields in options
+        )
+    indices = [leaf.id for leaf in program.leaves if isinstance(leaf.fill, int) and leaf.type.dtype == "int64"]
+    if indices and "int32" in dtypes:
+        yield Edit(("leaf", "indices"), "int32", partial(with_fields, indices, {"dtype": "int32"}))
+    free = [leaf.id for leaf in program.leaves if is_free(leaf)]
+    yield from (Edit(("leaf", "kinds"), kind, partial(with_fields, free, {"kind": kind})) for kind in WEIGHT_KINDS)
+    yield from (Edit(("regrown",), dtype, partial(_regrown, dtype)) for dtype in dtypes[:6])
