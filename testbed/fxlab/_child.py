@@ -154,10 +154,12 @@ def _stream(produce: Callable[[], Iterable[Any]], connection: Connection) -> Non
     connection.send([])
 
 
-def streamed(produce: Callable[[], Iterable[Any]]) -> Generator[Any, None, None]:
+def streamed(
+    produce: Callable[[], Iterable[Any]], meanwhile: Callable[[], None] = lambda: None
+) -> Generator[Any, None, None]:
     """What `produce` yields in a fork, as it comes. Closing this ends the fork."""
     with closing(Child(partial(_stream, produce))) as child:
-        while items := child.receive():
+        while items := child.receive(meanwhile):
             yield from items
 
 

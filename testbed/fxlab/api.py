@@ -1,8 +1,10 @@
 """`check_pass` and `assert_equivalent`."""
 
 import random
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import hypothesis
@@ -15,11 +17,13 @@ from fxlab.findings import tally
 from fxlab.findings.baseline import accepted_findings
 from fxlab.findings.records import Result
 from fxlab.findings.store import Store
+from fxlab.judge.case import Case
 from fxlab.judge.given import judge_given
 from fxlab.naming import name_of
 from fxlab.oracles.mismatch import Severity
 from fxlab.oracles.table import select
-from fxlab.reporting.text import describe, evidence, summary
+from fxlab.reporting.progress import Progress
+from fxlab.reporting.text import counted, describe, evidence, summary
 from fxlab.run.driver import drive
 from fxlab.search.loop import Search, new_memory
 from fxlab.search.options import CheckOptions, seconds
@@ -29,8 +33,8 @@ from fxlab.search.surroundings import apart_from_the_caller
 
 # The effort for each of a Hypothesis profile's max_examples: its default of 100 gives a minute.
 _PROGRAMS_AN_EXAMPLE, _SECONDS_AN_EXAMPLE = 10, 0.6
-_PROGRAMS_AFTER_A_FINDING = 6
-_FEWEST_PROGRAMS = 4
+_CHEAP_PROGRAMS_AFTER_A_FINDING = 24  # a second cause may cost no more than these to find
+_FEWEST_PROGRAMS, _SCREENED_A_PROGRAM = 4, 2
 _CHEAP_FACTOR = 8  # a cheap IR's programs cost as little as the sketches that the others get besides
 _WORTH_STOPPING_FOR = Severity.SILENT
 _UNLIMITED = float("inf")
@@ -62,19 +66,28 @@ def _save_new_findings(result: Result, store: Store, saved: set[str]) -> None:
                 warnings.warn(f"can't save the reproducer in {store.folder}: {error.strerror}", Notice, stacklevel=4)
 
 
+def _in_hand(plan: Plan, case: Case) -> str:
+    program = "your example" if case.given is not None else f"a program of {counted(len(case.program), 'operator')}"
+    return f"{plan.subject.name}, {'shrinking' if case.shrinking else 'judging'} {program}"
+
+
 def _search(plan: Plan, budget: float | str | None) -> Result:
-    """Ends soon after a silently wrong result. A milder finding may hide one, so after that it goes on."""
-    factor = _CHEAP_FACTOR if all(ir.is_cheap for ir in plan.irs) else min(ir.effort for ir in plan.irs)
-    programs, limit = _effort(budget, factor)
+    """Ends at a silently wrong result. A milder finding may hide one, so after that it goes on."""
+    is_cheap = all(ir.is_cheap for ir in plan.irs)
+    programs, limit = _effort(budget, _CHEAP_FACTOR if is_cheap else min(ir.effort for ir in plan.irs))
     store = Store(store_folder())
     earlier, unreadable = store.stored_findings()
     search, saved = Search(plan, new_memory(plan, earlier)), set[str]()
     search.result.notices += unreadable
+    progress = Progress(partial(print, file=sys.__stderr__, flush=True))
+    search.before_judging = lambda case: progress.tell(partial(_in_hand, plan, case))
     for result in drive(search, limit):
+        progress.advanced()
         _save_new_findings(result, store, saved)
+        done = result.tried + is_cheap * result.sketched / _SCREENED_A_PROGRAM
         if result.findings and result.findings[0].cause.severity <= _WORTH_STOPPING_FOR:
-            programs = min(programs, result.tried + _PROGRAMS_AFTER_A_FINDING * factor)
-        if result.tried >= programs and not search.due:
+            programs = min(programs, done + _CHEAP_PROGRAMS_AFTER_A_FINDING * is_cheap)
+        if done >= programs and not search.due:
             break
     told = "an error in fxlab cost a program, and result.errors has its traceback"
     search.result.notices += [f"{told}: {error}" for error in search.result.errors]

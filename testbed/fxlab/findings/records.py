@@ -145,6 +145,7 @@ class Result:
     exemptions: Counter[str] = field(default_factory=Counter)  # on how many programs each was used, by name
     controls: Controls = field(default_factory=Controls)
     scope: Scope = field(default_factory=Scope)
+    stopped: str = ""  # why the search gave up before its budget was spent
     sources: dict[str, Contribution] = field(default_factory=dict)
 
     @property
@@ -173,6 +174,8 @@ class Result:
             return None
         if self.unreported:
             return f"it failed on {self.unreported} programs, and an error in fxlab lost the findings"
+        if self.stopped or not self.tried:
+            return self.stopped or "the budget ended before it got a program"
         if 2 * self.judged < self.tried:
             reasons = (self.skipped + self.blamed_on_capture).most_common(1)
             return f"only {self.judged} of {self.tried} programs could be judged" + "".join(

@@ -87,6 +87,7 @@ def merge(result: Result, part: Result) -> None:
     for name in ("no_longer_shown", "notices"):
         setattr(result, name, list(dict.fromkeys(getattr(result, name) + getattr(part, name))))
     result.ir, result.frontier = part.ir or result.ir, part.frontier or result.frontier
+    result.stopped = part.stopped or result.stopped
     result.errors = dict(list((part.errors | result.errors).items())[-_MAX_ERRORS:])
     for mine, theirs in ((result.skipped, part.skipped), (result.blamed_on_capture, part.blamed_on_capture)):
         for reason, number in theirs.items():

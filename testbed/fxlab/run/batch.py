@@ -70,13 +70,13 @@ def close_sandboxes() -> None:
         _sandboxes.popitem()[1].close()
 
 
-def run_batch(job: Job, lane: Lane, reported: list[Cause], seconds: float) -> tuple[Lane, Result]:
-    """Checks programs until the time is used up, or there is a finding to announce."""
+def run_batch(job: Job, lane: Lane, reported: list[Cause], seconds: float, left: float) -> tuple[Lane, Result]:
+    """Checks programs until the time is used up, or there is a finding to announce. `left` is of the budget."""
     lane.memory.record.triage.reported, start = reported, time.monotonic()
     judge = partial(_judged, job, lane) if job.isolation else None
     search = Search(plans(job)[lane.subject], lane.memory, judge)
     try:
-        for result in drive(search, seconds):
+        for result in drive(search, seconds, left):
             if result.findings or (search.owed and time.monotonic() > start + seconds):
                 break
     except UsageError as error:

@@ -11,6 +11,7 @@ from fxlab.findings import tally
 from fxlab.findings.causes import without_repeats
 from fxlab.findings.records import Finding, Result
 from fxlab.run.batch import Lane
+from fxlab.run.driver import GRACE
 from fxlab.run.executors import Executor, finished
 from fxlab.run.job import Job
 from fxlab.run.plans import plans
@@ -68,7 +69,7 @@ class Campaign:
             raise UsageError(f"can't resume: the subjects no longer include {', '.join(stored)}")
         for plan, result in zip(self.plans, self.results):
             result.unavailable, result.min_fired = plan.skipped, self.job.options.min_fired
-            result.no_longer_shown = []
+            result.no_longer_shown, result.stopped = [], ""
         self._idle: dict[int, list[Lane]] = {index: [] for index, plan in enumerate(self.plans) if not plan.skipped}
         self._lanes: Counter[int] = Counter()
         self._spent = [0.0] * len(self.plans)
@@ -90,8 +91,11 @@ class Campaign:
         """The subjects that should get another batch."""
         if self.elapsed < self.seconds:
             return list(self._idle)
-        overtime = self.elapsed < 2 * self.seconds and len(self.plans) > 1
-        least = {index: _LEAST_PROGRAMS * self.plans[index].irs[0].effort if overtime else 1 for index in self._idle}
+        if self.elapsed > self.seconds + GRACE:
+            return []
+        least = [_LEAST_PROGRAMS * plan.irs[0].effort if len(self.plans) > 1 else 1 for plan in self.plans]
+        # With a short budget, the grace would be out of proportion.
+        least = least if self.elapsed < 2 * self.seconds else [1] * len(least)
         return [index for index in self._idle if self.results[index].tried < least[index] and not running[index]]
 
     def _submit(self, executor: Executor, index: int, width: int) -> None:
@@ -101,7 +105,7 @@ class Campaign:
         seconds = min(_LONGEST_BATCH, share / 2, max(min(self.seconds - self.elapsed, self.elapsed / 4), 0.3))
         causes = [finding.cause for finding in (*result.findings, *result.outside)]
         running = _Running(lane, time.monotonic())
-        self._pending[executor.submit(self.job, lane, causes, seconds)] = running
+        self._pending[executor.submit(self.job, lane, causes, seconds, self.seconds - self.elapsed)] = running
 
     def _fill(self, executor: Executor) -> None:
         width = executor.width()
@@ -133,7 +137,7 @@ class Campaign:
     def _gather(self, lane: Lane, part: Result, announce: Callable[[Finding], None]) -> None:
         result = self.results[lane.subject]
         tally.merge(result, part)
-        if part.unavailable:
+        if part.unavailable or part.stopped:
             result.unavailable = part.unavailable
             self._idle.pop(lane.subject, None)
         elif lane.subject in self._idle:

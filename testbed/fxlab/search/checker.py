@@ -2,6 +2,7 @@
 
 import linecache
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from fxgen import Program
@@ -32,6 +33,7 @@ class CheckRecord:
     sampler: Sampler = field(default_factory=Sampler)
     reached: set[tuple[str, int]] = field(default_factory=set)  # lines of the pass
     whole: set[str] = field(default_factory=set)  # overloads that the pass looks for, and a capture would take apart
+    errors_in_a_row: int = 0  # steps that met one in fxlab
     told: list[str] = field(default_factory=list)  # a line about each of the user's examples
 
 
@@ -45,6 +47,7 @@ class Checker:
         self.plan, self.record, self.triage, self._judge = plan, record, record.triage, judge
         self.result = Result(plan.subject.name, min_fired=plan.options.min_fired, ir=plan.ir_names)
         self._covered: set[str] = set()
+        self.before_judging: Callable[[Case], None] = lambda case: None
 
     def learn(self, case: Case, verdict: Verdict) -> None:
         """Is told each verdict that `check` comes to."""
@@ -61,6 +64,7 @@ class Checker:
         return self.result
 
     def judge(self, case: Case) -> Verdict:
+        self.before_judging(case)
         verdict = (self._judge or self.plan.subject.judge)(case)
         if verdict.poisoned and not self._judge:
             raise Poisoned(case, verdict)
@@ -80,8 +84,11 @@ class Checker:
 
     def check(self, case: Case, intermittent: str = "", is_suspect: bool = False) -> Verdict:
         """`is_suspect` says that a failure must be looked into, even if it passes for a repeat."""
+        return self.conclude(case, replayed(self.judge, case, intermittent), is_suspect)
+
+    def conclude(self, case: Case, verdict: Verdict, is_suspect: bool = False) -> Verdict:
         triage = self.triage
-        verdict = self.counted(case, replayed(self.judge, case, intermittent))
+        self.counted(case, verdict)
         self.learn(case, verdict)
         if verdict.failed and not triage.is_repeat(case, verdict):
             self.investigate(case, verdict, is_suspect or case.strict)

@@ -72,43 +72,42 @@ class Search(Checker):
                 due[0].step(self)
             elif memory.screening.due > 0 and (sketch := sketch_for(plan, ir)):
                 memory.screening.due -= 1
-                if drawn := self._draw(memory.sketched, memory.sketched.turn(plan, sketch), origins):
-                    self._screen(*drawn, ir)
+                self._try(memory.sketched, memory.sketched.turn(plan, sketch), ir, origins)
             else:
-                if drawn := self._draw(memory.real, memory.real.turn(plan, ir, memory.sketched.state.corpus), origins):
-                    self._drawn = drawn[:2]
-                    self.check(drawn[2])
-                else:
-                    tally.count(self.result, Verdict(Status.SKIPPED, "no source has a program"))
+                self._try(memory.real, memory.real.turn(plan, ir, memory.sketched.state.corpus), ir, origins)
                 following = plan.irs[memory.real.state.count % len(plan.irs)]
                 memory.screening.after_real(plan, following, memory.real.state, memory.sketched.state)
 
-    def _draw(self, scheduler: Scheduler, turn: Turn, origins: list[str]) -> tuple[Turn, Candidate, Case] | None:
+    def _try(self, scheduler: Scheduler, turn: Turn, real: IR, origins: list[str]) -> None:
+        """One program. If it is only screened, it counts for nothing until a real capture fails on it too."""
         with timing.timed("testbed"):
             candidate = scheduler.next(turn)
         tally.add_seconds(self.result, timing.collect())
-        if candidate is None or (is_symbolic(candidate.program) and turn.ir.screens):
-            return None
+        if candidate is None and not turn.ir.screens:
+            tally.count(self.result, Verdict(Status.SKIPPED, "no source has a program"))
+        if candidate is None or (not turn.ir.symbolic and turn.ir.screens and is_symbolic(candidate.program)):
+            return
         origins += [part.origin for part in candidate.parts or [candidate]]
-        return turn, candidate, replace(self.case(candidate.program, turn.ir, turn.state.count), **candidate.changes)
-
-    def _screen(self, turn: Turn, candidate: Candidate, case: Case, ir: IR) -> None:
-        """Tries one program on a sketch, and on the real capture if that fails."""
-        memory, had_fired = self.memory, turn.has_fired or bool(self.memory.real.state.corpus.recent)
-        verdict = self.judge(case)
+        case = replace(self.case(candidate.program, turn.ir, turn.state.count), **candidate.changes)
+        verdict = self.judge(case if turn.is_watched else replace(case, watched=False))
+        candidate = replace(candidate, program=case.program)
+        if not (turn.ir.screens or verdict.screened):
+            self._drawn = turn, candidate
+            self.conclude(case, verdict)
+            return
         self.result.sketched += 1
         tally.add_seconds(self.result, verdict.seconds)
-        memory.screening.after_sketch(verdict, ir, had_fired)
+        self.memory.screening.after_sketch(verdict, real, turn.has_fired or bool(self.memory.real.state.corpus.recent))
         if not case.earlier:
-            memory.sketched.observe(turn, replace(candidate, program=case.program), verdict)
+            scheduler.observe(turn, candidate, verdict)
         if verdict.failed:
-            memory.screening.confirm(self, case, replace(case, ir=ir), verdict)
+            self.memory.screening.confirm(self, case, replace(case, ir=real), verdict)
 
     def learn(self, case: Case, verdict: Verdict) -> None:
         real, drawn, self._drawn = self.memory.real, self._drawn, None
         turn, candidate = drawn or (real.turn(self.plan, case.ir), Candidate(case.program))
         if not case.earlier:
-            real.observe(turn, replace(candidate, program=case.program), verdict)
+            real.observe(turn, candidate, verdict)
 
     def learn_failure(self, shrunk: Case, severity: Severity, is_excused: bool) -> None:
         for scheduler, ir in (self.memory.real, shrunk.ir), (self.memory.sketched, sketch_for(self.plan, shrunk.ir)):

@@ -42,6 +42,7 @@ class Scheduler:
                 candidate = source.propose(turn)
                 if candidate and (source.repeats or len(candidate.program) >= turn.settings.min_ops):
                     last = source, replace(candidate, origin=source.name)
+                    turn.is_watched |= source.needs_watching
                     if source.repeats or self.state.is_new(candidate.program):
                         return last
         return None if turn.ir.screens else last
@@ -56,8 +57,8 @@ class Scheduler:
             if not source.shares_captures:
                 return candidate
             parts.append(candidate)
-        if not parts:
-            return None
+        if len(parts) <= 1:
+            return next(iter(parts), None)
         program = side_by_side([part.program for part in parts], plan.settings, turn.rng)
         return replace(parts[-1], program=program, parts=tuple(parts))
 
@@ -65,4 +66,6 @@ class Scheduler:
         parts = [part.program for part in candidate.parts or [candidate]]
         self.state.learn(turn.plan, candidate.program, parts, verdict)
         for source in self.sources if turn.plan.steered else ():
-            source.observe(turn, candidate, verdict)
+            if not (verdict.screened and source.needs_watching):
+                source.observe(turn, candidate, verdict)
+        self.state.stale = 0 if self.state.is_news else self.state.stale + (not verdict.screened)

@@ -1,6 +1,6 @@
 """Screening programs on sketches, between the real captures that alone decide a verdict."""
 
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 
 from fxlab.findings.causes import cause_of
@@ -31,11 +31,12 @@ class Screening:
     due: int = 0  # sketches to go before the next real capture
     rest: int = 0  # real captures to go before the next sketch
     doubt: float = 0.0
-    passes: list[float] = field(default_factory=list)  # the seconds that the pass took on this round's sketches
+    spent: float = 0.0  # the seconds that the pass took on this round's sketches
+    passes: deque[float] = field(default_factory=lambda: deque(maxlen=3))  # and on the latest of them
     false_leads: Counter[object] = field(default_factory=Counter)  # failures that only sketches showed, and how often
 
     def after_real(self, plan: Plan, following: IR, real: State, sketched: State) -> None:
-        self.rest -= 1
+        self.rest, self.spent = self.rest - 1, 0
         self.passes.clear()
         if self.rest < 0 and sketch_for(plan, following):
             # A sketch has fixed sizes and no checks, which may be all that the pass looks at.
@@ -45,8 +46,8 @@ class Screening:
     def after_sketch(self, verdict: Verdict, real: IR, had_fired: bool) -> None:
         # A sketch saves the capture, not the pass. So the round of a slow pass ends early.
         self.passes.append(verdict.seconds.get("pass", 0))
-        is_slow = min(self.passes[-3:]) > _SLOW_PASS
-        if is_slow and sum(self.passes) > max(_LEAST_ROUND, _CAPTURES_A_ROUND * real.cost / 1000):
+        self.spent += self.passes[-1]
+        if min(self.passes) > _SLOW_PASS and self.spent > max(_LEAST_ROUND, _CAPTURES_A_ROUND * real.cost / 1000):
             self.due = 0
         if verdict.status is Status.PASSED and verdict.fired:
             self.doubt = max(self.doubt - 0.1, 0)

@@ -17,6 +17,8 @@ from fxlab.search.corpus import Corpus
 from fxlab.search.plan import Plan
 from fxlab.search.state import State
 
+_STALE, _WATCH_EVERY = 48, 16  # programs
+
 
 @dataclass
 class Candidate:
@@ -48,6 +50,12 @@ class Turn:
         return bool(self.state.corpus.recent)
 
     @cached_property
+    def is_watched(self) -> bool:
+        """Following a pass's lines costs more than the rest of a cheap trial, so it is done while it teaches."""
+        state = self.state
+        return not (self.ir.is_cheap and self.has_fired and state.stale > _STALE and state.count % _WATCH_EVERY)
+
+    @cached_property
     def focus(self) -> Focus:
         aim, wanted = self.plan.aim, self.state.wanted
         # What the pass has been seen to want counts for more than what its code names.
@@ -62,6 +70,7 @@ class Source:
     tries: ClassVar[int] = 12  # for a program that can be built and is new
     repeats: ClassVar[bool] = False  # it may give a program that has been tried
     shares_captures: ClassVar[bool] = True
+    needs_watching: ClassVar[bool] = False  # it goes by the pass's lines or comparisons
     name: str
 
     def share(self, turn: Turn) -> float:

@@ -28,6 +28,7 @@ class State:
     seen: set[int] = field(default_factory=set)
     traits: defaultdict[Any, float] = field(default_factory=lambda: defaultdict(float))
     progress: tuple[tuple[int, ...], str] = ((), "")  # into a pass that hasn't fired: a score, and in words
+    stale: int = 0  # watched programs since the last that got further into the pass
     is_news: bool = False  # whether the latest program got further into the pass than any before it
     firing: list[Entry] = field(default_factory=list)  # the parts of it that made the pass fire, if it was right
 
@@ -57,6 +58,9 @@ class State:
             self.learned = tuple(name for names in families for name in names * (1 + 40 // (1 + len(names))))
 
     def learn(self, plan: Plan, program: Program, parts: Sequence[Program], verdict: Verdict) -> None:
+        if verdict.screened:
+            self.is_news, self.firing = False, []
+            return
         sites = frozenset(name for operator in verdict.rewritten for name in plan.rules_behind(operator))
         fired = (verdict.fired or verdict.opaque) and not _on_asserts_of_capture(program, verdict)
         shown = traits(program, plan.aim.watched)

@@ -16,6 +16,8 @@ from fxlab.findings.causes import without_repeats
 from fxlab.findings.records import Finding, Result
 from fxlab.findings.store import Store
 from fxlab.judge.trial import quiet
+from fxlab.reporting.progress import Progress
+from fxlab.reporting.text import counted
 from fxlab.run.batch import Lane, close_sandboxes, run_batch
 from fxlab.run.job import Job, isolation_for
 from fxlab.run.plans import plans
@@ -45,20 +47,27 @@ def _searched(job: Job, plan: Plan, seconds: float, earlier: Sequence[Finding]) 
     """The result, part by part. The recorded graphs are all judged, however long that takes."""
     lane, deadline = Lane(0, new_memory(plan, earlier)), time.monotonic() + seconds
     while (is_owed := any(each.owed(plan) for each in lane.memory.openings)) or time.monotonic() < deadline:
-        left = 0 if is_owed else min(deadline - time.monotonic(), _LONGEST_BATCH)
-        yield run_batch(job, lane, lane.memory.record.triage.reported, left)[1]
+        left = deadline - time.monotonic()
+        batch = 0 if is_owed else min(left, _LONGEST_BATCH)
+        yield (part := run_batch(job, lane, lane.memory.record.triage.reported, batch, left)[1])
+        if part.stopped:
+            break
         deadline = time.monotonic() + seconds if is_owed else deadline
     close_sandboxes()
 
 
-def _apart(search: Callable[[], Iterator[Result]], job: Job) -> Generator[Result, None, None]:
+def _apart(
+    search: Callable[[], Iterator[Result]], job: Job, meanwhile: Callable[[], None]
+) -> Generator[Result, None, None]:
     """Varying a call runs its kernel on arguments that it may not check, and pytest has yet to print its report."""
     if _can_fork():
         warm_up(job)
-    yield from streamed(search) if _can_fork() else search()
+    yield from streamed(search, meanwhile) if _can_fork() else search()
 
 
-def _check_one(waiting: Waiting, seconds: float, options: CheckOptions, store: Store) -> None:
+def _check_one(
+    waiting: Waiting, seconds: float, options: CheckOptions, store: Store, announce: Callable[[str], None]
+) -> None:
     """Adds each finding to what there is to tell as it comes, and stores it, so that Ctrl-C loses none."""
     global current
     setup, record, watched = waiting
@@ -70,7 +79,12 @@ def _check_one(waiting: Waiting, seconds: float, options: CheckOptions, store: S
     plan.reference = setup.reference
     earlier, _ = store.stored_findings()
     watched.results.append(total := Result(setup.label))
-    with closing(_apart(lambda: _searched(job, plan, seconds, earlier), job)) as parts:
+    progress = Progress(announce)
+
+    def meanwhile() -> None:
+        progress.tell(lambda: f"{setup.label}, {counted(total.tried, 'program')} so far")
+
+    with closing(_apart(lambda: _searched(job, plan, seconds, earlier), job, meanwhile)) as parts:
         for part in parts:
             tally.merge(total, part)
             for finding in (*part.findings, *part.outside):
@@ -112,7 +126,7 @@ def check(waiting: Sequence[Waiting], budget: float | None, seed: int, announce:
     with quiet(), warnings.catch_warnings(action="ignore"), apart_from_the_caller():
         for setup, record, watched in waiting:
             try:
-                _check_one((setup, record, watched), budget / len(waiting), options, store)
+                _check_one((setup, record, watched), budget / len(waiting), options, store, announce)
             except Exception as error:
                 cause = error if isinstance(error, UsageError) else f"an error in fxlab: {first_line(error)}"
                 watched.problems.add(f"{setup.label} can't be checked: {cause}")

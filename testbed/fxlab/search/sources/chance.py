@@ -15,6 +15,10 @@ _CANDIDATES = 3
 _AVOIDANCE, _AVOIDANCE_OF_MILD = 0.7, 0.25
 
 
+def _count(turn: Turn) -> int:
+    return _CANDIDATES if turn.is_watched else 1
+
+
 def _focus(turn: Turn) -> Focus:
     focus = turn.focus
     if not turn.screened.smallest:
@@ -72,7 +76,7 @@ class VariedExamples(_Random):
 
     def programs(self, turn: Turn) -> tuple[Program | None, Iterable[Program]]:
         parent = turn.rng.choice(turn.plan.examples)
-        return parent, variations(parent, turn.settings, turn.rng, _focus(turn), _CANDIDATES)
+        return parent, variations(parent, turn.settings, turn.rng, _focus(turn), _count(turn))
 
 
 class Variations(_Random):
@@ -85,7 +89,7 @@ class Variations(_Random):
     def programs(self, turn: Turn) -> tuple[Program | None, Iterable[Program]]:
         parent = turn.state.corpus.parent(turn.rng)
         focus = replace(_focus(turn), sites=parent.sites)
-        return parent.program, variations(parent.program, turn.settings, turn.rng, focus, _CANDIDATES)
+        return parent.program, variations(parent.program, turn.settings, turn.rng, focus, _count(turn))
 
 
 class Fresh(_Random):

@@ -11,10 +11,11 @@ from fxlab.search.source import Candidate, Source, Turn
 
 @dataclass
 class Following(Source):
+    needs_watching = True
     frontier: Frontier = field(default_factory=Frontier)
 
     def share(self, turn: Turn) -> float:
-        if turn.screened.recent:
+        if turn.screened.recent or not turn.is_watched:
             return 0
         urgency = self.frontier.urgency
         return (0.35 if turn.has_fired else 0.8) * urgency / (urgency + 0.3)

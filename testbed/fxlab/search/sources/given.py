@@ -12,7 +12,7 @@ from fxlab.search.state import State
 
 @dataclass
 class Given(Opening):
-    shares_captures = False
+    shares_captures, needs_watching = False, True
     captured: int = 0
     sketched: int = 0
 

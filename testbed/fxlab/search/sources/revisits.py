@@ -12,7 +12,7 @@ _EVERY = 15  # one program in so many is tried again, as is each that shows some
 
 @dataclass
 class Revisits(Source):
-    repeats, shares_captures = True, False
+    repeats, shares_captures, needs_watching = True, False, True
     waiting: deque[Candidate] = field(default_factory=lambda: deque(maxlen=6))
 
     def share(self, turn: Turn) -> float:

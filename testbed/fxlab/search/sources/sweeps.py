@@ -106,8 +106,10 @@ class PatternSweep(_Sweep):
 
 
 class NearMissSweep(_Sweep):
+    needs_watching = True
+
     def share(self, turn: Turn) -> float:
-        return 0 if turn.screened.recent else self.fading(0.12 if turn.has_fired else 0.6)
+        return 0 if turn.screened.recent or not turn.is_watched else self.fading(0.12 if turn.has_fired else 0.6)
 
     def observe(self, turn: Turn, candidate: Candidate, verdict: Verdict) -> None:
         """The pass matched its operators, and may have stopped at something that no comparison shows."""

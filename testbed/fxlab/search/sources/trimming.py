@@ -19,7 +19,7 @@ class _Task:
 
 @dataclass
 class Trimming(Source):
-    shares_captures = False
+    shares_captures, needs_watching = False, True
     tasks: deque[_Task] = field(default_factory=deque)
     fired_with: set[Any] = field(default_factory=set)
 
