@@ -11,7 +11,7 @@ from fxgen.grow.generation import random_program
 from fxgen.strategies import make_settings
 from fxlab import timing
 from fxlab.irs.table import as_ir
-from fxlab.search.loop import Search, new_memory
+from fxlab.search.loop import Search
 from fxlab.search.options import CheckOptions
 from fxlab.search.plan import make_plan
 
@@ -26,7 +26,7 @@ class _Caught(BaseException):
 class _FirstFailure(Search):
     def __init__(self, subject, seed, counts, without):
         plan = make_plan(subject, CheckOptions(seed=seed, without=without))
-        super().__init__(plan, new_memory(plan))
+        super().__init__(plan)
         self.counts = counts
 
     def investigate(self, case, verdict, *more, **named):

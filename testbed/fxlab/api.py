@@ -25,7 +25,8 @@ from fxlab.oracles.table import select
 from fxlab.reporting.progress import Progress
 from fxlab.reporting.text import counted, describe, evidence, summary
 from fxlab.run.driver import drive
-from fxlab.search.loop import Search, new_memory
+from fxlab.search.loop import Search
+from fxlab.search.memory import new_memory
 from fxlab.search.options import CheckOptions, seconds
 from fxlab.search.plan import Plan, make_plan
 from fxlab.search.seeds import store_folder
@@ -35,6 +36,7 @@ from fxlab.search.surroundings import apart_from_the_caller
 _PROGRAMS_AN_EXAMPLE, _SECONDS_AN_EXAMPLE = 10, 0.6
 _CHEAP_PROGRAMS_AFTER_A_FINDING = 24  # a second cause may cost no more than these to find
 _FEWEST_PROGRAMS, _SCREENED_A_PROGRAM = 4, 2
+_COST_OF_A_PROGRAM = 80  # an export and its share of sketches, in the milliseconds that IRs give as their cost
 _CHEAP_FACTOR = 8  # a cheap IR's programs cost as little as the sketches that the others get besides
 _WORTH_STOPPING_FOR = Severity.SILENT
 _UNLIMITED = float("inf")
@@ -71,6 +73,12 @@ def _in_hand(plan: Plan, case: Case) -> str:
     return f"{plan.subject.name}, {'shrinking' if case.shrinking else 'judging'} {program}"
 
 
+def _programs_done(search: Search, is_cheap: bool) -> float:
+    if search.plan.irs_are_guesses and search.result.tried:
+        return search.record.guesses.spent.total() / _COST_OF_A_PROGRAM
+    return search.result.tried + is_cheap * search.result.sketched / _SCREENED_A_PROGRAM
+
+
 def _search(plan: Plan, budget: float | str | None) -> Result:
     """Ends at a silently wrong result. A milder finding may hide one, so after that it goes on."""
     is_cheap = all(ir.is_cheap for ir in plan.irs)
@@ -84,7 +92,7 @@ def _search(plan: Plan, budget: float | str | None) -> Result:
     for result in drive(search, limit):
         progress.advanced()
         _save_new_findings(result, store, saved)
-        done = result.tried + is_cheap * result.sketched / _SCREENED_A_PROGRAM
+        done = _programs_done(search, is_cheap)
         if result.findings and result.findings[0].cause.severity <= _WORTH_STOPPING_FOR:
             programs = min(programs, done + _CHEAP_PROGRAMS_AFTER_A_FINDING * is_cheap)
         if done >= programs and not search.due:

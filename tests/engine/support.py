@@ -11,7 +11,7 @@ from fxlab import api
 from fxlab.oracles.mismatch import Severity
 from fxlab.scripts.script import Script
 from fxlab.search.fixed_programs import plain_program
-from fxlab.search.loop import Search, new_memory
+from fxlab.search.loop import Search
 from fxlab.search.options import CheckOptions
 from fxlab.search.plan import make_plan
 
@@ -22,12 +22,12 @@ def only(*ops, max_ops=4, **options):
 
 def search_for(subject, programs=None, **options):
     plan = make_plan(subject, CheckOptions(programs=programs, **options))
-    return Search(plan, new_memory(plan))
+    return Search(plan)
 
 
 def drawn(search):
     """The programs that it would give to real captures, if it learnt nothing."""
-    scheduler = search.memory.real
+    scheduler = search.memory.first.real
     while True:
         yield scheduler.next(scheduler.turn(search.plan, search.plan.irs[0])).program
 

@@ -73,7 +73,7 @@ def programs_until_it_fires(subject, most, ir="export", **options):
     search = search_for(subject, ir=ir, **options)
     while (count := search.result.sketched + search.result.tried) < most:
         search.step()
-        if search.memory.sketched.state.corpus.recent or search.memory.real.state.corpus.recent:
+        if search.memory.first.sketched.state.corpus.recent or search.memory.first.real.state.corpus.recent:
             return count
     return None
 

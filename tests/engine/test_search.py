@@ -20,7 +20,7 @@ def marks_negated_sums(gm):
 
 def test_a_program_that_fires_is_trimmed_to_the_pattern():
     search = search_for(marks_negated_sums)
-    while not (cores := search.memory.sketched.state.corpus.cores):
+    while not (cores := search.memory.first.sketched.state.corpus.cores):
         assert search.result.sketched < 200
         search.step()
     assert [step.op for step in cores[0].program.steps] == ["cumsum", "neg"]
@@ -43,13 +43,13 @@ def wants_two_odd_arguments(gm):
 
 def test_stacked_edits_change_two_arguments_at_once():
     search, stacked = search_for(wants_two_odd_arguments), []
-    observe = search.memory.sketched.observe
+    observe = search.memory.first.sketched.observe
 
     def noting(turn, candidate, verdict):
         stacked.extend([candidate.program.source()] * (candidate.origin == "stacking"))
         observe(turn, candidate, verdict)
 
-    search.memory.sketched.observe = noting
+    search.memory.first.sketched.observe = noting
     while not any("decimals=-" in source and re.search(r"cumsum\(.*dtype=", source) for source in stacked):
         assert search.result.sketched < 1500
         search.step()

@@ -8,7 +8,6 @@ from unittest import mock
 
 import pytest
 import torch
-from fxlab.irs.inductor.routes import without_code
 from torch import fx
 from torch._inductor.compile_fx import compile_fx
 from torch.fx.passes.infra.pass_base import PassBase, PassResult

@@ -18,7 +18,7 @@ from fxlab.irs.ir import IR
 from fxlab.judge.case import Case
 from fxlab.judge.verdict import Status, Verdict
 from fxlab.run.driver import drive
-from fxlab.search.loop import Search, new_memory
+from fxlab.search.loop import Search
 from fxlab.search.plan import Plan
 
 LLAMA_BLOCK = "llama-block"
@@ -74,7 +74,7 @@ class _Firings:
 def searched(plan: Plan, tiny: bool) -> Sample:
     """Programs on which the pass fires and is right. Failing those, ones that show that it is wrong, or idle."""
     firings = _Firings(plan)
-    search = Search(plan, new_memory(plan), firings.judge)
+    search = Search(plan, judge=firings.judge)
     most = _MOST_PROGRAMS_IF_TINY if tiny else _MOST_PROGRAMS
     wanted = 1 if tiny else _PROGRAMS_KEPT if plan.irs[0].is_slow else _FIRINGS_WANTED
     for result in drive(search, _MOST_SECONDS):

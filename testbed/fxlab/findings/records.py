@@ -145,6 +145,7 @@ class Result:
     exemptions: Counter[str] = field(default_factory=Counter)  # on how many programs each was used, by name
     controls: Controls = field(default_factory=Controls)
     scope: Scope = field(default_factory=Scope)
+    guessed: list[str] = field(default_factory=list)  # the IRs that were tried, if none was given
     stopped: str = ""  # why the search gave up before its budget was spent
     sources: dict[str, Contribution] = field(default_factory=dict)
 

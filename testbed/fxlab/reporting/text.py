@@ -81,6 +81,9 @@ def judged_percent(result: Result) -> str:
 
 def grounds(result: Result) -> list[str]:
     lines = []
+    if len(result.guessed) > 1:
+        kept = f"it fires on {result.ir}" if result.fired or result.findings else "it fired on none"
+        lines.append(f"no IR was given, so {', '.join(result.guessed)} were tried, and {kept}")
     if result.elements and not result.findings:
         right = result.fired - result.failed
         firings = "1 firing was" if right == 1 else f"{right} firings were"

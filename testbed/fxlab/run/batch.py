@@ -15,7 +15,8 @@ from fxlab.run.driver import drive
 from fxlab.run.job import Job
 from fxlab.run.plans import plans
 from fxlab.run.sandbox import Sandbox
-from fxlab.search.loop import Memory, Search
+from fxlab.search.loop import Search
+from fxlab.search.memory import Memory
 
 
 @dataclass

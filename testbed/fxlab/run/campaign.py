@@ -16,7 +16,7 @@ from fxlab.run.executors import Executor, finished
 from fxlab.run.job import Job
 from fxlab.run.plans import plans
 from fxlab.run.sandbox import Sandbox, warm_up
-from fxlab.search.loop import new_memory, sequence_name
+from fxlab.search.memory import new_memory, sequence_name
 
 _LONGEST_BATCH = 5.0
 _LEAST_PROGRAMS = 12  # with fewer, never firing would say little about a subject
@@ -36,7 +36,7 @@ def rehearse(job: Job) -> None:
             if plan.skipped or plan.in_a_package or ":" not in str(plan.reference):
                 continue
             try:
-                scheduler = new_memory(plan).real
+                scheduler = new_memory(plan).first.real
                 if candidate := scheduler.next(scheduler.turn(plan, plan.irs[0])):
                     sandbox.run(index, plan.case(candidate.program, plan.irs[0]), min(job.timeout, _REHEARSAL_SECONDS))
             except UsageError:
@@ -128,7 +128,8 @@ class Campaign:
             self._lost_in_a_row += 1
             if self._lost_in_a_row >= _MOST_LOST_IN_A_ROW:
                 raise UsageError(f"the workers keep failing ({first_line(error)})") from error
-            lane.memory.real.state.count += _SKIP_AFTER_A_LOSS
+            for track in lane.memory.tracks.values():
+                track.real.state.count += _SKIP_AFTER_A_LOSS
             tally.note_error(part := Result(self.results[lane.subject].subject), error)
             return lane, part
         self._lost_in_a_row = 0
@@ -149,7 +150,7 @@ class Campaign:
         result.findings = without_repeats(result.findings)
         tally.note_moment(result, self.elapsed)
         # Last, so that a finding that couldn't be saved is met again on resuming.
-        self.positions[lane.memory.real.seed] = lane.memory.real.state.count
+        self.positions[lane.memory.first.real.seed] = lane.memory.position
 
     def run(self, executor: Executor, announce: Callable[[Finding], None], progress: Callable[[], None]) -> None:
         """`announce` gets each new finding, and `progress` is called between batches and while waiting."""

@@ -2,7 +2,7 @@
 
 import linecache
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from fxgen import Program
@@ -14,15 +14,18 @@ from fxlab.findings.replaying import Judge, replayed
 from fxlab.findings.writing import finding_of
 from fxlab.irs.ir import IR
 from fxlab.judge.case import Case
-from fxlab.judge.verdict import Verdict
+from fxlab.judge.verdict import Status, Verdict
 from fxlab.oracles.mismatch import Severity
 from fxlab.plugins import to_keep_for
 from fxlab.search.controls import Sampler, control
+from fxlab.search.guessing import Guesses
 from fxlab.search.near_misses import near_misses
 from fxlab.search.plan import Plan
 from fxlab.search.scoping import covered_by, scope_of
 from fxlab.search.triage import Excuse, Triage, require_that_it_runs
 from fxlab.subjects.purpose import lines_of
+
+MISFIT = "the pass raises, on an IR that may not be its own"
 
 
 @dataclass
@@ -31,6 +34,7 @@ class CheckRecord:
 
     triage: Triage = field(default_factory=Triage)
     sampler: Sampler = field(default_factory=Sampler)
+    guesses: Guesses = field(default_factory=Guesses)
     reached: set[tuple[str, int]] = field(default_factory=set)  # lines of the pass
     whole: set[str] = field(default_factory=set)  # overloads that the pass looks for, and a capture would take apart
     errors_in_a_row: int = 0  # steps that met one in fxlab
@@ -58,6 +62,9 @@ class Checker:
     def finish(self) -> Result:
         """Adds the scope, and the lines of the pass that no program reached."""
         self.result.scope = scope_of(self.plan, self._covered, list(self.record.told))
+        if self.plan.irs_are_guesses and self.record.guesses.fired:
+            self.result.ir = self.result.scope.ir = ", ".join(ir.name for ir in self.irs)
+        self.result.guessed = [ir.name for ir in self.plan.irs] * self.plan.irs_are_guesses
         if self.record.reached and (lines := lines_of(self.plan.subject.watched)):
             self.result.lines = len(lines)
             self.result.unreached = [_spelled(*line) for line in sorted(lines - self.record.reached)]
@@ -70,12 +77,25 @@ class Checker:
             raise Poisoned(case, verdict)
         self.record.reached |= verdict.lines
         self.record.whole |= to_keep_for(verdict.dialect_operators)
+        if self.plan.irs_are_guesses and self.record.guesses.is_misfit(self.plan, self.real(case.ir), verdict):
+            return replace(verdict, status=Status.SKIPPED, reason=MISFIT, mismatch=None, fired=False)
         return verdict
+
+    def real(self, ir: IR) -> IR:
+        """The IR that this one is, or is a sketch of."""
+        return next((real for real in self.plan.irs if real.sketch is ir), ir)
+
+    @property
+    def irs(self) -> Sequence[IR]:
+        """Those that the user's examples are judged on."""
+        return self.record.guesses.kept(self.plan) if self.plan.irs_are_guesses else self.plan.irs[:1]
 
     def case(self, program: Program, ir: IR, seed: int) -> Case:
         return replace(self.plan.case(program, ir, seed), whole=tuple(sorted(self.record.whole)) if ir.keeps else ())
 
     def counted(self, case: Case, verdict: Verdict) -> Verdict:
+        if verdict.reason == MISFIT:
+            return verdict
         tally.count(self.result, verdict)
         if verdict.counts_towards_a_green:
             self._covered |= covered_by(self.plan, case)

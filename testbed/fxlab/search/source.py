@@ -97,8 +97,8 @@ class Opening(Source):
         """How many steps no budget may cut short."""
         return 0
 
-    def remaining(self, plan: Plan, state: State) -> int:
-        """How many are due now."""
+    def remaining(self, plan: Plan, position: int) -> int:
+        """How many are due, once so many programs have been drawn."""
         return self.owed(plan)
 
     def step(self, checker: Checker) -> None:

@@ -23,7 +23,7 @@ from fxlab.run.job import Job, isolation_for
 from fxlab.run.plans import plans
 from fxlab.run.sandbox import warm_up
 from fxlab.search import seeds
-from fxlab.search.loop import new_memory
+from fxlab.search.memory import new_memory
 from fxlab.search.options import CheckOptions
 from fxlab.search.plan import Plan
 from fxlab.search.surroundings import apart_from_the_caller

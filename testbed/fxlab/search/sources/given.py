@@ -7,7 +7,6 @@ from fxlab.findings.records import Finding
 from fxlab.search.checker import Checker
 from fxlab.search.plan import Plan
 from fxlab.search.source import Candidate, Opening, Turn
-from fxlab.search.state import State
 
 
 @dataclass
@@ -22,9 +21,9 @@ class Given(Opening):
     def owed(self, plan: Plan) -> int:
         return max(min(plan.options.owed_examples, len(plan.given_programs)) - self.captured, 0)
 
-    def remaining(self, plan: Plan, state: State) -> int:
+    def remaining(self, plan: Plan, position: int) -> int:
         """Real models are slow to capture, so they are spread among the first generated programs."""
-        return self.owed(plan) or (self.captured < len(plan.given_programs) and state.count >= 2 * self.captured)
+        return self.owed(plan) or (self.captured < len(plan.given_programs) and position >= 2 * self.captured)
 
     def step(self, checker: Checker) -> None:
         plan, number = checker.plan, self.captured
@@ -32,7 +31,8 @@ class Given(Opening):
         name, program = plan.given_programs[number]
         checker.result.models += [name] * bool(name)
         is_own = number < len(plan.own_programs)
-        checker.check(plan.strict_case(plan.own_programs[number]) if is_own else plan.case(program, plan.irs[0]))
+        for ir in checker.irs:
+            checker.check(plan.strict_case(plan.own_programs[number], ir) if is_own else plan.case(program, ir))
 
     def share(self, turn: Turn) -> float:
         """Real captures get to the examples only slowly, and each is a pattern to trim and to sweep."""

@@ -11,6 +11,7 @@ from fxlab.findings.causes import cause_of
 from fxlab.findings.records import Finding
 from fxlab.findings.shrinking import shows_again
 from fxlab.findings.writing import finding_on_an_example
+from fxlab.irs.ir import IR
 from fxlab.judge.case import Case
 from fxlab.judge.verdict import Status, Verdict
 from fxlab.search.around import Around
@@ -29,7 +30,7 @@ def _report(checker: Checker, around: Around, case: Case, verdict: Verdict) -> N
     """On its imported program, if that fails alike: only a program can be shrunk, and be written as a script."""
     plan, triage = checker.plan, checker.triage
     if around.program is not None and _can_be_shrunk(around.program):
-        imported = plan.strict_case(around.program)
+        imported = plan.strict_case(around.program, case.ir)
         if shows_again(imported, verdict, again := checker.judge(imported)):
             return checker.investigate(imported, again, is_suspect=True)
     explained = checker.judge(replace(case, explain=True))
@@ -45,12 +46,24 @@ def _report(checker: Checker, around: Around, case: Case, verdict: Verdict) -> N
     return None
 
 
-def _judge_as_given(checker: Checker, number: int) -> None:
-    """`number` counts among the examples of the plan's subject."""
-    plan = checker.plan
-    around = plan.as_given[number]
-    assert around.example is not None
-    case = replace(plan.strict_case(Program()), given=number, has_own_values=around.example.has_own_values)
+def _cases(checker: Checker, number: int) -> list[Case]:
+    """If the IR is a guess, one for each on which the pass fires. Failing that, it answers for the likeliest."""
+    plan, example, guesses = checker.plan, checker.plan.as_given[number].example, checker.record.guesses
+    assert example is not None
+
+    def case_on(ir: IR) -> Case:
+        return replace(plan.strict_case(Program(), ir), given=number, has_own_values=example.has_own_values)
+
+    if plan.irs_are_guesses and not guesses.fired:
+        for ir in plan.irs:
+            checker.judge(case_on(ir))
+        guesses.fired = guesses.fired or {plan.irs[0].name}
+    return list(map(case_on, checker.irs))
+
+
+def _judge_as_given(checker: Checker, case: Case) -> None:
+    assert case.given is not None
+    around = checker.plan.as_given[case.given]
     verdict = checker.counted(case, checker.judge(case))
     told = f"judged as given, and the pass {'fired' if verdict.fired else 'left it alone'}"
     if verdict.failed:
@@ -76,4 +89,5 @@ class AsGiven(Opening):
 
     def step(self, checker: Checker) -> None:
         self.judged += 1
-        _judge_as_given(checker, self.judged - 1)
+        for case in _cases(checker, self.judged - 1):
+            _judge_as_given(checker, case)

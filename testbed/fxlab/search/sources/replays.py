@@ -18,12 +18,12 @@ from fxlab.search.checker import Checker
 from fxlab.search.near_misses import plainer_cases
 from fxlab.search.plan import Plan
 from fxlab.search.source import Opening
-from fxlab.search.state import State
 from fxlab.search.triage import Excuse
 
 
 def _restored(checker: Checker, name: str, ir: str, replay: dict[str, Any]) -> Case | None:
     plan = checker.plan
+    checker.record.guesses.fired.add(ir)
     try:
         return restored(replay, partial(plan.case, ir=plan.ir_named(ir) or plan.irs[0]))
     except ValueError as error:
@@ -106,7 +106,7 @@ class Stored(Opening):
         usable = (found for found in earlier if plan.ir_named(found.ir) and not found.replay.get("strict"))
         self.waiting = list(filter(is_about_it, usable))
 
-    def remaining(self, plan: Plan, state: State) -> int:
+    def remaining(self, plan: Plan, position: int) -> int:
         return len(self.waiting)
 
     def step(self, checker: Checker) -> None:
