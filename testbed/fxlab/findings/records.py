@@ -146,6 +146,7 @@ class Result:
     controls: Controls = field(default_factory=Controls)
     scope: Scope = field(default_factory=Scope)
     guessed: list[str] = field(default_factory=list)  # the IRs that were tried, if none was given
+    lost_rewrites: list[str] = field(default_factory=list)  # harmless changes that keep the pass from firing
     stopped: str = ""  # why the search gave up before its budget was spent
     sources: dict[str, Contribution] = field(default_factory=dict)
 

@@ -84,7 +84,7 @@ def merge(result: Result, part: Result) -> None:
     _add(result.controls, part.controls, vars(part.controls))
     for source, contribution in part.sources.items():
         _add(result.sources.setdefault(source, Contribution()), contribution, vars(contribution))
-    for name in ("no_longer_shown", "notices", "guessed"):
+    for name in ("no_longer_shown", "notices", "guessed", "lost_rewrites"):
         setattr(result, name, list(dict.fromkeys(getattr(result, name) + getattr(part, name))))
     result.ir, result.frontier = part.ir or result.ir, part.frontier or result.frontier
     result.stopped = part.stopped or result.stopped

@@ -92,7 +92,7 @@ def grounds(result: Result) -> list[str]:
         lines += result.scope.lines()
     if (controls := result.controls).tried and not result.findings:
         lines.append(f"the check refuted {controls.refuted} of {counted(controls.tried, 'result')} spoilt on purpose")
-    lines += result.scope.examples
+    lines += result.scope.examples + result.lost_rewrites
     if result.outside_precondition:
         lines.append(f"{counted(result.outside_precondition, 'firing')} outside its precondition didn't count")
     lines += [f"the exemption {name} applied to {counted(n, 'program')}" for name, n in result.exemptions.items()]

@@ -44,6 +44,8 @@ class Corpus:
     recent: deque[Entry] = field(default_factory=lambda: deque(maxlen=24))  # that fired
     cores: deque[Entry] = field(default_factory=lambda: deque(maxlen=_MAX_CORES))  # trimmed
     novel: deque[Entry] = field(default_factory=lambda: deque(maxlen=120))  # the first to fire in some setting
+    # Harmless changes after which the pass didn't fire: what was changed, the program, and the changed program.
+    unfired: deque[tuple[tuple[Any, ...], Program, Program]] = field(default_factory=lambda: deque(maxlen=8))
     unswept: list[Entry] = field(default_factory=list)
 
     def parent(self, rng: random.Random) -> Entry:

@@ -99,4 +99,5 @@ class Search(Checker):
             _, self.result.frontier = max(
                 each.state.progress for track in tracks for each in (track.real, track.sketched)
             )
+        self.result.lost_rewrites = [note for track in tracks for note in track.real.state.notes]
         return super().finish()

@@ -60,7 +60,7 @@ class Scheduler:
         if len(parts) <= 1:
             return next(iter(parts), None)
         program = side_by_side([part.program for part in parts], plan.settings, turn.rng)
-        return replace(parts[-1], program=program, parts=tuple(parts))
+        return replace(parts[-1], program=program, parts=tuple(parts), is_harmless=False)
 
     def observe(self, turn: Turn, candidate: Candidate, verdict: Verdict) -> None:
         parts = [part.program for part in candidate.parts or [candidate]]

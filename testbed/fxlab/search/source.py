@@ -25,6 +25,7 @@ class Candidate:
     program: Program
     parent: Program | None = None
     edit: Edit | None = None  # that made it from its parent
+    is_harmless: bool = False  # the pass fired on its parent, and has no reason not to fire on this
     changes: dict[str, Any] = field(default_factory=dict)  # to the case that the plan makes of it
     origin: str = ""  # the name of its source, which the scheduler fills in
     parts: tuple["Candidate", ...] = ()  # if several stand side by side in it

@@ -8,6 +8,8 @@ SOURCES = {
     "earlier-passes": "revisits:Revisits",
     "strategy": "strategy:Strategy",
     "trimming": "trimming:Trimming",
+    "reuse": "lost_rewrites:Reuse",
+    "lost-rewrites": "lost_rewrites:LostRewrites",
     "sizes": "sweeps:SizeSweep",
     "frontier": "frontier:Following",
     "sweep": "sweeps:PatternSweep",

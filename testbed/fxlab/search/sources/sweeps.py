@@ -69,7 +69,10 @@ class _Sweep(Source):
         if (edited := edit.applied(program, turn.settings, turn.rng)) is None:
             return None
         self.made += 1
-        return Candidate(edited, program, edit if isinstance(self, PatternSweep) else None)
+        return self.candidate(edited, program, edit)
+
+    def candidate(self, edited: Program, parent: Program, edit: Edit) -> Candidate:
+        return Candidate(edited, parent)
 
 
 @dataclass
@@ -97,6 +100,9 @@ class PatternSweep(_Sweep):
         # Where programs are cheap, they are trimmed first.
         if state.firing and not turn.ir.is_cheap and (state.is_news or not self.count) and turn.plan.aim.fresh < 0.5:
             state.corpus.unswept.append(min(state.firing, key=lambda entry: entry.size))
+
+    def candidate(self, edited: Program, parent: Program, edit: Edit) -> Candidate:
+        return Candidate(edited, parent, edit, edit.only_respells)
 
     def observe_failure(self, turn: Turn, shrunk: Program, severity: Severity, is_excused: bool) -> None:
         """Where a rewrite raises on one size, it is often silently wrong on another."""
@@ -135,3 +141,6 @@ class SizeSweep(_Sweep):
                 self.add(entry.program, sweep_of_sizes(entry.program, turn.plan.aim.focus.scalars))
         # The sizes of the first part hold for all.
         return self.fading(0.5, half_life=20) if turn.has_fired and not turn.parts else 0
+
+    def candidate(self, edited: Program, parent: Program, edit: Edit) -> Candidate:
+        return Candidate(edited, parent, is_harmless=True)
