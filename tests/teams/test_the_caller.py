@@ -10,6 +10,7 @@ import torch
 import fxgen
 import fxlab
 from fxgen.ops.opinfo import caching
+from fxgen.toolkit import end_probing
 from fxlab.search import chooser
 from tests.engine.support import only
 
@@ -51,6 +52,7 @@ def test_the_callers_modes_do_not_change_the_verdict(effort, monkeypatch, tmp_pa
 
 
 def test_no_process_is_left_and_nothing_recompiles():
+    end_probing()
     graphs, children = [], psutil.Process().children(recursive=True)
     compiled = torch.compile(lambda x: x + 1, backend=lambda gm, _: graphs.append(gm) or gm)
     compiled(torch.ones(2))

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 import fxlab
-from fxgen.edit.importing import import_module
+from fxgen.importing import import_module
 from fxgen.strategies import make_settings
 from fxlab.search import seeds
 from fxlab.subjects.identity import identity_of

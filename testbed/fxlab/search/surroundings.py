@@ -72,5 +72,8 @@ def _compiled_functions_kept() -> Iterator[None]:
 
 @contextmanager
 def apart_from_the_caller() -> Iterator[None]:
-    with unheard(), in_default_modes(), _compiled_functions_kept():
+    from fxgen.toolkit import end_probing
+
+    with unheard(), in_default_modes(), _compiled_functions_kept(), ExitStack() as stack:
+        stack.callback(end_probing)
         yield
