@@ -46,7 +46,6 @@ class Symptom(Enum):
     UNVERIFIED = auto()
     DENIES_CHANGE = auto()
     NOT_IDEMPOTENT = auto()
-    KEEPS_STATE = auto()
     LEFTOVER = auto()  # global state
 
     @property

@@ -37,7 +37,6 @@ ORACLES = (
     Oracle("sizes", True, on_graph="guards:check"),
     Oracle("health", True, on_graph="health:check"),
     Oracle("globals", True, on_call="global_state:check"),
-    Oracle("reuse", True),  # the search has some programs judged only for this
     Oracle("gradients", False, on_call="values:check"),
     Oracle("strides", False, on_call="exactness:check_strides"),
     Oracle("bitwise", False, on_call="exactness:check_bits"),

@@ -26,7 +26,7 @@ from fxlab.judge import divergence
 from fxlab.judge.applying import WrongForm
 from fxlab.judge.case import Case
 from fxlab.judge.coverage import Coverage, covering
-from fxlab.judge.earlier import REUSED, as_told, earlier_forms
+from fxlab.judge.earlier import as_told, earlier_forms
 from fxlab.judge.example import Example, ExampleTrial
 from fxlab.judge.form import FORMS, Form, entry_of, form_of
 from fxlab.judge.passes import ThreeRuns
@@ -40,7 +40,7 @@ from fxlab.oracles.mismatch import Mismatch
 from fxlab.oracles.table import select
 from fxlab.scripts.produced import produced_source
 from fxlab.scripts.script import Script
-from fxlab.subjects import hints, pass_script, reuse
+from fxlab.subjects import hints, pass_script
 from fxlab.subjects.exempting import Failure, exempted
 from fxlab.subjects.hints import Hints
 from fxlab.subjects.purpose import purpose_of
@@ -155,10 +155,6 @@ class Subject:
         return [form_of(given, self.ir.gives, self.host) for given in self.passes]
 
     @cached_property
-    def _unused(self) -> list[Form]:
-        return self.forms if self.ir.hosted or self.is_built_in else reuse.copies_of(self.forms)
-
-    @cached_property
     def setup(self) -> list[Form]:
         return [form_of(given, self.ir.gives, self.host) for given in self.contract.after or ()]
 
@@ -257,9 +253,6 @@ class Subject:
 
     def examine(self, trial: Trial) -> None:
         """Fills in the trial's verdict, or raises `Stop`."""
-        unused = self._unused  # before the first run
-        if trial.case.earlier == REUSED:
-            return reuse.examine(trial, self.pipeline_for(trial.case), unused)
         variant = Variant(trial, self.pipeline_for(trial.case))
         try:
             self.runs(trial, variant.build()).run()
@@ -294,8 +287,6 @@ class Subject:
 
     def script(self, script: Script) -> list[str]:
         """The lines of a reproducer's test."""
-        if script.case.earlier == REUSED:
-            return reuse.lines(script, self.pipeline_for(script.case), self._unused)
         lines = pass_script.applying(script, self.pipeline_for(script.case).setup, self.forms)
         if self.host.context:
             return [f"with {script.spell(self.host.context)}():", textwrap.indent("\n".join(lines).strip(), "    ")]
