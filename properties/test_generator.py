@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import fxgen
 import fxlab
-from fxgen.edit.variation import made_dynamic, vary
+from fxgen.mutations.variation import made_dynamic, vary
 from fxgen.program.calls import draw_call
 from fxgen.program.records import Type
 from fxgen.program.running import plain_cond

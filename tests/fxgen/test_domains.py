@@ -6,10 +6,10 @@ import random
 import pytest
 import torch
 
-from fxgen.edit.variation import vary
 from fxgen.grow.chooser import Focus
 from fxgen.grow.generation import random_program
 from fxgen.grow.narrowing import narrowed
+from fxgen.mutations.variation import vary
 from fxgen.program import storage
 from fxgen.program.calls import Call, draw_call
 from fxgen.program.contents import REGIMES

@@ -9,11 +9,12 @@ import torch
 from hypothesis.errors import InvalidArgument
 
 import fxgen
-from fxgen.edit.rebuilding import rebuild, with_step
-from fxgen.edit.reduction import reduce
 from fxgen.grow.builder import Builder, Misfit
 from fxgen.grow.generation import assemble, random_program
+from fxgen.mutations.rebuilding import rebuild
+from fxgen.mutations.surgery import with_step
 from fxgen.program.running import plain_cond
+from fxgen.shrink import reduce
 from fxgen.strategies import make_settings
 from tests.fxgen.features import FEATURES, live_share, sample
 

@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 import torch
 
-from fxgen.edit.rebuilding import rebuild
-from fxgen.edit.reduction import reduce
 from fxgen.grow.generation import random_program
+from fxgen.mutations.rebuilding import rebuild
 from fxgen.program import storage
 from fxgen.program.boundaries import breaking_calls
 from fxgen.program.rendering import classes
 from fxgen.program.running import plain_cond
+from fxgen.shrink import reduce
 from fxgen.strategies import make_settings
 
 pytestmark = pytest.mark.filterwarnings("ignore")

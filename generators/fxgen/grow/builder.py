@@ -207,10 +207,6 @@ class Builder:
             self._take(self.value(value))
         self._choices = dict(choices.items())
 
-    def hinted_operand(self) -> Value:
-        """The hinted operand, whatever it is: for a rule that finds out by running whether it fits."""
-        return self._take(self.value(self._hinted()))
-
     def value(self, identifier: int) -> Value:
         """A value that an earlier version of the program had. An edit may have removed it."""
         if identifier not in self.values:

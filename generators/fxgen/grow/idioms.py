@@ -94,7 +94,7 @@ def _near(g: RulePicker, step: Step, chance: float = 0.25) -> Step:
     """The step as a hint, sometimes with one choice left open."""
     choices = step.choices
     if choices and g.rng.random() < chance:
-        choices = choices.without([*choices.items()][g.rng.randrange(len(choices))][0])
+        choices = choices.without(g.rng.choice([*choices]))
     return Step(step.op, operands=step.operands, choices=choices)
 
 

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 
 import torch
 
-from fxgen.program.expressions import OMIT
+from fxgen.program.expressions import OMIT, Marker
+
+SIMPLEST: Any = Marker.SIMPLEST
 
 
 class StepKind(Enum):
@@ -46,14 +48,6 @@ def rule_id(key: str) -> RuleId:
     return RuleId(operator, StepKind(suffix))
 
 
-class _Simplest(str):
-    def __repr__(self) -> str:
-        return "SIMPLEST"
-
-
-SIMPLEST: Any = _Simplest("SIMPLEST")  # as a hinted choice: take the first option
-
-
 def same(first: Any, second: Any) -> bool:
     """Whether two choices are one. To type promotion, `2`, `2.0` and `True` differ; and NaN is NaN."""
     return first is second or repr(first) == repr(second)
@@ -82,7 +76,7 @@ def parse_choice(text: str) -> Any:
     return _NAMED.get(text, Verbatim(text))
 
 
-class Choices:
+class Choices(Mapping[str, Any]):
     """What a rule chose, by name. It is never changed, and compares its values with `same`."""
 
     __slots__ = ("_values",)
@@ -105,15 +99,15 @@ class Choices:
     def without(self, *names: str) -> "Choices":
         return Choices({name: value for name, value in self.items() if name not in names})
 
-    def __or__(self, other: "Mapping[str, Any] | Choices") -> "Choices":
+    def __or__(self, other: Mapping[str, Any]) -> "Choices":
         return Choices(self._values | dict(other.items()))
 
     def spelled(self) -> tuple[tuple[str, str], ...]:
         """As they are stored. These pairs can be hashed and sorted."""
         return tuple((name, repr(value)) for name, value in self.items())
 
-    def __iter__(self) -> Iterator[tuple[str, str]]:
-        return iter(self.spelled())
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
 
     def __len__(self) -> int:
         return len(self._values)

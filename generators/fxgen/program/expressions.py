@@ -59,6 +59,7 @@ OPERATORS = {
 
 class Marker(Enum):
     OMIT = "leave this keyword argument out"
+    SIMPLEST = "as a hinted choice: take the first option"
     DEVICE = "the device that the program is rendered for"
 
     def __repr__(self) -> str:

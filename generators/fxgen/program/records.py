@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
-from fxgen.program.choices import NO_CHOICES, Choices, StepKind, parse_choice, rule_id
+from fxgen.program.choices import NO_CHOICES, Choices, StepKind, rule_id
 from fxgen.program.expressions import DEVICE, Operation, Ref, Spelling, is_literal, walk
 from fxgen.program.sizes import Shape, Size, is_static
 
@@ -76,10 +76,6 @@ class Step:
     condition: str = ""  # what a torch._check demands, over the program's symbols
     effects: Effects = field(default=Effects())
 
-    def __post_init__(self) -> None:
-        if type(self.choices) is tuple:
-            object.__setattr__(self, "choices", Choices({name: parse_choice(text) for name, text in self.choices}))
-
     @property
     def kind(self) -> StepKind:
         return rule_id(self.op).kind
@@ -139,7 +135,7 @@ class ProgramData:
     outputs: tuple[int, ...] = ()
     container: str = "tuple"  # one of CONTAINERS; "tuple" gives a lone output bare
     training: bool = False
-    bindings: tuple[tuple[str, int | float], ...] = ()  # the symbols' values in the example
+    bindings: tuple[tuple[str, Any], ...] = ()  # the symbols' values in the example
     minimums: tuple[tuple[str, int], ...] = ()
     imports: tuple[str, ...] = ()
     finite: bool = False  # no call gives it a NaN or an infinity

@@ -71,6 +71,8 @@ def _step_damage(step: Step, defined: set[int], names: set[str], bindings: dict[
 
 def _damage(program: Program) -> Iterator[str]:
     bindings, defined = dict(program.bindings), {leaf.id for leaf in program.leaves}
+    if not all(isinstance(value, int | float) for value in bindings.values()):
+        yield f"it can't have the bindings {program.bindings!r}"
     if program.container not in CONTAINERS:
         yield f"it can't have the container {program.container!r}"
     for leaf in program.leaves:
