@@ -1,6 +1,7 @@
 """A GraphModule that holds only under some conditions, and tests them on each call.
 
-The tests are around `forward` and not in the graph, so that the graph stays one that compilers take.
+The tests are not in the graph, so that it stays one that compilers take. They are around `forward`, and around a run of
+`fx.Interpreter`, which export uses too.
 Stored files name `reopen`, `BufferTracer` and `Modes`.
 """
 
@@ -8,21 +9,47 @@ import copy
 import functools
 import inspect
 import itertools
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 from torch import fx, nn
 from torch.fx._lazy_graph_module import _LazyGraphModule
 
 Forward = Callable[..., Any]  # takes the module first
+Afterwards = Callable[[Any], Any]  # takes the result, and gives it back or raises
 
 _numbers = itertools.count()
 
 
-class CallCheck(Protocol):
+class CallCheck:
+    def before(self, module: Any, inputs: Any) -> Afterwards | None:
+        """Raises if the graph's result would be wrong. What can only be told later is left to a function."""
+        raise NotImplementedError
+
     def run(self, forward: Forward, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Calls `forward`, or raises if its result would be wrong."""
+        afterwards = self.before(module, (args, kwargs))
+        result = forward(module, *args, **kwargs)
+        return afterwards(result) if afterwards else result
+
+
+class _CheckedGraph(fx.Graph):
+    """An interpreter passes `forward` by, and calls these two."""
+
+    _pending: dict[int, list[Afterwards | None]]  # by thread
+
+    def process_inputs(self, *args: Any) -> Any:
+        inputs, module = super().process_inputs(*args), self.owning_module
+        self._pending[threading.get_ident()] = [
+            check.before(module, inputs) for check in getattr(module, "_checks", ())
+        ]
+        return inputs
+
+    def process_outputs(self, out: Any) -> Any:
+        for afterwards in filter(None, self._pending.pop(threading.get_ident(), ())):
+            out = afterwards(out)
+        return super().process_outputs(out)
 
 
 class CheckedModule(fx.GraphModule):
@@ -40,6 +67,8 @@ class CheckedModule(fx.GraphModule):
             _LazyGraphModule.force_recompile(self)
             kind: Any = type(self)
             kind.forward = functools.reduce(_checked, self._checks, inspect.unwrap(kind.forward))
+            if type(graph := self.graph) is fx.Graph:
+                graph.__class__, vars(graph)["_pending"] = _CheckedGraph, {}
 
     def __prepare_scriptable__(self) -> fx.GraphModule:
         """TorchScript compiles the graph's own code, and would look for its globals in this file."""
@@ -121,20 +150,19 @@ def submodule(root: nn.Module, names: list[str]) -> Any:
 
 
 @dataclass(frozen=True)
-class Modes:
+class Modes(CallCheck):
     """The graph is right only while the submodules at these paths are in these training modes."""
 
     training: dict[str, bool]
     error: type[Exception]
     message: str  # with {module} and {mode} to fill in
 
-    def run(self, forward: Forward, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def before(self, module: Any, inputs: Any) -> None:
         for path, training in self.training.items():
             part = submodule(module, path.split(".")) if path else module
             now = module._requested_mode if part is None else part.training
             if now is not None and now != training:
                 raise self.refusal(path)
-        return forward(module, *args, **kwargs)
 
     def refusal(self, path: str) -> Exception:
         mode = "training" if self.training[path] else "eval"

@@ -3,15 +3,21 @@
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.fx._symbolic_trace import is_fx_symbolic_tracing
+from torch.fx.node import Node, map_aggregate
 from torch.utils._pytree import tree_leaves
 
-from fxlab._checked import Forward, Modes, submodule
+from fxlab._checked import Afterwards, CallCheck, Forward, Modes, submodule
+from fxlab.passes._folding._analysis import Analysis
+from fxlab.passes._folding._attributes import attribute_targets
 from fxlab.passes._folding._memory import PLAIN_TENSORS, Storages
+from fxlab.passes._folding._operators import differentiable_inputs
 
 
 class FoldError(RuntimeError):
@@ -49,19 +55,19 @@ class FoldedModes(Modes):
 
     originals: Originals = field(default_factory=Originals)
 
-    def run(self, forward: Forward, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def before(self, module: Any, inputs: Any) -> None:
         for path, training in self.training.items():
             original = self.originals.get(path)
             if original is not None and original.training != training:
                 raise self.refusal(path)
-        return super().run(forward, module, args, kwargs)
+        super().before(module, inputs)
 
 
 @dataclass(frozen=True)
-class NoAutocast:
+class NoAutocast(CallCheck):
     calls: dict[str, set[tuple[str, torch.dtype]]]  # a folded call -> the devices and dtypes whose autocast changes it
 
-    def run(self, forward: Forward, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def before(self, module: Any, inputs: Any) -> None:
         if torch.is_autocast_enabled("cpu") or torch._C._is_any_autocast_enabled():
             homes = {buffer.device.type for buffer in module._buffers.values() if buffer is not None}  # after `to`
             changed = [
@@ -76,25 +82,26 @@ class NoAutocast:
                     f"autocast would change the result of {_listed(changed)}, which was computed without it. "
                     "Keep those calls in the graph with constraint_fn, or put the autocast region inside the model"
                 )
-        return forward(module, *args, **kwargs)
 
 
 @dataclass(frozen=True)
-class NoWriteThroughInputs:
+class NoWriteThroughInputs(CallCheck):
     """For a graph that may write to its inputs. Passing it a weight that it only reads is fine."""
 
     paths: tuple[str, ...]
     storages: Originals
 
-    def run(self, forward: Forward, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def before(self, module: Any, inputs: Any) -> Afterwards | None:
         if torch.compiler.is_compiling():  # there is no memory to look at
-            return forward(module, *args, **kwargs)
+            return None
         with torch._C.DisableTorchFunction():
             memory = Storages(weight for path in self.paths for weight in self._weights(module, path))
-            shared = [each for each in tree_leaves((args, kwargs)) if type(each) in PLAIN_TENSORS and each in memory]
-            before = [(_version(each), each.detach().clone()) for each in shared]
-        result = forward(module, *args, **kwargs)
-        for tensor, (version, old) in zip(shared, before):
+            shared = [each for each in tree_leaves(inputs) if type(each) in PLAIN_TENSORS and each in memory]
+            states = [(each, _version(each), each.detach().clone()) for each in shared]
+        return partial(self._require_unwritten, module, states)
+
+    def _require_unwritten(self, module: Any, states: list[tuple[Tensor, int | None, Tensor]], result: Any) -> Any:
+        for tensor, version, old in states:
             if _version(tensor) != version or not torch.allclose(tensor, old, 0, 0, equal_nan=True):
                 written = Storages([tensor])
                 paths = [path for path in self.paths if any(each in written for each in self._weights(module, path))]
@@ -114,7 +121,7 @@ def _version(tensor: Tensor) -> int | None:
 
 
 @dataclass(frozen=True, eq=False)
-class NoGradients:
+class NoGradients(CallCheck):
     """Gives the constants a history that leads to their weights, and that raises if a backward pass follows it.
 
     So gradients for the inputs alone, and for the other weights alone, still work.
@@ -127,21 +134,68 @@ class NoGradients:
     is_detached: bool  # the module's own copies of these weights have been frozen
 
     def run(self, forward: Forward, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if _is_exporting() and not torch.compiler.is_dynamo_compiling():
+            restore = self._detach_weights(module)
+            try:
+                return forward(module, *args, **kwargs)
+            finally:
+                restore(None)
+        names = [name for name in self.buffers if name in module._buffers]
+        if names and (constants := self._with_history(module, [module._buffers[name] for name in names])):
+            module = _Overlay(module, dict(zip(names, constants)))
+        return forward(module, *args, **kwargs)
+
+    def before(self, module: Any, inputs: Any) -> Afterwards | None:
+        """An interpreter reads the constants from the module itself, so there the results get the history."""
+        return self._detach_weights(module) if _is_exporting() else partial(self._give_history, module)
+
+    def _give_history(self, module: Any, result: Any) -> Any:
+        if not (marks := self._with_history(module, [self.absent.detach()])):
+            return result
+        reached, outputs = _computed_from(module, self.buffers), []
+        map_aggregate(module.graph.output_node().args[0], outputs.append)
+
+        def marked(value: Any) -> Any:
+            has_gradient = type(value) in PLAIN_TENSORS and (value.is_floating_point() or value.is_complex())
+            return _Joined.apply(value, *marks) if has_gradient else value
+
+        by_output = iter(outputs)
+        return map_aggregate(result, lambda value: marked(value) if next(by_output, None) in reached else value)
+
+    def _detach_weights(self, module: Any) -> Afterwards:
+        """An exported graph can't refuse. It gives no gradient, and not a part of one, to a folded weight."""
+        read = set(attribute_targets(module.graph.nodes))
+        places = []
+        for path in self.weights:
+            *parents, name = path.split(".")
+            is_read = not read.isdisjoint(accumulate([*parents, name], "{}.{}".format))
+            if is_read and (weight := _own_tensor(module, path)) is not None and weight.requires_grad:
+                owner = submodule(module, parents)
+                table = owner._parameters if name in owner._parameters else owner._buffers
+                places.append((table, name, weight))
+                table[name] = weight.detach()
+
+        def restore(result: Any) -> Any:
+            for table, name, weight in places:
+                table[name] = weight
+            return result
+
+        return restore
+
+    def _with_history(self, module: Any, constants: list[Tensor]) -> tuple[Tensor, ...]:
+        """Nothing if no gradient could go missing."""
         if not torch.is_grad_enabled() or _is_being_captured():
-            return forward(module, *args, **kwargs)
+            return ()
         with torch._C.DisableTorchFunction():
             paths, weights = self._in_training(module)
-        names = [name for name in self.buffers if name in module._buffers]
-        if not (paths and names):
-            return forward(module, *args, **kwargs)
+        if not paths:
+            return ()
         message = (
             f"this backward pass needs the gradient of {_listed(paths)}, which can't pass through a folded constant. "
             "Train the original graph, or ask for other gradients only (backward(inputs=...), autograd.grad), "
             "or call requires_grad_(False) on those weights before folding"
         )
-        weights = weights or [self.absent]
-        constants = _applying()(message, len(names), *[module._buffers[name] for name in names], *weights)
-        return forward(_Overlay(module, dict(zip(names, constants))), *args, **kwargs)
+        return _applying()(message, len(constants), *constants, *(weights or [self.absent]))
 
     def _in_training(self, module: nn.Module) -> tuple[list[str], list[Tensor]]:
         """The weights that need gradients: all of their paths, and the tensors that still exist."""
@@ -158,10 +212,26 @@ class NoGradients:
         return paths, weights
 
 
+def _computed_from(module: Any, buffers: tuple[str, ...]) -> set[Node]:
+    """The nodes whose gradients may reach these buffers. After a write, that may be any."""
+    analysis = Analysis(module)
+    found = {node for node in analysis.attributes if node.target in buffers}
+    for node in analysis.nodes:
+        if not found.isdisjoint(differentiable_inputs(node)):
+            if node in analysis.effects and analysis.effects[node].writes:
+                return set(analysis.nodes)
+            found.add(node)
+    return found
+
+
+def _is_exporting() -> bool:
+    """Under some versions' `torch.compile`, `is_exporting()` is always true."""
+    return torch.compiler._is_exporting_flag
+
+
 def _is_being_captured() -> bool:
     """These graphs can't hold a backward function of ours."""
-    # Under some versions' `torch.compile`, `is_exporting()` is always true.
-    return torch.compiler._is_exporting_flag or torch.jit.is_tracing() or is_fx_symbolic_tracing()
+    return _is_exporting() or torch.jit.is_tracing() or is_fx_symbolic_tracing()
 
 
 def _applying() -> Callable[..., Any]:
@@ -202,6 +272,24 @@ class _Folded(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor | None) -> Any:
         raise FoldError(ctx.message)
+
+
+class _Joined(torch.autograd.Function):
+    """A tensor with a second history beside its own."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(value: Tensor, mark: Tensor) -> Tensor:
+        return value.detach()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        pass
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Any:
+        return gradient, None
 
 
 class _CompiledFolded(torch.autograd.Function):

@@ -54,7 +54,7 @@ def _bind(parameters: list[tuple[str, tuple[Any, ...]]], args: tuple[Any, ...], 
 
 def _flatten(graph: fx.Graph, values: list[Any], spec: pytree.TreeSpec) -> list[Any]:
     if hasattr(graph._codegen, "in_shuffle_graph"):
-        return list(graph.process_inputs(*values))
+        return list(graph._codegen.process_inputs(*values))
     parts = spec.children()
     if spec.type is tuple and [part.type for part in parts] == [tuple, dict] and _width(parts) == len(values):
         count = parts[0].num_children

@@ -57,7 +57,7 @@ def propagate_shapes(
         inputs = program_inputs(gm, tuple(args), dict(kwargs or {}))
         return program_output(gm, _propagate(gm.graph_module, inputs, mode, fake_mode, hook, keep_symbols=True))
     inputs = placeholder_values(gm, tuple(args), dict(kwargs or {}))
-    return gm.graph.process_outputs(_propagate(gm, inputs, mode, fake_mode, hook, keep_symbols=False))
+    return gm.graph._codegen.process_outputs(_propagate(gm, inputs, mode, fake_mode, hook, keep_symbols=False))
 
 
 def _propagate(

@@ -107,7 +107,7 @@ class Walker:
         return value
 
     def call_graph(self, gm: fx.GraphModule, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> Any:
-        return gm.graph.process_outputs(self.run(gm, placeholder_values(gm, tuple(args), dict(kwargs or {}))))
+        return gm.graph._codegen.process_outputs(self.run(gm, placeholder_values(gm, tuple(args), dict(kwargs or {}))))
 
     def _step(self, gm: fx.GraphModule, node: fx.Node, values: dict[fx.Node, Any]) -> Any:
         op = node.op

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.nn.modules import module as torch_module
 
-from fxlab._checked import Forward
+from fxlab._checked import CallCheck
 from fxlab.tracing._tracer.errors import GuardError
 from fxlab.tracing._tracer.holders import MISSING, peek
 
@@ -110,16 +110,15 @@ def global_hooks() -> list[int]:
     return [key for key, module in hooks if not module.startswith(("torch.", "fxlab."))]
 
 
-class Assumptions:
+class Assumptions(CallCheck):
     """A copy of a trace, or a saved one, has no link to the original program, and so assumes nothing."""
 
     def __init__(self, *watches: Watch) -> None:
         self.watches = watches
 
-    def run(self, forward: Forward, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def before(self, module: Any, inputs: Any) -> None:
         for watch in self.watches:
             watch.check()
-        return forward(module, *args, **kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Assumptions, ()
