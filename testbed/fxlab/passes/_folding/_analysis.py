@@ -83,6 +83,7 @@ class Analysis:
         known = self.effects
         rules: dict[int, Rule] = {}
         switches: list[Node] = []
+        effect = Purity.EFFECT  # reading an enum's member is slow
         for node in self.nodes:
             op, target = node.op, node.target
             if op == "call_function":
@@ -101,7 +102,7 @@ class Analysis:
                 continue
             if effects is not NO_EFFECTS:
                 known[node] = effects
-                if effects.kind is Purity.EFFECT:
+                if effects.kind is effect:
                     name, inner = operator_name(node), self.subgraphs.get(node, ())
                     if name.startswith(SWITCHES) or any(sub.changes_settings for sub in inner):
                         switches.append(node)
@@ -200,10 +201,10 @@ class Analysis:
         live, first_write, escaping, known = self.live, self.first_write, self.escaping, self.effects
         for found in (live, first_write, escaping):
             found.clear()
-        for position in range(len(self.nodes) - 1, -1, -1):
-            node = self.nodes[position]
+        droppable = Purity.PURE, Purity.BARRIER
+        for position, node in zip(range(len(self.nodes) - 1, -1, -1), reversed(self.nodes)):
             effects = known.get(node)
-            if effects is not None and (effects.writes or effects.kind not in (Purity.PURE, Purity.BARRIER)):
+            if effects is not None and (effects.writes or effects.kind not in droppable):
                 live.add(node)
             elif node not in live:
                 if node.op == "output":

@@ -6,6 +6,8 @@ FX still writes the signature and the return statement, and all of any graph tha
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -47,11 +49,14 @@ class _ForwardWriter:
                 if node.target != node.name:  # it has a line of its own
                     raise _NotPlain
                 continue
-            freed = [names[each] for each in node._input_nodes if each not in used]
-            used.update(node._input_nodes)
+            freed = ""
+            for each in node._input_nodes:
+                if each not in used:
+                    used.add(each)
+                    freed += f"{names[each]} = "
             if not node.users:
-                freed.append(names[node])
-            end = f";  {' = '.join(freed)} = None" if freed else ""
+                freed += f"{names[node]} = "
+            end = f";  {freed}None" if freed else ""
             lines.append(f"{_COUNTER}{index}\n{names[node]} = {self._expression(node)}{end}\n")
         return lines[::-1]
 
@@ -98,30 +103,34 @@ def quick_codegen(graph: Graph) -> Iterator[None]:
     """In this block, FX generates the same code for the graph, sooner."""
     codegen: Any = graph._codegen
     generate = codegen._gen_python_code
-    if getattr(generate, "__func__", None) is not CodeGen._gen_python_code or codegen._body_transformer:
+    is_fxs_own = getattr(generate, "__func__", None) is CodeGen._gen_python_code
+    if not is_fxs_own or codegen._body_transformer or type(graph).python_code is not Graph.python_code:
         yield
         return
 
-    def generate_quickly(all_nodes: Any, root: str, *args: Any, **options: Any) -> Any:
-        nodes = list(all_nodes)
-        inputs = [node for node in nodes if node.op == "placeholder"]
+    def python_code(root_module: str, **options: Any) -> Any:
+        nodes = list(graph.nodes)
         try:
-            if any(options.values()) or root != "self" or not nodes or nodes[-1].op != "output":
+            if any(options.values()) or root_module != "self" or not nodes or nodes[-1].op != "output":
                 raise _NotPlain
             lines = [*_ForwardWriter(nodes).body(nodes), f"{_COUNTER}{len(nodes) - 1}\n"]
         except _NotPlain:
-            return generate(all_nodes, root, *args, **options)
+            return Graph.python_code(graph, root_module, **options)
+        inputs = [node for node in nodes if node.op == "placeholder"]
 
         def splice(body: list[str]) -> list[str]:
             output = body.index(f"{_COUNTER}{len(inputs)}\n")
             return [*body[:output], *lines, *body[output + 1 :]]
 
+        # FX is shown only the nodes that it has to write or name.
+        named = list(dict.fromkeys([*inputs, *nodes[-1].all_input_nodes, nodes[-1]]))
+        ends: Any = SimpleNamespace(nodes=named, _python_code=partial(generate, [*inputs, nodes[-1]]))
         codegen._body_transformer = splice
-        return generate([*inputs, nodes[-1]], root, *args, **options)
+        return Graph.python_code(ends, root_module, **options)
 
-    codegen._gen_python_code = generate_quickly
+    vars(graph)["python_code"] = python_code
     try:
         yield
     finally:
-        del codegen._gen_python_code
+        del vars(graph)["python_code"]
         codegen._body_transformer = None

@@ -37,7 +37,7 @@ class Originals:
         return Originals, ()
 
 
-def _own_tensor(module: nn.Module, path: str) -> Tensor | None:
+def own_tensor(module: nn.Module, path: str) -> Tensor | None:
     *parents, name = path.split(".")
     owner = submodule(module, parents) if parents else module
     if owner is None:
@@ -97,12 +97,12 @@ class NoWriteThroughInputs(CallCheck):
         with torch._C.DisableTorchFunction():
             memory = Storages(weight for path in self.paths for weight in self._weights(module, path))
             shared = [each for each in tree_leaves(inputs) if type(each) in PLAIN_TENSORS and each in memory]
-            states = [(each, _version(each), each.detach().clone()) for each in shared]
+            states = [(each, version_of(each), each.detach().clone()) for each in shared]
         return partial(self._require_unwritten, module, states)
 
     def _require_unwritten(self, module: Any, states: list[tuple[Tensor, int | None, Tensor]], result: Any) -> Any:
         for tensor, version, old in states:
-            if _version(tensor) != version or not torch.allclose(tensor, old, 0, 0, equal_nan=True):
+            if version_of(tensor) != version or not torch.allclose(tensor, old, 0, 0, equal_nan=True):
                 written = Storages([tensor])
                 paths = [path for path in self.paths if any(each in written for each in self._weights(module, path))]
                 raise FoldError(
@@ -112,11 +112,11 @@ class NoWriteThroughInputs(CallCheck):
         return result
 
     def _weights(self, module: nn.Module, path: str) -> Iterator[Tensor | torch.UntypedStorage]:
-        found: tuple[Any, ...] = _own_tensor(module, path), self.storages.get(path)
+        found: tuple[Any, ...] = own_tensor(module, path), self.storages.get(path)
         return (each for each in found if type(each) in (*PLAIN_TENSORS, torch.UntypedStorage))
 
 
-def _version(tensor: Tensor) -> int | None:
+def version_of(tensor: Tensor) -> int | None:
     return None if tensor.is_inference() else tensor._version
 
 
@@ -169,7 +169,7 @@ class NoGradients(CallCheck):
         for path in self.weights:
             *parents, name = path.split(".")
             is_read = not read.isdisjoint(accumulate([*parents, name], "{}.{}".format))
-            if is_read and (weight := _own_tensor(module, path)) is not None and weight.requires_grad:
+            if is_read and (weight := own_tensor(module, path)) is not None and weight.requires_grad:
                 owner = submodule(module, parents)
                 table = owner._parameters if name in owner._parameters else owner._buffers
                 places.append((table, name, weight))
@@ -202,7 +202,7 @@ class NoGradients(CallCheck):
         paths: list[str] = []
         weights: list[Tensor] = []
         for path, needed in self.weights.items():
-            own, original, count = _own_tensor(module, path), self.originals.get(path), len(weights)
+            own, original, count = own_tensor(module, path), self.originals.get(path), len(weights)
             if own is not None and own.requires_grad:
                 weights.append(own)
             if original is not None and original is not own and original.requires_grad:

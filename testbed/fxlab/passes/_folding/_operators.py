@@ -64,8 +64,10 @@ _SCALAR_FUNCTIONS = _names("sym_int sym_float sym_not sym_max sym_min sym_ite sy
 _PURE_BUILTINS = (abs, bool, divmod, float, int, len, pow, round, torch.Size)
 
 _CASTS = _names("to _to_copy convert_element_type type type_as bfloat16")
-_WITHOUT_HISTORY = _names("""
-    detach detach_ detach_copy empty_like zeros_like ones_like full_like new_empty new_zeros new_ones new_full
+_DETACHING = _names("detach detach_ detach_copy")
+_BLIND_TO_VALUES = _names("""
+    empty_like zeros_like ones_like full_like new_empty new_zeros new_ones new_full size dim ndimension numel nelement
+    stride len sym_size sym_numel sym_stride element_size is_contiguous is_floating_point _assert_tensor_metadata
 """)
 
 
@@ -236,7 +238,8 @@ def _fresh(node: Node, _: Mapping[Node, CallEffects]) -> CallEffects:
 
 
 def _view(node: Node, _: Mapping[Node, CallEffects]) -> CallEffects:
-    return CallEffects(Purity.PURE, nodes_in(node.args[0] if node.args else node.all_input_nodes))
+    args = node.args
+    return CallEffects(aliases=nodes_in(args[0] if args else node.all_input_nodes))
 
 
 def _unknown(node: Node, _: Mapping[Node, CallEffects]) -> CallEffects:
@@ -366,14 +369,22 @@ def is_cast(node: Node) -> bool:
     return operator_name(node) in _CASTS
 
 
+def inputs_read_by_value(node: Node) -> list[Node]:
+    """The inputs of which the call may read more than the shape, dtype and device."""
+    name = operator_name(node) if node.op != "call_module" else ""
+    if name in _BLIND_TO_VALUES or (name == "getattr" and node.args[1] in _DESCRIPTIVE_ATTRIBUTES):
+        return list(nodes_in((node.args[1:], node.kwargs)))
+    return node.all_input_nodes[: 1 if name == "to" or name.endswith("_as") else None]
+
+
 def differentiable_inputs(node: Node) -> list[Node]:
     """The inputs to which the call may pass a gradient."""
     name = operator_name(node) if node.op != "call_module" else ""
-    if name in _WITHOUT_HISTORY or (name == "getattr" and node.args[1] == "data"):
+    if name in _DETACHING or (name == "getattr" and node.args[1] == "data"):
         return []
     if name == "wrap_with_set_grad_enabled" and node.args[0] is False:
         return []
-    return node.all_input_nodes[: 1 if name == "to" or name.endswith("_as") else None]
+    return inputs_read_by_value(node)
 
 
 def asks_for_gradients(node: Node) -> bool:

@@ -124,8 +124,8 @@ class _Planner:
                 continue
             if node._input_nodes and env.keys().isdisjoint(node._input_nodes):
                 continue
-            inputs = node.all_input_nodes
-            known = [n for n in inputs if n in env]
+            inputs = list(node._input_nodes)
+            known = list(filter(env.__contains__, inputs))
             if len(known) == len(inputs):
                 is_attribute = node in attributes
                 value = self._attribute(node) if is_attribute else self._evaluate(node, position, inputs)

@@ -22,8 +22,9 @@ from fxlab.passes._folding._conditions import (
 from fxlab.passes._folding._memory import Storages
 from fxlab.passes._folding._modes import without_autocast, without_gradients
 from fxlab.passes._folding._modules import follows_mode
-from fxlab.passes._folding._operators import differentiable_inputs
+from fxlab.passes._folding._operators import differentiable_inputs, inputs_read_by_value
 from fxlab.passes._folding._plan import FoldPlan
+from fxlab.passes._folding._staleness import FoldedWeight, has_checksum
 
 _OTHER_MODE = (
     "{module} was in {mode} mode when the graph was folded, and now isn't. "
@@ -43,6 +44,7 @@ def checks_for(
         _writes(analysis, read),
         _autocast(analysis, plan, read),
         None if analysis.may_train else _modes(analysis, plan, read),
+        *(() if analysis.may_train else _still_read(analysis, plan, read, buffers)),
     )
     kept = (check for check in earlier if not (gradients and isinstance(check, NoGradients)))
     return (*filter(None, new), *kept)
@@ -107,6 +109,30 @@ def _gradients(
         absent,
         is_detached=bool(analysis.paths),
     )
+
+
+def _still_read(
+    analysis: Analysis, plan: FoldPlan, read: set[Node], buffers: Mapping[Node, str]
+) -> Iterator[FoldedWeight]:
+    """The folded module still has these weights, so they can be changed there."""
+    holders = [*analysis.attributes, *(node for node in analysis.nodes if node.op == "call_module")]
+    gone = {*plan.removed, *plan.values}
+    kept = {id(w): (path, w) for node in holders if node not in gone for path, w in _weights_of(analysis, node)}
+    sources = {
+        node: found
+        for node in filter(read.__contains__, holders)
+        if (found := {id(weight) for _, weight in _weights_of(analysis, node)} & kept.keys())
+    }
+    for node in filter(read.__contains__, analysis.nodes) if sources else ():
+        sources[node] = sources.get(node, set()).union(*(sources.get(each, ()) for each in inputs_read_by_value(node)))
+    users: dict[int, list[Node]] = {}
+    for node in plan.values:
+        for key in sources.get(node, ()):
+            users.setdefault(key, []).append(node)
+    for key, nodes in users.items():
+        if has_checksum(kept[key][1]):
+            constants = {buffers[node]: plan.values[node] for node in nodes if node in buffers}
+            yield FoldedWeight.of(*kept[key], constants, has_literals=len(constants) < len(nodes))
 
 
 def _writes(analysis: Analysis, read: set[Node]) -> NoWriteThroughInputs | None:
