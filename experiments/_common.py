@@ -34,7 +34,6 @@ class Experiment:
     seed: int
     budget: float  # seconds
     out: Path
-    every: int = 1  # of a fixed list of cases, one in so many is tried
 
     @contextmanager
     def progress(self, total: float) -> Iterator[Callable[[float, str], None]]:
@@ -95,7 +94,7 @@ class Experiment:
 
         versions = {"fxlab": version("fxlab"), "torch": version("torch"), "python": platform.python_version()}
         record = {"format": "fxlab-experiment", "format_version": FORMAT_VERSION, "name": self.name}
-        record |= {"seed": self.seed, "budget": self.budget, "every": self.every, "versions": versions, "rows": rows}
+        record |= {"seed": self.seed, "budget": self.budget, "versions": versions, "rows": rows}
         data, plot = self.out / f"{self.name}.json", self.out / f"{self.name}.png"
         data.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
         figure.savefig(plot, dpi=200)
@@ -111,26 +110,19 @@ def new_plot(columns: int = 1) -> tuple[Figure, Any]:
     return figure, axes
 
 
-def from_command_line(
-    script: str, question: str | None, budget: float, argv: Sequence[str] | None, samples: bool = False
-) -> Experiment:
-    """`script` is the experiment's `__file__`, and `budget` its default seconds. `samples` adds `--every`."""
+def from_command_line(script: str, question: str | None, budget: float, argv: Sequence[str] | None) -> Experiment:
+    """`script` is the experiment's `__file__`, and `budget` its default seconds."""
     parser = argparse.ArgumentParser(Path(script).name, description=question)
     parser.add_argument("--seed", type=int, default=0, help="decides what is tried (default: %(default)s)")
     parser.add_argument("--budget", type=float, default=budget, help="in seconds (default: %(default)s)")
     parser.add_argument(
         "--out", type=Path, default=Path("reports/latest"), help="for the data and the plot (default: %(default)s)"
     )
-    parser.set_defaults(every=1)
-    if samples:
-        parser.add_argument("--every", type=int, metavar="N", help="try one case in so many (default: 1)", default=1)
     given = parser.parse_args(argv)
-    if given.every < 1:
-        parser.error(f"--every must be 1 or more; got {given.every}")
     if not 0 < given.budget < math.inf:
         parser.error(f"--budget must be a positive number of seconds; got {given.budget:g}")
     try:
         given.out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         parser.error(f"can't write to {given.out}: {error.strerror}")
-    return Experiment(Path(script).stem, given.seed, given.budget, given.out, given.every)
+    return Experiment(Path(script).stem, given.seed, given.budget, given.out)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import strategies as st
 
 FOLDER = Path(__file__).parents[1] / "experiments"
-QUICK = ("bugs_against_program_size", "what_asserts_cost", "which_folder_folds_most")
+QUICK = ("bugs_against_program_size", "what_asserts_cost", "what_each_source_contributes", "which_folder_folds_most")
 
 
 @pytest.fixture
