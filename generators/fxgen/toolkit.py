@@ -21,17 +21,20 @@ from fxgen.mutations.table import sweep, sweep_of_sizes
 from fxgen.mutations.variation import made_dynamic, variations, vary
 from fxgen.ops import TABLE
 from fxgen.ops.registered import rules_for
-from fxgen.program import rendering, storage
+from fxgen.program import rendering, scopes, storage
 from fxgen.program.boundaries import breaking_calls, edges, other_sizes
 from fxgen.program.calls import Call, draw_call, dynamic_dims, holds
 from fxgen.program.choices import Choices, StepKind, rule_id
 from fxgen.program.contents import layer, tensor
+from fxgen.program.control_flow import PLAIN_OPERATORS
 from fxgen.program.dtypes import ALL
 from fxgen.program.emission import graph_source
 from fxgen.program.expressions import OMIT, Operation, Ref, Spelling, is_literal, mapped
+from fxgen.program.ranks import on_ranks
 from fxgen.program.records import REFERENCE, Leaf, Step, Type
 from fxgen.program.rendering import attribute_paths, call_source, classes, imports
 from fxgen.program.running import base_namespace, plain_cond
+from fxgen.program.signature import tensor_inputs
 from fxgen.program.sizes import concrete, is_static, symbols_named_in
 from fxgen.shrink import reduce
 from fxgen.strategies import make_settings, settings_of

@@ -1,7 +1,7 @@
 """Helpers for writing your own `@given` properties of a pass, a propagator, an inserter, a tracer or a tracker.
 
 Where an example can show nothing, a helper rejects it with an `event` that says why. Hypothesis then draws another,
-and fails the test if too few are left. Inputs are tuples of tensors, to be passed by position.
+and fails the test if too few are left. Inputs are tuples, to be passed by position.
 """
 
 import copy
@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 from unittest import SkipTest
 
@@ -18,8 +19,9 @@ import hypothesis
 import torch
 from torch import fx
 
-from fxgen import Program
-from fxgen.toolkit import Call, breaking_calls, draw_call, edges, other_sizes, plain_cond
+from fxgen import Program, programs
+from fxgen.toolkit import Call, breaking_calls, draw_call, edges, other_sizes, plain_cond, tensor_inputs
+from fxlab import life
 from fxlab.errors import UsageError
 from fxlab.irs.admission import Admission
 from fxlab.irs.ir import fake_inputs, flat
@@ -28,6 +30,7 @@ from fxlab.judge import devices
 from fxlab.judge.given import judge_given
 from fxlab.judge.trial import quiet, reference
 from fxlab.oracles import attribution, metadata
+from fxlab.oracles.observation import named_leaves
 from fxlab.oracles.table import select
 from fxlab.subjects import tracker
 
@@ -36,6 +39,7 @@ __all__ = [
     "TrackedStep",
     "breaking_inputs",
     "capture",
+    "module_life",
     "on_each_device",
     "snapshot",
     "tracked_step",
@@ -43,7 +47,7 @@ __all__ = [
     "wrong_metadata",
 ]
 
-Args = tuple[torch.Tensor, ...]
+Args = tuple[Any, ...]
 STEP_STYLES = tuple(dict.fromkeys(attribution.STYLES))
 _OTHER_SIZES = 2
 
@@ -155,7 +159,8 @@ def wrong_metadata(gm: fx.GraphModule, args: Args) -> str | None:
     It reads `tensor_meta`, `val`, `type` and `unbacked_bindings`, in child graphs too. Each symbol takes its value from
     this run. The graph's state is put back.
     """
-    with reference(gm).restored(), torch.random.fork_rng(), devices.comparable(str(args[0].device) if args else "cpu"):
+    device = next((str(x.device) for _, x in named_leaves(args) if isinstance(x, torch.Tensor)), "cpu")
+    with reference(gm).restored(), torch.random.fork_rng(), devices.comparable(device):
         wrong = metadata.wrong_metadata(gm, copy.deepcopy(args))
     return str(wrong) if wrong else None
 
@@ -164,6 +169,16 @@ def snapshot(gm: fx.GraphModule, args: Args) -> dict[str, str]:
     """The values of the graph's tensors, of `args` and of the random state, in a form that `==` compares."""
     tensors = metadata.snapshot(gm, args)
     return {" ".join(key).strip(): f"{value.dtype} {value.tolist()}" for key, value in tensors.items()}
+
+
+def module_life(transform: Callable[[Program], torch.nn.Module], strategy: Any = None, device: str = "cpu") -> Any:
+    """A Hypothesis state machine that takes a program's module and `transform(program)` through the same calls, modes,
+    loads, optimizer steps, copies and saves. After each step, the transformed one must agree with eager or raise."""
+    if not callable(transform):
+        raise UsageError(f"module_life takes a function from a program to a module; got {type(transform).__name__}")
+    strategy = programs(max_ops=8, device=device) if strategy is None else strategy
+    inputs = partial(valid_inputs, device=_device(device))
+    return life.machine(strategy, transform=transform, make_inputs=inputs, device=str(device))
 
 
 class TrackedStep(NamedTuple):
@@ -180,6 +195,7 @@ def tracked_step(
     and `is_bw` at each operator. Rejects a program that can't take such a step."""
     if style not in STEP_STYLES:
         raise UsageError(f"unknown style {style!r}; choose from {', '.join(STEP_STYLES)}")
+    program = tensor_inputs(program)
     device, written = _device(device), {step.writes for step in program.steps}
     frozen = [position for position, leaf in enumerate(program.input_leaves()) if leaf.id in written]
 

@@ -59,7 +59,9 @@ FEATURES = {
     "nonzero": _op("nonzero"),
     "masks": _op("masked_select"),
     "checks": _op("check"),
-    "random operators": lambda program: bool(re.search("rand|ropout(?!_backward)|bernoulli", classes(program, "cpu"))),
+    "random operators": lambda program: bool(
+        re.search("rand|ropout(?!_backward|=0.0)|bernoulli", classes(program, "cpu"))
+    ),
 }
 
 

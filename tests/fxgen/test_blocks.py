@@ -77,7 +77,7 @@ def takers(programs, wanted):
 
 
 def test_data_dependent_sizes_reach_views_indexing_scatter_and_constructors():
-    programs = [*grown(flows.data_size, 150), *grown(flows.positions, 150)]
+    programs = [*grown(flows.data_size, 300), *grown(flows.positions, 150)]
     found = takers(programs, lambda step, kind: any(map(depends_on_data, kind.shape or ())))
     assert found >= {"reshape", "slice", "index", "index_add", "scatter_add", "zeros", "transpose"}
 

@@ -5,6 +5,7 @@ import random
 
 import pytest
 import torch
+from torch.utils._pytree import tree_leaves
 
 from fxgen.grow.chooser import Focus
 from fxgen.grow.generation import random_program
@@ -31,8 +32,8 @@ def oddities(program):
     found = set()
     for call in [Call(program.bindings, 1, regime) for regime in REGIMES]:
         args, kwargs = call.inputs(program, "cpu")
-        for x in [*args, *kwargs.values()]:
-            found |= {"value"} if not x.isfinite().all() else set()
+        for x in filter(torch.is_tensor, tree_leaves((args, kwargs))):
+            found |= {"value"} if not x.to(torch.complex128).isfinite().all() else set()
             found |= {"layout"} if not x.is_contiguous() or x.storage_offset() else set()
         found |= {"source"} if "'nan'" in call_source(program, call, "cpu") else set()
     return found | ({"literal"} if 'float("' in repr(program) else set())

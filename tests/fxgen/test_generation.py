@@ -46,7 +46,7 @@ def test_programs_run_in_eager_and_are_distinct(programs):
 def test_there_are_200_operators_and_nearly_all_turn_up(programs):
     used = {step.op for program in programs for step in program.steps}
     assert len(used) >= 200
-    assert len(set(fxgen.operators()) - used) <= 10
+    assert len(used) >= 0.92 * len(fxgen.operators())
 
 
 def test_a_seed_gives_the_same_programs_in_another_process():

@@ -89,7 +89,7 @@ def stored_linear():
         (["steps", 1, "code"], "torhc.ones(2)", "unknown name torhc"),
         (["steps", 1, "condition"], "1 >", "doesn't compile"),
         (["steps", 1, "condition"], "u7 > 0", "condition"),
-        (["steps", 1, "scope"], "a b", "doesn't compile"),
+        (["steps", 1, "scope"], 'a"b', "doesn't compile"),
         (["leaves", -1, "code"], "nn.Linear((2, 3)", "doesn't compile"),
         (["leaves", 0, "type", "dtype"], "float33", "dtype 'float33'"),
         (["leaves", 0, "type", "shape"], [-1], "shape"),

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from itertools import accumulate
 
-from fxgen.grow import blocks, quantized
+from fxgen.grow import backward, blocks, quantized
 from fxgen.grow.chooser import RulePicker
 from fxgen.grow.dice import weighted
 from fxgen.program.choices import rule_id
@@ -18,6 +18,8 @@ BLOCKS: dict[blocks.Block, str] = {
     blocks.cache_update: "index_copy|index_copy_|index_put_|index_put|setitem|slice_scatter|copy_ cat matmul|bmm",
     blocks.routing: "topk softmax scatter_add|index_add|one_hot index|index_select|nonzero",
     blocks.custom_write: "custom_accumulate|custom_gate|custom_exchange|custom_add_norm",
+    backward.backward: "threshold_backward|sigmoid_backward|tanh_backward|gelu_backward|silu_backward "
+    "softmax_backward_data|log_softmax_backward_data|native_layer_norm_backward",
     quantized.quantized: "quantize_per_tensor|quantize_per_channel dequantize_per_tensor|dequantize_per_channel",
 }
 _EVERYWHERE = {"add", "mul", "div|mul", "view|reshape", "transpose", "transpose|permute"}  # these say little

@@ -17,12 +17,13 @@ from typing import Any, TypeVar
 from fxgen.grow.dice import weighted
 from fxgen.grow.settings import FREE_FILLS, Rule, Settings
 from fxgen.program import dtypes as dt
-from fxgen.program import sizes
+from fxgen.program import scopes, sizes, traits
 from fxgen.program.calls import CONTROL_SHAPES, DOMAINS
 from fxgen.program.choices import SIMPLEST, Choices, StepKind, Verbatim, same
 from fxgen.program.contents import LAYOUTS
 from fxgen.program.expressions import Operation, is_non_finite
 from fxgen.program.records import UNAPPLIED, WEIGHT_KINDS, Effects, Leaf, Step, Type
+from fxgen.program.signature import PASSED
 from fxgen.program.sizes import Shape, Size, is_static
 
 T = TypeVar("T")
@@ -88,7 +89,7 @@ class Builder:
         self.values: dict[int, Value] = {}
         self.pool: list[Value] = []  # free to use as operands, the most recent last
         self.abandoned: set[int] = set()
-        self.split: set[int] = set()  # storages of which one call has made several views
+        self.split: set[int] = set()  # storages with views that autograd can't follow through a write
         self.next_id = 0
         self.scope = ""
         # The mix that fresh leaves are drawn from.
@@ -96,6 +97,7 @@ class Builder:
         self.size_pool: list[Size] = [2, 3, 4]
         self.odd_layouts = 0.15
         self.declared = "auto"
+        self.quirks = 0.0  # the chance that a leaf has traits
         self.leaf_kind: str | None = None
         self.scalars: Sequence[Any] = ()  # extra scalars worth trying
         self.favoured: Sequence[str] = ()  # operators that a rule which holds others should prefer
@@ -336,7 +338,20 @@ class Builder:
         if kept or (twins and self.rng.random() < 0.3):
             return self._take(self.values[(kept or twins)[0].id])
         seed = self.rng.randrange(100)
-        return self._take(self.add_leaf(Leaf(self.new_id(), "layer", kind, seed, name=self._name(), code=code)))
+        leaf = Leaf(self.new_id(), "layer", kind, seed, name=self._name(), code=code)
+        return self._take(self.add_leaf(self._with_traits(leaf)))
+
+    def trains(self, layer: Value) -> bool:
+        return self.training != (traits.OTHER_MODE in self.leaves[layer.id].traits)
+
+    def passes(self, odds: float = 0.2) -> bool:
+        """Whether the caller passes one of the step's literals to `forward`."""
+        if self.settings.tensor_inputs or self._choices.get(PASSED):
+            return False
+        drawn = self.quirks and self.hint.operation is UNAPPLIED and self.rng.random() < self.quirks * odds
+        if drawn:
+            self._choices[PASSED] = True
+        return bool(drawn or self.hinted(PASSED))
 
     # Fresh leaves
 
@@ -347,7 +362,7 @@ class Builder:
     def size(self) -> Size:
         return self.rng.choice(self.size_pool)
 
-    def dtype(self, among: Sequence[str]) -> str:
+    def dtype(self, among: Sequence[str] = dt.ALL) -> str:
         return weighted(self.rng, *_dtype_odds(tuple(among), self.settings.dtypes, self.favourite_dtype))
 
     def _name(self) -> str:
@@ -374,17 +389,38 @@ class Builder:
         name, keyword = ("", rng.random() < 0.07) if kind == "input" else (self._name(), False)
         made = Type(shape, dtype), rng.choice(_SEEDS), fill, layout, name, keyword
         declared = "auto" if static else old.declared if old else self.declared
-        return self.add_leaf(Leaf(self.new_id(), kind, *made, declared=declared))
+        return self.add_leaf(self._with_traits(Leaf(self.new_id(), kind, *made, declared=declared)))
+
+    def _with_traits(self, leaf: Leaf) -> Leaf:
+        """A leaf that takes another's place takes its traits too."""
+        if old := self.leaves.get(self._hinted()):
+            return replace(leaf, traits=old.traits) if old.traits else leaf
+        if not self.quirks or self.rng.random() > self.quirks * (0.2 if leaf.kind == "input" else 1):
+            return leaf
+        options = traits.fitting(leaf)
+        return replace(leaf, traits=tuple(self.rng.sample(options, min(self.rng.choice([1, 1, 2]), len(options)))))
+
+    def _valid_traits(self, leaf: Leaf) -> Leaf:
+        allowed, settings = set(traits.fitting(leaf)), self.settings
+        if not (self.training or (settings.mutation and settings.randomness)):
+            allowed.discard(traits.OTHER_MODE)
+        return replace(leaf, traits=tuple(trait for trait in leaf.traits if trait in allowed))
 
     def add_leaf(self, leaf: Leaf) -> Value:
+        origin = leaf = self._valid_traits(leaf) if leaf.traits else leaf
+        if traits.ALIASED in leaf.traits:
+            origin = next((x for x in self.leaves.values() if (x.traits, x.type) == (leaf.traits, leaf.type)), leaf)
+            leaf = replace(leaf, layout=origin.layout, fill=origin.fill)
         if self.settings.contiguous and leaf.layout != LAYOUTS[0]:
             leaf = replace(leaf, layout=LAYOUTS[0])
         shape = leaf.type.shape or ()
         self.leaves[leaf.id] = leaf
-        self.values[leaf.id] = value = Value(leaf.id, shape, leaf.type.dtype, leaf.id)
+        self.values[leaf.id] = value = Value(leaf.id, shape, leaf.type.dtype, origin.id)
         value.writable = leaf.kind in ("input", "buffer") and leaf.layout != "expanded" and self.is_free(value)
         value.contiguous = leaf.layout in ("contiguous", "offset")
         value.grad, value.constant = leaf.kind in ("parameter", "layer"), leaf.kind != "input"
+        if traits.NEEDS_GRADIENT in leaf.traits:
+            value.grad, value.writable = True, False
         return value
 
     # Results
@@ -431,6 +467,13 @@ class Builder:
         for kind in kinds:
             if kind.shape and self._too_large(kind.shape):
                 raise TooLarge
+        scope = self.scope if self.hint.operation is UNAPPLIED else self.hint.scope
+        if "<" in scope:
+            scope = self._suitable(scope, kinds, writes)
+            if scopes.AUTOCAST in scope and self.rule.operator in scopes.LOWERED:
+                kinds = [x._replace(dtype="bfloat16") if x.dtype in ("float32", "float16") else x for x in kinds]
+            if scopes.NO_GRAD in scope and view_of:
+                self.split.add(view_of.base)
         if contiguous is None:
             contiguous = view_of is None and dense
         # A view that can't be written to may show an element twice.
@@ -445,11 +488,23 @@ class Builder:
             self.pool.append(result)
             results.append((value, kind))
         record = tuple(results), tuple(self._operands), Choices(self._choices)
-        scope = self.scope if self.hint.operation is UNAPPLIED else self.hint.scope
         done = writes.base if writes else None, condition, effects or self.rule.effects
         self.steps.append(Step(self.rule.name, operation, *record, scope, *done))
         if writes:
             self.note_write(writes, grad)
+
+    def _suitable(self, scope: str, kinds: list[Type], writes: Value | None) -> str:
+        """The scope, without the regions that the step can't be in."""
+        name, is_plain = self.rule.operator, bool(kinds) and all(kind.shape is not None for kind in kinds)
+        is_plain = is_plain and not (writes or self.rule.effects.data_dependent)
+        updates_state = writes and writes.base in self.leaves and self.leaves[writes.base].kind == "buffer"
+        is_known = (name in scopes.LOWERED or name in scopes.UNCAST) and "bfloat16" in self.settings.dtypes
+        suits = {
+            scopes.CHECKPOINT: is_plain,
+            scopes.NO_GRAD: is_plain or updates_state,
+            scopes.AUTOCAST: is_plain and is_known,
+        }
+        return ".".join(part for part in scope.split(".") if suits.get(part, True))
 
     def note_indices(self, limit: Size, distinct: bool = False) -> None:
         """Says that the last result holds indices below `limit`."""

@@ -11,7 +11,10 @@ from typing import Any
 from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.grow.dice import weighted
 
-_SCOPES = ("", "", "block0", "block1", "block0.inner", "block0_inner")
+_SCOPES = (
+    "", "", "", "block0", "block1", "block0.inner", "block0_inner", "layers[0]", "layers[1]", "heads[main]",
+    "block0.layers[0].inner", "block1.inner.inner",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from fxgen.grow.chooser import RulePicker
 from fxgen.program.sizes import with_dim
 
 _TRIES = 6
+_RARE = 0.25  # a weight. Rules below it, such as those of unusual layers, would crowd out the others
 _READERS = ("index", "index_select", "gather", "embedding")
 _UPDATERS = ("index_add", "index_put", "index_copy", "index_fill", "scatter_add", "scatter", "index_put_")
 
@@ -12,7 +13,7 @@ _UPDATERS = ("index_add", "index_put", "index_copy", "index_fill", "scatter_add"
 def onwards(g: RulePicker, x: Value, count: int) -> None:
     """Operators on `x`, or on what came of it. Any operator is as likely as another, unless there is a focus."""
     b = g.builder
-    names = [name for name, rule in b.settings.rules.items() if rule.data_sized and rule.weight]
+    names = [name for name, rule in b.settings.rules.items() if rule.data_sized and rule.weight > _RARE]
     first = x
     for _ in range(count * _TRIES * bool(names)):
         try:
@@ -35,7 +36,7 @@ def data_size(g: RulePicker) -> None:
     if roll < 0.3:
         (x,) = b.apply(g.among(["masked_select", "nonzero"]))
     else:
-        whole = b.fresh(tuple(b.size() for _ in range(g.rng.choice([1, 2, 2, 3, 3, 4]))), b.dtype(b.settings.dtypes), 0)
+        whole = b.fresh(tuple(b.size() for _ in range(g.rng.choice([1, 2, 2, 3, 3, 4]))), b.dtype(), 0)
         if roll < 0.45:
             (x,) = b.apply("slice_by_size", *b.apply("item"), whole, dim=0)
         else:
@@ -71,7 +72,7 @@ def _positions(g: RulePicker) -> Value:
     if name == "nonzero":
         (found,) = b.apply(name, b.fresh((b.size(),), "bool", 0), controlled=False)
         return b.apply("select", found, subscript=True, dim=1, index=0)[0]
-    source = b.fresh((b.size(),) * (1 + (name == "argmax")), b.dtype(b.settings.dtypes), 0)
+    source = b.fresh((b.size(),) * (1 + (name == "argmax")), b.dtype(), 0)
     (index,) = b.apply(name, *[source] * name.startswith("arg"), extent="one", dtype="int64")
     return b.apply("slice", index)[0] if g.rng.random() < 0.3 else index
 
@@ -81,7 +82,7 @@ def positions(g: RulePicker) -> None:
     b, index = g.builder, _positions(g)
     if index.limit is None:
         raise Misfit
-    name, dtype = g.among(_READERS + _UPDATERS), b.dtype(b.settings.dtypes)
+    name, dtype = g.among(_READERS + _UPDATERS), b.dtype()
     rest = () if name.startswith(("gather", "scatter")) else (b.size(),) * g.rng.randint(name == "embedding", 1)
     room = index.limit + g.rng.choice([0, 0, 2])
     x, source = b.fresh((room, *rest), dtype, 0.2), None

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate
 
-from fxgen.grow import block_table, flows
+from fxgen.grow import block_table, flows, modules
 from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.grow.chooser import NO_FOCUS, Focus, RulePicker
 from fxgen.grow.depth import deepen
@@ -19,6 +19,7 @@ from fxgen.program import dtypes as dt
 from fxgen.program.expressions import OMIT
 from fxgen.program.program import Program
 from fxgen.program.records import Leaf, Type
+from fxgen.program.signature import tensor_inputs
 from fxgen.program.sizes import INPUT_SYMBOLS, is_static, symbol, symbols_in, symbols_named_in
 
 SMALL = 20  # steps. Longer programs are grown to a size, and some of them deep
@@ -50,7 +51,7 @@ class Generator(RulePicker):
             for name, idiom in idioms.items()
         )
         self.idiom_weights = list(accumulate(weights))
-        self.nesting = rng.choice([0, 0, 0.4])
+        self.nesting = rng.choice([0, 0, 0.2, 0.5])
 
     def move(self) -> None:
         if self.rng.random() < self.nesting:
@@ -80,8 +81,9 @@ def _start(settings: Settings, rng: random.Random, focus: Focus) -> Builder:
         other = rng.choice([s1, s2, s0 + s1, 2 * s0, 2 * s0, s0 + 1, 2 * s1 + 1])
         b.size_pool = symbols if rng.random() < 0.32 else [*b.size_pool[:2], s0, s0, s1, other, other]
         b.declared = rng.choice(["auto"] * 4 + ["named", "named", "bounded", "bounded", "unbacked"])
-    b.favourite_dtype = b.dtype(dt.ALL[1:]) if rng.random() < 0.4 else "float32"
+    b.favourite_dtype = b.dtype(dt.ALL[1:] + dt.COMPLEX) if rng.random() < 0.4 else "float32"
     b.odd_layouts = rng.choice([0.05, 0.1, 0.6])
+    b.quirks = rng.choice([0, 0, 0.3, 0.9])
     return b
 
 
@@ -107,13 +109,13 @@ def assemble(b: Builder, outputs: Iterable[int], container: str, imports: Iterab
     if not outputs:
         tensors = [value for value in b.pool if not value.scalar]
         outputs = ((tensors[-1] if tensors else b.fresh((2,), "float32", 0)).id,)
-    used = {value for step in b.steps for value in step.reads} | set(outputs)
+    used = {value for step in b.steps for value in (*step.reads, step.writes)} | set(outputs)
     leaves = [leaf for leaf in b.leaves.values() if leaf.id in used]
     symbols = {name for leaf in leaves for size in leaf.type.shape or () for name in symbols_in(size)}
     symbols |= {f"u{leaf.id}" for leaf in leaves if leaf.fill == "control"}
     symbols.update(symbols_named_in(" ".join([step.condition for step in b.steps])))
     needed = [line for step in b.steps for line in b.rules_used[step.op].imports]
-    return Program(
+    program = Program(
         tuple(leaves),
         tuple(b.steps),
         outputs,
@@ -124,6 +126,9 @@ def assemble(b: Builder, outputs: Iterable[int], container: str, imports: Iterab
         tuple(dict.fromkeys([*imports, *needed])),
         b.settings.finite,
     )
+    # A capture is told of symbolic sizes argument by argument, so such a program takes only tensors.
+    is_fixed = not (symbols or any(step.effects.data_dependent for step in b.steps))
+    return program if is_fixed and not b.settings.tensor_inputs else tensor_inputs(program)
 
 
 def seal(b: Builder, value: Value) -> Value:
@@ -170,6 +175,8 @@ def generate(settings: Settings, seed: int, moves: Iterable[int], focus: Focus =
         generator.move()
     if len(b.steps) < settings.min_ops:
         raise ValueError(f"can't build a program from the operators {', '.join(settings.rules)}: none of them fits")
+    if rng.random() < 0.7:
+        modules.gather_layers(b)
     return with_input(assemble(b, _outputs(b, rng), rng.choice(_CONTAINERS)), settings)
 
 

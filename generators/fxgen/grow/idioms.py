@@ -7,9 +7,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from fxgen.grow import block_table, flows, relations
+from fxgen.grow import block_table, flows, modules, relations
 from fxgen.grow.builder import ANY_OPERAND, Misfit, Value
 from fxgen.grow.chooser import RulePicker
+from fxgen.program import dtypes as dt
 from fxgen.program.choices import NO_CHOICES, Choices, parse_choice
 from fxgen.program.expressions import Spelling
 from fxgen.program.records import WEIGHT_KINDS, Step
@@ -48,6 +49,11 @@ CHAINS = (
     f"zeros_like|ones_like|full_like; add|mul|sub|div|maximum|where 0 1 {_PAIR}",
     f"zeros|ones|full|tensor; add|mul|sub|div|cat _ 1 {_PAIR}",
     "zeros|ones|full|arange; cumsum|cumprod|sum|prod|to|pow|permute|view 1",
+    "zeros|ones|full; view|reshape|unsqueeze|expand|neg 1; view_dtype|to|sum 2",
+    # Other representations
+    "view_dtype; view_dtype|view|bitwise_and 1",
+    "complex|polar|view_as_complex|rfft; mul|add|conj|neg 1; view_as_real|real|abs 2",
+    "to dtype='float8_e4m3fn'; t|view|cat|to 1; to|scaled_mm 2",
     # Sizes
     "size; scale_by_size|sized_constructor 1", "size; size_arithmetic 1; scale_by_size|sized_constructor 2",
 )  # fmt: skip
@@ -185,11 +191,13 @@ def _siblings(g: RulePicker) -> None:
 def _weights_only(g: RulePicker) -> None:
     """A subgraph that a folder can evaluate, and then its use."""
     b = g.builder
-    recent = next((value for value in reversed(b.pool) if not value.scalar and not value.data_sized), None)
+    recent = next(
+        (value for value in reversed(b.pool) if value.dtype in dt.ALL and not (value.scalar or value.data_sized)), None
+    )
     shape = tuple(map(b.example, recent.shape if recent else (b.size(), b.size())))
     # Some only look constant: they start from a buffer that the program writes.
     written = b.settings.mutation and g.rng.random() < 0.25
-    dtype = recent.dtype if recent else b.dtype(b.settings.dtypes)
+    dtype = recent.dtype if recent else b.dtype()
     value = weight = b.fresh(shape, dtype, 1, kind="buffer" if written else None)
     outer, b.pool, b.leaf_kind = b.pool, [value], g.rng.choice(WEIGHT_KINDS)
     try:
@@ -223,7 +231,7 @@ def _view_write(g: RulePicker) -> None:
 def _state(g: RulePicker) -> None:
     """A buffer that changes from call to call, and a read of it."""
     b = g.builder
-    buffer = b.fresh((b.example(b.size()),) * g.rng.randint(0, 2), b.dtype(b.settings.dtypes), 1, kind="buffer")
+    buffer = b.fresh((b.example(b.size()),) * g.rng.randint(0, 2), b.dtype(), 1, kind="buffer")
     if g.rng.random() < 0.4:
         b.apply(g.op(), buffer)
     write_to(g, buffer)
@@ -282,7 +290,7 @@ def _shared_weight(g: RulePicker) -> None:
     """One weight that two modules hold."""
     b = g.builder
     weights = [value for value in b.pool if value.id in b.leaves and value.constant]
-    weight = g.rng.choice(weights) if weights else b.fresh((b.example(b.size()),), b.dtype(b.settings.dtypes), 1)
+    weight = g.rng.choice(weights) if weights else b.fresh((b.example(b.size()),), b.dtype(), 1)
     for _ in range(1 if weights else 2):
         g.enter_scope()
         b.apply(g.among(["add", "mul", "matmul"]), weight, with_scalar=False)
@@ -314,5 +322,9 @@ IDIOMS = {
     "computed_sizes": Idiom(relations.computed, 16),
     "data_size": Idiom(flows.data_size, 0, "data_dependent"),  # a part of "data", for a focus to open with
     "positions": Idiom(flows.positions, 0.6),
-    "block": Idiom(block_table.block, 0.8),
+    "block": Idiom(block_table.block, 1.0),
+    "stack": Idiom(modules.stack, 1.5),
+    "region": Idiom(modules.region, 1.2),
+    "late_write": Idiom(modules.late_write, 1.0, "mutation"),
+    "aliased_inputs": Idiom(modules.aliased_inputs, 0.3),
 }

@@ -22,7 +22,7 @@ def _input_size(g: RulePicker, other: Value | None = None) -> Value:
     else:
         shape = [b.size() for _ in range(g.rng.choice([0, 0, 1, 2]))]
         shape.insert(g.rng.randint(0, len(shape)), size)
-        x = b.fresh(tuple(shape), b.dtype(b.settings.dtypes), 0)
+        x = b.fresh(tuple(shape), b.dtype(), 0)
     return b.apply("size", x, dim=x.shape.index(size))[0]
 
 

@@ -4,16 +4,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+from math import ceil
 from typing import Any, NamedTuple
 
 from fxgen.program import dtypes as dt
 from fxgen.program.choices import StepKind, rule_id
-from fxgen.program.contents import LAYOUTS, NON_FINITE
+from fxgen.program.contents import FREE_FILLS, LAYOUTS, NON_FINITE
 from fxgen.program.expressions import is_non_finite
 from fxgen.program.records import Effects, ProgramData
+from fxgen.program.signature import tensor_inputs
 from fxgen.program.sizes import is_static
-
-FREE_FILLS = ("normal", "ties", "zeros", "ones", "uniform")  # of leaves that any step may use
 
 
 class Rule(NamedTuple):
@@ -52,6 +52,7 @@ class Settings:
     device: str = "cpu"  # the type of device that programs must be able to run on
     finite: bool = False  # no NaN or infinity among inputs, weights and literals
     contiguous: bool = False  # no odd layouts of inputs and weights
+    tensor_inputs: bool = True  # no input is a container, a number or None
 
     @cached_property
     def families(self) -> dict[str, list[str]]:
@@ -59,6 +60,13 @@ class Settings:
         for name, rule in self.rules.items():
             families.setdefault(rule.family, []).append(name)
         return families
+
+    @cached_property
+    def layers(self) -> list[str]:
+        """The rules of `nn` layers, each as often as its weight says."""
+        return [
+            name for name, rule in self.rules.items() if name[0].isupper() for _ in range(ceil(5 * min(rule.weight, 1)))
+        ]
 
     @cached_property
     def draws(self) -> dict[str, tuple[list[str], list[float]]]:
@@ -80,6 +88,7 @@ class Settings:
             and (self.symbolic or all(is_static(size) for leaf in free for size in leaf.type.shape or ()))
             and all(leaf.type.dtype in (*self.dtypes, "bool") for leaf in free)
             and (not self.contiguous or all(leaf.layout == LAYOUTS[0] for leaf in program.leaves))
+            and (not self.tensor_inputs or tensor_inputs(program) == program)
             and (not self.finite or _is_finite(program))
         )
 

@@ -1,16 +1,23 @@
 """The operator table. Importing a family's module enters its rules."""
 
 from fxgen.ops import (  # noqa: F401
+    collectives,
     constructors,
     control,
     custom_writes,
+    functions,
+    gradients,
     indexing,
     layers,
     linear_algebra,
+    loops,
     opinfo,
     pointwise,
     quantization,
     reductions,
+    representations,
+    sequence_layers,
+    simple_layers,
     sized,
     symbolic,
     views,

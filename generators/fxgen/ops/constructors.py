@@ -49,8 +49,10 @@ def _filled(b: Builder, name: str) -> None:
 @rules("full", "constructor", "scalar_tensor")
 def _full(b: Builder, name: str) -> None:
     code, shape = _shape(b)
-    value = b.choose("scalar", [1.0, 0.0, 2, 0, 1, 0.5, True, -1.0])
-    argument, dtype = _dtype(b, dt.SIGNED, dt.result_type((type(value).__name__, None)))
+    value = b.choose("scalar", [1.0, 0.0, 2, 0, 1, 0.5, True, -1.0, *[1 + 2j] * ("complex64" in b.settings.dtypes)])
+    argument, dtype = _dtype(
+        b, dt.COMPLEX if type(value) is complex else dt.SIGNED, dt.result_type((type(value).__name__, None))
+    )
     operation = function("torch.full", tuple(code), value, dtype=argument, device=DEVICE)
     b.emit(operation, Type(shape, dtype), contiguous=True)
 

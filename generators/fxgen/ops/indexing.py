@@ -81,14 +81,14 @@ def subscript(b: Builder, x: Value, by_slice: bool) -> tuple[Operation, Shape]:
 
 @rules("slice", "slicing", "getitem", weight=4)
 def _slice(b: Builder, name: str) -> None:
-    x = b.tensor(rank=(1, 5))
+    x = b.tensor(dt.EVERY, (1, 5))
     code, shape = subscript(b, x, True)
     b.emit(code, Type(shape, x.dtype), view_of=x)
 
 
 @rules("select", "slicing", "getitem", weight=2)
 def _select(b: Builder, name: str) -> None:
-    x = b.tensor(rank=(1, 5))
+    x = b.tensor(dt.EVERY, (1, 5))
     if b.choose("subscript", [True, False]):
         code, shape = subscript(b, x, False)
     else:

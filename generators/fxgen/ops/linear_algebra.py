@@ -1,7 +1,7 @@
 """Matrix products and attention."""
 
 from fxgen.grow.builder import Builder, Value
-from fxgen.ops.spelling import call, function, infix, rules
+from fxgen.ops.spelling import absent, call, function, infix, rules
 from fxgen.program import dtypes as dt
 from fxgen.program.expressions import OMIT
 from fxgen.program.records import Type
@@ -10,7 +10,7 @@ from fxgen.program.sizes import Shape, is_static
 
 def _dtypes(b: Builder) -> tuple[str, ...]:
     """Only the CPU multiplies integer matrices."""
-    return (*dt.FLOATS, "int64", "int32") if b.settings.device == "cpu" else dt.FLOATS
+    return (*dt.FLOATS, *dt.COMPLEX, *("int64", "int32") * (b.settings.device == "cpu"))
 
 
 def _right_factor(b: Builder, x: Value, lead: Shape) -> Value:
@@ -95,7 +95,7 @@ def _linear(b: Builder, name: str) -> None:
         lambda: b.fresh((b.rng.choice([2, 3, 4, x.shape[-1]]), x.shape[-1]), x.dtype, 0.85),
         0.25,
     )
-    bias = b.shaped(weight.shape[:1], x.dtype, 0.9, 0.1) if b.choose("bias", [False, True, True]) else OMIT
+    bias = b.shaped(weight.shape[:1], x.dtype, 0.9, 0.1) if b.choose("bias", [False, True, True]) else absent(b)
     b.emit(call(b, name, x, weight, forms="F", bias=bias), Type((*x.shape[:-1], weight.shape[0]), x.dtype))
 
 
@@ -122,7 +122,7 @@ def _attention(b: Builder, name: str) -> None:
     masking = b.choose("masking", ["none", "causal", "additive", "boolean"])
     mask_dtype = {"additive": query.dtype, "boolean": "bool"}.get(masking)
     options = {
-        "attn_mask": b.shaped((query.shape[-2], key.shape[-2]), mask_dtype) if mask_dtype else OMIT,
+        "attn_mask": b.shaped((query.shape[-2], key.shape[-2]), mask_dtype) if mask_dtype else absent(b),
         "is_causal": masking == "causal" or OMIT,
         "scale": b.choose("scale", [OMIT, 0.5]),
         "enable_gqa": key.shape[:-2] != query.shape[:-2] or OMIT,

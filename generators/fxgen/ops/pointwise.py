@@ -5,10 +5,11 @@ from functools import partial
 from typing import Any
 
 from fxgen.grow.builder import Builder, Misfit, Value
-from fxgen.ops.spelling import TABLE, call, formula, function, infix, like, register, rules, torch_constant
+from fxgen.ops.spelling import TABLE, absent, call, formula, function, infix, like, register, rules, torch_constant
 from fxgen.program import dtypes as dt
 from fxgen.program.expressions import LARGE, OMIT, OPERATORS, Operation
 from fxgen.program.records import Effects, Type
+from fxgen.program.signature import PASSED
 from fxgen.program.sizes import broadcast
 
 INF = float("inf")
@@ -65,11 +66,13 @@ _SIGNED = {name: name for name in OPERATORS} | {
     "div": "truediv", "remainder": "mod", "floor_divide": "floordiv", "bitwise_not": "invert", "bitwise_and": "and_",
     "bitwise_or": "or_", "bitwise_xor": "xor", "bitwise_left_shift": "lshift", "bitwise_right_shift": "rshift",
 }  # fmt: skip
+_ON_COMPLEX = ("neg", "abs", "square", "exp", "reciprocal", "sin", "cos")
 _COMMON = {"neg": 2, "relu": 4, "sigmoid": 2, "exp": 2}
 
 
 def _unary(name: str, dtypes: Sequence[str], result: str, forms: str, b: Builder) -> None:
-    x = b.tensor(dtypes)
+    x = b.tensor((*dtypes, *dt.COMPLEX) if name in _ON_COMPLEX else dtypes)
+    result = dt.REAL_OF.get(x.dtype, result) if name == "abs" else result
     signed = name in _SIGNED and b.choose("infix", [True, False])
     b.emit(
         infix(_SIGNED[name], x) if signed else call(b, name, x, forms=forms),
@@ -82,7 +85,7 @@ for _names, _dtypes, _result, _family, _forms in _UNARY:
         _build, _aka = partial(_unary, _name, _dtypes, _result, _forms), {"square": "pow", "bitwise_not": "invert"}
         register(_name, _family, _build, _aka.get(_name, ""), weight=_COMMON.get(_name, 1))
 
-_ACTIVATION_OPTIONS: dict[str, dict[str, list[Any]]] = {
+ACTIVATION_OPTIONS: dict[str, dict[str, list[Any]]] = {
     "gelu": {"approximate": ["tanh", "none"]},
     "leaky_relu": {"negative_slope": [0.2, 0.0, 1.0, 2.0, -0.5]},
     "elu": {"alpha": [0.5, 2.0]},
@@ -95,10 +98,10 @@ _ACTIVATION_OPTIONS: dict[str, dict[str, list[Any]]] = {
 }
 
 
-@rules(" ".join(_ACTIVATION_OPTIONS), "activation")
+@rules(" ".join(ACTIVATION_OPTIONS), "activation")
 def _activation(b: Builder, name: str) -> None:
     x = b.tensor(dt.FLOATS)
-    options = {key: b.choose(key, [OMIT, *values]) for key, values in _ACTIVATION_OPTIONS[name].items()}
+    options = {key: b.choose(key, [OMIT, *values]) for key, values in ACTIVATION_OPTIONS[name].items()}
     b.emit(call(b, name, x, forms="F", **options), like(x))
 
 
@@ -118,7 +121,9 @@ def _spell(b: Builder, name: str, x: Value, y: Any, reflect: bool = True, **opti
 
 
 def _second(b: Builder, x: Value, dtypes: Sequence[str], held: str | None = None) -> Any:
-    return scalar(b, held) if b.choose("with_scalar", [True, False]) else b.partner(x, dtypes)
+    if not b.choose("with_scalar", [True, False]):
+        return b.partner(x, dt.alike(x.dtype, dtypes))
+    return scalar(b, held)
 
 
 def _either_order(b: Builder, x: Value, y: Any) -> tuple[Value, Any]:
@@ -131,12 +136,13 @@ def _either_order(b: Builder, x: Value, y: Any) -> tuple[Value, Any]:
 @rules("add", "arithmetic", weight=6)
 def _arithmetic(b: Builder, name: str) -> None:
     dtypes = dt.NUMBERS if name == "sub" else dt.ALL
-    x = b.tensor(dtypes)
+    x = b.tensor(dtypes + dt.COMPLEX)
     x, y = _either_order(b, x, _second(b, x, dtypes))
     dtype, alpha = promoted(x, y), OMIT
     if name != "mul" and dtype != "bool":
         alpha = b.choose("alpha", [OMIT] * 7 + [2, 1] + [-1] * (dtype != "uint8") + [0.5] * (dtype in dt.FLOATS))
-    b.emit(_spell(b, name, x, y, alpha=alpha), Type(broadcast_all(x, y), dtype))
+    spelled = function(PASSED, y) if not isinstance(y, Value) and b.passes(0.6) else y
+    b.emit(_spell(b, name, x, spelled, alpha=alpha), Type(broadcast_all(x, y), dtype))
 
 
 def _divisor(b: Builder, x: Value) -> Any:
@@ -207,6 +213,7 @@ def _clamp(b: Builder, name: str) -> None:
     low = OMIT if sides == "max" else b.choose("min", [0, -1, 0.0, -0.5, 1, 0.5, -2])
     high = OMIT if sides == "min" else b.choose("max", [1, 6, 0, 1.0, 0.5, 2, -1])
     dtype = promoted(x, *(bound for bound in (low, high) if bound is not OMIT))
+    low, high = (absent(b) if bound is OMIT else bound for bound in (low, high))
     b.emit(call(b, name, x, min=low, max=high), like(x, dtype))
 
 
@@ -254,12 +261,14 @@ _CAST_NAMES = "_to_copy convert_element_type type float double half long int"
 
 @rules("to", "cast", _CAST_NAMES, weight=6)
 def _to(b: Builder, name: str) -> None:
-    x = b.tensor()
+    x = b.tensor(dt.EVERY)
     common = ("float32", "float32", "float64", "float16", "int64", "int32", x.dtype)
-    dtype = b.choose("dtype", [dtype for dtype in common + dt.ALL if dtype in b.settings.dtypes])
-    spelling = b.choose("spelling", _CASTS)
+    # A cast from complex numbers to real ones only warns that it drops half of each.
+    options = dt.COMPLEX if x.dtype in dt.COMPLEX else common * 2 + dt.ALL * 2 + dt.FLOAT8
+    dtype = b.choose("dtype", [dtype for dtype in options if dtype in b.settings.dtypes])
+    spelling = b.choose("spelling", [text for text in _CASTS if dtype in _CAST_METHODS or "METHOD" not in text])
     shares = dtype == x.dtype and "copy" not in spelling
-    code = formula(spelling.replace("METHOD", _CAST_METHODS[dtype]), x, torch_constant(dtype))
+    code = formula(spelling.replace("METHOD", _CAST_METHODS.get(dtype, "")), x, torch_constant(dtype))
     b.emit(code, like(x, dtype), view_of=x if shares else None, contiguous=x.contiguous)
 
 
@@ -272,7 +281,7 @@ def _type_as(b: Builder, name: str) -> None:
 
 @rules("clone", "copy", weight=3)
 def _clone(b: Builder, name: str) -> None:
-    x = b.tensor()
+    x = b.tensor(dt.EVERY)
     formats = [OMIT, OMIT, "contiguous_format", "preserve_format"] + ["channels_last"] * (x.rank == 4)
     layout = b.choose("memory_format", formats)
     code = call(b, name, x, memory_format=torch_constant(layout))

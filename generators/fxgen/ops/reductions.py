@@ -34,14 +34,18 @@ def _require_elements(b: Builder, x: Value, dims: list[int]) -> None:
 
 
 def _result_dtype(b: Builder, default: str) -> tuple[Any, str]:
-    dtype = b.choose("dtype", [OMIT] * 8 + [dtype for dtype in dt.WIDE if dtype in b.settings.dtypes])
+    dtype = b.choose(
+        "dtype", [OMIT] * 8 + [dtype for dtype in dt.alike(default, dt.WIDE) if dtype in b.settings.dtypes]
+    )
     return torch_constant(dtype), given(dtype, default)
 
 
 @rules("prod nansum nanmean", "reduction", weight=0.6)
 @rules("sum mean", "reduction", weight=4)
 def _accumulate(b: Builder, name: str) -> None:
-    x = b.tensor(dt.FLOATS if name in ("mean", "nansum", "nanmean") else dt.ALL)
+    x = b.tensor(
+        (dt.FLOATS if name in ("mean", "nansum", "nanmean") else dt.ALL) + dt.COMPLEX * (name in ("sum", "mean"))
+    )
     dim, keepdim, shape, _ = _reduction(b, x, several=name != "prod")
     argument, dtype = _result_dtype(b, dt.accumulated(x.dtype))
     b.emit(call(b, name, x, dim=dim, keepdim=keepdim, dtype=argument), Type(shape, dtype))
@@ -85,7 +89,7 @@ def _spread(b: Builder, name: str) -> None:
     dim, keepdim, shape, dims = _reduction(b, x)
     b.nonempty(x)
     b.require(product(x.shape[d] for d in dims), 2)
-    bias = b.choose("bias", [{}, {}, {"correction": 0}, {"unbiased": False}, {"correction": 1}])
+    bias: Any = b.choose("bias", [{}, {}, {"correction": 0}, {"unbiased": False}, {"correction": 1}])
     code = function(f"torch.{name}", x, dim=dim, keepdim=keepdim, **bias)
     b.emit(code, *[Type(shape, x.dtype)] * (2 if name.endswith("mean") else 1))
 

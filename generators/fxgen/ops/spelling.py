@@ -10,6 +10,7 @@ from fxgen.grow.settings import Rule
 from fxgen.program.expressions import OMIT, Operation, Ref, Spelling, filled, source
 from fxgen.program.parsing import template
 from fxgen.program.records import Type
+from fxgen.program.signature import PASSED
 
 TABLE: dict[str, Rule] = {}
 
@@ -54,8 +55,13 @@ def method(name: str, /, *args: Any, **options: Any) -> Operation:
     return _operation(Spelling.METHOD, name, args, options)
 
 
-def layer_call(layer: Value, x: Value) -> Operation:
-    return _operation(Spelling.LAYER, "", (layer, x), {})
+def layer_call(layer: Value, /, *args: Any, **options: Any) -> Operation:
+    return _operation(Spelling.LAYER, "", (layer, *args), options)
+
+
+def absent(b: Builder) -> Any:
+    """An optional argument that is left out, or is a None that the caller passes."""
+    return function(PASSED, None) if b.passes(0.8) else OMIT
 
 
 def attribute(x: Any, name: str) -> Operation:

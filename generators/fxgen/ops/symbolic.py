@@ -63,7 +63,7 @@ _FORMULAS = [
     "{0} % ({1} + 1)", "torch.sym_min({0}, 4)", "torch.sym_max({0}, 3)", "torch.sym_min({0}, {1})",
     "torch.sym_max({0}, {1})", "torch.sym_max({0} - 4, 0)",
 ]  # fmt: skip
-_ON_SIZES = vars(operator) | {
+_ON_SIZES: dict[str, Any] = vars(operator) | {
     "floordiv": floor_div,
     "mod": remainder,
     "torch.sym_min": smaller,

@@ -9,6 +9,7 @@ import torch
 from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.ops.pointwise import promoted
 from fxgen.ops.spelling import call, formula, given, infix, like, method, rules, shape_arguments, size_argument
+from fxgen.program import dtypes as dt
 from fxgen.program.expressions import OMIT, Operation
 from fxgen.program.records import Effects, Type
 from fxgen.program.sizes import Shape, floor_div, is_static, product, with_dim
@@ -54,7 +55,7 @@ def _regrouped(b: Builder, x: Value) -> tuple[Shape, list[Any]]:
 
 @rules("view reshape", "reshape", "view _unsafe_view", weight=4)
 def _reshape(b: Builder, name: str) -> None:
-    x = b.tensor(where=lambda x: x.contiguous or name == "reshape")
+    x = b.tensor(dt.EVERY, where=lambda x: x.contiguous or name == "reshape")
     shape, code = _regrouped(b, x)
     inferred = b.choose("inferred", [None, *range(len(shape)), None])
     if inferred is not None:
@@ -66,7 +67,7 @@ def _reshape(b: Builder, name: str) -> None:
 
 @rules("view_as reshape_as", "reshape", "view reshape", effects=Effects(lender=1))
 def _reshape_as(b: Builder, name: str) -> None:
-    x = b.tensor(where=lambda x: x.contiguous or name == "reshape_as")
+    x = b.tensor(dt.EVERY, where=lambda x: x.contiguous or name == "reshape_as")
     count = product(x.shape)
     y = b.pick(lambda y: not y.scalar and product(y.shape) == count, lambda: b.fresh(x.shape[::-1], x.dtype, 0.3), 0.9)
     _view(b, method(name, x, y), x, y.shape, True)
@@ -74,7 +75,7 @@ def _reshape_as(b: Builder, name: str) -> None:
 
 @rules("flatten", "reshape", "view", weight=2)
 def _flatten(b: Builder, name: str) -> None:
-    x = b.tensor(rank=(1, 5))
+    x = b.tensor(dt.EVERY, rank=(1, 5))
     start = b.choose("start_dim", [OMIT, *range(x.rank), *range(-x.rank, 0)])
     first = given(start, 0) % x.rank
     end = b.choose("end_dim", [OMIT, OMIT, *range(first, x.rank), *range(first - x.rank, 0)])
@@ -85,7 +86,7 @@ def _flatten(b: Builder, name: str) -> None:
 
 @rules("unflatten", "reshape", "view", weight=0.5)
 def _unflatten(b: Builder, name: str) -> None:
-    x = b.tensor(rank=(1, 4))
+    x = b.tensor(dt.EVERY, rank=(1, 4))
     dim = b.dim(x, where=lambda dim: is_static(x.shape[dim]) and x.shape[dim])
     first = b.choose("first", [n for n in range(1, x.shape[dim] + 1) if x.shape[dim] % n == 0])
     _view(b, call(b, name, x, dim, (first, -1)), x, with_dim(x.shape, dim, first, x.shape[dim] // first), True)
@@ -93,7 +94,7 @@ def _unflatten(b: Builder, name: str) -> None:
 
 @rules("unsqueeze", "reshape", weight=2)
 def _unsqueeze(b: Builder, name: str) -> None:
-    x = b.tensor(rank=(0, 4))
+    x = b.tensor(dt.EVERY, rank=(0, 4))
     dim = b.choose("dim", [*range(x.rank + 1), *range(-x.rank - 1, 0)])
     at = dim % (x.rank + 1)
     _view(b, call(b, name, x, dim=dim), x, (*x.shape[:at], 1, *x.shape[at:]), True)
@@ -101,7 +102,7 @@ def _unsqueeze(b: Builder, name: str) -> None:
 
 @rules("squeeze", "reshape", weight=2)
 def _squeeze(b: Builder, name: str) -> None:
-    x = b.tensor(rank=(1, 5))
+    x = b.tensor(dt.EVERY, rank=(1, 5))
     units = [dim for dim, size in enumerate(x.shape) if size == 1]
     dim = b.choose("dim", [*units * 3, OMIT, *range(-x.rank, x.rank), *[(0, -1)] * (x.rank > 1)])
     dims = range(x.rank) if dim is OMIT else [d % x.rank for d in (dim if isinstance(dim, tuple) else [dim])]
@@ -114,7 +115,7 @@ def _squeeze(b: Builder, name: str) -> None:
 
 @rules("transpose", "permutation", "permute swapaxes", weight=4)
 def _transpose(b: Builder, name: str) -> None:
-    x = b.tensor(rank=(2, 5))
+    x = b.tensor(dt.EVERY, rank=(2, 5))
     first, may_repeat = b.dim(x, "dim0"), b.choose("may_repeat", [False] * 7 + [True])
     second = b.dim(x, "dim1", lambda dim: may_repeat or dim != first % x.rank)
     shape = list(x.shape)
@@ -124,14 +125,14 @@ def _transpose(b: Builder, name: str) -> None:
 
 @rules("t", "permutation", "permute transpose numpy_T", weight=2)
 def _t(b: Builder, name: str) -> None:
-    x = b.tensor(rank=(1, 2))
+    x = b.tensor(dt.EVERY, rank=(1, 2))
     spelling = b.choose("spelling", ["{}.t()", "torch.t({})", "{}.t()"] + ["{}.T", "{}.mT"] * (x.rank == 2))
     _view(b, formula(spelling, x), x, x.shape[::-1])
 
 
 @rules("permute", "permutation", weight=3)
 def _permute(b: Builder, name: str) -> None:
-    x = b.tensor(rank=(2, 4))
+    x = b.tensor(dt.EVERY, rank=(2, 4))
     order = b.choose("order", list(permutations(range(x.rank))))
     negative = b.choose("negative", [False, False, False, True])
     spelled = tuple(dim - x.rank if negative and dim else dim for dim in order)
@@ -142,7 +143,7 @@ def _permute(b: Builder, name: str) -> None:
 
 @rules("movedim", "permutation", "permute", weight=0.5)
 def _movedim(b: Builder, name: str) -> None:
-    x = b.tensor(rank=(2, 5))
+    x = b.tensor(dt.EVERY, rank=(2, 5))
     source, destination, shape = b.dim(x, "dim0"), b.dim(x, "dim1"), list(x.shape)
     shape.insert(destination % x.rank, shape.pop(source))
     _view(b, call(b, name, x, source, destination), x, tuple(shape))
@@ -150,7 +151,7 @@ def _movedim(b: Builder, name: str) -> None:
 
 @rules("expand", "expansion", "broadcast_to", weight=2)
 def _expand(b: Builder, name: str) -> None:
-    x = b.tensor(rank=(0, 4))
+    x = b.tensor(dt.EVERY, rank=(0, 4))
     grown, infer = b.choose("grown", [2, 3, 1]), b.choose("infer", [False, True])
     lead = b.choose("lead", [(), (2,), (), (1,)] if x.rank else [(2,), (1,)])
     shape = (*lead, *(grown if size == 1 else size for size in x.shape))
@@ -181,7 +182,7 @@ def _repeat_interleave(b: Builder, name: str) -> None:
 
 @rules("contiguous", "copy", "clone", weight=3)
 def _contiguous(b: Builder, name: str) -> None:
-    x = b.tensor()
+    x = b.tensor(dt.EVERY)
     last = x.rank == 4 and b.choose("channels_last", [False, True])
     code = method(name, x, memory_format=torch.channels_last if last else OMIT)
     b.emit(code, like(x), view_of=x, contiguous=not last)
@@ -189,7 +190,7 @@ def _contiguous(b: Builder, name: str) -> None:
 
 @rules("detach", "copy", "alias")
 def _detach(b: Builder, name: str) -> None:
-    x = b.tensor()
+    x = b.tensor(dt.EVERY)
     _view(b, method(name, x), x, x.shape, True)
 
 
@@ -222,14 +223,15 @@ def _joinable(b: Builder, x: Value, dim: int | None) -> Value:
             if dim is None
             else with_dim(x.shape, dim, b.rng.choice([x.shape[dim], b.size(), b.size()] * 3 + [0, 1]))
         )
-        return b.fresh(shape, x.dtype if b.rng.random() < 0.85 else b.dtype(b.settings.dtypes), 0.3)
+        return b.fresh(shape, x.dtype if b.rng.random() < 0.85 else b.dtype(dt.alike(x.dtype, dt.ALL)), 0.3)
 
-    return b.pick(lambda y: not y.scalar and y.rank == x.rank and rest(y) == rest(x), make, 0.6)
+    dtypes = dt.alike(x.dtype, dt.ALL)
+    return b.pick(lambda y: not y.scalar and y.dtype in dtypes and y.rank == x.rank and rest(y) == rest(x), make, 0.6)
 
 
 @rules("cat", "joining", "concat concatenate", weight=4)
 def _cat(b: Builder, name: str) -> None:
-    x = b.tensor(rank=(1, 5))
+    x = b.tensor(dt.EVERY, rank=(1, 5))
     dim = b.choose("dim", [OMIT, *range(x.rank), *range(-x.rank, 0)])
     along = given(dim, 0)
     parts = [x] + [_joinable(b, x, along) for _ in range(b.choose("others", [1, 1, 1, 2, 0]))]

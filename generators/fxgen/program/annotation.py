@@ -9,6 +9,7 @@ import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
+from torch.utils._pytree import tree_map_only
 
 from fxgen.program.calls import dynamic_dims
 from fxgen.program.program import Program
@@ -54,10 +55,14 @@ def _quiet() -> Iterator[None]:
 def annotated(program: Program, device: str) -> torch.fx.GraphModule:
     gm, example = program.graph(device), program.example(device)
     mode = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True)
-    fakes = []
-    for value, dims in zip([*example.args, *example.kwargs.values()], dynamic_dims(program)):
+    by_input = iter(dynamic_dims(program))
+
+    def fake(value: torch.Tensor) -> Any:
+        dims = next(by_input)
         kinds = [DimDynamic.DYNAMIC if dim in dims else DimDynamic.STATIC for dim in range(value.dim())]
-        fakes.append(mode.from_tensor(value, symbolic_context=StatelessSymbolicContext(dynamic_sizes=kinds)))
+        return mode.from_tensor(value, symbolic_context=StatelessSymbolicContext(dynamic_sizes=kinds))
+
+    fakes = tree_map_only(torch.Tensor, fake, [*example.args, *example.kwargs.values()])
     with mode, enable_python_dispatcher():
         _Annotator(gm, mode).run(*fakes)
     gm.shape_env = mode.shape_env  # type: ignore[assignment]

@@ -8,7 +8,9 @@ import torch
 
 from fxgen.program.contents import NON_FINITE, REGIMES, tensor
 from fxgen.program.records import Inputs, Leaf, ProgramData
+from fxgen.program.signature import arranged
 from fxgen.program.sizes import Size, concrete, evaluate
+from fxgen.program.traits import ALIASED, NEEDS_GRADIENT
 
 MAX_SIZE = 7
 # What a control input may set its symbol to. A mask's symbol is how many of its elements are true.
@@ -32,19 +34,20 @@ class Call(NamedTuple):
         return self._replace(regime="normal") if program.finite and self.regime in NON_FINITE else self
 
     def inputs(self, program: ProgramData, device: str) -> Inputs:
-        values = {}
-        for leaf in program.input_leaves():
+        shared: dict[Any, torch.Tensor] = {}
+
+        def make(leaf: Leaf) -> torch.Tensor:
             dtype = getattr(torch, leaf.type.dtype)
             if leaf.fill == "control":
-                values[leaf.id] = torch.tensor(self.control(leaf), dtype=dtype, device=device)
-            else:
-                shape, seed, fill = self.within(program).contents(leaf)
-                values[leaf.id] = tensor(shape, dtype, seed, fill, leaf.layout, device)
-        named = [(f"x{index}", leaf) for index, leaf in enumerate(program.input_leaves())]
-        return Inputs(
-            tuple(values[leaf.id] for _, leaf in named if not leaf.keyword),
-            {name: values[leaf.id] for name, leaf in named if leaf.keyword},
-        )
+                return torch.tensor(self.control(leaf), dtype=dtype, device=device)
+            shape, seed, fill = self.within(program).contents(leaf)
+            x = tensor(shape, dtype, seed, fill, leaf.layout, device)
+            if ALIASED not in leaf.traits:
+                return x.requires_grad_() if NEEDS_GRADIENT in leaf.traits else x
+            first = shared.setdefault(leaf.type, x)
+            return first.detach() if first is not x and leaf.seed % 2 else first
+
+        return arranged(program, make)
 
     def contents(self, leaf: Leaf) -> tuple[tuple[int, ...], int, str | int]:
         fill = self.regime if leaf.fill == "normal" else leaf.fill

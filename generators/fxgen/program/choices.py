@@ -63,7 +63,9 @@ class Verbatim:
         return self.text
 
 
-_NAMED = {repr(x): x for x in vars(torch).values() if isinstance(x, torch.dtype | torch.memory_format | torch.layout)}
+_NAMED: dict[str, Any] = {
+    repr(x): x for x in vars(torch).values() if isinstance(x, torch.dtype | torch.memory_format | torch.layout)
+}
 _NAMED |= {repr(x): x for x in (OMIT, SIMPLEST, *map(float, ("inf", "-inf", "nan")))}
 
 

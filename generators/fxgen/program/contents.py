@@ -6,6 +6,7 @@ import torch
 REGIMES = ("normal", "ties", "nan", "large", "inf", "tiny")
 NON_FINITE = ("nan", "inf")
 FILLS = (*REGIMES, "zeros", "ones", "uniform", "positive", "nonzero", "divisor")
+FREE_FILLS = ("normal", "ties", "zeros", "ones", "uniform")  # of leaves that any step may use
 LAYOUTS = ("contiguous", "transposed", "sliced", "channels_last", "offset", "expanded")
 
 
@@ -15,7 +16,9 @@ def tensor(
     """Seeded values. An integer `fill` gives indices below it."""
     rng = torch.Generator().manual_seed(seed)
     data = torch.randn(shape, generator=rng, dtype=torch.float64)
-    if isinstance(fill, int):
+    if dtype.is_complex and fill not in ("zeros", "ones", "uniform"):
+        data = torch.complex(tensor(shape, data.dtype, seed, fill), tensor(shape, data.dtype, seed + 1, fill))
+    elif isinstance(fill, int):
         data = torch.randint(fill, shape, generator=rng)
     elif fill in ("zeros", "ones", "uniform"):
         data = torch.full(shape, {"zeros": 0, "ones": 1, "uniform": 2}[fill])
@@ -31,7 +34,7 @@ def tensor(
         data = torch.where(torch.rand(shape, generator=rng) < 0.25, data * float(fill), data)
     elif fill != "normal":
         data = (data * 2).round() / 2 if fill == "ties" else data * (30 if fill == "large" else 1e-3)
-    data = (data if dtype.is_floating_point else data.long()).to(device, dtype)
+    data = (data if dtype.is_floating_point or dtype.is_complex else data.long()).to(device, dtype)
     if layout in ("transposed", "channels_last") and len(shape) > 1:
         dim = 0 if layout == "transposed" else 1
         return data.movedim(dim, -1).contiguous().movedim(-1, dim)

@@ -1,5 +1,7 @@
 """Dtype groups and type promotion, written out here so that they check torch's instead of echoing it."""
 
+from collections.abc import Sequence
+
 WIDE = ("float32", "float64")
 FLOATS = (*WIDE, "float16", "bfloat16")
 SIGNED_INTS = ("int64", "int32", "int16", "int8")
@@ -9,27 +11,32 @@ NUMBERS = FLOATS + INTS
 SIGNED = FLOATS + SIGNED_INTS
 DISCRETE = INTS + BOOL
 ALL = NUMBERS + BOOL
-EVERY = ALL  # what a program may hold
+# Only the rules that say so take these.
+COMPLEX = ("complex64", "complex128")
+FLOAT8 = ("float8_e4m3fn", "float8_e5m2")
+EVERY = ALL + COMPLEX + FLOAT8
 
 # How often a fresh tensor gets each dtype, among those that fit.
-WEIGHTS = dict(zip(ALL, (24, 3, 2, 2, 5, 2, 0.5, 1, 1, 2)))
+WEIGHTS = dict(zip(EVERY, (24, 3, 2, 2, 5, 2, 0.5, 1, 1, 2, 0.5, 0.1, 0.2, 0.1)))
 
-_BITS = dict(zip(ALL, (32, 64, 16, 16, 64, 32, 16, 8, 8, 1)))
-_OF_PYTHON = {"bool": "bool", "int": "int64", "float": "float32"}
+BITS = dict(zip(EVERY, (32, 64, 16, 16, 64, 32, 16, 8, 8, 8, 64, 128, 8, 8)))
+COMPLEX_OF, REAL_OF = dict(zip(WIDE, COMPLEX)), dict(zip(COMPLEX, WIDE))
+_OF_PYTHON = {"bool": "bool", "int": "int64", "float": "float32", "complex": "complex64"}
 
 
 def category(dtype: str) -> int:
-    return 2 if dtype in FLOATS else 1 if dtype in INTS else 0
+    return 3 if dtype in COMPLEX else 2 if dtype in FLOATS else 1 if dtype in INTS else 0
 
 
 def promote(first: str, second: str) -> str:
+    """Of complex and float8 dtypes, only with themselves and with Python's numbers."""
     if first == second:
         return first
     if category(first) != category(second):
         return max(first, second, key=category)
-    if _BITS[first] == _BITS[second]:
+    if BITS[first] == BITS[second]:
         return "float32" if first in FLOATS else "int16"
-    return max(first, second, key=_BITS.__getitem__)
+    return max(first, second, key=BITS.__getitem__)
 
 
 def result_type(*operands: tuple[str, int | None]) -> str:
@@ -45,11 +52,16 @@ def result_type(*operands: tuple[str, int | None]) -> str:
     return max((tiers[tier] for tier in sorted(tiers)), key=category)
 
 
+def alike(dtype: str, among: Sequence[str]) -> Sequence[str]:
+    """The dtypes that an operand of this one may meet."""
+    return among if dtype in ALL else (dtype,)
+
+
 def floating(dtype: str) -> str:
     """What a function such as `exp` gives."""
-    return dtype if dtype in FLOATS else "float32"
+    return dtype if category(dtype) > 1 else "float32"
 
 
 def accumulated(dtype: str) -> str:
     """What `sum` gives."""
-    return dtype if dtype in FLOATS else "int64"
+    return dtype if category(dtype) > 1 else "int64"

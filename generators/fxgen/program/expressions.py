@@ -94,7 +94,7 @@ class Name:
 
 @dataclass(frozen=True, slots=True)
 class Lambda:
-    """A branch of `torch.cond`, or a check's message. All of `body` but the last are checks, which give None."""
+    """A branch, a loop's body or a check's message. All of `body` but the last are checks, which give None."""
 
     parameters: tuple[str, ...]
     body: tuple[Any, ...]
@@ -173,22 +173,22 @@ def _references(nodes: Any, found: dict[int, None]) -> dict[int, None]:
     return found
 
 
-def mapped(node: Any, change: Callable[[Any], Any]) -> Any:
-    """A copy with `change` applied to every argument that holds no others."""
+def mapped(node: Any, change: Callable[[Any], Any], whole: Callable[[Operation], bool] | None = None) -> Any:
+    """A copy with `change` applied to every argument that holds no others, and to each operation that is `whole`."""
     match node:
-        case Operation(spelling, target, args, kwargs):
-            named = tuple((key, mapped(value, change)) for key, value in kwargs)
-            return Operation(spelling, target, mapped(args, change), named)
+        case Operation(spelling, target, args, kwargs) if whole is None or not whole(node):
+            named = tuple((key, mapped(value, change, whole)) for key, value in kwargs)
+            return Operation(spelling, target, mapped(args, change, whole), named)
         case Lambda(parameters, body):
-            return Lambda(parameters, mapped(body, change))
+            return Lambda(parameters, mapped(body, change, whole))
         case tuple():
-            return tuple(mapped(item, change) for item in node)
+            return tuple(mapped(item, change, whole) for item in node)
         case list():
-            return [mapped(item, change) for item in node]
+            return [mapped(item, change, whole) for item in node]
         case dict():
-            return {key: mapped(item, change) for key, item in node.items()}
+            return {key: mapped(item, change, whole) for key, item in node.items()}
         case slice():
-            return slice(*mapped((node.start, node.stop, node.step), change))
+            return slice(*mapped((node.start, node.stop, node.step), change, whole))
     return change(node)
 
 

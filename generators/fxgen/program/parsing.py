@@ -59,6 +59,8 @@ def _argument(node: ast.expr | None, parameters: Collection[str] = ()) -> Any:
             return value
         case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
             return -number
+        case ast.BinOp(ast.Constant(), ast.Add() | ast.Sub(), ast.Constant(complex())):
+            return ast.literal_eval(node)
         case _ if _is_global(node, parameters):
             return _constant(ast.unparse(node))
         case ast.Name(name):
@@ -74,7 +76,7 @@ def _argument(node: ast.expr | None, parameters: Collection[str] = ()) -> Any:
         case ast.Lambda(signature, body):
             names = tuple(item.arg for item in signature.args)
             parts = body.values if isinstance(body, ast.BoolOp) and isinstance(body.op, ast.Or) else [body]
-            return Lambda(names, tuple(_argument(part, names) for part in parts))
+            return Lambda(names, tuple(_argument(part, (*names, *parameters)) for part in parts))
         case ast.Call():
             return _call(node, parameters)
         case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]) if type(sign) in _BY_SYNTAX:

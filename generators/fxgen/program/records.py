@@ -15,6 +15,8 @@ REFERENCE = re.compile(r"\$(\d+)")
 WEIGHT_KINDS = ("parameter", "buffer", "constant")
 DECLARATIONS = ("auto", "named", "bounded", "unbacked")
 CONTAINERS = ("tuple", "list", "dict", "nested")
+IN_LIST, IN_DICT = "in_list", "in_dict"  # the traits of a leaf that a container holds
+SHIFTED = "shifted"  # the trait of an input to which an optional argument would be added, were it not None
 UNAPPLIED = Operation(Spelling.FUNCTION, "")  # of a step that is only a hint to a rule
 
 
@@ -47,7 +49,11 @@ class Leaf:
     keyword: bool = False
     code: str = ""  # a layer's constructor
     declared: str = "auto"  # what a capture is told of an input's symbolic sizes: one of DECLARATIONS
-    traits: tuple[str, ...] = ()  # how the module holds it, or how it is passed
+    traits: tuple[str, ...] = ()  # how the module holds it, or how it is passed: some of traits.TRAITS
+
+    @property
+    def holder(self) -> str:
+        return IN_LIST if IN_LIST in self.traits else IN_DICT if IN_DICT in self.traits else ""
 
     @property
     def symbolic_sizes(self) -> dict[int, Size]:
@@ -71,7 +77,7 @@ class Step:
     results: tuple[tuple[int, Type], ...] = ()
     operands: tuple[int, ...] = ()
     choices: Choices = NO_CHOICES
-    scope: str = ""  # path of the submodule that runs it
+    scope: str = ""  # the submodule or the region that runs it: see scopes.py
     writes: int | None = None  # the value whose storage it writes to
     condition: str = ""  # what a torch._check demands, over the program's symbols
     effects: Effects = field(default=Effects())
@@ -145,8 +151,16 @@ class ProgramData:
 
     def input_leaves(self) -> Iterator[Leaf]:
         """Input leaves in the order of the signature."""
-        for keyword in (False, True):
-            yield from (leaf for leaf in self.leaves if leaf.kind == "input" and leaf.keyword == keyword)
+        inputs = [leaf for leaf in self.leaves if leaf.kind == "input"]
+        return iter(sorted(inputs, key=lambda leaf: {IN_LIST: 2, IN_DICT: 3}.get(leaf.holder, leaf.keyword)))
+
+    @property
+    def has_collectives(self) -> bool:
+        """Whether it must run on simulated ranks."""
+        return any(
+            step.operation.target.endswith("wait_tensor.default") and step.kind is StepKind.BUILT_IN
+            for step in self.steps
+        )
 
     def types(self) -> dict[int, Type]:
         return {leaf.id: leaf.type for leaf in self.leaves} | {k: v for step in self.steps for k, v in step.results}

@@ -60,7 +60,7 @@ def normal(size: Size) -> Size:
 
 @lru_cache(maxsize=4096)
 def _expanded(size: Size) -> Size:
-    size = sympy.expand(size)
+    size = size.expand(power_base=False, power_exp=False, log=False, basic=False)
     return int(size) if size.is_Integer else size
 
 
@@ -93,7 +93,7 @@ def floor_div(size: Size, divisor: Size) -> Size:
 
 @lru_cache(maxsize=4096)
 def _compiled(formula: Size | str) -> Any:
-    return compile(str(formula), "<formula>", "eval")
+    return compile(sympy.sstr(formula, order="none"), "<formula>", "eval")
 
 
 def evaluate(formula: Size | str, bindings: Mapping[str, Any]) -> Any:

@@ -14,8 +14,9 @@ from fxgen.program.encoding import decode, encode
 from fxgen.program.expressions import Name, Operation, Spelling, walk
 from fxgen.program.program import Program
 from fxgen.program.records import CONTAINERS, DECLARATIONS, WEIGHT_KINDS, Leaf, Step
-from fxgen.program.rendering import imports
+from fxgen.program.rendering import PARTS, imports
 from fxgen.program.sizes import concrete, symbols_in, symbols_named_in
+from fxgen.program.traits import TRAITS
 
 dump = encode
 
@@ -36,10 +37,11 @@ def _leaf_damage(leaf: Leaf, bindings: dict[str, Any]) -> Iterator[str]:
         "fill": leaf.fill > 0 if isinstance(leaf.fill, int) else leaf.fill in (*FILLS, "control"),
         "layout": leaf.layout in LAYOUTS,
         "declared": leaf.declared in DECLARATIONS,
+        "traits": set(leaf.traits) <= set(TRAITS),
         "code": bool(leaf.code) == (leaf.kind == "layer"),
     }
     yield from (f"value {leaf.id} can't have the {key} {getattr(leaf, key)!r}" for key in valid if not valid[key])
-    if leaf.type.dtype not in (CONTROL_SHAPES if control else dt.ALL):
+    if leaf.type.dtype not in (CONTROL_SHAPES if control else dt.EVERY):
         yield f"value {leaf.id} can't have the dtype {leaf.type.dtype!r}"
     if shape is None or not all(type(size) is int and size >= 0 for size in concrete(shape, bindings)):
         symbols = [name for size in shape or () for name in symbols_in(size) if name not in bindings]
@@ -77,7 +79,7 @@ def _damage(program: Program) -> Iterator[str]:
         yield f"it can't have the container {program.container!r}"
     for leaf in program.leaves:
         yield from _leaf_damage(leaf, bindings)
-    names = {*re.findall(r"\w+", imports(program)), *vars(builtins)}
+    names = {*re.findall(r"\w+", imports(program)), *vars(builtins), *PARTS}
     for step in program.steps:
         yield from _step_damage(step, defined, names, bindings)
         defined.update(step.ids)

@@ -2,12 +2,14 @@
 
 import random
 from collections.abc import Callable
+from typing import Any
 
 import torch
 
 from fxgen import Inputs, Program
-from fxgen.toolkit import Call, breaking_calls, draw_call, edges, other_sizes
+from fxgen.toolkit import Call, breaking_calls, draw_call, edges, other_sizes, tensor_inputs
 from fxlab.judge.case import Case, Role, Scheduled
+from fxlab.oracles.observation import OnRanks
 
 _OTHER_SIZES = 3
 # Non-finite values come last, since written state keeps them.
@@ -55,13 +57,15 @@ def _copy(x: torch.Tensor) -> torch.Tensor:
 def input_maker(program: Program, device: str) -> Callable[[Call], Inputs]:
     """Gives fresh inputs for a call. Each call's are built once, since a copy costs a fraction of that."""
     built: dict[Call, Inputs] = {}
+    kind: Any = OnRanks if program.has_collectives else Inputs
+    are_plain = not any(leaf.traits for leaf in program.input_leaves()) and tensor_inputs(program) is program
 
     def fresh(call: Call) -> Inputs:
-        if torch.is_inference_mode_enabled():  # where a view doesn't know its base
-            return call.inputs(program, device)
+        if not are_plain or torch.is_inference_mode_enabled():  # where a view doesn't know its base
+            return kind(*call.inputs(program, device))
         if call not in built:
             built[call] = call.inputs(program, device)
         args, kwargs = built[call]
-        return Inputs(tuple(map(_copy, args)), {name: _copy(x) for name, x in kwargs.items()})
+        return kind(tuple(map(_copy, args)), {name: _copy(x) for name, x in kwargs.items()})
 
     return fresh

@@ -5,9 +5,10 @@ from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from fxgen import Program
-from fxgen.toolkit import REFERENCE, Step, attribute_paths, is_static, plain_cond
+from fxgen.toolkit import REFERENCE, Step, attribute_paths, is_static, plain_cond, scopes
 
 
 class Ran(NamedTuple):
@@ -31,7 +32,7 @@ class ProgramFacts:
         self.program = program
         net, (args, kwargs) = program.module(), program.example()
         self.weights = {key: reduce(getattr, path.split("."), net) for key, path in attribute_paths(program).items()}
-        self.inputs = dict(zip((leaf.id for leaf in program.input_leaves()), (*args, *kwargs.values())))
+        self.inputs = dict(zip((leaf.id for leaf in program.input_leaves()), tree_leaves((args, kwargs))))
         self.values: dict[int, Any] = self.weights | self.inputs
         self.constants = set(self.weights)
         scope = type(net).forward.__globals__ | {"values": self.values}
@@ -42,7 +43,8 @@ class ProgramFacts:
         code = REFERENCE.sub(r"values[\1]", step.code).replace("$device", "")
         targets = ", ".join(f"values[{value}]" for value in step.ids)
         before = torch.get_rng_state()
-        exec(f"{targets} = {code}" if targets else code, scope)
+        with torch.autocast("cpu", enabled=scopes.AUTOCAST in step.scope):
+            exec(f"{targets} = {code}" if targets else code, scope)
         fixed_size = any(kind.shape is None and is_static(kind.expr) for _, kind in step.results)
         constant = fixed_size or self.constants.issuperset(step.value_reads)
         self.constants.update(step.ids if constant else ())

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from fxlab.known.facts import Ran, storage
 from fxlab.known.folding import shares_returned_constant
@@ -17,6 +18,11 @@ def _bool_fill(e: Evidence) -> bool:
     passes_bool = any(type(literal) is bool for step in e.program.steps for literal in step.literals)
     pattern = r"INTERNAL ASSERT FAILED.*Argument types: [^\n]*\bbool\b"
     return passes_bool and (e.raised(pattern) or e.graph_raised(pattern))
+
+
+def _python_input(e: Evidence) -> bool:
+    refused = e.raised("cannot be traced. Only Tensors|can be inputs to traced functions")
+    return refused and not all(isinstance(x, torch.Tensor) for x in tree_leaves(tuple(e.program.example())))
 
 
 def _signature(e: Evidence) -> Any:
@@ -133,6 +139,13 @@ KNOWN = (
         "trace_sym_max_raises",
         _TRACE,
         lambda e: any(e.raised("got <class 'torch.Tensor'>", f"sym_{end}") for end in ("min", "max")),
+    ),
+    Known("trace_rejects_python_inputs", _TRACE, _python_input, in_contract=False),
+    Known("trace_dtype_view", _TRACE, lambda e: e.uses("view_dtype") and e.raised("don't have an op for aten::view ")),
+    Known(
+        "trace_rejects_output_mask",
+        _TRACE,
+        lambda e: e.raised("unsupported argument type") and any("_backward" in step.code for step in e.program.steps),
     ),
     Known("trace_size_promotes_dtype", _TRACE, _size_promotes),
 )

@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_leaves
 
 from fxgen import Program
 from fxgen.toolkit import plain_cond
+from fxlab.known.facts import storage
 from fxlab.known.records import Evidence, Known
 from fxlab.oracles.mismatch import Symptom
 
@@ -40,8 +41,10 @@ def _calls(program: Program) -> dict[str, list[_ModuleCall]]:
     """Each module's calls in a training step."""
     net, (args, kwargs) = program.module(), program.example()
     written = {step.writes for step in program.steps}
-    for leaf, value in zip(program.input_leaves(), (*args, *kwargs.values())):
-        value.requires_grad_(value.is_floating_point() and leaf.id not in written)
+    inputs = dict(zip((leaf.id for leaf in program.input_leaves()), (*args, *kwargs.values())))
+    frozen = {storage(value) for key, value in inputs.items() if key in written}
+    for value in inputs.values():
+        value.requires_grad_(value.is_floating_point() and storage(value) not in frozen)
     calls: dict[str, list[_ModuleCall]] = defaultdict(list)
     clock = torch.autograd._get_sequence_nr
     entered, start = {}, clock()
@@ -71,9 +74,13 @@ def _calls(program: Program) -> dict[str, list[_ModuleCall]]:
 
 def _wrong(e: Evidence, phase: str) -> tuple[set[str], set[str]]:
     """The modules that an operator of this phase shouldn't have been charged to, and those that it should."""
-    if not e.shows(Symptom.ATTRIBUTION) or (mistake := e.mismatch.details).phase != phase:
+    if not e.shows(Symptom.ATTRIBUTION):
         return set(), set()
-    return set(mistake.charged) - set(mistake.owners), set(mistake.owners) - set(mistake.charged)
+    mistake = e.mismatch.details
+    too_much, too_little = set(mistake.charged) - set(mistake.owners), set(mistake.owners) - set(mistake.charged)
+    # It is backward that keeps a module entered while a checkpoint inside it is recomputed.
+    found = "backward" if mistake.phase == "recomputed" and not too_much else mistake.phase
+    return (too_much, too_little) if found == phase else (set(), set())
 
 
 def _left_early(e: Evidence) -> list[str]:

@@ -101,6 +101,8 @@ def misattributed(
             node = torch._C._current_autograd_node()  # type: ignore[attr-defined]
             # A checkpoint runs forward again from inside an autograd node.
             truth = running() if node is None or stack else owners.get(node, set())
+            if truth and node is not None and stack:  # the modules around the checkpoint are still in backward
+                truth |= {name for name in owners.get(node, ()) if min(truth, key=len).startswith(f"{name}.")}
             charged = {aliases.get(name, name) for name in tracker.parents} - {"Global"}
             nested.append(len(truth) > 1)
             if truth and (charged != truth or tracker.is_bw != (node is not None) or "Global" not in tracker.parents):

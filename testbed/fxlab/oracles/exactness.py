@@ -6,6 +6,7 @@ import torch
 
 from fxlab.oracles.mismatch import Mismatch, Symptom, rerun
 from fxlab.oracles.sides import Sides, describe
+from fxlab.oracles.state import widened
 
 
 def other_strides(actual: torch.Tensor, expected: torch.Tensor) -> str | None:
@@ -18,7 +19,7 @@ def other_strides(actual: torch.Tensor, expected: torch.Tensor) -> str | None:
 
 def other_bits(actual: torch.Tensor, expected: torch.Tensor) -> str | None:
     """One NaN is as good as another, but zeros keep their sign."""
-    actual, expected = torch.as_tensor(actual), torch.as_tensor(expected)
+    actual, expected = widened(torch.as_tensor(actual)), widened(torch.as_tensor(expected))
     same = (actual == expected) | (actual.isnan() & expected.isnan())
     if expected.is_floating_point():
         same &= (actual.signbit() == expected.signbit()) | expected.isnan()

@@ -12,7 +12,7 @@ _RUN_THEIR_BODIES = ("cond", "while_loop", "map_impl", "scan", "wrap_with")
 def each_call(
     gm: torch.fx.GraphModule, inputs: Sequence[Any], visit: Callable[[torch.fx.Node, Any, Any], None]
 ) -> None:
-    """Runs the graph on its placeholders' values, and shows `visit` each node, its result and its (args, kwargs).
+    """Runs the graph on its arguments, and shows `visit` each node, its result and its (args, kwargs).
 
     That includes the nodes of branches, of loop bodies, and of a child graph that is called in one place.
     """
@@ -48,7 +48,8 @@ def each_call(
             return value
 
     seed_generators(0)
-    run(gm, *inputs)
+    # A capture that knows its inputs' containers has a placeholder for each item.
+    run(gm, *(torch.utils._pytree.tree_leaves(inputs) if hasattr(gm.graph._codegen, "pytree_info") else inputs))
 
 
 def each_value(gm: torch.fx.GraphModule, inputs: Sequence[Any], visit: Callable[[torch.fx.Node, Any], None]) -> None:

@@ -231,7 +231,7 @@ def wrong_metadata(
 
 def snapshot(gm: torch.fx.GraphModule, inputs: Sequence[Any]) -> dict[tuple[str, str], torch.Tensor]:
     """Copies of all that a propagator must leave alone."""
-    tensors = {("input", f"[{index}]"): x for index, x in enumerate(inputs)}
+    tensors = {("input", path): x for path, x in named_leaves(list(inputs))}
     for prefix, module in gm.named_modules():
         attributes = vars(module) | module._parameters | module._buffers
         tensors |= {("state", f"{prefix}.{name}".lstrip(".")): value for name, value in attributes.items()}

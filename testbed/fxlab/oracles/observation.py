@@ -9,12 +9,20 @@ from typing import Any, NamedTuple
 
 import torch
 
+from fxgen.toolkit import on_ranks
 from fxlab.oracles.interpreting import generators, seed_generators
 from fxlab.oracles.mismatch import Key
 from fxlab.oracles.settings import put_back, settings_of_torch
 from fxlab.oracles.state import TensorAttribute, identical
 from fxlab.oracles.tolerance import Tolerance
 from fxlab.timing import subject_at_work, timed
+
+
+class OnRanks(NamedTuple):
+    """The (args, kwargs) of rank 0, for a program that has collectives."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
 
 
 class Probe(NamedTuple):
@@ -110,7 +118,8 @@ def _seeded_state(seed: int, devices: int) -> bytes:
 
 def uneven_loss(outputs: Any) -> Any:
     """A scalar that weighs each element differently, so that no gradient cancels by symmetry."""
-    terms = [out.double() for out in outputs if isinstance(out, torch.Tensor) and out.requires_grad]
+    tensors = [out for out in outputs if isinstance(out, torch.Tensor) and out.requires_grad]
+    terms = [(out.real + 2 * out.imag if out.is_complex() else out).double() for out in tensors]
     return sum((out * torch.arange(1, out.numel() + 1, device=out.device).view(out.shape).cos()).sum() for out in terms)
 
 
@@ -129,7 +138,11 @@ def _gradients(outputs: Sequence[Any], sources: dict[str, torch.Tensor]) -> dict
 def observe_one(
     runnable: Runnable, probe: Probe, gradients: bool = False, mode: AbstractContextManager[Any] | None = None
 ) -> Observation:
-    args, kwargs = probe.inputs()
+    args, kwargs = given = probe.inputs()
+    call = runnable.call
+    if isinstance(given, OnRanks):
+        # Backward would run on one rank alone.
+        call, gradients = on_ranks(call, [slot.read() for slot in (*runnable.state.values(), *runnable.private)]), False
     inputs = {path: x for path, x in named_leaves([*args, *kwargs.values()]) if isinstance(x, torch.Tensor)}
     sources = {}
     if gradients:
@@ -143,7 +156,7 @@ def observe_one(
         with timed("runs"), runnable.context(), torch.set_grad_enabled(gradients), watching:
             settings = settings_of_torch()
             try:
-                result = runnable.call(*args, **kwargs)
+                result = call(*args, **kwargs)
             finally:
                 seen.left_changed = put_back(settings)
             outputs = dict(named_leaves(result))

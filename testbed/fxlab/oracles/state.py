@@ -35,9 +35,15 @@ class TensorAttribute(NamedTuple):
             self.original.data.copy_(self.initial)
 
 
+def widened(x: torch.Tensor) -> torch.Tensor:
+    """Few operators take float8, and float32 holds each of its values."""
+    return x.float() if x.is_floating_point() and x.itemsize == 1 else x
+
+
 def identical(first: torch.Tensor, second: torch.Tensor) -> bool:
     if first.shape != second.shape or first.dtype != second.dtype or first.device != second.device:
         return False
+    first, second = widened(first), widened(second)
     return torch.equal(first, second) or bool(((first == second) | (first.isnan() & second.isnan())).all())
 
 

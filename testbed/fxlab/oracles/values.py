@@ -27,7 +27,8 @@ def _mismatch(sides: Sides, key: Key, difference: Difference, among: torch.Tenso
     else:
         kind = "randomness" if sides.expected.random_state != sides.actual.random_state else _ORACLE_OF[key[0]]
     error, tolerance = float(difference.error[index]), float(difference.allowed[index])
-    ours, theirs = (f"torch.as_tensor({side})[{index}]" for side in sides.sources(key))
+    cast = ".float()" * (sides.expected.values[key].itemsize == 1 and isinstance(wanted, float))  # for float8
+    ours, theirs = (f"torch.as_tensor({side})[{index}]{cast}" for side in sides.sources(key))
     options = f"rtol=0, atol={tolerance!r}, equal_nan=True, check_dtype=False"
     in_script = Check(f"torch.testing.assert_close({ours}, {theirs}, {options})")
     return Mismatch(kind, symptom, message, in_script, (key,), error=error, tolerance=tolerance)

@@ -14,6 +14,7 @@ from fxlab.oracles.observation import Observation, Probe, Runnable, observe_one
 from fxlab.oracles.rounding.jitter import Jitter
 from fxlab.oracles.rounding.kernels import plain_kernels
 from fxlab.oracles.rounding.precise import Precise
+from fxlab.oracles.state import widened
 from fxlab.oracles.tolerance import Tolerance
 from fxlab.timing import testbed_at_work
 
@@ -53,7 +54,7 @@ def _base_tolerance(x: torch.Tensor) -> torch.Tensor:
 
 def close(expected: torch.Tensor, actual: torch.Tensor) -> bool:
     """Whether they agree with no allowance but the one that every element has."""
-    if expected is actual or torch.equal(expected, actual):
+    if expected is actual or torch.equal(widened(expected), widened(actual)):
         return True
     return bool((_distance(expected, actual) <= _base_tolerance(expected)).all())
 
@@ -64,7 +65,7 @@ class Difference:
     def __init__(self, expected: torch.Tensor, actual: torch.Tensor) -> None:
         if expected.is_quantized:
             expected, actual = expected.dequantize(), actual.dequantize()
-        self.expected, self.actual = expected, actual
+        self.expected, self.actual = widened(expected), widened(actual)
         self.error = _distance(expected, actual)
         self.base = self.allowed = _base_tolerance(expected)
         self.large = _CHAOTIC * (1 + _size(expected))

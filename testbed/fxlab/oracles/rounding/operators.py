@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from fxgen.toolkit import PLAIN_OPERATORS
+
 CASTS = frozenset(("_to_copy", "copy", "convert_element_type"))
 # These move, select or make values without rounding them. A cast rounds, but only as the program asked.
 EXACT = CASTS | frozenset(
@@ -92,11 +94,11 @@ class ArithmeticMode(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = func.__name__.partition(".")[0].removesuffix("_"), kwargs or {}
-        if func is torch.ops.higher_order.cond:
-            predicate, if_true, if_false, operands = args
+        if isinstance(func, torch._ops.HigherOrderOperator) and name in PLAIN_OPERATORS and not kwargs:
             with self:
-                return (if_true if predicate else if_false)(*operands)
-        if not isinstance(func, torch._ops.OpOverload):
+                return PLAIN_OPERATORS[name](*args)
+        # A collective must run just once.
+        if not isinstance(func, torch._ops.OpOverload) or "c10d" in func.namespace:
             return self.run_unseen(func, args, kwargs)
         if func.is_view or torch.Tag.inplace_view in func.tags or name in _INERT or "empty" in name:
             return func(*args, **kwargs)
@@ -106,5 +108,5 @@ class ArithmeticMode(TorchDispatchMode):
         raise NotImplementedError
 
     def run_unseen(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        """For a higher-order operator, whose inside no mode sees."""
+        """For a collective or a higher-order operator, whose inside no mode sees."""
         return func(*args, **kwargs)
