@@ -24,6 +24,7 @@ from fxlab.judge.case import Case
 from fxlab.judge.example import Example
 from fxlab.judge.verdict import Verdict
 from fxlab.oracles.mismatch import Symptom
+from fxlab.oracles.observation import named_leaves
 from fxlab.scripts.script import comment
 from fxlab.subjects.subject import Subject
 
@@ -43,7 +44,8 @@ def versions() -> dict[str, str]:
 def describe_inputs(program: Program, call: Call) -> list[str]:
     """After shrinking, an unusual dtype, layout, symbolic size or kind of values is one that the failure needs."""
     lines = []
-    for index, (leaf, x) in enumerate(zip(program.input_leaves(), flat(call.inputs(program, "cpu")))):
+    inputs = [(path, x) for path, x in named_leaves(flat(call.inputs(program, "cpu"))) if isinstance(x, torch.Tensor)]
+    for leaf, (path, x) in zip(program.input_leaves(), inputs):
         sizes = [f"{n}" if is_static(size) else f"{size}={n}" for size, n in zip(leaf.type.shape or (), x.shape)]
         parts = [f"{leaf.type.dtype}[{', '.join(sizes)}]"]
         parts += [f"symbolic in dimension {dim}" for dim, size in enumerate(sizes) if "=" in size]
@@ -53,7 +55,7 @@ def describe_inputs(program: Program, call: Call) -> list[str]:
         fill = call.regime if leaf.fill == "normal" else leaf.fill
         special = fill in ("nan", "inf") and not (x.is_floating_point() and not x.isfinite().all())
         kind = f"indices below {fill}" if isinstance(fill, int) else _VALUES.get("normal" if special else fill, fill)
-        lines.append(f"x{index}: {', '.join([*parts, kind])}")
+        lines.append(f"x{path[1:].replace(']', '', 1)}: {', '.join([*parts, kind])}")
     return lines
 
 

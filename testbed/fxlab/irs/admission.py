@@ -14,7 +14,7 @@ class Admission:
     """
 
     def __init__(self, fakes: Sequence[Any], checks: bool = True) -> None:
-        self.checks = checks
+        self.checks, fakes = checks, self._items(fakes)
         self.layouts = [self._layout(fake) if hasattr(fake, "shape") else None for fake in fakes]
         symbolic = [size for fake in fakes for size in getattr(fake, "shape", ()) if isinstance(size, torch.SymInt)]
         self.shape_env: Any
@@ -28,6 +28,11 @@ class Admission:
             self.guards = [guard.expr for guard in env.guards if not self._is_of_a_check(guard.sloc)]
             self.ranges = {name: self._unchecked(name, limits) for name, limits in env.var_to_range.items()}
         self.assumes_nothing = not any(self.layouts)
+
+    @staticmethod
+    def _items(values: Sequence[Any]) -> list[Any]:
+        """An input may be a container. A TensorMetadata is a tuple too."""
+        return torch.utils._pytree.tree_leaves(list(values), is_leaf=lambda value: hasattr(value, "shape"))
 
     @staticmethod
     def _is_of_a_check(where: Any) -> bool:
@@ -50,7 +55,7 @@ class Admission:
     def bind(self, inputs: Sequence[Any]) -> dict[Any, Any] | None:
         """The symbols' values for these inputs, or None if they aren't admitted."""
         equations: list[tuple[Any, int]] = []
-        for layout, real in zip(self.layouts, inputs):
+        for layout, real in zip(self.layouts, self._items(inputs)):
             if layout is not None:
                 equations += zip(layout[0], real.shape)
                 strides = zip(layout[1], (*real.stride(), real.storage_offset()), (*real.shape, 2))

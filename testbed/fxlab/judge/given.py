@@ -6,7 +6,9 @@ from typing import Any
 
 import torch
 
+from fxgen import Inputs
 from fxlab.errors import first_line
+from fxlab.irs.ir import flat
 from fxlab.judge import devices
 from fxlab.judge.trial import reference
 from fxlab.judge.verdict import Status, Verdict
@@ -48,7 +50,7 @@ def judge_given(eager_call: Callable[..., Any], transformed: Callable[..., Any],
             found = _until_a_silent_one(Comparison(eager, graph, first, oracles, gradients=True))
         if "health" in oracles and not found:
             with graph.restored():
-                faults = health.faults(transformed, lambda: [value for _, value in named_leaves(copied_inputs(inputs))])
+                faults = health.faults(transformed, lambda: flat(Inputs(*copied_inputs(inputs))))
                 found = [broken] if (broken := health.lint(transformed)) else list(faults)
     if watch.error:
         return Verdict(Status.FAILED, mismatch=blamed[0]) if blamed else Verdict(Status.SKIPPED, watch.reason)

@@ -15,7 +15,10 @@ def flat_inputs(args: Any, kwargs: Any) -> list[Any]:
 def run(module: Any, call: Any, seed: int, gradients: bool = False) -> Any:
     """The module's result on fresh inputs, and those inputs."""
     args, kwargs = call()
-    inputs = [x.requires_grad_(gradients and x.is_floating_point()) for x in (*args, *kwargs.values())]
+    inputs = [*args, *kwargs.values()]
+    for _, x in named_leaves(inputs) if gradients else ():
+        if isinstance(x, torch.Tensor) and x.is_floating_point():
+            x.requires_grad_()
     seed_generators(seed)
     with torch.set_grad_enabled(gradients):
         return module(*args, **kwargs), inputs

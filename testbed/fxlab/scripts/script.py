@@ -72,6 +72,9 @@ class Script:
     def calls(self, graph: str) -> list[str]:
         """The calls that lead to the mismatch, in eager and in `graph`."""
         mismatch, lines = self.mismatch, ["eager = Net()"]
+        eager = "eager"
+        if self.case.program.has_collectives:  # the program's own source defines `on_ranks`
+            eager, graph = "on_ranks(eager, eager.buffers())", f"on_ranks({graph}, net.buffers())"
         groups = {group for group, _ in mismatch.places}
         options = ", gradients=True" if mismatch.training or "gradient" in groups else ""
         for position, (call, role) in enumerate(self.verdict.calls):
@@ -81,7 +84,7 @@ class Script:
                 lines.append('assert raises(eager, call), "eager should reject this input"')
                 return [*lines, f"assert raises({graph}, call), {mismatch.message!r}"]
             lines += ["earlier = actual"] * ("earlier" in groups and position > 0)
-            lines.append(f"expected, expected_inputs = run(eager, call, seed={call.seed + 1}{options})")
+            lines.append(f"expected, expected_inputs = run({eager}, call, seed={call.seed + 1}{options})")
             lines.append(f"actual, actual_inputs = run({graph}, call, seed={call.seed + 1}{options})")
         return lines + ["backpropagate(actual, actual_inputs)"] * (mismatch.training and mismatch.raised is not None)
 
