@@ -27,7 +27,8 @@ def overlap(first: torch.Tensor, second: torch.Tensor) -> bool:
 def _pairs(tensors: dict[Key, torch.Tensor]) -> set[Pair]:
     groups: dict[int, list[Key]] = {}
     for key, x in tensors.items():
-        if x.numel() and x.layout == torch.strided:
+        # A subclass that does its own dispatch only wraps other tensors, and has no memory to compare.
+        if type(x).__torch_dispatch__ is torch.Tensor.__torch_dispatch__ and x.numel() and x.layout == torch.strided:
             groups.setdefault(x.untyped_storage().data_ptr(), []).append(key)
     return {
         (key, other)
