@@ -25,8 +25,9 @@ from fxgen.program import rendering, scopes, storage
 from fxgen.program.boundaries import breaking_calls, edges, other_sizes
 from fxgen.program.calls import Call, draw_call, dynamic_dims, holds
 from fxgen.program.choices import Choices, StepKind, rule_id
+from fxgen.program.classes import output_expression
 from fxgen.program.contents import layer, tensor
-from fxgen.program.control_flow import PLAIN_OPERATORS
+from fxgen.program.control_flow import PLAIN_OPERATORS, QUICK
 from fxgen.program.dtypes import ALL
 from fxgen.program.emission import graph_source
 from fxgen.program.expressions import OMIT, Operation, Ref, Spelling, is_literal, mapped

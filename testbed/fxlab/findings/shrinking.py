@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from fxgen import Program
-from fxgen.toolkit import Settings, reduce
+from fxgen.toolkit import Settings, reduce, suited_to
+from fxlab import timing
 from fxlab.findings.causes import cause_of
 from fxlab.findings.replaying import Judge
 from fxlab.irs.ir import IR, is_symbolic
@@ -35,24 +36,32 @@ def _keeping_only_what_it_has(case: Case, verdict: Verdict) -> Case:
     return replace(case, whole=still_to_keep(case.whole, present)) if present else case
 
 
+def _is_late(deadline: float) -> bool:
+    return time.monotonic() > deadline or timing.deadline.has_passed()
+
+
 def shrunk(judge: Judge, case: Case, verdict: Verdict, settings: Settings, sketch: IR | None) -> tuple[Case, Verdict]:
-    case = _keeping_only_what_it_has(case, verdict)
+    """Once the check's deadline has passed, it gives what it has got."""
+    case = replace(_keeping_only_what_it_has(case, verdict), watched=True, thorough=True)
+    if timing.deadline.has_passed():
+        return case, verdict
     if case.earlier and shows_again(case, verdict, plain := judge(replace(case, earlier=""))):
         case, verdict = replace(case, earlier=""), plain
     assert verdict.mismatch is not None
-    kind = verdict.mismatch.kind
+    kind, roomy = verdict.mismatch.kind, suited_to(settings, [case.program])
 
     def fails(route: str, program: Program) -> bool:
-        ir = sketch if sketch and route == "sketch" and not is_symbolic(program) else case.ir
+        ir = sketch if sketch and route == "sketch" and (sketch.symbolic or not is_symbolic(program)) else case.ir
         trusting = ir is case.ir and route != "blaming"
         candidate = replace(case, program=program, ir=ir, calls=(), shrinking=kind, trusts_capture=trusting)
         return shows_again(case, verdict, judge(candidate))
 
     # Skipping the untouched graph halves the cost, and a sketch is cheaper still. Either can lead astray.
-    sketched = bool(sketch) and kind != "hang" and (is_symbolic(case.program) or fails("sketch", case.program))
+    lacks_sizes = bool(sketch and not sketch.symbolic) and is_symbolic(case.program)
+    sketched = bool(sketch) and kind != "hang" and (lacks_sizes or fails("sketch", case.program))
     for route in ("sketch", "trusting", "blaming")[not sketched :]:
         deadline = time.monotonic() + _SHRINK_SECONDS
-        program = reduce(case.program, settings, partial(fails, route), lambda: time.monotonic() > deadline)
+        program = reduce(case.program, roomy, partial(fails, route), partial(_is_late, deadline))
         if program is case.program:
             if route == "sketch":
                 continue

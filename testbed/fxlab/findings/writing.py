@@ -11,6 +11,7 @@ from torch.utils._pytree import tree_leaves
 
 from fxgen import Inputs, Program
 from fxgen.toolkit import Call, classes, is_static
+from fxlab import timing
 from fxlab._version import VERSION
 from fxlab.findings.causes import cause_of
 from fxlab.findings.records import Finding
@@ -67,7 +68,7 @@ def _repeated(judge: Judge, case: Case, verdict: Verdict) -> tuple[Verdict, str]
         return verdict, ""
     slow = case.ir.is_slow or verdict.mismatch.symptom is Symptom.FATAL
     wanted, runs, explained = _REPEATS_ON_A_SLOW_IR if slow else _REPEATS, 0, list[Verdict]()
-    while runs < wanted:
+    while runs < wanted and not (explained and timing.deadline.has_passed()):
         runs += 1
         if shows_again(case, verdict, again := judge(replace(case, explain=not explained))):
             explained.append(again)
@@ -113,7 +114,7 @@ def finding_on_an_example(subject: Subject, example: Example, case: Case, verdic
 
 def finding_of(subject: Subject, judge: Judge, case: Case, verdict: Verdict, seed: int, options: Any) -> Finding:
     """`options` is what `fxlab replay` needs besides the case."""
-    verdict, intermittent = _repeated(judge, case, verdict)
+    verdict, intermittent = _repeated(judge, case := replace(case, watched=True), verdict)
     program, mismatch, call = case.program, verdict.mismatch, (case.example, *verdict.calls)[-1].call
     assert mismatch is not None
     source, written = classes(program, case.device), reproducer(subject, case, verdict, TRIES if intermittent else 1)

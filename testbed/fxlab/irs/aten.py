@@ -7,7 +7,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from fxlab.irs.ir import IR
-from fxlab.irs.sketch import Sketch
+from fxlab.irs.sketch import Level, Sketch
 from fxlab.passes import record_checks
 
 
@@ -45,6 +45,6 @@ def aten_graph(net: torch.nn.Module, args: Any, kwargs: Any, dims: Any) -> torch
 
 # `make_fx` inserts no asserts, so no pass can drop one.
 ATEN = IR(
-    "aten", aten_graph, cost=20, keywords=False, allow=("checks",), sketch=Sketch.of("aten"), sketches_a_capture=10,
-    context=record_checks,
+    "aten", aten_graph, cost=20, keywords=False, allow=("checks",), sketch=Sketch.of("aten", Level(checks=False)),
+    sketches_a_capture=10, context=record_checks,
 )  # fmt: skip

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch.export import ExportedProgram
+from torch.utils._pytree import tree_unflatten
 
 from fxgen import Inputs, Program
 from fxgen.toolkit import dynamic_dims, imported_overloads
@@ -45,6 +46,25 @@ def unlifted(target: Any) -> Any:
     return target.module(check_guards=False) if isinstance(target, torch.export.ExportedProgram) else target
 
 
+def bound(target: Any) -> Any:
+    """Runs an ExportedProgram with no module of its own, which costs more than a sketch's whole trial."""
+    if not isinstance(target, ExportedProgram):
+        return target
+    weights, signature = target.state_dict | target.constants, target.graph_signature
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given, returned = iter((*args, *kwargs.values())), []
+        inputs = {
+            spec.target or spec.arg.name: weights[spec.target] if spec.target else next(given)
+            for spec in signature.input_specs
+        }
+        for spec, value in zip(signature.output_specs, target.graph_module(*inputs.values()), strict=True):
+            returned.append(value) if spec.target is None else inputs[spec.target].copy_(value)
+        return tree_unflatten(returned, target.call_spec.out_spec)
+
+    return call
+
+
 @dataclass
 class Captured:
     net: torch.nn.Module  # the module it came from, with which it may share state
@@ -68,6 +88,7 @@ class IR:
     route: Callable[..., Any]
     cost: float  # rough milliseconds a capture
     hosted: bool = False
+    torch_level: bool = False  # its graphs call torch's Python functions, and not ATen's operators
     exported: bool = False  # its route may give an ExportedProgram
     keywords: bool = True  # its graphs take keyword inputs by keyword
     keeps: bool = False  # its route takes `kept`, the overloads that it must not decompose
@@ -104,6 +125,10 @@ class IR:
         cache = self.cache if device == "cpu" and not is_symbolic(program) else None
         graph = cache.capture(program, net, make, self._kept(program)) if cache else make()
         return Captured(net, graph, flat(program.example(device)))
+
+    def capture_directly(self, program: Program, lifted: bool = False) -> Captured:
+        """On the CPU. A cheap IR does it with no module or source of the program."""
+        return self.capture(program, "cpu", lifted)
 
     def source(self, program: Program, device: str, spell: Callable[[Any], str]) -> list[str]:
         """Lines that capture a reproducer's `net` as `gm`."""

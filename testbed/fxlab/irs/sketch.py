@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import torch
@@ -24,10 +24,14 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fxgen import Program
-from fxlab.irs.ir import IR, Captured, Graph, flat
+from fxgen.toolkit import Call
+from fxlab.irs import sizes
+from fxlab.irs.direct import direct_module, inputs_of
+from fxlab.irs.ir import IR, Captured, Graph, flat, is_symbolic
 from fxlab.irs.lazy_code import code_on_demand
 from fxlab.irs.packing import named_tensors
 from fxlab.irs.provenance import Provenance
+from fxlab.passes import record_checks
 
 aten = torch.ops.aten
 
@@ -35,6 +39,18 @@ aten = torch.ops.aten
 @cache
 def _fake_mode() -> FakeTensorMode:
     return FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True, static_shapes=True)
+
+
+@lru_cache(maxsize=1 << 11)
+def _storage(number: int, size: int) -> torch.UntypedStorage:
+    return torch.UntypedStorage(size, device="meta")
+
+
+@lru_cache(maxsize=1 << 11)
+def _fake(number: int, size: int, dtype: torch.dtype, device: torch.device, layout: Any) -> FakeTensor:
+    """Sketches share these, since making one costs more than running an operator."""
+    meta = torch.empty(0, dtype=dtype, device="meta").set_(_storage(number, size), layout[2], *layout[:2])
+    return FakeTensor(_fake_mode(), meta, device)
 
 
 @dataclass(frozen=True)
@@ -46,6 +62,9 @@ class Level:
     composites: bool = False  # operators such as `linear` are met whole, and not after autograd has taken them apart
     whole: tuple[str, ...] = ()  # those that no decomposition applies to
     kept: Sequence[Any] = ()  # overloads that stay whole in this one program
+    symbolic: Program | None = None  # this one program, if it has sizes that are symbolic or depend on data
+    propagates: bool = True  # otherwise its metadata has the example's sizes
+    checks: bool = True  # its graphs assert what a `torch._check` demands
     finish: Callable[["SketchRecorder"], None] = lambda recorder: None
     verifier: Callable[[], Any] = lambda: TrainingIRVerifier
 
@@ -59,12 +78,12 @@ class SketchRecorder(TorchDispatchMode):
     def __init__(self, net: torch.nn.Module, level: Level) -> None:
         super().__init__()
         self.graph, self.decompositions, self.whole = fx.Graph(), level.decompositions(), level.whole
-        self.kept, self.provenance = level.kept, Provenance()
+        self.kept, self.provenance, self.is_symbolic = level.kept, Provenance(), level.symbolic is not None
         self.weights = {id(value): (path, value) for path, value in named_tensors(net)}
         self.attributes: dict[str, torch.Tensor] = {}
         self.buffers = set(dict(net.named_buffers(remove_duplicate=False)))
         self.nodes: dict[int, tuple[fx.Node, torch.Tensor]] = {}  # holding the tensor keeps its id its own
-        self.storages: dict[int, torch.Tensor] = {}
+        self.storages: dict[int, int] = {}  # each has a number
 
     def bind(self, node: fx.Node, value: Any) -> fx.Node:
         node.meta["val"] = self.fake(value)
@@ -85,7 +104,7 @@ class SketchRecorder(TorchDispatchMode):
         if isinstance(value, tuple | list):
             return [self.argument(item) for item in value]
         if not isinstance(value, torch.Tensor):
-            return value
+            return value.node.argument() if isinstance(value, sizes.SYMBOLIC) else value
         if id(value) not in self.nodes:
             path, _ = self.weights.get(id(value), (f"lifted_tensor_{len(self.attributes)}", value))
             self.attributes[path] = value
@@ -104,6 +123,7 @@ class SketchRecorder(TorchDispatchMode):
                     return result
         func = aten.lift_fresh_copy.default if func is aten.lift_fresh.default else func
         arguments = tuple(map(self.argument, args)), {name: self.argument(value) for name, value in kwargs.items()}
+        args, kwargs = sizes.real((args, kwargs)) if self.is_symbolic else (args, kwargs)
         result = func(*args, **kwargs)
         # Some composite operators write to their own intermediates.
         self.bind(self.graph.call_function(out_of_place(func) if self.whole else func, *arguments), result)
@@ -114,12 +134,14 @@ class SketchRecorder(TorchDispatchMode):
         if not isinstance(value, torch.Tensor):
             return type(value)(map(self.fake, value)) if type(value) in (tuple, list) else value
         storage = value.untyped_storage()
-        if storage._cdata not in self.storages:
-            self.storages[storage._cdata] = torch.empty(
-                storage.nbytes() // value.itemsize, dtype=value.dtype, device="meta"
-            )
+        number = self.storages.setdefault(storage._cdata, len(self.storages))
         layout = value.shape, value.stride(), value.storage_offset()
-        return FakeTensor(_fake_mode(), self.storages[storage._cdata].as_strided(*layout), value.device)
+        fake = _fake(number, storage.nbytes(), value.dtype, value.device, layout)
+        if (fake.shape, fake.stride()) != layout[:2]:  # a pass has changed it
+            _fake.cache_clear()
+            return self.fake(value)
+        fake.constant = None
+        return fake
 
 
 @contextmanager
@@ -137,10 +159,15 @@ def _record(level: Level, net: torch.nn.Module, args: Sequence[torch.Tensor]) ->
         recorder.bind(recorder.graph.placeholder(name), value)
     run = torch.func.functionalize(net) if level.functional else net
     dispatch = torch._C._AutoDispatchBelowAutograd if level.composites else nullcontext
-    with torch.no_grad(), _buffers_kept(net), dispatch(), recorder, recorder.provenance.following(net):
+    reads = sizes.SizeReads(recorder.graph, recorder.argument) if recorder.is_symbolic else nullcontext()
+    with torch.no_grad(), _buffers_kept(net), dispatch(), recorder, recorder.provenance.following(net), reads:
         outputs, structure = pytree.tree_flatten(run(*args))
     recorder.graph.output(tuple(recorder.argument(outputs)))
     level.finish(recorder)
+    if level.symbolic is not None and level.propagates:
+        with code_on_demand():
+            gm = fx.GraphModule(recorder.attributes, recorder.graph)
+        sizes.propagate(gm, level.symbolic, args, level.checks)
     return recorder, _PyTreeInfo(names, pytree.tree_structure((tuple(args), {})), structure)
 
 
@@ -173,15 +200,25 @@ def _lifted(net: torch.nn.Module, recorder: SketchRecorder, call: _PyTreeInfo, v
     )
 
 
-def _sketched(level: Level, net: torch.nn.Module, args: Sequence[torch.Tensor], lifted: bool, kept: Any = ()) -> Graph:
+def _sketched(
+    level: Level,
+    net: torch.nn.Module,
+    args: Sequence[torch.Tensor],
+    lifted: bool,
+    symbolic: Program | None = None,
+    kept: Any = (),
+) -> Graph:
     if any(op._can_decompose() for op in kept):  # autograd and functionalization would each take it apart
         level = replace(level, composites=True, functional=False)
-    recorder, call = _record(replace(level, kept=kept), net, args)
+    recorder, call = _record(replace(level, kept=kept, symbolic=symbolic), net, args)
     if lifted:
         with code_on_demand():
             return _lifted(net, recorder, call, level.verifier())
     recorder.graph._codegen = _PyTreeCodeGen(call)
-    return fx.GraphModule(recorder.attributes, recorder.graph)
+    gm = fx.GraphModule(recorder.attributes, recorder.graph)
+    if recorder.is_symbolic and level.propagates:
+        gm.shape_env = next(iter(gm.graph.nodes)).meta["val"].fake_mode.shape_env
+    return gm
 
 
 class Sketch(IR):
@@ -191,9 +228,32 @@ class Sketch(IR):
     def of(cls, ir: str, level: Level | None = None, keeps: bool = False) -> "Sketch":
         route = partial(_sketched, level or Level())
         name = f"sketch of {ir}"
-        return cls(name, route, cost=2, exported=True, keywords=False, keeps=keeps, symbolic=False, screens=True)
+        return cls(
+            name,
+            route,
+            cost=2,
+            exported=True,
+            keywords=False,
+            keeps=keeps,
+            symbolic=not keeps,
+            screens=True,
+            context=record_checks,
+        )
+
+    def without_symbols(self) -> "Sketch":
+        """For a subject that works the shapes out for itself."""
+        (level,) = self.route.args  # type: ignore[attr-defined]
+        return replace(self, route=partial(_sketched, replace(level, propagates=False)))
 
     def capture(self, program: Program, device: str, lifted: bool = False) -> Captured:
-        net = program.module(device)
-        graph = self.route(net, flat(program.example(device)), lifted, **self._kept(program))
-        return Captured(net, graph, flat(program.example(device)))
+        return self._captured(program, program.module(device), lambda: flat(program.example(device)), lifted)
+
+    def capture_directly(self, program: Program, lifted: bool = False) -> Captured:
+        return self._captured(
+            program, direct_module(program), partial(inputs_of, program, Call(program.bindings)), lifted
+        )
+
+    def _captured(self, program: Program, net: torch.nn.Module, example: Callable[[], Any], lifted: bool) -> Captured:
+        symbolic = program if is_symbolic(program) else None
+        with nullcontext() if symbolic is None else self.context():
+            return Captured(net, self.route(net, example(), lifted, symbolic, **self._kept(program)), example())

@@ -10,4 +10,3 @@ class Stage(IR):
     """Its host goes on with what the pass gives, and may call the pass on several graphs of one program."""
 
     forward: bool = True  # the pass has a hand in the outputs, and not only in the gradients
-    torch_level: bool = False  # its graphs call torch's Python functions, and not ATen's operators

@@ -56,8 +56,9 @@ def load_gpu_libraries(device: str) -> None:
 def comparable(device: str, bitwise: bool = False) -> Iterator[None]:
     """One thread, and on a GPU its settings. The caller's settings and random state come back."""
     with ExitStack() as stack:
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(1)
+        if (threads := torch.get_num_threads()) > 1:
+            stack.callback(torch.set_num_threads, threads)
+            torch.set_num_threads(1)
         # A capture makes many short-lived objects, and each full collection walks all of torch.
         stack.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(20_000)

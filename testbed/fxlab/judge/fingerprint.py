@@ -1,6 +1,8 @@
 """A snapshot of a graph, for telling what a pass did to it."""
 
+import marshal
 import operator
+import zlib
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -30,7 +32,7 @@ def _contents(value: Any) -> str:
     if type(value) not in (torch.Tensor, torch.nn.Parameter) or value.is_quantized or value.layout != torch.strided:
         return str(id(value))
     start = [] if value.is_meta else value.detach().flatten()[:64].tolist()
-    return f"{value.dtype}{value.shape}{value.stride()}{start}"
+    return f"{value.dtype}{value.shape}{value.stride()}{zlib.crc32(marshal.dumps(start, 2))}"
 
 
 class Row:
@@ -65,14 +67,29 @@ class Row:
 class Fingerprint:
     def __init__(self, gm: fx.GraphModule, holder: Any = None) -> None:
         """`holder` may be the ExportedProgram that has the graph's weights."""
-        graphs = [module for module in gm.modules() if isinstance(module, fx.GraphModule)]
+        modules = list(gm.named_modules())
+        graphs = [module for _, module in modules if isinstance(module, fx.GraphModule)]
         self.rows = [Row(module, node) for module in graphs for node in module.graph.nodes]
         lifted = holder.state_dict | holder.constants if isinstance(holder, ExportedProgram) else {}
         self.lifted = sorted(map(_contents, lifted.values()))
-        self.attributes = [name for name, _ in (*gm.named_parameters(), *gm.named_buffers(), *gm.named_modules())]
+        self.attributes = [(path, *module._parameters, *module._buffers) for path, module in modules]
+        self._values: dict[bool, list[int]] = {}
+
+    def has_the_rows_of(self, other: "Fingerprint") -> bool:
+        """A quick test for a graph that nothing has touched. FX replaces a node's arguments whenever one changes."""
+        return len(self.rows) == len(other.rows) and all(
+            a.node is b.node and a.target is b.target and a.args is b.args and a.kwargs is b.kwargs
+            and (a.op, a.attribute) == (b.op, b.attribute)
+            for a, b in zip(self.rows, other.rows)
+        )  # fmt: skip
 
     def values(self, loosely: bool = False) -> list[int]:
         """A number for what each node computes. `loosely` leaves out the names and spellings that a retrace changes."""
+        if loosely not in self._values:
+            self._values[loosely] = self._numbered(loosely)
+        return self._values[loosely]
+
+    def _numbered(self, loosely: bool) -> list[int]:
         numbers: dict[fx.Node, int] = {}
         inputs = count()  # not rows: an unlifted module has `get_attr` nodes before its placeholders
         for row in self.rows:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Set
 from dataclasses import dataclass
+from typing import Any
 
 from fxlab.judge.fingerprint import Fingerprint
 
@@ -22,8 +23,11 @@ class Change:
 
     def __init__(self, before: Fingerprint, after: Fingerprint) -> None:
         self.before, self.after = before, after
-        old, new = ((side.lifted, side.attributes, side.values()) for side in (before, after))
-        self.changed = old != new  # in anything but names and metadata
+        # In anything but names and metadata.
+        self.changed = (before.lifted, before.attributes) != (after.lifted, after.attributes) or (
+            not before.has_the_rows_of(after) and before.values() != after.values()
+        )
+        self.is_in_place = not {row.node for row in before.rows}.isdisjoint(row.node for row in after.rows)
         self.touched = self.changed or [row.meta for row in before.rows] != [row.meta for row in after.rows]
         was, now = (before.calls(), after.calls()) if self.changed else ({}, {})
         # The operators of the nodes that are gone, or that have lost all their users.
@@ -31,6 +35,12 @@ class Change:
         had, has = (Counter(call[0] for call in calls) for calls in (was, now))
         self.dropped = set(had - has) if has < had else set()  # operators that went with none put in
         self.noted = self._new_keys() if self.changed and has <= had else set()  # metadata in the place of operators
+
+    @property
+    def calls(self) -> frozenset[Any]:
+        """Those that came or went, each with whether its result is used."""
+        old, new = ({(*row.call, row.used) for row in side.rows} for side in (self.before, self.after))
+        return frozenset(old ^ new)
 
     def _new_keys(self) -> set[str]:
         old, new = ({str(key) for row in side.rows for key in row.meta} for side in (self.before, self.after))
@@ -43,9 +53,9 @@ class Change:
     def fired(self, purpose: Purpose, lines: Set[tuple[str, int]]) -> bool:
         """`lines` are those of the pass that ran, if they were followed."""
         before, after = self.before, self.after
-        notes = {row.node: row.meta for row in before.rows}
-        if any(row.node in notes for row in after.rows):
-            if purpose.annotates and any(notes.get(row.node, row.meta) != row.meta for row in after.rows):
+        if self.is_in_place:
+            notes = {row.node: row.meta for row in before.rows} if purpose.annotates else {}
+            if any(notes.get(row.node, row.meta) != row.meta for row in after.rows):
                 return True
             added = self.changed and Counter(after.values()) - Counter(before.values())
             return self.changed and (purpose.cleans_up or bool(added) or self._live_part_differs(loosely=False))

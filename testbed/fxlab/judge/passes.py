@@ -6,6 +6,7 @@ from functools import cache
 
 from fxgen.toolkit import Call
 from fxlab.irs.staging import Stage
+from fxlab.judge import direct
 from fxlab.judge.case import Role, Scheduled
 from fxlab.judge.kernels import require_modules
 from fxlab.judge.trial import Trial
@@ -13,6 +14,7 @@ from fxlab.judge.variant import Variant
 from fxlab.judge.verdict import Status, Stop
 from fxlab.oracles.comparison import Comparison
 from fxlab.oracles.mismatch import Mismatch, Severity
+from fxlab.oracles.observation import Runnable
 from fxlab.oracles.table import graph_checks
 
 # Where the untouched graph is wrong in one of these ways, nothing about that call can be held against the pass.
@@ -86,8 +88,26 @@ class ThreeRuns:
     def calls(self) -> list[Scheduled]:
         return self.trial.schedule(self._admits)
 
+    def _screen(self) -> None:
+        case, trial, variant = self.case, self.trial, self.variant
+        if not self.needs_every_call():
+            return
+        if case.program.bindings:
+            calls = self.calls()
+        else:
+            calls = direct.quick_calls(case, variant.pipeline.judged.is_new(case.program, variant.changes))
+        # Programs take turns, as they do in a sketch of a stage.
+        if "gradients" in case.oracles and (case.seed % 2 or not variant.hosting.judges_outputs):
+            self._compare(calls[:1], gradients=True)
+        else:
+            eager = trial.eager if case.has_state else Runnable(trial.module(), {})
+            direct.compare(case, eager, variant.runnable, calls, trial.verdict.calls)
+
     def run(self) -> None:
         case, verdict = self.case, self.trial.verdict
+        if case.is_direct:
+            self._screen()
+            return
         calls = self.calls() if self.needs_every_call() else [*case.calls, case.example][:1]
         outputs_too = self.variant.hosting.judges_outputs
         if outputs_too:

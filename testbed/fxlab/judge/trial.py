@@ -4,6 +4,7 @@ import io
 import logging
 import random
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass, field, replace
@@ -18,7 +19,9 @@ from fxgen.toolkit import Call, call_source, other_sizes, plain_cond
 from fxlab import timing
 from fxlab.errors import UsageError
 from fxlab.exemptions import EXEMPTIONS, Ground
+from fxlab.irs.direct import direct_graph, direct_module, inputs_of
 from fxlab.irs.ir import Captured, Dims, dims_of, flat
+from fxlab.irs.lazy_code import without_code
 from fxlab.judge import devices
 from fxlab.judge.applying import Unconfigured
 from fxlab.judge.case import Case, Role, Scheduled
@@ -33,11 +36,16 @@ from fxlab.oracles.settings import put_back, settings_of_torch
 from fxlab.oracles.state import slots
 
 
+def _disable_logging(level: int) -> None:
+    if logging.root.manager.disable != level:  # setting it walks through all of torch's loggers
+        logging.disable(level)
+
+
 @contextmanager
 def quiet() -> Iterator[None]:
     """Torch logs and prints at length about graphs that it can't handle. The report says so instead."""
     before = logging.root.manager.disable
-    logging.disable(logging.CRITICAL)
+    _disable_logging(logging.CRITICAL)
     # Any handler here, such as pytest's, makes torch prepare a structured trace of every capture.
     tracing = logging.getLogger("torch.__trace")
     handlers, tracing.handlers = tracing.handlers, []
@@ -45,7 +53,7 @@ def quiet() -> Iterator[None]:
         with redirect_stderr(io.StringIO()):
             yield
     finally:
-        logging.disable(before)
+        _disable_logging(before)
         tracing.handlers = handlers
 
 
@@ -70,9 +78,15 @@ class Trial:
 
     def module(self) -> torch.nn.Module:
         """A fresh one."""
-        return self.case.program.module(self.case.device)
+        return direct_module(self.case.program) if self.case.is_direct else self.case.program.module(self.case.device)
+
+    def graph(self) -> torch.fx.GraphModule:
+        """The program's own, at torch level."""
+        return direct_graph(self.case.program) if self.case.is_direct else self.case.program.graph(self.case.device)
 
     def capture(self, lifted: bool) -> Captured:
+        if self.case.is_direct:
+            return self.case.capturing_ir.capture_directly(self.case.program, lifted)
         return self.case.capturing_ir.capture(self.case.program, self.case.device, lifted)
 
     @property
@@ -104,7 +118,8 @@ class Trial:
         return input_maker(self.case.program, self.case.device)
 
     def inputs(self, call: Call | None = None) -> list[Any]:
-        return flat(self._fresh_inputs(call or self.case.example.call))
+        call = call or self.case.example.call
+        return inputs_of(self.case.program, call) if self.case.is_direct else flat(self._fresh_inputs(call))
 
     def _inputs_of_last(self, calls: Sequence[Scheduled]) -> Inputs:
         self._in_hand = calls
@@ -185,6 +200,17 @@ class Trial:
         self._when_poisoned = replace(self.verdict)
 
     def run(self, procedure: Callable[["Trial"], None]) -> Verdict:
+        if not self.case.is_direct:
+            return self._run(procedure)
+        with without_code():
+            quick = replace(self, verdict=Verdict(screened=not self.case.watched))._run(procedure)
+        if quick.status in (Status.PASSED, Status.SKIPPED):
+            return quick
+        self.case = replace(self.case, watched=True, thorough=True, calls=tuple(quick.calls))
+        verdict = self._run(procedure)
+        return replace(verdict, seconds=dict(Counter(quick.seconds) + Counter(verdict.seconds)))
+
+    def _run(self, procedure: Callable[["Trial"], None]) -> Verdict:
         verdict = self.verdict
         with (
             timing.timed("testbed"),
@@ -194,7 +220,7 @@ class Trial:
             warnings.catch_warnings(action="ignore"),
         ):
             try:
-                assert self.example
+                assert self.case.is_direct or self.example
                 procedure(self)
             except Stop as stop:
                 verdict.status, verdict.reason = stop.status, stop.reason

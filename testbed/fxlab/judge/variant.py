@@ -11,10 +11,11 @@ import torch
 
 from fxlab.errors import UsageError
 from fxlab.irs.admission import Admission
-from fxlab.irs.ir import IR, Captured, fake_inputs, unlifted
+from fxlab.irs.ir import IR, Captured, bound, fake_inputs, unlifted
 from fxlab.irs.lazy_code import code_on_demand
 from fxlab.judge.applying import apply
 from fxlab.judge.coverage import Coverage, covering
+from fxlab.judge.direct import Judged, doubt
 from fxlab.judge.fingerprint import Fingerprint
 from fxlab.judge.firing import Change, Purpose
 from fxlab.judge.form import Form
@@ -30,7 +31,9 @@ from fxlab.oracles.interpreting import generators_put_back, seed_generators
 from fxlab.oracles.metadata import records_in
 from fxlab.oracles.mismatch import Mismatch, Symptom
 from fxlab.oracles.observation import Runnable
-from fxlab.oracles.state import TensorAttribute, follow, slots
+from fxlab.oracles.state import TensorAttribute, follow, identical, tensors
+
+_MOST_KINDS = {True: 4, False: 40}  # by whether the pass works in place. One with more takes any operator
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Pipeline:
     is_strict: bool = True  # they must report their changes, and return only programs that pass the verifier
     owns_aot_autograd: bool = False  # they are PyTorch's own backend, and answer for it
     spoil: Callable[[Any, Sequence[str]], bool] | None = None  # for a positive control
+    judged: Judged = field(default_factory=Judged)
 
 
 def is_lifted(forms: Sequence[Form], ir: IR) -> bool:
@@ -56,6 +60,16 @@ def is_lifted(forms: Sequence[Form], ir: IR) -> bool:
 def _weights_of(target: Any) -> set[str]:
     specs = target.graph_signature.input_specs if isinstance(target, torch.export.ExportedProgram) else ()
     return {spec.arg.name for spec in specs if spec.target is not None}
+
+
+def _slots(module: Any, variable: str, earlier: dict[str, TensorAttribute]) -> dict[str, TensorAttribute]:
+    """A weight that is still as it was needs no second copy, which a large model has no room for."""
+    copies, found = {id(slot.original): slot.initial for slot in earlier.values()}, {}
+    for path, owner, name, value in tensors(module):
+        initial = copies.get(id(value))
+        initial = initial if initial is not None and identical(initial, value) else value.detach().clone()
+        found[path] = TensorAttribute(owner, name, value, initial, path, variable)
+    return found
 
 
 @contextmanager
@@ -121,6 +135,17 @@ class Variant:
     def run_again(self) -> Any:
         return Variant(self.trial, self.pipeline).transform(self.target, self.trial.inputs())
 
+    def _has_fired(self, change: Change, purpose: Purpose) -> bool:
+        """Only a watched run tells a rewrite from what a retrace does by itself, so each kind of change gets one."""
+        fires, kind = self.pipeline.judged.fires, frozenset(change.rewritten)
+        if not change.fired(replace(purpose, editing_lines=frozenset()), ()):
+            return False
+        if self.case.is_followed:
+            fires[kind] = change.fired(purpose, self.coverage.lines)
+        elif self.case.is_direct and kind not in fires and len(fires) < _MOST_KINDS[change.is_in_place]:
+            raise doubt()
+        return fires.get(kind, True)
+
     def _apply(self, form: Form, target: Any, inputs: Sequence[Any]) -> Any:
         trial, pipeline = self.trial, self.pipeline
         name = name_of(form.fn) if len(pipeline.forms) > 1 else "the pass"
@@ -129,7 +154,7 @@ class Variant:
         before = Fingerprint(given, target)
         self.given_metadata = self.given_metadata if self.given else records_in(given)
         self.given = self.given or (before, _weights_of(target))
-        following = covering(pipeline.files, self.coverage, given.graph)
+        following = covering(pipeline.files, self.coverage, given.graph) if self.case.is_followed else nullcontext()
         with self.hosting.as_the_host_calls(), trial.applying(name), following:
             target, claim, returned_program = apply(form, target, inputs)
         result = graph_module(target)
@@ -137,14 +162,14 @@ class Variant:
         change = Change(before, Fingerprint(result or given, target))
         self.changes.append(change)
         changed = change.changed
-        self.fired |= change.fired(pipeline.purpose if result else Purpose(), self.coverage.lines)
+        self.fired |= self._has_fired(change, pipeline.purpose if result else Purpose())
         self.opaque |= result is None
         self.changed |= changed or result is not given
         self.touched |= self.changed or change.touched
         if changed and "health" in self.case.oracles and (broken := lint(result)):
             raise failure(broken)
         must_verify = changed and returned_program and pipeline.is_strict and "health" in self.case.oracles
-        if must_verify and (invalid := unverified(target)):
+        if must_verify and not self.case.is_direct and (invalid := unverified(target)):
             trial.note(invalid)
         if changed and claim is False and pipeline.is_strict:
             message = f"{name} changed the graph, but reports that it didn't"
@@ -188,7 +213,7 @@ class Variant:
             require_kernels(result, self.case.device)
         unlifting = trial.applying("unlifting the exported program") if pipeline.forms else trial.capturing()
         with unlifting, code_on_demand() if screening else nullcontext():
-            self.module = unlifted(self.target)
+            self.module = bound(self.target) if self.case.is_direct else unlifted(self.target)
         if pipeline.spoil:
             self._spoil(pipeline.spoil, self.changes[earlier:])
         return self.module
@@ -209,10 +234,11 @@ class Variant:
             holder = None if self.pipeline.lifted else captured.gm
         self.fakes = fake_inputs(captured.graph)
         self.admission = Admission(self.fakes)
-        state = slots(captured.net, "net")
-        state = follow(state, slots(holder, "captured")) if holder else state
+        held = (lambda *_: {}) if case.is_direct and not case.has_state else _slots
+        state = held(captured.net, "net", {})
+        state = follow(state, held(holder, "captured", state)) if holder else state
         module = self.visit(captured, state)
-        own = slots(module, "graph")
+        own = held(module, "graph", state)
         call = module if case.ir.keywords else lambda *args, **kwargs: module(*args, *kwargs.values())
         runnable = Runnable(call, follow(state, own), list(own.values()))
         return runnable if isinstance(module, torch.nn.Module) or not self.opaque else replace(runnable, watch=None)

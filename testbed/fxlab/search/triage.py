@@ -15,11 +15,10 @@ from fxlab.known.records import Evidence
 from fxlab.oracles.mismatch import Severity, Symptom
 from fxlab.scripts.spelling import is_installed
 from fxlab.search.fixed_programs import everyday_programs, plain_program
-from fxlab.search.near_misses import without_idle_keywords
 from fxlab.search.plan import Plan
 
 # Shrinking is slow, so a failure that keeps shrinking to what is already known gets it less and less often.
-_MOST_SKIPS, _MOST_SKIPS_OF_EXCUSED = 64, 16
+_MOST_SKIPS, _MOST_SKIPS_OF_ACCEPTED, _MOST_SKIPS_OF_KNOWN = 64, 16, 256
 _LONGEST_LOOKED_AT, _TURNS_TO_LOOK = 6, (1, 2, 4, 16, 64, 256)
 _MOST_OUTSIDE = 1  # further failures outside the domain are only counted
 
@@ -99,7 +98,6 @@ class Triage:
         key = guess or cause_of(case.program, verdict).appearance
         is_second_look = self.is_repeat(case, verdict)
         case, verdict = shrunk(judge, case, verdict, plan.settings, plan.sketch_of(case.ir))
-        case, verdict = without_idle_keywords(judge, case, verdict)
         excuse = self.excuse(plan, case, verdict, is_shrunk=True)
         if excuse and not excuse.accepted and (plainer := self._on_a_plain_program(plan, judge, case, verdict)):
             return plainer
@@ -107,7 +105,9 @@ class Triage:
             return Sorted(case, verdict, excuse)
         if bool(guess) == bool(excuse):
             self.shrinkings[key] += 1
-            self.skips[key] = min(2 ** (self.shrinkings[key] - 1), _MOST_SKIPS_OF_EXCUSED if excuse else _MOST_SKIPS)
+            self.skips[key] = min(2 ** (self.shrinkings[key] - 1), _MOST_SKIPS_OF_ACCEPTED if excuse else _MOST_SKIPS)
+            if excuse and excuse == guess and not excuse.accepted:
+                self.skips[key] = min(8 ** self.shrinkings[key], _MOST_SKIPS_OF_KNOWN)
         else:  # shrinking has overturned the guess, so the next such failure is shrunk too
             self.shrinkings[key] = self.skips[key] = 0
         return Sorted(case, verdict, excuse)

@@ -1,11 +1,10 @@
-"""Graphs like Dynamo's and AOTAutograd's, with weights as placeholders, recorded from one real run."""
+"""Graphs like AOTAutograd's, with weights as placeholders, recorded from one real run."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
-from torch import fx
 from torch._dispatch.python import enable_python_dispatcher
 from torch._higher_order_ops import auto_functionalize
 from torch.fx._lazy_graph_module import _LazyGraphModule
@@ -13,25 +12,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import _disable_current_modes
 
+from fxlab.irs.dynamo_sketch import Recording, tensors_in
 from fxlab.irs.sketch import Level, SketchRecorder
-
-
-class Recording(NamedTuple):
-    """The graph takes the inputs, the weights and any tangents. It gives the tensor outputs and any gradients."""
-
-    gm: fx.GraphModule
-    leaves: list[Any]  # of the program's result
-    structure: pytree.TreeSpec
-    differentiable: Sequence[int] = ()  # the outputs that have tangents
-
-    def result(self, tensors: Sequence[Any]) -> Any:
-        remaining = iter(tensors)
-        leaves = [next(remaining) if isinstance(leaf, torch.Tensor) else leaf for leaf in self.leaves]
-        return pytree.tree_unflatten(leaves, self.structure)
-
-
-def _tensors(values: Any) -> list[torch.Tensor]:
-    return [value for value in pytree.tree_leaves(values) if isinstance(value, torch.Tensor)]
 
 
 class _AtenRecorder(SketchRecorder):
@@ -117,7 +99,7 @@ def record_aten(
         stack.callback(torch._disable_functionalization)
         with _AutoFunctionalizing():
             leaves, structure = pytree.tree_flatten(net(*primals[: len(inputs)]))
-        outputs = _tensors(leaves)
+        outputs = tensors_in(leaves)
         results = recorder.argument([_plain(x) for x in outputs])
         finals = recorder.argument([_plain(x) for x in primals])
         differentiable = [index for index, x in enumerate(outputs) if x.requires_grad]
@@ -145,59 +127,3 @@ def _record_backward(recorder: _AtenRecorder, outputs: list[torch.Tensor], prima
         is_backward = node not in forward or node.name.startswith("tangents_")
         node.meta["partitioner_tag"] = "is_backward" if is_backward else "is_forward"
     return gradients
-
-
-class _TorchRecorder(TorchFunctionMode):
-    """As a mode, it records the functions that a layer calls, since Dynamo inlines layers."""
-
-    def __init__(self, net: torch.nn.Module) -> None:
-        super().__init__()
-        self.graph, self.fake = fx.Graph(), SketchRecorder(net, Level()).fake
-        self.nodes: dict[int, tuple[fx.Node, Any]] = {}  # holding the value keeps its id its own
-
-    def bind(self, node: fx.Node, value: Any) -> None:
-        node.meta["example_value"], self.nodes[id(value)] = self.fake(value), (node, value)
-
-    def argument(self, value: Any) -> Any:
-        if id(value) in self.nodes:
-            return self.nodes[id(value)][0]
-        if isinstance(value, dict):
-            return {name: self.argument(item) for name, item in value.items()}
-        return type(value)(map(self.argument, value)) if type(value) in (tuple, list) else value
-
-    def call(self, op: str, target: Any, args: Any, kwargs: Any) -> Any:
-        operands = self.argument(tuple(args)), self.argument(dict(kwargs))
-        result = getattr(args[0], target)(*args[1:], **kwargs) if op == "call_method" else target(*args, **kwargs)
-        if _tensors(result):  # sizes are constants
-            self.bind(self.graph.create_node(op, target, *operands), result)
-        elif result is None:
-            self.graph.create_node(op, target, *operands)
-        return result
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(torch.Tensor, name := func.__name__, None) is func:
-            return self.call("call_method", name, args, kwargs or {})
-        return self.call("call_function", func, args, kwargs or {})
-
-
-def record_torch(net: fx.GraphModule, inputs: Sequence[torch.Tensor], weights: Sequence[torch.Tensor]) -> Recording:
-    """`net` is the program's emitted graph, which has its spellings. The run makes the program's writes."""
-    recorder = _TorchRecorder(net)
-    for index, value in enumerate([*inputs, *weights]):
-        recorder.bind(recorder.graph.placeholder(f"l_x{index}_"), value)
-
-    class Run(fx.Interpreter):
-        def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
-            return recorder.call("call_function", target, args, kwargs)
-
-        def call_method(self, target: Any, args: Any, kwargs: Any) -> Any:
-            return recorder.call("call_method", target, args, kwargs)
-
-        def call_module(self, target: Any, args: Any, kwargs: Any) -> Any:
-            with recorder:
-                return super().call_module(target, args, kwargs)
-
-    with torch.no_grad():
-        leaves, structure = pytree.tree_flatten(Run(net).run(*inputs))
-    recorder.graph.output(recorder.argument(tuple(_tensors(leaves))))
-    return Recording(_LazyGraphModule({}, recorder.graph), leaves, structure)

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from torch import fx
 
-from fxlab.hosts.inductor.recording import Recording, record_aten, record_torch
+from fxlab.hosts.inductor.recording import record_aten
 from fxlab.hosts.inductor.routes import as_custom_pass, needs_lowering
 from fxlab.hosts.inductor.training import Trained, partitioned
-from fxlab.irs.packing import named_tensors
+from fxlab.irs.dynamo_sketch import Recording, SketchedCompiler
 from fxlab.irs.sketch import _fake_mode
 from fxlab.irs.staging import Stage
 
@@ -55,32 +55,17 @@ def _post_grad_passes(gm: fx.GraphModule) -> None:
         patterns.apply(gm.graph)
 
 
-class SketchedHost:
-    """Called as the program is. It has one graph for inference and one for training."""
+class SketchedHost(SketchedCompiler):
+    def __init__(self, stage: str, *compiler: Any, off: Sequence[str] = ()) -> None:
+        super().__init__(*compiler)
+        self.stage, self.off, self.trains = stage, off, stage != "pre-grad"
 
-    def __init__(
-        self, stage: str, net: Any, example: Callable[[], list[Any]], backend: Any, wrap: Any, off: Sequence[str] = ()
-    ) -> None:
-        self.stage, self.net, self.example, self.backend, self.wrap, self.off = stage, net, example, backend, wrap, off
-        self.weights = list({id(value): value for _, value in named_tensors(net)}.values())
-        self._functions: dict[bool, Callable[..., Any]] = {}
+    def compile(self, recording: Recording) -> Any:
+        return self._trained(recording) if recording.differentiable else self._inferred(recording.gm)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.prepare(torch.is_grad_enabled())(*args, *kwargs.values(), *self.weights)
-
-    def prepare(self, training: bool) -> Callable[..., Any]:
-        """Shows the pass its graphs, without running them."""
-        training = training and self.stage != "pre-grad"
-        if training not in self._functions:
-            with torch.random.fork_rng([]):
-                recording = self._record(training)
-            function = self._trained(recording) if recording.differentiable else self._inferred(recording.gm)
-            self._functions[training] = self.wrap(lambda *inputs: recording.result(function(*inputs)))
-        return self._functions[training]
-
-    def _record(self, training: bool) -> Recording:
+    def record(self, training: bool) -> Recording:
         if self.stage == "pre-grad":
-            return record_torch(self.net, self.example(), self.weights)
+            return super().record(training)
         decompositions = dict if self.stage == "backward" else _decompositions
         return record_aten(self.net, self.example(), self.weights, decompositions, training)
 

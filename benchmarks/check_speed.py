@@ -1,0 +1,169 @@
+"""How fast a check is, in this checkout and in another, such as that of a release.
+
+    python -m benchmarks.check_speed OTHER_CHECKOUT [--seconds 5] [--part failure] [--tuning]
+
+Each check runs in a fork of its own, and times are CPU seconds, with those of its child processes. A *rewrite* is the
+steps that the pass rewrote, with their arguments, the types and layouts of their operands, and how often each is used.
+This file runs under both checkouts, so it uses only what they share.
+"""
+
+import argparse
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from contextlib import suppress
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from unittest import mock
+
+_EDGE = (
+    "executorch.backends.transforms.fuse_view_copy:FuseViewCopyTransform",
+    "executorch.backends.transforms.remove_clone_ops:RemoveCloneOpsTransform",
+    "executorch.backends.transforms.addmm_mm_to_linear:AddmmToLinearTransform",
+    "executorch.backends.transforms.mean_to_sum_div:MeanToSumDiv",
+)
+_SYSTEMS = ("fxlab-fold", "fxlab-shapes-symbolic", "fxlab-asserts")
+PARTS = ("failure", "fx", "export", "post-grad", "edge", "symbolic", "systems")
+
+
+def cpu_seconds():
+    import psutil
+
+    return sum(os.times()[:4]) + sum(sum(child.cpu_times()[:4]) for child in psutil.Process().children())
+
+
+def rewrite_in(program, verdict):
+    names = [name.removesuffix("_copy").strip("_").lower() for name in verdict.rewritten]
+    steps = [step for step in program.steps if any(name in f"{step.op} {step.code}".lower() for name in names)]
+    types, uses, leaves, numbers = program.types(), program.uses(), {leaf.id: leaf for leaf in program.leaves}, {}
+
+    def operand(match):
+        leaf = leaves.get(value := int(match[1]))
+        return str(
+            (numbers.setdefault(value, len(numbers)), types[value], leaf and (leaf.kind, leaf.layout, leaf.code))
+        )
+
+    return tuple((re.sub(r"\$(\d+)", operand, step.code), *map(uses.get, step.ids)) for step in steps or program.steps)
+
+
+def seconds_to_fail(subject, **options):
+    import fxlab
+
+    start = cpu_seconds()
+    try:
+        fxlab.check_pass(subject, seed=0, budget=20, **options)
+    except fxlab.Counterexample as error:
+        return None if error.result.findings[0].caveat else cpu_seconds() - start
+    return None
+
+
+def rate(count, seconds, subject, **options):
+    """Of what `count` finds among the judged programs with their verdicts, after a check that warms torch up."""
+    import fxlab
+    from fxlab.subjects.subject import Subject
+
+    judged, judge = [], Subject.judge
+
+    def noting(self, case):
+        if (verdict := judge(self, case)).status.name == "PASSED" and not (case.spoilt or case.shrinking):
+            judged.append((case.program, verdict))
+        return verdict
+
+    for budget, seed in (0.3, 1), (seconds, 0):
+        judged.clear()
+        start = time.process_time()
+        with mock.patch.object(Subject, "judge", noting), suppress(fxlab.Counterexample, fxlab.NeverFired):
+            fxlab.check_pass(subject, seed=seed, budget=budget, **options)
+        spent = time.process_time() - start
+    return count(judged) / spent
+
+
+def rewrites(judged):
+    return len({rewrite_in(program, verdict) for program, verdict in judged if verdict.fired})
+
+
+def firings(judged):
+    return sum(verdict.fired for _, verdict in judged)
+
+
+def symbolic_programs(judged):
+    from fxlab.irs.ir import is_symbolic
+
+    return len({program for program, _ in judged if is_symbolic(program)})
+
+
+def checks(part, seconds, tuning):
+    """By name. The passes at odd places in each list are set aside: nothing was profiled or tuned on them."""
+    from benchmarks.power.catalogue import MUTANTS
+
+    def on(*irs, most):
+        some = [mutant for mutant in MUTANTS if mutant.ir in irs][not tuning :: 2]
+        return some[:: max(len(some) // most, 1)][:most]
+
+    counting = partial(partial, rate, symbolic_programs if part == "symbolic" else rewrites, seconds)
+    if part == "failure":
+        return {each.name: partial(seconds_to_fail, each.faulty, ir=each.ir) for each in on("fx", "export", most=7)}
+    if part == "systems":
+        return {name: partial(rate, firings, seconds, name) for name in _SYSTEMS}
+    if part == "edge":
+        return {name.partition(":")[2]: counting(name) for name in _EDGE[not tuning :: 2]}
+    if part == "post-grad":
+        return {each.name: counting(each.twin, ir=part) for each in on("aten", "core", most=2)}
+    ir = "export" if part == "symbolic" else part
+    return {each.name: counting(each.twin, ir=ir) for each in on(ir, most=2 if part == "symbolic" else 3)}
+
+
+def measure(parts, seconds, tuning):
+    import torch
+
+    import fxlab
+
+    assert fxlab.check_pass
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore")
+    for part in parts:
+        for name, check in checks(part, seconds, tuning).items():
+            with tempfile.TemporaryDirectory() as folder:
+                os.environ.update(FXLAB_DIR=folder, XDG_CACHE_HOME=folder)
+                report = lambda: print(json.dumps([part, name, check()]), flush=True)  # noqa: B023, E731
+                (process := get_context("fork").Process(target=report)).start()
+                process.join()
+
+
+def figures_of(checkout, arguments):
+    path = os.pathsep.join(str(Path(checkout, folder).absolute()) for folder in ("testbed", "generators", ""))
+    command = [sys.executable, "-P", __file__, "-", *arguments]
+    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, stdout=subprocess.PIPE, text=True, check=True)
+    rows = [json.loads(line) for line in done.stdout.splitlines() if line.startswith('["')]
+    return {(part, name): figure for part, name, figure in rows}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("other", help="the checkout to compare with")
+    parser.add_argument("--seconds", type=float, default=5)
+    parser.add_argument("--part", action="append", choices=PARTS)
+    parser.add_argument("--tuning", action="store_true", help="use the passes that aren't set aside")
+    options = parser.parse_args()
+    if options.other == "-":
+        return measure(options.part or PARTS, options.seconds, options.tuning)
+    for part in options.part or PARTS:
+        arguments = ["--part", part, "--seconds", str(options.seconds), *["--tuning"] * options.tuning]
+        theirs, ours = (figures_of(checkout, arguments) for checkout in (options.other, Path(__file__).parents[1]))
+        pairs = {key: (ours.get(key), figure) for key, figure in theirs.items()}
+        for (_, name), (new, old) in pairs.items():
+            print(f"{part}: {name}: {new and round(new, 2)} against {old and round(old, 2)}")
+        gains = [old / new if part == "failure" else new / old for new, old in pairs.values() if new and old]
+        print(f"{part}: {statistics.median(gains or [0]):.1f} times as fast at the median of {len(gains)}", flush=True)
+    return None
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,129 @@
+"""The quick look at a rewrite. It can only say that nothing is amiss: any doubt is left to the ordinary trial."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from fxgen import Program
+from fxgen.toolkit import Call
+from fxlab import timing
+from fxlab.irs.direct import inputs_of
+from fxlab.judge.case import Case, Role, Scheduled
+from fxlab.judge.firing import Change
+from fxlab.judge.verdict import Status, Stop
+from fxlab.oracles.observation import Runnable
+from fxlab.oracles.rounding.allowance import close
+from fxlab.oracles.settings import put_back, settings_of_torch
+
+_REGIMES = ("ties", "large", "tiny", "nan", "inf")
+_SEEDS = 4  # so few that most inputs have been built before
+_MOST_REMEMBERED = 50_000
+
+
+def doubt() -> Stop:
+    return Stop(Status.FAILED)
+
+
+@dataclass
+class Judged:
+    """What the trials of one check have shown of its pass."""
+
+    fires: dict[frozenset[str], bool] = field(default_factory=dict)  # by the operators that a watched run rewrote
+    rewrites: set[int] = field(default_factory=set)
+
+    def is_new(self, program: Program, changes: Sequence[Change]) -> bool:
+        """It isn't from now on. A rewrite is the calls that came and went, among values of certain types."""
+        if len(self.rewrites) > _MOST_REMEMBERED:
+            self.rewrites.clear()
+        kinds = frozenset([*program.types().values(), *((leaf.kind, leaf.layout) for leaf in program.leaves)])
+        known = len(self.rewrites)
+        self.rewrites.add(hash((kinds, *(change.calls for change in changes))))
+        return len(self.rewrites) > known
+
+
+def quick_calls(case: Case, is_new: bool) -> list[Scheduled]:
+    """For a program of fixed sizes. A rewrite that has been judged is only tried in its new surroundings."""
+    program, seed = case.program, 1 + case.seed % _SEEDS
+    regimes = [regime for regime in _REGIMES if Call((), 0, regime).within(program).regime == regime]
+    regimes = regimes if is_new else [regimes[case.seed % len(regimes)]]
+    return [case.example, *(Scheduled(Call(program.bindings, seed, regime), Role.VALUES) for regime in regimes)]
+
+
+def _pairs(expected: Any, actual: Any, found: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+    """Adds the tensors of both sides, and raises if anything else differs."""
+    if isinstance(expected, torch.Tensor):
+        found.append((expected, actual))
+    elif isinstance(expected, Mapping) and expected.keys() == actual.keys():
+        for key, item in expected.items():
+            _pairs(item, actual[key], found)
+    elif isinstance(expected, tuple | list) and isinstance(actual, list if isinstance(expected, list) else tuple):
+        for pair in zip(expected, actual, strict=True):
+            _pairs(*pair, found)
+    elif type(expected) is not type(actual) or expected != actual:
+        raise doubt()
+    return found
+
+
+def _agree(expected: torch.Tensor, actual: torch.Tensor) -> bool:
+    if expected.dtype is not actual.dtype or expected.shape != actual.shape:
+        return False
+    return torch.equal(expected, actual) or torch.allclose(expected, actual, 0, 0, True) or close(expected, actual)
+
+
+def _sharing(tensors: Sequence[torch.Tensor]) -> list[int]:
+    """For each, the first that has its memory."""
+    places = [x.untyped_storage().data_ptr() if x.numel() else -at for at, x in enumerate(tensors)]
+    return list(map(places.index, places))
+
+
+def _outcome(function: Callable[..., Any], inputs: Sequence[Any], seed: int | None) -> Any:
+    if seed is not None:
+        torch.default_generator.manual_seed(seed)
+    try:
+        return function(*inputs)
+    except Exception:
+        return Exception
+
+
+def _compare(case: Case, eager: Runnable, graph: Runnable, calls: Sequence[Scheduled], made: list[Scheduled]) -> None:
+    program, earlier = case.program, list[tuple[Any, Any]]()
+    draws = any(step.effects.draws for step in program.steps)
+    for scheduled in calls:
+        call, made[:] = scheduled.call, [scheduled]
+        seed, given = call.seed + 1 if draws else None, (inputs_of(program, call), inputs_of(program, call))
+        expected, actual = _outcome(eager.call, given[0], seed), _outcome(graph.call, given[1], seed)
+        if (
+            expected is Exception
+            and scheduled is not calls[0]
+            and (actual is Exception or scheduled.role != Role.BREAKING)
+        ):
+            continue
+        if expected is Exception or actual is Exception:
+            raise doubt()
+        outputs, inputs = _pairs(expected, actual, []), _pairs(*given, [])
+        compared = outputs + [pair for pair in inputs if pair[0]._version or pair[1]._version]
+        compared += [(slot.read(), graph.state[path].read()) for path, slot in eager.state.items()]
+        if not all(_agree(*pair) for pair in compared):
+            raise doubt()
+        if "aliasing" in case.oracles and scheduled in calls[:2]:
+            pairs = [*inputs, *earlier, *outputs]
+            if _sharing([ours for ours, _ in pairs]) != _sharing([theirs for _, theirs in pairs]):
+                raise doubt()
+            earlier = outputs
+
+
+def compare(case: Case, eager: Runnable, graph: Runnable, calls: Sequence[Scheduled], made: list[Scheduled]) -> None:
+    """Raises `Stop` unless the graph plainly does what eager does. `made` is left holding the latest call."""
+    settings = settings_of_torch()
+    try:
+        with timing.timed("runs"), timing.subject_at_work(), torch.no_grad():
+            _compare(case, eager, graph, calls, made)
+    except Exception as error:
+        raise doubt() from error
+    finally:
+        changed = put_back(settings)
+    if changed:
+        raise doubt()
+    made.clear()
