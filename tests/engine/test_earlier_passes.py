@@ -68,7 +68,7 @@ def test_a_bug_that_needs_an_earlier_pass_is_found_and_reproduced(subject, op, w
 
 def test_sketches_do_not_starve_a_slow_pass():
     search = search_for(lambda gm: None)
-    judge = search._judge
+    judge = search.plan.subject.judge
     search._judge = lambda case: replace(judge(case), seconds={"pass": 0.6})
     for _ in range(12):
         search.step()

@@ -147,6 +147,7 @@ class Result:
     scope: Scope = field(default_factory=Scope)
     guessed: list[str] = field(default_factory=list)  # the IRs that were tried, if none was given
     lost_rewrites: list[str] = field(default_factory=list)  # harmless changes that keep the pass from firing
+    fired_on_sketches: Count = 0  # and was right there
     stopped: str = ""  # why the search gave up before its budget was spent
     sources: dict[str, Contribution] = field(default_factory=dict)
 

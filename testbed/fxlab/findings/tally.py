@@ -13,7 +13,7 @@ _MAX_ERRORS = 10
 _SUMMED = (
     "tried", "fired", "judged", "unstable", "outside_contract", "known", "seconds", "models", "unreported", "sketched",
     "opaque", "elements", "elements_judged", "less_accurate", "accepted", "failed", "outside_precondition",
-    "exemptions",
+    "exemptions", "fired_on_sketches",
 )  # fmt: skip
 
 

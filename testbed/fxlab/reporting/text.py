@@ -88,6 +88,8 @@ def grounds(result: Result) -> list[str]:
         right = result.fired - result.failed
         firings = "1 firing was" if right == 1 else f"{right} firings were"
         lines.append(f"{firings} judged, and so were {judged_percent(result)} of the results' elements")
+    if result.fired_on_sketches and not result.findings:
+        lines.append(f"it was also right in {counted(result.fired_on_sketches, 'firing')} on sketches")
     if result.judged and not result.findings:
         lines += result.scope.lines()
     if (controls := result.controls).tried and not result.findings:

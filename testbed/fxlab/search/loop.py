@@ -18,6 +18,8 @@ from fxlab.search.scheduler import Scheduler
 from fxlab.search.screening import sketch_for
 from fxlab.search.source import Candidate, Opening, Turn
 
+_AN_UNWATCHED_SKETCH = 0.2  # its cost, beside a watched one's
+
 
 class Search(Checker):
     def __init__(self, plan: Plan, memory: Memory | None = None, judge: Judge | None = None) -> None:
@@ -47,8 +49,9 @@ class Search(Checker):
                 origins.append(due[0].name)
                 due[0].step(self)
             elif track.screening.due > 0 and (sketch := sketch_for(plan, ir)):
-                track.screening.due -= 1
-                self._try(track.sketched, track.sketched.turn(plan, sketch), ir, origins)
+                turn = track.sketched.turn(plan, sketch)
+                track.screening.due -= 1 if turn.is_watched or plan.subject.leaning else _AN_UNWATCHED_SKETCH
+                self._try(track.sketched, turn, ir, origins)
             else:
                 self._try(track.real, track.real.turn(plan, ir, track.sketched.state.corpus), ir, origins)
                 following = ir if plan.irs_are_guesses else self._next_ir()
@@ -58,13 +61,16 @@ class Search(Checker):
         """One program. If it is only screened, it counts for nothing until a real capture fails on it too."""
         track = self.memory.track_of(real)
         self.record.guesses.charge(real, turn.ir)
+        turn.is_watched |= turn.ir is real and self.result.fired < self.result.min_fired  # only those firings count
         with timing.timed("testbed"):
             candidate = scheduler.next(turn)
         tally.add_seconds(self.result, timing.collect())
         if candidate is None and not turn.ir.screens:
             tally.count(self.result, Verdict(Status.SKIPPED, "no source has a program"))
-        if candidate is None or (not turn.ir.symbolic and turn.ir.screens and is_symbolic(candidate.program)):
+        symbolic = candidate is not None and turn.ir.screens and is_symbolic(candidate.program)
+        if candidate is None or (symbolic and not turn.takes_symbolic):
             return
+        turn.state.symbolic += symbolic
         origins += [part.origin for part in candidate.parts or [candidate]]
         case = replace(self.case(candidate.program, turn.ir, turn.state.count), **candidate.changes)
         verdict = self.judge(case if turn.is_watched else replace(case, watched=False))
@@ -74,6 +80,7 @@ class Search(Checker):
             self.conclude(case, verdict)
             return
         self.result.sketched += 1
+        self.result.fired_on_sketches += verdict.fired and verdict.status is Status.PASSED
         tally.add_seconds(self.result, verdict.seconds)
         track.screening.after_sketch(verdict, real, turn.has_fired or bool(track.real.state.corpus.recent))
         if not case.earlier:

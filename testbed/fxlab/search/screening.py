@@ -28,7 +28,7 @@ def sketch_for(plan: Plan, ir: IR) -> IR | None:
 class Screening:
     """Decides when the next program is a sketch."""
 
-    due: int = 0  # sketches to go before the next real capture
+    due: float = 0  # sketches to go before the next real capture
     rest: int = 0  # real captures to go before the next sketch
     doubt: float = 0.0
     spent: float = 0.0  # the seconds that the pass took on this round's sketches

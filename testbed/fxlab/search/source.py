@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from fxgen import Program
 from fxgen.toolkit import Edit, Focus, Settings
 from fxlab.findings.records import Finding
-from fxlab.irs.ir import IR
+from fxlab.irs.ir import EAGER, IR
 from fxlab.judge.verdict import Verdict
 from fxlab.oracles.mismatch import Severity
 from fxlab.search.checker import Checker
@@ -18,6 +18,8 @@ from fxlab.search.plan import Plan
 from fxlab.search.state import State
 
 _STALE, _WATCH_EVERY = 48, 16  # programs
+_A_SYMBOLIC_SKETCH_IN = 10
+_STATIC = replace(EAGER, symbolic=False)
 
 
 @dataclass
@@ -44,7 +46,14 @@ class Turn:
 
     @property
     def settings(self) -> Settings:
-        return self.plan.settings_for(self.ir)
+        return self.plan.settings_for(self.ir if self.takes_symbolic else _STATIC)
+
+    @cached_property
+    def takes_symbolic(self) -> bool:
+        """A symbolic sketch costs as much as ten others, so it is rare unless it may be all that the pass looks at."""
+        if not (self.ir.screens and self.ir.symbolic) or self.plan.aim.minds_checks or self.plan.subject.leaning:
+            return self.ir.symbolic
+        return self.state.symbolic * _A_SYMBOLIC_SKETCH_IN < self.state.count
 
     @property
     def has_fired(self) -> bool:
@@ -54,7 +63,8 @@ class Turn:
     def is_watched(self) -> bool:
         """Following a pass's lines costs more than the rest of a cheap trial, so it is done while it teaches."""
         state = self.state
-        return not (self.ir.is_cheap and self.has_fired and state.stale > _STALE and state.count % _WATCH_EVERY)
+        has_taught = state.stale > _STALE or self.plan.subject.samples_lines
+        return not (self.ir.is_cheap and self.has_fired and has_taught and state.count % _WATCH_EVERY)
 
     @cached_property
     def focus(self) -> Focus:

@@ -13,7 +13,7 @@ from fxlab.errors import Notice
 def unheard() -> Iterator[None]:
     """Torch warns and logs about generated programs, which the user didn't write. This imports no torch."""
     before = logging.root.manager.disable
-    logging.disable(max(before, logging.WARNING))
+    logging.disable(max(before, logging.CRITICAL))
     try:
         with warnings.catch_warnings(action="ignore"):
             warnings.simplefilter("always", Notice)
