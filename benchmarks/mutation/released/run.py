@@ -28,7 +28,7 @@ from benchmarks.mutation.searching import first_failure, in_a_fork
 from benchmarks.rows import Out, Rows
 
 Set = StrEnum("Set", {name: name for name in SETS})
-_UNPROVEN = ("never fired", "hang", "crash")  # the unchanged pass may end so too
+_UNPROVEN = ("never fired", "hang", "crash", "fault")  # the unchanged pass may end so too
 
 
 def _look_for_sums(gm: torch.fx.GraphModule):
@@ -57,7 +57,10 @@ def measure(guard, seed, budget, without):
     subject, mutant = guard.load()
     _warm_up(guard.witness["ir"])
     with tempfile.TemporaryDirectory() as folder:
-        row = in_a_fork(search, budget)
+        try:
+            row = in_a_fork(search, budget)
+        except RuntimeError:  # one fault of fxlab's mustn't end the run
+            row = {"caught": "fault", "seconds": budget}
     is_caught = row["caught"] not in (None, *_UNPROVEN)
     told = {} if guard.is_set_aside else {"message": row.get("message", row["caught"])}
     return {"name": guard.label, "caught": is_caught, "seconds": row["seconds"], "tried": row.get("tried")} | told

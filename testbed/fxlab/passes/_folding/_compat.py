@@ -4,9 +4,7 @@ from typing import Any
 
 import torch
 from torch._ops import OpOverload
-from torch.fx import Graph, GraphModule, Node
-
-from fxlab.passes._folding._codegen import quick_codegen
+from torch.fx import Graph, Node
 
 _set = object.__setattr__  # Node.__setattr__ files the node in the graph's lookup table again on every assignment
 
@@ -54,29 +52,6 @@ def erase(node: Node) -> None:
     _set(node, "_erased", True)
     graph._len -= 1
     node._update_args_kwargs((), {})
-
-
-class _ReadOnlyTable(frozenset[Node]):
-    """Answers `Graph.find_nodes`, but claims to hold no node."""
-
-    find_nodes: Any
-
-
-def recompile(gm: GraphModule) -> None:
-    """`gm.recompile()`, less the time spent filing each node again, twice, as code generation sets its `repr`."""
-    overrides = [kind for kind in type(gm).__mro__ if "recompile" in vars(kind)]
-    if not all(kind.__module__.startswith(("torch.fx.", "fxlab.")) for kind in overrides):  # it may edit the graph
-        gm.recompile()
-        return
-    graph: Any = gm.graph
-    table, stand_in = graph._find_nodes_lookup_table, _ReadOnlyTable()
-    stand_in.find_nodes = table.find_nodes
-    graph._find_nodes_lookup_table = stand_in
-    try:
-        with quick_codegen(graph):
-            gm.recompile()
-    finally:
-        graph._find_nodes_lookup_table = table
 
 
 def unerase(node: Node, successor: Node) -> None:

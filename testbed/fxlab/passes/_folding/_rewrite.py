@@ -8,6 +8,7 @@ from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
 from fxlab._checked import CallCheck, make_checked
+from fxlab._codegen import quick_codegen
 from fxlab.passes._folding import _compat
 
 
@@ -77,7 +78,8 @@ def editing(gm: GraphModule, checks: tuple[CallCheck, ...] = ()) -> Iterator[Edi
         yield edits
         if checks:
             make_checked(gm)._checks = checks
-        _compat.recompile(gm)
+        with quick_codegen(gm.graph):
+            gm.recompile()
     except BaseException:
         edits.undo()
         if checks:

@@ -17,6 +17,7 @@ import torch
 from torch import fx, nn
 
 from fxlab._checked import CheckedModule
+from fxlab._codegen import quick_codegen
 from fxlab.tracing._tracer import _compat, runtime, targets
 from fxlab.tracing._tracer.assumptions import Assumptions
 from fxlab.tracing._tracer.errors import TraceError
@@ -75,7 +76,8 @@ class TracedModule(CheckedModule):
         """Leaves out FX's wrapper around calls. Under `torch.compile` it fails as it reports a guard's error."""
         if not self._graph.nodes:
             return None  # writing the code of a blank module would be a fifth of a small trace
-        code = super().recompile()
+        with quick_codegen(self._graph):
+            code = super().recompile()
         del type(self).__call__
         return code
 

@@ -9,22 +9,28 @@ They derive from torch's symbolic types, which torch's argument parser accepts w
 import math
 import operator
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import torch
 from torch.utils import _pytree as pytree
 
 from fxlab.tracing._tracer import runtime
 
-if TYPE_CHECKING:
-    from fxlab.tracing._tracer.recorder import Recorder, Source
-
 SCALARS = (int, float, bool, complex)
 
 
+class StandInOwner(Protocol):
+    """What a stand-in asks of the recorder that made it. Its `source` means something only to that recorder."""
+
+    def derive(self, function: Callable[..., Any], operands: tuple) -> Any: ...
+    def freeze_number(self, number: "Number") -> None: ...
+    def freeze_truth(self, number: "Number") -> None: ...
+    def freeze_length(self, items: "Items") -> None: ...
+
+
 class Number:
-    def __init__(self, recorder: "Recorder", value: Any, source: "Source") -> None:
-        self.recorder: Recorder | None = recorder
+    def __init__(self, recorder: StandInOwner, value: Any, source: Any) -> None:
+        self.recorder: StandInOwner | None = recorder
         self.value = value
         self.source = source
 
@@ -120,9 +126,9 @@ class _SymNode:
 class Items(tuple):
     """A tuple whose length depends on the inputs: a shape, or what `split` returned."""
 
-    recorder: "Recorder"
+    recorder: StandInOwner
     value: tuple
-    source: "Source"
+    source: Any
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
