@@ -19,6 +19,7 @@ from benchmarks.power.values import (
     is_moderate,
     is_number,
     is_tensor,
+    layer_type,
     same_dtype,
     val,
 )
@@ -77,7 +78,7 @@ def collapse_idempotent_activations(gm: GraphModule, *, buggy: bool) -> GraphMod
             return None
         if node.op == "call_module":
             module = attribute(gm, node)
-            return None if getattr(module, "inplace", False) else kinds.get(type(module))
+            return None if getattr(module, "inplace", False) else kinds.get(layer_type(gm, node))
         return None if node.kwargs.get("inplace") or "out" in node.kwargs else kinds.get(node.target)
 
     for node in list(gm.graph.nodes):

@@ -22,9 +22,15 @@ from benchmarks.power.values import (
 aten = torch.ops.aten
 
 
+def _promotes_to(narrow: torch.dtype, wide: torch.dtype) -> bool:
+    """Torch promotes no float8."""
+    is_float8 = any(dtype.is_floating_point and dtype.itemsize == 1 for dtype in (narrow, wide))
+    return not is_float8 and torch.promote_types(narrow, wide) == wide
+
+
 def _holds_every_value(wide: torch.dtype, narrow: torch.dtype) -> bool:
     same_kind = wide.is_floating_point == narrow.is_floating_point
-    return narrow is torch.bool or (same_kind and torch.promote_types(narrow, wide) == wide)
+    return narrow is torch.bool or (same_kind and _promotes_to(narrow, wide))
 
 
 def collapse_cast_chains(gm: GraphModule, *, buggy: bool) -> GraphModule:
@@ -62,7 +68,7 @@ def drop_promoting_casts(graph: Graph, *, buggy: bool) -> Graph:
             if not (cast and same_dtype(node, cast, other, among=(*WIDE_FLOATS, torch.int32, torch.int64))):
                 continue
             source, result = val(cast.args[0]).dtype, val(node).dtype
-            if source != result and torch.promote_types(source, result) == result and (buggy or rank(other) > 0):
+            if source != result and _promotes_to(source, result) and (buggy or rank(other) > 0):
                 operands = (other, cast.args[0]) if side else (cast.args[0], other)
                 replace(node, call(node, node.target, *operands, **node.kwargs))
                 break

@@ -21,6 +21,7 @@ from benchmarks.power.values import (
     is_nonempty,
     is_static,
     known_equal,
+    layer_type,
     rank,
     same_dtype,
     same_shape,
@@ -82,7 +83,7 @@ def fuse_layer_and_relu(gm: GraphModule, *, buggy: bool) -> GraphModule:
     """A linear or convolution module and the ReLU after it become one module, on a torch-level graph."""
 
     def is_module(node: Any, *types: type) -> bool:
-        return isinstance(node, Node) and node.op == "call_module" and type(attribute(gm, node)) in types
+        return layer_type(gm, node) in types
 
     for node in list(gm.graph.nodes):
         is_function = node.op in ("call_function", "call_method") and node.target in (torch.relu, F.relu, "relu")

@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from torch import nn
 from torch.export import ExportedProgram
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import Graph, GraphModule
 from torch.fx.passes.infra.pass_base import PassResult
 
 from benchmarks.power.effects import is_private, is_written
 from benchmarks.power.rewriting import call, calls, constant, producer, recompiled, replace, unused_name
-from benchmarks.power.values import WIDE_FLOATS, arg, attribute, is_number, rank, same_dtype, val
+from benchmarks.power.values import WIDE_FLOATS, arg, attribute, is_number, layer_type, rank, same_dtype, val
 
 aten = torch.ops.aten
 
@@ -110,8 +110,7 @@ def inline_layer_activations(gm: GraphModule, *, buggy: bool) -> GraphModule:
     functions: dict[type, Any] = {nn.ReLU: torch.relu_, nn.Tanh: torch.tanh_, nn.Sigmoid: torch.sigmoid_}
 
     def module(node: Any, *types: type) -> Any:
-        found = attribute(gm, node) if isinstance(node, Node) and node.op == "call_module" else None
-        return found if type(found) in types and not (found._forward_hooks or found._forward_pre_hooks) else None
+        return attribute(gm, node) if layer_type(gm, node) in types else None
 
     inlined = set()
     for node in list(gm.graph.nodes):

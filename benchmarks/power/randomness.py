@@ -29,6 +29,7 @@ from benchmarks.power.values import (
     is_number,
     is_static,
     is_tensor,
+    layer_type,
     same_dtype,
     val,
 )
@@ -39,7 +40,7 @@ aten = torch.ops.aten
 def drop_inactive_dropout(gm: GraphModule, *, buggy: bool) -> GraphModule:
     """Outside training, dropout returns its input. Works on a torch-level graph."""
     for node in list(gm.graph.nodes):
-        if node.op == "call_module" and type(attribute(gm, node)) is nn.Dropout:
+        if layer_type(gm, node) is nn.Dropout:
             training = attribute(gm, node).training
         elif node.op == "call_function" and node.target is F.dropout:
             training = node.args[2] if len(node.args) > 2 else node.kwargs.get("training", True)

@@ -29,6 +29,12 @@ def attribute(gm: Any, node: Node) -> Any:
     return attrgetter(str(node.target))(gm)
 
 
+def layer_type(gm: Any, node: Any) -> type | None:
+    """Of the module that the node calls. A module with hooks may do anything."""
+    layer = attribute(gm, node) if isinstance(node, Node) and node.op == "call_module" else None
+    return None if layer is None or layer._forward_hooks or layer._forward_pre_hooks else type(layer)
+
+
 def is_tensor(operand: Any) -> bool:
     return isinstance(val(operand), torch.Tensor)
 
