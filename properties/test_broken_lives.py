@@ -61,8 +61,8 @@ class RefusesToTrain(Faithful):
         raise NotImplementedError
 
 
-def run(kind, examples):
-    life = module_life(lambda program: kind(capture(program, "fx")), PROGRAMS)
+def run(kind, examples, untouched=None):
+    life = module_life(lambda program: kind(capture(program, "fx")), PROGRAMS, untouched=untouched)
     options = settings(max_examples=examples, stateful_step_count=8, phases=[Phase.generate], derandomize=True)
     run_state_machine_as_test(life, settings=settings(options, report_multiple_bugs=False))
 
@@ -86,3 +86,12 @@ def test_a_broken_step_is_found(kind, step):
 @pytest.mark.parametrize("kind", [Faithful, RefusesToTrain])
 def test_agreeing_or_raising_passes(kind):
     run(kind, 10)
+
+
+def test_what_the_untouched_graph_gets_wrong_is_let_pass_and_nothing_else():
+    def untouched(program):
+        return KeepsItsMode(capture(program, "fx"))
+
+    run(KeepsItsMode, 15, untouched)
+    with pytest.raises(AssertionError, match=r"state\.load_state_dict\("):
+        run(IgnoresALoad, 100, untouched)

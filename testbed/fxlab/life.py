@@ -3,6 +3,7 @@
 import copy
 import io
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -55,12 +56,15 @@ class ModuleLife(RuleBasedStateMachine):
     """After each step, the transformed module must agree with eager or raise."""
 
     transform: Callable[[Program], nn.Module]
+    capture: Callable[[Program], nn.Module] | None  # gives the module without the transformation
     make_inputs: Callable[[Program], list[Any]]
     device = "cpu"
 
     def begin(self, program: Program) -> None:
         self.eager, self.inputs = program.module(self.device), type(self).make_inputs(program)
         self.module: Any = type(self).transform(program)
+        capture = type(self).capture
+        self.untouched: Any = capture and capture(program)
         self.is_over = False  # a step was refused halfway, so the two are no longer alike
         verdict = judge_given(self.eager, self.module, (self.inputs[0], {}), _ORACLES)
         assert not verdict.mismatch, f"at first, {verdict.mismatch.message}"
@@ -72,7 +76,8 @@ class ModuleLife(RuleBasedStateMachine):
         try:
             with plain_cond():
                 action(self.eager)
-            action(self.module)
+            for net in (self.module, *[self.untouched] * (self.untouched is not None)):
+                action(net)
         except Exception:
             self.is_over = True
         event(f"{name}: {'raises' if self.is_over else 'done'}")
@@ -91,16 +96,21 @@ class ModuleLife(RuleBasedStateMachine):
             self.module = make(self.module)
         except Exception:
             event(f"{name}: raises")
-        else:
-            event(f"{name}: done")
+            return
+        event(f"{name}: done")
+        with suppress(Exception):
+            self.untouched = self.untouched if self.untouched is None else make(self.untouched)
 
     def agrees(self, args: Any) -> bool:
-        """False if it raises. The state of both is put back."""
+        """False if it raises, or if the capture is to blame. The state of both is put back."""
         mismatch = judge_given(self.eager, self.module, (args, {}), _ORACLES).mismatch
         raises = mismatch is not None and mismatch.symptom is Symptom.GRAPH_RAISES
         if mismatch and not (raises or mismatch.exemption):
-            raise AssertionError(mismatch.message)
-        return not raises
+            if self.untouched is None or not judge_given(self.eager, self.untouched, (args, {}), _ORACLES).failed:
+                raise AssertionError(mismatch.message)
+            event("the untouched graph differs too")
+            self.is_over = True
+        return not (raises or self.is_over)
 
     @invariant()
     def agrees_or_raises(self) -> None:

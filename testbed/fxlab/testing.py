@@ -171,14 +171,23 @@ def snapshot(gm: fx.GraphModule, args: Args) -> dict[str, str]:
     return {" ".join(key).strip(): f"{value.dtype} {value.tolist()}" for key, value in tensors.items()}
 
 
-def module_life(transform: Callable[[Program], torch.nn.Module], strategy: Any = None, device: str = "cpu") -> Any:
+def module_life(
+    transform: Callable[[Program], torch.nn.Module],
+    strategy: Any = None,
+    device: str = "cpu",
+    *,
+    untouched: Callable[[Program], torch.nn.Module] | None = None,
+) -> Any:
     """A Hypothesis state machine that takes a program's module and `transform(program)` through the same calls, modes,
-    loads, optimizer steps, copies and saves. After each step, the transformed one must agree with eager or raise."""
+    loads, optimizer steps, copies and saves. After each step, the transformed one must agree with eager or raise.
+
+    `untouched(program)` is the graph without the pass. It shares the life, and what it gets wrong too is let pass.
+    """
     if not callable(transform):
         raise UsageError(f"module_life takes a function from a program to a module; got {type(transform).__name__}")
     strategy = programs(max_ops=8, device=device) if strategy is None else strategy
     inputs = partial(valid_inputs, device=_device(device))
-    return life.machine(strategy, transform=transform, make_inputs=inputs, device=str(device))
+    return life.machine(strategy, transform=transform, capture=untouched, make_inputs=inputs, device=str(device))
 
 
 class TrackedStep(NamedTuple):

@@ -95,6 +95,11 @@ def copied_inputs(value: Any) -> Any:
     return copy.deepcopy(value, dict(zip(memo, copy.deepcopy(list(memo.values())))))
 
 
+def is_placeholder(x: torch.Tensor) -> bool:
+    """Whether it is one of those that a capture traces with. A pass that stores one leaves a graph with no values."""
+    return type(x).__name__ in ("FakeTensor", "FunctionalTensor") or torch._is_functional_tensor(x)
+
+
 def outline(value: Any) -> Any:
     """The value with each tensor or number replaced by the name of its type."""
     if isinstance(value, Mapping):
@@ -103,7 +108,9 @@ def outline(value: Any) -> Any:
         return (list if isinstance(value, list) else tuple)(map(outline, value))
     if value is None or isinstance(value, str | torch.dtype):
         return value
-    return "Tensor" if isinstance(value, torch.Tensor) else type(value).__name__
+    if isinstance(value, torch.Tensor):
+        return "a fake or functional tensor" if is_placeholder(value) else "Tensor"
+    return type(value).__name__
 
 
 def _random_state() -> bytes:
@@ -168,7 +175,7 @@ def observe_one(
     seen.written_inputs = {path for path, version in versions.items() if inputs[path]._version != version}
     seen.random_state = None if (after := _random_state()) == seeded else after
     for path, value in outputs.items():
-        if isinstance(value, torch.Tensor):
+        if isinstance(value, torch.Tensor) and not is_placeholder(value):
             seen.live["output", path] = value
         elif isinstance(value, int | float):
             seen.values["output", path] = torch.tensor(value, dtype=torch.float64 if type(value) is float else None)
