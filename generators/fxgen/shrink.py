@@ -1,7 +1,7 @@
 """Shrinks a program while it keeps failing."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from fxgen.grow.settings import Settings
 from fxgen.mutations import surgery
 from fxgen.mutations.arguments import with_call
 from fxgen.mutations.rebuilding import rebuild
+from fxgen.mutations.scaling import large_sizes, smaller_sizes
 from fxgen.mutations.surgery import cut_out, resized, with_fields, with_leaves
 from fxgen.program.calls import Call, satisfied
 from fxgen.program.choices import SIMPLEST, StepKind
@@ -25,6 +26,9 @@ _PLAIN_FIELDS = {"layout": "contiguous", "keyword": False, "name": "", "declared
 _PLAIN_IF_FREE = {"fill": "normal", "kind": "input"}  # indices, divisors and running statistics must keep these
 _FIELDS = ("dtype", *_PLAIN_FIELDS, *_PLAIN_IF_FREE)
 _SCALES = ("alpha", "beta", "value", "eps", "scale", "approximate")  # keywords that leave a result's type as it is
+
+Stage = Callable[[Program], Iterator[Program]]  # it gives candidates
+Test = Callable[[Program], bool]
 
 
 class Simplification(NamedTuple):
@@ -105,14 +109,8 @@ def _complexity(program: Program, settings: Settings) -> tuple[int, ...]:
     """Every accepted candidate lowers this, so reduction ends."""
     ranks = sum(len(leaf.type.shape or ()) for leaf in program.leaves)
     text = sum(len(step.code) for step in program.steps) + sum(len(leaf.code) for leaf in program.leaves)
-    return (
-        len(program.steps),
-        len(program.outputs),
-        unusual_features(program, settings),
-        len(program.leaves),
-        ranks,
-        text,
-    )
+    features = unusual_features(program, settings)
+    return len(program), len(program.outputs), features, sum(large_sizes(program)), len(program.leaves), ranks, text
 
 
 def _fewer_steps(program: Program) -> Iterator[Program]:
@@ -157,8 +155,9 @@ def _simpler_choices(program: Program) -> Iterator[Program]:
             yield from (with_call(position, with_argument(call, key, OMIT), program) for key in keywords)
 
 
-def reduce(program: Program, settings: Settings, fails: Callable[[Program], bool], stop: Callable[[], bool]) -> Program:
-    """The smallest program found for which `fails` holds, before `stop` says that time is up."""
+def _improved(
+    program: Program, settings: Settings, stages: Iterable[Stage], fails: Test, stop: Callable[[], bool]
+) -> Program:
     settings = replace(settings, max_ops=max(settings.max_ops, len(program)))
     tried: set[str] = set()
 
@@ -177,9 +176,31 @@ def reduce(program: Program, settings: Settings, fails: Callable[[Program], bool
                     return candidate
         return None
 
-    # Plainer programs capture faster, and may in turn let more steps go. An unusual feature may have served only those.
-    plainer = partial(_plainer, settings=settings)
-    for candidates in (_fixed_sizes, _fewer_steps, plainer, _fewer_steps, _simpler_choices, plainer):
+    for candidates in stages:
         while smaller := improve(candidates(program)):
             program = smaller
     return program
+
+
+def with_small_sizes(
+    program: Program, settings: Settings, fails: Test | None = None, stop: Callable[[], bool] | None = None
+) -> Program:
+    """The same steps on sizes that are as small as they can be, while `fails` holds."""
+
+    def holds(smaller: Program) -> bool:
+        return len(smaller) == len(program) and (fails is None or fails(smaller))
+
+    return _improved(program, settings, [smaller_sizes], holds, stop or bool)
+
+
+def reduce(program: Program, settings: Settings, fails: Test, stop: Callable[[], bool]) -> Program:
+    """The smallest program found for which `fails` holds, before `stop` says that time is up."""
+
+    def small(program: Program) -> Iterator[Program]:
+        if large_sizes(program):
+            yield with_small_sizes(program, settings, stop=stop)
+
+    # Plainer programs capture faster, and may in turn let more steps go. An unusual feature may have served only those.
+    plainer = partial(_plainer, settings=settings)
+    stages: list[Stage] = [_fixed_sizes, small, _fewer_steps, small, smaller_sizes, plainer, _fewer_steps]
+    return _improved(program, settings, [*stages, _simpler_choices, plainer], fails, stop)

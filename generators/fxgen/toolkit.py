@@ -16,7 +16,7 @@ from fxgen.mutations import steering
 from fxgen.mutations.edit import Edit
 from fxgen.mutations.embedding import spliced
 from fxgen.mutations.linking import with_telling_sizes
-from fxgen.mutations.rebuilding import side_by_side, without_step
+from fxgen.mutations.rebuilding import region, side_by_side, without_step
 from fxgen.mutations.table import sweep, sweep_of_sizes
 from fxgen.mutations.variation import made_dynamic, variations, vary
 from fxgen.ops import TABLE
@@ -37,5 +37,5 @@ from fxgen.program.rendering import attribute_paths, call_source, classes, impor
 from fxgen.program.running import base_namespace, plain_cond
 from fxgen.program.signature import tensor_inputs
 from fxgen.program.sizes import concrete, is_static, symbols_named_in
-from fxgen.shrink import reduce
+from fxgen.shrink import reduce, with_small_sizes
 from fxgen.strategies import make_settings, settings_of

@@ -109,7 +109,7 @@ def _numbers_in(value: Any) -> list[Any]:
     return [item for item in (value if type(value) in (tuple, list) else [value]) if type(item) in (int, float)]
 
 
-def _as_function(operation: Operation) -> Operation:
+def as_function(operation: Operation) -> Operation:
     """`x + y` has nowhere to put an `alpha`."""
     name = _SIGNED_AS.get(operation.target, operation.target)
     if operation.spelling is Spelling.OPERATOR and hasattr(torch, name):
@@ -119,7 +119,7 @@ def _as_function(operation: Operation) -> Operation:
 
 def with_argument(operation: Operation, place: int | str | None, value: Any) -> Operation:
     """OMIT leaves out a keyword, or all from a position on."""
-    operation = _as_function(operation)
+    operation = as_function(operation)
     args, kwargs = operation.args, dict(operation.kwargs)
     if isinstance(place, int):
         args = args[:place] if value is OMIT else (*args[:place], value, *args[place + 1 :])
@@ -174,7 +174,7 @@ def _stands_for(given: Any, value: Any) -> bool:
 
 def substitutions(operation: Operation, old: Any, new: Any) -> list[Operation]:
     """The call with `new` for an argument that is `old`, or that is left out and has `old` as its default."""
-    call = _as_function(operation)
+    call = as_function(operation)
     found = [
         with_argument(call, place, new)
         for place, parameter, given in _open_places(call)
@@ -212,5 +212,5 @@ def _of_call(call: Operation, types: CallTypes) -> Iterator[Alternative]:
 def alternatives(operation: Operation, types: CallTypes) -> list[Alternative]:
     """Every change of one argument that is worth trying. Many won't run."""
     subscript = operation.spelling is Spelling.SUBSCRIPT
-    found = _of_subscript(operation.args[1], types) if subscript else _of_call(_as_function(operation), types)
+    found = _of_subscript(operation.args[1], types) if subscript else _of_call(as_function(operation), types)
     return list({(each.place, repr(each.value)): each for each in found}.values())

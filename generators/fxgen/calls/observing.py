@@ -142,6 +142,7 @@ def _observed(request: ProbeRequest) -> Outcome:
     types = tuple(map(_type, items, (needs_data and _traced(request)) or items))
     results = [item for item in items if isinstance(item, torch.Tensor)]
     storages = {item.untyped_storage()._cdata for item in results}
+    _ = [item.untyped_storage().data_ptr() for item in results]  # raises if a private operator gave no real storage
     shared = (at for at, x in enumerate(operands) if torch.is_tensor(x) and x.untyped_storage()._cdata in storages)
     return Outcome(
         types,

@@ -15,7 +15,7 @@ from fxgen.grow.builder import Builder, Misfit
 from fxgen.grow.settings import Rule
 from fxgen.program import dtypes as dt
 from fxgen.program.choices import StepKind, Verbatim, rule_id
-from fxgen.program.expressions import Lambda, Operation, Ref, Spelling, mapped, walk
+from fxgen.program.expressions import Operation, Ref, Spelling, is_literal, mapped, walk
 from fxgen.program.parsing import parse
 from fxgen.program.records import REFERENCE, UNAPPLIED, ProgramData, Step
 
@@ -25,7 +25,7 @@ CALL, LAYER = "written call", "written layer"
 
 def can_be_written(step: Step) -> bool:
     """Whether running it once tells all that there is to know about it."""
-    if any(isinstance(node, Lambda) for node in walk(step.operation)):
+    if "lambda" in step.code:
         return False
     if step.kind is StepKind.IMPORTED:
         return step.operation.spelling is not Spelling.ASSIGNMENT and step.operation.target != "torch._check"
@@ -49,8 +49,8 @@ def template_of(step: Step) -> str:
     return _numbered(step.operation) if step.kind is StepKind.IMPORTED and step.operation is not UNAPPLIED else ""
 
 
-def calls_written(program: ProgramData) -> set[tuple[str, Verbatim | None]]:
-    return {(template, step.choices.get(LAYER)) for step in program.steps if (template := template_of(step))}
+def calls_written(program: ProgramData) -> set[tuple[Verbatim, Verbatim | None]]:
+    return {(call, step.choices.get(LAYER)) for step in program.steps if (call := step.choices.get(CALL))}
 
 
 def by_rule(step: Step) -> Step:
@@ -64,9 +64,11 @@ def written(step: Step, operation: Operation) -> Step:
     else:
         operands = tuple(dict.fromkeys(each for each in (*step.operands, *operation.reads) if each in operation.reads))
         template = REFERENCE.sub(lambda found: f"${operands.index(int(found[1]))}", operation.code)
-    # A choice such as `scalar=0` must not outlive the argument that it describes.
-    gone = {*map(repr, step.literals)} - {repr(node) for node in walk(operation) if type(node) is not Operation}
-    choices = step.choices.without(*[name for name, value in step.choices.items() if repr(value) in gone])
+    choices = step.choices
+    if operation is not step.operation:
+        # A choice such as `scalar=0` must not outlive the argument that it describes.
+        gone = {*map(repr, step.literals)} - {repr(node) for node in walk(operation) if is_literal(node)}
+        choices = choices.without(*[name for name, value in choices.items() if repr(value) in gone])
     return replace(step, operation=operation, operands=operands, choices=choices | {CALL: Verbatim(template)})
 
 

@@ -9,6 +9,7 @@ from fxgen.calls.arguments import LEFT_TO_RULES, CallTypes, NewTensor, alternati
 from fxgen.calls.written import LAYER, can_be_written, filled_in, written
 from fxgen.grow.settings import Settings
 from fxgen.mutations.edit import Edit, Site, with_copies
+from fxgen.mutations.rebuilding import LARGEST, weights_in
 from fxgen.mutations.surgery import new_id, with_step
 from fxgen.ops import TABLE
 from fxgen.program.choices import StepKind, Verbatim
@@ -34,6 +35,8 @@ def with_call(position: int, call: Operation, program: Program) -> Program:
     if is_invalid(call):
         return program
     if layer := _layer_of(program, step):
+        if weights_in(call.code) > max(LARGEST, 2 * weights_in(layer.code)):
+            return program
         leaves += (replace(layer, id=ref.id, code=call.code, name=layer.name * (program.uses()[layer.id] == 1)),)
         step = replace(step, choices=step.choices | {LAYER: Verbatim(call.code)})
         call = with_argument(step.operation, 0, ref)

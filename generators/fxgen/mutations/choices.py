@@ -17,6 +17,13 @@ from fxgen.program.records import Step
 class _OptionRecorder(Rebuilder):
     options: dict[int, dict[str, Sequence[Any]]]  # by the identity of a step, and a choice's name
 
+    def redo(self, step: Step) -> None:
+        """A remembered replay would ask for no choice."""
+        if id(step) in self.options:
+            self.replay(step)
+        else:
+            super().redo(step)
+
     def choose(self, name: str, options: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
         self.options.get(id(self.hint), {})[name] = options
         return super().choose(name, options, *args, **kwargs)

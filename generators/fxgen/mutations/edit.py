@@ -2,19 +2,18 @@
 
 import random
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
-from fxgen.calls.written import calls_written, can_be_written, written
+from fxgen.calls.written import CALL, calls_written, can_be_written, written
 from fxgen.grow.settings import Settings
 from fxgen.mutations.linking import linked
-from fxgen.mutations.surgery import is_free, with_steps
-from fxgen.program.expressions import Spelling
+from fxgen.mutations.surgery import can_be_a_leaf, is_free
 from fxgen.program.program import Program
 from fxgen.program.records import Leaf, Step
-from fxgen.program.sizes import depends_on_data
 
 _SPELLINGS = ("form", "infix", "spread", "spelling", "by_position")  # choices that seldom change a graph
-_TRIES, _MOST_LEAVES = 6, 4
+_TRIES, _TRIES_OF_A_CALL, _MOST_LEAVES = 6, 3, 4
 
 
 class Edit(NamedTuple):
@@ -35,27 +34,34 @@ class Edit(NamedTuple):
         """None if the change can't be made while the steps still feed each other."""
         edited = self.change(program)
         if self.subject[0] == "leaf":
-            return _on_new_leaves(edited, set(edited.leaves) - set(program.leaves), settings, rng)
+            return on_new_leaves(edited, program, settings, rng)
         # A rule takes over a written call that doesn't run, and that gives the program that there was.
-        built, new_calls = linked(edited, settings, rng, _TRIES), calls_written(edited) - calls_written(program)
-        return built if built and new_calls <= calls_written(built) else None
+        calls = calls_written(edited)
+        new_calls = calls and calls - calls_written(program)
+        built = linked(edited, settings, rng, 1 if self.only_respells else _TRIES_OF_A_CALL if new_calls else _TRIES)
+        if built is None or (new_calls and not new_calls <= calls_written(built)):
+            return None
+        return None if self.only_respells and _wiring(built) != _wiring(program) else built
 
 
-def _on_new_leaves(edited: Program, new: set[Leaf], settings: Settings, rng: random.Random) -> Program | None:
-    """An operator may take a rank or a dtype that its rule doesn't."""
+def _wiring(program: Program) -> Any:
+    return [(step.results, {*step.operands}, step.writes) for step in program.steps], program.leaves
+
+
+def on_new_leaves(edited: Program, program: Program, settings: Settings, rng: random.Random) -> Program | None:
+    """An operator may take a rank or a dtype that its rule doesn't. None if no changed leaf could stay."""
+    new = [leaf for leaf in edited.leaves if leaf not in program.leaves]
     for prepare, tries in ((None, _TRIES), (frozen, 1)):
         built = linked(prepare(edited) if prepare else edited, settings, rng, tries, keeps_leaves=True)
-        if built and not new.isdisjoint(built.leaves):
+        if built and any(leaf in built.leaves for leaf in new):
             return built
     return None
 
 
 def frozen(program: Program) -> Program:
     """With each call kept as it is, where its rule would draw other arguments or refuse an operand."""
-    kept = [
-        at for at, s in enumerate(program.steps) if can_be_written(s) and s.operation.spelling is not Spelling.LAYER
-    ]
-    return with_steps(kept, lambda step: written(step, step.operation), program)
+    steps = [s if s.choices.get(CALL) or not can_be_written(s) else written(s, s.operation) for s in program.steps]
+    return replace(program, steps=tuple(steps))
 
 
 class Site(NamedTuple):
@@ -80,8 +86,7 @@ class Site(NamedTuple):
         for position, step in self.steps(program):
             places: list[int | str] = [*range(len(step.operands)), *["result"] * len(step.ids)]
             for place, value in zip(places, (*step.operands, *step.ids)):
-                shape = types[value].shape if value in types and value not in fixed else None
-                if shape is not None and not any(map(depends_on_data, shape)):
+                if value in types and value not in fixed and can_be_a_leaf(types[value]):
                     yield position, step, place, value
 
 

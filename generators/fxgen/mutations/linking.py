@@ -31,8 +31,8 @@ def synonyms(op: str, settings: Settings) -> list[str]:
 def _links(program: Program) -> set[tuple[int, int]]:
     """Pairs of a step's first result and a value that it takes from another step. Each step is linked to itself."""
     steps = [step for step in program.steps if step.results and not isinstance(step, Drawn)]
-    made = {value for step in steps for value in step.ids}
-    return {(step.ids[0], value) for step in steps for value in (step.ids[0], *step.operands) if value in made}
+    made = {value for step in steps for value, _ in step.results}
+    return {(x.results[0][0], value) for x in steps for value in (x.results[0][0], *x.operands) if value in made}
 
 
 def _on_other_leaves(program: Program, settings: Settings, rng: random.Random, size: int | None) -> Program:

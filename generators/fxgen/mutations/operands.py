@@ -32,7 +32,7 @@ def with_any_user(value: int, position: int, program: Program) -> Program:
     return inserted(program, position, drawn(RulePicker.single, new_id(program), value))
 
 
-def with_stranger(position: int, slot: int, value: int, program: Program) -> Program:
+def _with_stranger(position: int, slot: int, value: int, program: Program) -> Program:
     """An operand gives way to an input of the same type."""
     leaf = Leaf(new_id(program), "input", program.types()[value], seed=position + 71)
     return with_operands(position, {slot: leaf.id}, replace(program, leaves=(*program.leaves, leaf)))
@@ -60,7 +60,7 @@ def edits(program: Program, site: Site) -> Iterator[Edit]:
         if isinstance(place, int):
             slots.setdefault(position, []).append((place, value))
             subject, made = (step.op, place, "look-alike"), [v for each in program.steps[:position] for v in each.ids]
-            yield Edit(subject, "input", partial(with_stranger, position, place, value))
+            yield Edit(subject, "input", partial(_with_stranger, position, place, value))
             if value in made:
                 yield Edit(subject, "twin", partial(_with_twin, position, place, value))
             for other in (*(v for v in made[:-4:-1] if v != value), ANY_OPERAND):

@@ -1,15 +1,18 @@
 """Replaying an edited program's steps through their rules, so that it is valid again."""
 
+import math
 import random
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from fxgen.calls.written import build_written, imported_rule, template_of
-from fxgen.grow.builder import ANY_OPERAND, Builder, Misfit, Value
+from fxgen.grow.builder import ANY_OPERAND, Builder, Misfit, TooLarge, Value
 from fxgen.grow.chooser import NO_FOCUS, Focus, RulePicker
-from fxgen.grow.generation import assemble, unused
+from fxgen.grow.generation import assemble, unused, with_input
 from fxgen.grow.settings import Rule, Settings
+from fxgen.mutations import replay_cache
 from fxgen.mutations.surgery import Drawn, bypassed, cut_out, joined, new_id, reading, renumbered
 from fxgen.ops.registered import registered_rule
 from fxgen.program.choices import StepKind
@@ -18,17 +21,39 @@ from fxgen.program.records import Step
 from fxgen.program.sizes import INPUT_SYMBOLS
 
 _SPARE_BINDINGS = dict(zip(INPUT_SYMBOLS, (3, 4, 2, 5, 3, 2)))
+LARGEST = 2**22  # elements, in a tensor or a layer's weight that an edit has made large
+
+
+def weights_in(constructor: str) -> int:
+    """About how many elements the layer holds."""
+    return math.prod(sorted(map(int, re.findall(r"(?<![\w.])\d+(?![\w.])", constructor)))[-2:])
+
+
+def _with_room(settings: Settings, program: Program) -> Settings:
+    """A program that has grown beyond the settings may stay as large."""
+    shapes = [kind.shape for step in program.steps for _, kind in step.results if kind.shape]
+    largest = max([math.prod([n for n in shape if type(n) is int]) for shape in shapes], default=0)
+    return settings if largest <= settings.max_elements else replace(settings, max_elements=largest)
 
 
 class Rebuilder(Builder):
     def __init__(self, program: Program, settings: Settings, rng: random.Random) -> None:
-        super().__init__(settings, rng, _SPARE_BINDINGS | dict(program.bindings), program.training)
+        super().__init__(_with_room(settings, program), rng, _SPARE_BINDINGS | dict(program.bindings), program.training)
         self.program, self.next_id = program, new_id(program)
         for leaf in program.leaves:
             self.add_leaf(leaf)
         self.size_pool = [size for leaf in program.leaves for size in leaf.type.shape or ()] + [2, 3]
         scalars = [step.choices.get(name) for step in program.steps for name in ("scalar", "value")]
         self.scalars = [value for value in scalars if type(value) in (int, float)]
+
+    def layer(self, code: str, dtype: str) -> Value:
+        if weights_in(code) > max(LARGEST, self.settings.max_elements):
+            raise TooLarge
+        return super().layer(code, dtype)
+
+    def redo(self, step: Step) -> None:
+        self.scope = step.scope
+        replay_cache.replay(self, step)
 
     def replay(self, hint: Step, rule: Rule | None = None) -> list[Value]:
         """The settings need no rule for an imported or a registered operator."""
@@ -43,15 +68,16 @@ class Rebuilder(Builder):
         """With `keep_new`, values that the edit left unread become outputs."""
         program, moved = self.program, dict[int, int]()
         for step in program.steps:
-            step = reading(step, moved)
-            with suppress(Misfit):
+            step = reading(step, moved) if moved else step
+            try:
                 if isinstance(step, Drawn):
                     moved |= dict.fromkeys(step.ids, (*step.operands, ANY_OPERAND)[0])
                     results = step.draw(RulePicker(self, focus), *map(self.value, step.operands))
                     moved |= {value: result.id for value, result in zip(step.ids, results or ())}
                 else:
-                    self.scope = step.scope
-                    self.replay(step)
+                    self.redo(step)
+            except Misfit:
+                continue
         outputs = [moved.get(value, value) for value in program.outputs]
         if keep_new:
             read = {value for step in program.steps for value in step.reads}
@@ -66,6 +92,16 @@ def rebuild(program: Program, settings: Settings, rng: random.Random, keep_new: 
 
 def without_step(program: Program, position: int, bypass: bool, settings: Settings, rng: random.Random) -> Program:
     return rebuild(bypassed(position, 0, program) if bypass else cut_out([position], program), settings, rng)
+
+
+def region(program: Program, positions: Collection[int], reach: int, settings: Settings) -> Program:
+    """These steps, and those that a value leads to or from in `reach` hops. Leaves stand in for all others."""
+    kept = set(positions)
+    for _ in range(reach):
+        made = {value for at in kept for value in program.steps[at].ids}
+        read = {value for at in kept for value in program.steps[at].operands}
+        kept |= {at for at, step in enumerate(program.steps) if made & {*step.operands} or read & {*step.ids}}
+    return with_input(rebuild(cut_out(set(range(len(program))) - kept, program), settings, random.Random(0)), settings)
 
 
 def side_by_side(programs: Sequence[Program], settings: Settings, rng: random.Random) -> Program:

@@ -1,5 +1,6 @@
 """Edits with an aim: an operator in a given place, or one value where there was another."""
 
+import math
 import random
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
@@ -11,17 +12,20 @@ import torch
 from fxgen.calls.arguments import substitutions
 from fxgen.calls.written import calls_written, can_be_written
 from fxgen.grow.builder import MAX_RANK
-from fxgen.grow.generation import with_input
 from fxgen.grow.settings import Settings
 from fxgen.mutations import surgery
 from fxgen.mutations.arguments import call_of, with_call
+from fxgen.mutations.edit import on_new_leaves
 from fxgen.mutations.linking import linked, synonyms
-from fxgen.mutations.rebuilding import rebuild
+from fxgen.mutations.rebuilding import LARGEST
 from fxgen.mutations.surgery import new_step, with_fields, with_step
 from fxgen.program.choices import NO_CHOICES
 from fxgen.program.expressions import Operation, Spelling, is_non_finite
 from fxgen.program.program import Program
 from fxgen.program.records import Leaf, Type
+from fxgen.program.sizes import is_static, with_dim
+
+_LARGE = 32  # a bound from here on is taken to be a threshold on a count of elements
 
 
 class Place(NamedTuple):
@@ -74,12 +78,6 @@ def with_operator(
     return _finished(edited, result, spec, settings, rng)
 
 
-def only(program: Program, positions: Collection[int], settings: Settings, rng: random.Random) -> Program:
-    """With leaves in place of all other steps."""
-    others = set(range(len(program))).difference(positions)
-    return with_input(rebuild(surgery.cut_out(others, program), settings, rng), settings)
-
-
 def _of_leaves(program: Program, old: Any, new: Any) -> Iterator[Program]:
     free = [leaf for leaf in program.leaves if surgery.is_free(leaf)]
     if isinstance(old, torch.dtype) and isinstance(new, torch.dtype):
@@ -101,13 +99,27 @@ def _of_leaves(program: Program, old: Any, new: Any) -> Iterator[Program]:
             yield from (with_fields([leaf.id], {"shape": other}, program) for other in shapes)
 
 
+def _scaled(program: Program, old: int, new: int) -> Iterator[Program]:
+    """With one size multiplied, so that a count of elements or of bytes goes from `old` to at least `new`."""
+    leaves, factor = list(filter(surgery.is_free, program.leaves)), -(-new // old)
+    sizes = [(leaf, dim, n) for leaf in leaves for dim, n in enumerate(leaf.type.shape or ()) if is_static(n) and n]
+    for leaf, dim, size in [each for each in sizes if old % each[2] == 0] or sizes:
+        yield surgery.with_sizes({size: size * factor}, program)
+        yield with_fields([leaf.id], {"shape": with_dim(leaf.type.shape or (), dim, size * factor)}, program)
+
+
+def _fits(program: Program, most: int) -> bool:
+    return all(math.prod(filter(is_static, leaf.type.shape or ())) <= most for leaf in program.leaves)
+
+
 def _is_shape(value: Any) -> bool:
     return isinstance(value, tuple) and len(value) <= MAX_RANK and all(type(n) is int and n >= 0 for n in value)
 
 
 def _with_call(program: Program, position: int, call: Operation, settings: Settings, rng: random.Random) -> Any:
     edited = with_call(position, call, program)
-    new = calls_written(edited) - calls_written(program)
+    if not (new := calls_written(edited) - calls_written(program)):
+        return None
     return linked(edited, settings, rng, accepts=lambda built: new <= calls_written(built))
 
 
@@ -133,19 +145,23 @@ def with_value(
     program: Program, near: Collection[int], old: Any, new: Any, settings: Settings, rng: random.Random
 ) -> Program | None:
     """With `new` for `old` in one of the places that have it: an argument of a step in `near`, a shape or a dtype."""
-    # A pass may compare with a bound such as `sys.maxsize`. That can be an argument, but no size of a leaf or a layer.
-    numbers = new if isinstance(new, tuple | list) else [new]
-    is_huge = any(type(number) is int and number > settings.max_elements for number in numbers)
+    largest = max([n for n in (new if isinstance(new, tuple | list) else [new]) if type(n) is int], default=0)
+    if largest > _LARGE:
+        settings = replace(settings, max_elements=max(settings.max_elements, LARGEST))
     of_steps: list[Callable[[Settings, random.Random], Program | None]] = []
     for position in near:
         step = program.steps[position]
-        if can_be_written(step) and not (is_huge and step.operation.spelling is Spelling.LAYER):
+        if can_be_written(step):
             calls = substitutions(call_of(program, step), old, new)
             if _is_shape(new) and step.results[0][1].shape == old:
                 of_steps += [partial(_with_result, program, position, new)] * 4
             of_steps += [partial(_with_call, program, position, call) for call in calls]
     fits = not isinstance(new, torch.dtype) or str(new).removeprefix("torch.") in settings.dtypes
     fits &= not (settings.finite and is_non_finite(new))
-    of_leaves = [partial(linked, edited, tries=8, keeps_leaves=True) for edited in _of_leaves(program, old, new)]
-    attempts = (of_steps * 3 + of_leaves * (not is_huge)) * fits
+    edits = list(_of_leaves(program, old, new))
+    if largest > _LARGE and type(old) is int and type(new) is int and 0 < old < new:
+        edits += _scaled(program, old, new)
+    # A bound such as `sys.maxsize` can be an argument, but no size.
+    edits = [edited for edited in edits if _fits(edited, settings.max_elements)]
+    attempts = (of_steps * 3 + [partial(on_new_leaves, edited, program) for edited in edits]) * fits
     return rng.choice(attempts)(settings, rng) if attempts else None

@@ -7,7 +7,7 @@ from functools import partial
 from fxgen.calls.written import by_rule
 from fxgen.mutations import surgery
 from fxgen.mutations.edit import Edit, Site
-from fxgen.mutations.operands import with_stranger, with_user
+from fxgen.mutations.operands import with_user
 from fxgen.mutations.surgery import new_id
 from fxgen.program.choices import NO_CHOICES
 from fxgen.program.program import Program
@@ -22,7 +22,7 @@ def _made_by(op: str, leaf: Leaf, program: Program) -> Program:
     return surgery.intercepted(surgery.new_step(op, new_id(program), leaf.id, **choices), 0, program)
 
 
-def _twice(shared: Collection[int], how: str, program: Program) -> Program:
+def twice(shared: Collection[int], how: str, program: Program) -> Program:
     """The pattern and a copy with leaves of its own, but for `shared`. It is "alike", "redrawn" or "chained"."""
     offset = new_id(program)
     ids = {value: value if value in shared else value + offset for value in program.types()}
@@ -33,13 +33,6 @@ def _twice(shared: Collection[int], how: str, program: Program) -> Program:
     elif how == "redrawn":
         copy = replace(copy, steps=tuple(replace(step, choices=NO_CHOICES) for step in copy.steps))
     return surgery.joined(replace(program, outputs=program.outputs[how == "chained" :]), copy)
-
-
-def _again(position: int, slot: int, value: int, program: Program) -> Program:
-    """The step once more, outside the pattern, on an input of its own."""
-    copy = replace(program.steps[position], results=((new_id(program), program.types()[value]),))
-    program = surgery.returning(copy.ids[0], surgery.inserted(program, len(program), copy))
-    return with_stranger(len(program) - 1, slot, value, program)
 
 
 def _numbered(program: Program) -> Program:
@@ -74,14 +67,10 @@ def edits(program: Program, site: Site) -> Iterator[Edit]:
         yield from (Edit(("end", n, "alone"), True, partial(surgery.only_for, end)) for n, end in enumerate(ends))
     inputs = [leaf.id for leaf in program.input_leaves()]
     weights = [leaf.id for leaf in program.leaves if leaf.kind != "input"]
-    for position, step, slot, value in site.tensors(program):
-        if slot == 0 and step.ids and (own := [weight for weight in weights if weight in step.operands]):
-            yield Edit((step.op, "weights used twice"), True, partial(_twice, own, "alike"))
-            yield Edit((step.op, "weights used elsewhere"), True, partial(_again, position, 0, value))
     for change in (_sealed, _numbered, _nested, _in_other_mode):
         yield Edit((change.__name__,), True, change)
     for what, shared in {"nothing": [], "inputs": inputs, "weights": weights, "all": inputs + weights}.items():
-        yield from (Edit(("twice", what), how, partial(_twice, shared, how)) for how in ("alike", "redrawn", "chained"))
+        yield from (Edit(("twice", what), how, partial(twice, shared, how)) for how in ("alike", "redrawn", "chained"))
     static = [leaf for leaf in site.leaves(program) if all(map(is_static, leaf.type.shape or ()))]
     for number, leaf in enumerate(static[:2]):
         for family in _SOURCES:

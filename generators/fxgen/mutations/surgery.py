@@ -7,7 +7,7 @@ from typing import Any
 from fxgen.grow.builder import ANY_OPERAND
 from fxgen.grow.settings import FREE_FILLS
 from fxgen.program import dtypes as dt
-from fxgen.program.choices import Choices
+from fxgen.program.choices import Choices, StepKind
 from fxgen.program.contents import LAYOUTS
 from fxgen.program.program import Program
 from fxgen.program.records import Leaf, Step, Type
@@ -33,15 +33,20 @@ def new_step(op: str, result: int, *operands: int, **choices: object) -> Step:
 
 
 def new_id(program: Program) -> int:
-    return max(program.types(), default=-1) + 1
+    results = [value for step in program.steps for value, _ in step.results]
+    return max(results + [leaf.id for leaf in program.leaves], default=-1) + 1
 
 
 def is_free(leaf: Leaf) -> bool:
     return leaf.kind != "layer" and leaf.fill in FREE_FILLS
 
 
+def can_be_a_leaf(kind: Type) -> bool:
+    return kind.shape is not None and kind.dtype in dt.EVERY and not any(map(depends_on_data, kind.shape))
+
+
 def with_steps(positions: Collection[int], change: Callable[[Step], Step], program: Program) -> Program:
-    return replace(program, steps=tuple(change(s) if at in positions else s for at, s in enumerate(program.steps)))
+    return replace(program, steps=tuple([change(s) if at in positions else s for at, s in enumerate(program.steps)]))
 
 
 def with_step(program: Program, position: int, step: Step) -> Program:
@@ -122,8 +127,10 @@ def with_fields(ids: Collection[int], fields: Mapping[str, Any], program: Progra
     """`fields` are those of a leaf, or its type's `shape` and `dtype`."""
     of_type = {name: value for name, value in fields.items() if name in Type._fields}
     own = {name: value for name, value in fields.items() if name not in of_type}
-    leaves = (replace(x, type=x.type._replace(**of_type), **own) if x.id in ids else x for x in program.leaves)
-    return replace(program, leaves=tuple(map(_consistent, leaves)))
+    leaves = [
+        _consistent(replace(x, type=x.type._replace(**of_type), **own)) if x.id in ids else x for x in program.leaves
+    ]
+    return replace(program, leaves=tuple(leaves))
 
 
 def resized(leaf: Leaf, change: Callable[[Any], Any]) -> Leaf:
@@ -148,11 +155,13 @@ def cut_out(positions: Collection[int], program: Program, kind: str = "input") -
     rest = tuple(step for at, step in enumerate(program.steps) if at not in positions)
     made = {value for step in rest for value in step.ids}
     still_read = {value for step in rest for value in step.operands}
+    # An imported call has no rule that would give it indices of their own.
+    indices = {value for step in rest if step.kind is StepKind.IMPORTED for value in step.operands}
     leaves = [
-        _consistent(Leaf(value, kind, type_, seed=value))
+        _consistent(Leaf(value, kind, type_, value, 2 if value in indices and type_.dtype == "int64" else "normal"))
         for step in gone
         for value, type_ in step.results
-        if value in still_read and type_.shape is not None and not any(map(depends_on_data, type_.shape))
+        if value in still_read and can_be_a_leaf(type_)
     ]
     outputs = [value for value in program.outputs if not any(value in step.ids for step in gone)]
     outputs += [

@@ -8,10 +8,13 @@ from fxgen.grow.settings import Settings
 from fxgen.mutations import (
     arguments,
     choices,
+    coincidences,
     leaves,
     operands,
     operators,
     removal,
+    respelling,
+    sharing,
     sizes,
     splice,
     structure,
@@ -33,13 +36,16 @@ class MutationRow(NamedTuple):
 
 # Edits that are made at once go in this order, in which a later one overrides a call that an earlier one wrote out.
 MUTATIONS = (
+    MutationRow(respelling, 0.7, True),
     MutationRow(arguments, 5, True),
+    MutationRow(coincidences, 3, True),
     MutationRow(symbols, 0.7, True, None),
     MutationRow(choices, 11, True),
     MutationRow(operators, 3, True),
     MutationRow(operands, 11, False),
     MutationRow(writes, 8, False),
-    MutationRow(structure, 4, False),
+    MutationRow(structure, 3, False),
+    MutationRow(sharing, 3, False),
     MutationRow(sizes, 10, True),
     MutationRow(leaves, 11, True),
     MutationRow(splice, 10, False, 3),

@@ -20,7 +20,8 @@ from fxgen.program.program import Program
 
 # How many edits keep the steps, and how many change what surrounds them.
 _MIXES = ((1, 0), (2, 0), (2, 0), (3, 0), (4, 0), (0, 1), (0, 1), (1, 1), (2, 1), (0, 2), (1, 2))
-_MOST_LISTINGS = 2000
+_ODDS = [list(accumulate(row.weight * (row.keeps_steps == keeps) for row in MUTATIONS)) for keeps in (False, True)]
+_MOST_LISTINGS = 1000
 
 Change = Callable[[Program], Program]
 _listings: dict[tuple[int, ...], Any] = {}  # by identities, which stay unique since it holds the objects too
@@ -58,17 +59,19 @@ class _Sampler(NamedTuple):
         least = max(self.settings.min_ops, sum(not isinstance(step, Drawn) for step in edited.steps))
         return built if len(built) >= least and any(built.input_leaves()) else program
 
-    def mutated(self, program: Program, keep_steps: bool, count: int) -> Program:
-        weights = [row.weight * (row.keeps_steps == keep_steps) for row in MUTATIONS]
-        rows = sorted(self.rng.choices(range(len(MUTATIONS)), weights, k=count))
-        return self.changed(self.changes([MUTATIONS[at].mutation for at in rows], program), program)
+    def mutations(self, keep_steps: bool, count: int) -> list[Mutation]:
+        odds = _ODDS[keep_steps]
+        return [
+            MUTATIONS[at].mutation for at in sorted([weighted(self.rng, range(len(odds)), odds) for _ in range(count)])
+        ]
 
     def varied(self, program: Program, keeping: int, others: int) -> Program:
+        """An edit that moves steps must be the last before a rebuild."""
         if self.rng.random() < self.focus.swaps:
             return self.changed([partial(splice.swapped, self.position(program))], program)
-        for _ in range(others):
-            program = self.mutated(program, False, 1)
-        return self.mutated(program, True, keeping) if keeping else program
+        mutations = self.mutations(True, keeping) + self.mutations(False, min(others, 1))
+        program = self.changed(self.changes(mutations, program), program)
+        return self.varied(program, 0, others - 1) if others > 1 else program
 
 
 def variations(program: Program, settings: Settings, rng: random.Random, focus: Focus, count: int) -> Iterator[Program]:

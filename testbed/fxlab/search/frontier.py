@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fxgen import Program
-from fxgen.toolkit import Settings, steering
+from fxgen.toolkit import Settings, region, steering
 from fxlab.judge.verdict import Verdict
 from fxlab.judge.wants import NODE_KIND, OPERATOR, VALUE, NodeView, Want, stem
 from fxlab.search.placing import aligned, places_for
@@ -261,7 +261,7 @@ def _attempt(
     # What the pass didn't look at only gets in the way. If it can go, the shorter program takes this one's place.
     if want.trail and not goal.is_pruned and 0 < len(near) < len(program):
         goal.is_pruned, goal.tries = True, goal.tries - 1
-        return steering.only(program, near, settings, rng)
+        return region(program, near, 0, settings)
     if want.subject == VALUE:
         return _towards_value(goal, near, settings, rng)
     spec, places = rng.choice(specs), places_for(want, program, goal.nodes, steps)
