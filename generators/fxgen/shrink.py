@@ -46,7 +46,7 @@ def _odd_fields(leaf: Leaf, settings: Settings) -> dict[str, Any]:
 
 
 def unusual_features(program: Program, settings: Settings) -> int:
-    total = sum(len(_odd_fields(leaf, settings)) for leaf in program.leaves)
+    total = sum(len(_odd_fields(leaf, settings)) + len(leaf.traits[1:]) for leaf in program.leaves)
     total += sum(not is_static(size) for leaf in program.leaves for size in leaf.type.shape or ())
     return total + sum(bool(step.scope) for step in program.steps) + program.training + (program.container != "tuple")
 
@@ -98,6 +98,9 @@ def simplifications(program: Program, settings: Settings) -> Iterator[Simplifica
     for group in dict.fromkeys([names, *zip(names)] if names else []):
         yield Simplification("symbol", partial(_at_example_sizes, names=group))
     yield from _of_leaves(program, settings)
+    for leaf in (leaf for leaf in program.leaves if len(leaf.traits) > 1):
+        for trait in leaf.traits:
+            yield Simplification("trait", partial(with_fields, [leaf.id], {"traits": (trait,)}))
     for leaf in program.leaves:
         symbolic = [dim for dim, size in enumerate(leaf.type.shape or ()) if not is_static(size)]
         yield from (Simplification("dimension", partial(_with_fixed_dim, leaf.id, dim)) for dim in symbolic)

@@ -10,6 +10,7 @@ from fxgen.mutations import (
     choices,
     coincidences,
     leaves,
+    modules,
     operands,
     operators,
     removal,
@@ -48,6 +49,7 @@ MUTATIONS = (
     MutationRow(sharing, 3, False),
     MutationRow(sizes, 10, True),
     MutationRow(leaves, 11, True),
+    MutationRow(modules, 5, True, 1),
     MutationRow(splice, 10, False, 3),
     MutationRow(removal, 4, False, None),
 )
