@@ -1,13 +1,14 @@
 """What a call gives and does on samples of its operands. This is the part of a probe that runs in its worker."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import torch
 
 from fxgen.grow.builder import Misfit, TooLarge
+from fxgen.program import control_flow
 from fxgen.program.contents import tensor
 from fxgen.program.records import Type
 from fxgen.program.rendering import TORCH_IMPORTS
@@ -39,6 +40,7 @@ class ProbeRequest(NamedTuple):
     training: bool
     most_elements: int
     is_unvetted: bool  # so it first runs without data
+    autocast: bool
 
 
 class Outcome(NamedTuple):
@@ -135,7 +137,8 @@ def extents(types: Sequence[Type]) -> list[Any]:
 
 
 def _observed(request: ProbeRequest) -> Outcome:
-    needs_data = request.is_unvetted and not any(x.layer for x in request.operands) and _needs_data(request)
+    is_plain = not (request.autocast or any(x.layer for x in request.operands))  # neither runs without data
+    needs_data = request.is_unvetted and is_plain and _needs_data(request)
     operands = [_layer(x.layer, x.dtype).train(request.training) if x.layer else x.made() for x in request.operands]
     result, draws, written = watched(_call(request), operands)
     items = items_of(result)
@@ -152,13 +155,13 @@ def _observed(request: ProbeRequest) -> Outcome:
         all(item.is_contiguous() for item in results),
         any(0 in item.stride() for item in results),
         draws,
-        "torch.cond(" in request.code or None in extents(types),
+        any(f"{path}(" in request.code for path in control_flow.QUICK) or None in extents(types),
     )
 
 
 def observe(request: ProbeRequest) -> Outcome | Misfit:
     try:
-        with torch.no_grad(), plain_cond():
+        with torch.no_grad(), plain_cond(), torch.autocast("cpu") if request.autocast else nullcontext():
             return _observed(request)
     except Misfit as misfit:
         return misfit

@@ -12,6 +12,7 @@ from typing import Any
 from fxgen.calls.isolation import Worker
 from fxgen.calls.observing import Operand, Outcome, ProbeRequest, extents, observe
 from fxgen.grow.builder import MAX_RANK, Builder, Misfit, TooLarge, Value
+from fxgen.program import scopes
 from fxgen.program.calls import MAX_SIZE
 from fxgen.program.choices import StepKind
 from fxgen.program.expressions import Operation, Spelling, is_non_finite, source, walk
@@ -58,10 +59,11 @@ def _sample(b: Builder, value: Value, at: Mapping[str, int], integers: str) -> O
 def _run(b: Builder, operation: Operation, vetted: bool, at: Mapping[str, int]) -> Outcome:
     code, imported = _statement(operation), _is_imported(b)
     unvetted = imported or (not vetted and "torch.ops.aten." in code)
+    autocast = scopes.AUTOCAST in b.hint.scope and (imported or b.rule.operator in scopes.LOWERED)
     for integers in ("positive", "zeros")[: 1 + imported]:  # a computed integer may be a divisor, or an index
         samples = tuple([_sample(b, b.values[value], at, integers) for value in operation.reads])
-        outcome = _outcome(ProbeRequest(code, samples, b.rule.imports, b.training, b.settings.max_elements, unvetted))
-        if isinstance(outcome, Outcome):
+        request = ProbeRequest(code, samples, b.rule.imports, b.training, b.settings.max_elements, unvetted, autocast)
+        if isinstance(outcome := _outcome(request), Outcome):
             return outcome
         misfit = outcome
     raise type(misfit)(*misfit.args)

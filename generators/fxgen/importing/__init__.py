@@ -16,9 +16,10 @@ from fxgen.calls.written import filled_in
 from fxgen.grow.builder import Builder, Misfit, Value
 from fxgen.grow.settings import Settings
 from fxgen.importing.guessing import guessed
-from fxgen.importing.outline import Outline, Wildcard, layer_code, outline_of
+from fxgen.importing.outline import REGION, Outline, Wildcard, layer_code, outline_of
 from fxgen.importing.rules import with_calls_of
 from fxgen.importing.translation import MOST_ELEMENTS, Stuck, apply_call, at_fixed_sizes, empty_builder, translated
+from fxgen.program import scopes
 from fxgen.program.choices import StepKind
 from fxgen.program.program import Program
 from fxgen.program.sizes import concrete, is_static
@@ -33,6 +34,13 @@ class _Tracer(fx.Tracer):
 
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
         return layer_code(module) is not None
+
+    def create_node(self, *args: Any, **kwargs: Any) -> fx.Node:
+        """A symbolic trace runs a `with` statement, and leaves no node for it."""
+        regions = {scopes.NO_GRAD: not torch.is_grad_enabled(), scopes.AUTOCAST: torch.is_autocast_enabled("cpu")}
+        node = super().create_node(*args, **kwargs)
+        node.meta[REGION] = ".".join(region for region, is_on in regions.items() if is_on)
+        return node
 
 
 def apply_code(b: Builder, name: str, code: str, operands: Sequence[Value]) -> list[Value]:
@@ -85,6 +93,8 @@ def import_outline(graph: Any, settings: Settings, seed: int = 0) -> Program:
     return program
 
 
+@torch.enable_grad()
+@torch.autocast("cpu", enabled=False)
 def _traced(module: nn.Module, args: Sequence[Any]) -> Outline:
     return outline_of(fx.GraphModule(module, _Tracer().trace(module)), args)
 

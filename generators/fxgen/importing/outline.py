@@ -20,6 +20,7 @@ from fxgen.program.expressions import OMIT, Operation, Ref, Spelling
 from fxgen.program.records import Leaf, Type
 from fxgen.program.sizes import INPUT_SYMBOLS, symbol
 
+REGION = "fxgen_region"  # in a node's meta, the scope that a trace saw it in
 _UNKNOWN_SIZE = 3
 _LIFTED_KINDS = {"PARAMETER": "parameter", "BUFFER": "buffer", "CONSTANT_TENSOR": "constant"}
 _EXPORT_PREFIXES = {"p": "parameter", "b": "buffer", "c": "constant"}
@@ -215,7 +216,7 @@ class _Reader:
             if node.op == "call_module" and node.target == "_guards_fn":
                 continue
             copies[node] = copy = outline.graph.node_copy(node, copies.__getitem__)
-            copy.meta = {}
+            copy.meta = {REGION: node.meta[REGION]} if REGION in node.meta else {}
             if node.op == "placeholder":
                 spec = self.specs.get(node.name)
                 outline.held[copy] = self.placeholder(node, _take(node, [] if spec and spec.target else remaining))

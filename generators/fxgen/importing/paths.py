@@ -36,7 +36,7 @@ def with_paths(program: Program) -> Program:
         # A step without weights stays in the submodule of the one before it, so that a submodule isn't cut in two.
         for owner in (paths[value][0] for value in step.reads if value in paths):
             scope = owner if owner in nested else ""
-        steps.append(replace(step, scope=scope))
+        steps.append(replace(step, scope=f"{scope}.{step.scope}".strip(".")))
     names = {value: name if owner in nested else f"{owner}.{name}".strip(".") for value, (owner, name) in paths.items()}
     flat = {value: name.replace(".", "_") for value, name in names.items() if name not in _TAKEN}
     leaves = tuple(replace(leaf, name=flat.get(leaf.id, "")) for leaf in program.leaves)

@@ -12,6 +12,8 @@ from fxgen.calls.schemas import name_of_target, schema_parameters
 from fxgen.grow.builder import Misfit
 from fxgen.program.expressions import DEVICE, OMIT, OPERATORS, Lambda, LocalName, Name, Operation, Ref, Spelling
 
+# Capture adds these by itself.
+BOOKKEEPING = frozenset(("_assert_tensor_metadata", "sym_constrain_range", "sym_constrain_range_for_size"))
 _OPERATOR_NAMES = {getattr(operator, name): name for name in OPERATORS}
 _IN_PLACE: dict[Any, str] = {
     operator.iadd: "add_",
@@ -62,7 +64,7 @@ def _initialised(node: fx.Node, args: Any, named: Any) -> tuple[Operation, Impor
 def spelled(node: fx.Node, args: Any, kwargs: dict[str, Any]) -> tuple[Operation, Imports]:
     """The call of a function or a method, given its arguments. A layer's is given the layer first."""
     target, name = node.target, name_of_target(node.target)
-    if isinstance(target, torch._ops.HigherOrderOperator) and name != "cond":
+    if isinstance(target, torch._ops.HigherOrderOperator):
         raise Misfit("this higher-order operator isn't supported")
     args, named = _plain(args), _keywords(target, kwargs)
     if node.op == "call_module":
@@ -82,8 +84,6 @@ def spelled(node: fx.Node, args: Any, kwargs: dict[str, Any]) -> tuple[Operation
         return Operation(Spelling.OPERATOR, _OPERATOR_NAMES[target], args), ()
     if name == "_assert_scalar" or target is torch._check:
         return Operation(Spelling.FUNCTION, "torch._check", args[:1]), ()
-    if target is torch.ops.higher_order.cond:
-        return Operation(Spelling.FUNCTION, "torch.cond", (*args[:3], tuple(args[3]))), ()
     try:
         function, imports = reference(target)
     except TypeError:

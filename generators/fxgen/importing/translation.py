@@ -17,20 +17,19 @@ from fxgen.calls.written import emit_first, imported_rule, written
 from fxgen.grow.builder import MAX_RANK, Builder, Misfit, TooLarge, Value
 from fxgen.grow.generation import assemble, with_input
 from fxgen.grow.settings import Settings
-from fxgen.importing.outline import Outline
+from fxgen.importing.control import CONTROL_FLOW, control_call
+from fxgen.importing.outline import REGION, Outline
 from fxgen.importing.paths import with_paths
-from fxgen.importing.spelling import spelled
+from fxgen.importing.spelling import BOOKKEEPING, spelled
 from fxgen.program import dtypes as dt
+from fxgen.program import scopes
 from fxgen.program.choices import RuleId, StepKind
-from fxgen.program.expressions import Lambda, LocalName, Operation, Ref, Spelling
+from fxgen.program.expressions import Operation, Ref, Spelling
 from fxgen.program.program import Program
 from fxgen.program.records import Leaf, Step, Type
 from fxgen.program.sizes import concrete
 
 MOST_ELEMENTS = 2**26  # in one tensor. Every operator is run to find its type, and every trial copies the inputs
-_LONGEST_BRANCH = 200  # operators, once each result that is used twice has been written out twice
-# Capture adds these by itself.
-_BOOKKEEPING = frozenset(("_assert_tensor_metadata", "sym_constrain_range", "sym_constrain_range_for_size"))
 _QUERIES = frozenset(
     ("size", "shape", "dim", "ndim", "numel", "stride", "dtype", "sym_size", "sym_numel", "sym_stride")
 )
@@ -43,7 +42,7 @@ class Stuck(Misfit):
     def __init__(self, node: fx.Node, cause: Exception) -> None:
         name = "" if node.op in ("placeholder", "get_attr", "output") else f"{name_of_target(node.target)}: "
         limits = f"an input, a weight or a result may have {MOST_ELEMENTS:,} elements, and {MAX_RANK} dimensions"
-        self.node, self.too_large = node, isinstance(cause, TooLarge)
+        self.node, self.too_large = node, isinstance(cause, TooLarge) or getattr(cause, "too_large", False)
         super().__init__(
             f"a tensor is too large or has too many dimensions: {limits}" if self.too_large else f"{name}{cause}"
         )
@@ -56,7 +55,7 @@ def empty_builder(settings: Settings, training: bool = False) -> Builder:
 
 def apply_call(b: Builder, name: str, operation: Operation, imports: tuple[str, ...] = ()) -> list[Value]:
     """Adds the call just as it is, or raises Misfit with the cause."""
-    step = written(Step(RuleId(name, StepKind.IMPORTED).key), operation)
+    step = written(Step(RuleId(name, StepKind.IMPORTED).key, scope=b.scope), operation)
     return b.replay(step, imported_rule(step.op, imports)._replace(build=partial(emit_first, [step])))
 
 
@@ -78,9 +77,9 @@ class _Translator:
         b, (shape, dtype, _) = self.b, leaf.type
         if math.prod(map(b.example, shape or ())) > b.settings.max_elements or len(shape or ()) > MAX_RANK:
             raise TooLarge
-        if dtype in dt.ALL:
+        if dtype in dt.EVERY:
             return self.leaves.setdefault(leaf.id, Ref(b.add_leaf(leaf).id))
-        # No leaf has a dtype such as float8, but a step can give one.
+        # No leaf has a dtype such as uint16, but a step can give one.
         stand_in = b.add_leaf(replace(leaf, type=Type(shape, "int32" if "int" in dtype else "float32")))
         cast = Operation(Spelling.METHOD, "to", (Ref(stand_in.id), getattr(torch, dtype)))
         return self.leaves.setdefault(leaf.id, self.step("to", cast))
@@ -91,26 +90,32 @@ class _Translator:
         is_bare = len(results) == 1 and self.b.steps[-1].operation == operation
         return results[0] if is_bare else tuple(results) or None
 
-    def branch(self, outline: Outline) -> Lambda:
-        """A branch of `torch.cond`, as one expression."""
-        env: dict[fx.Node, Any] = {}
-        lengths: dict[fx.Node, int] = {}
-        checks = []
-        for node in outline.graph.nodes:
-            args, kwargs = fx.node.map_arg((node.args, node.kwargs), env.__getitem__)
-            lengths[node] = 1 + sum(lengths[item] for item in node.all_input_nodes)
-            if node.op in ("get_attr", "call_module") or lengths[node] > _LONGEST_BRANCH:
-                raise Misfit("a branch is too long, or holds a weight or a branch of its own")
-            if node.op == "placeholder":
-                env[node] = LocalName(f"a{len(env)}")
-            elif node.op == "output":
-                results = pytree.tree_leaves(args)
-            elif _name(node, args) not in _BOOKKEEPING:
-                env[node], imports = spelled(node, args, kwargs)
-                self.imports |= dict.fromkeys(imports)
-                checks += [env[node]] * (env[node].target == "torch._check")
-        parameters = tuple(value.name for value in env.values() if isinstance(value, LocalName))
-        return Lambda(parameters, (*checks, results[0] if len(results) == 1 else tuple(results)))
+    def enter(self, region: str, is_on: bool) -> str:
+        """Gives the scope that there was."""
+        outer, parts = self.b.scope, {*self.b.scope.split(".")} - {region} | {region * is_on}
+        self.b.scope = ".".join(part for part in scopes.REGIONS if part in parts)
+        return outer
+
+    def inlined(self, region: str, is_on: bool, body: Outline, *values: Any) -> Any:
+        """The results of a graph that a higher-order operator runs inside a region."""
+        if any(isinstance(value, Leaf) for node, value in body.held.items() if node.op != "placeholder"):
+            raise Misfit("a region holds a weight of its own")
+        self.held |= body.held | dict(zip(body.graph.find_nodes(op="placeholder"), values))
+        outer, results = self.enter(region, is_on), self.run(body)
+        self.b.scope = outer
+        return results
+
+    def higher_order(self, name: str, args: Any) -> Any:
+        if name in CONTROL_FLOW:
+            results = self.step(name.removesuffix("_impl"), control_call(name, args, self.imports)[0])
+            return results if isinstance(results, tuple) else (results,)
+        if name == "wrap_with_set_grad_enabled":
+            return self.inlined(scopes.NO_GRAD, not args[0], *args[1:])
+        if name == "wrap_with_autocast":
+            return self.inlined(scopes.AUTOCAST, args[2], *args[4:])
+        if name == "tag_activation_checkpoint":
+            return self.inlined(scopes.CHECKPOINT, True, *args)
+        raise Misfit("this higher-order operator isn't supported")
 
     def is_tensor(self, value: Any) -> bool:
         return isinstance(value, Ref) and not self.b.values[value.id].scalar
@@ -153,7 +158,7 @@ class _Translator:
         if node.op == "call_module":
             layer = self.held[node]
             return self.step(layer.code[3:].partition("(")[0], *spelled(node, (self.leaf(layer), *args), kwargs))
-        if name in _BOOKKEEPING or (name == "device" and node.target is getattr):
+        if name in BOOKKEEPING or (name == "device" and node.target is getattr):
             return None
         if args and isinstance(args[0], tuple | list | dict):
             if node.target is operator.getitem and not isinstance(args[1], Ref | Operation):
@@ -162,10 +167,14 @@ class _Translator:
                 return args[0][name == "indices"]
         if name.startswith("auto_functionalized"):
             return self.writing_call(node, overload_of(args[0]), kwargs)
-        if node.target is torch.ops.higher_order.cond:
-            args = (args[0], self.branch(args[1]), self.branch(args[2]), args[3])
-            result = self.step("cond", *spelled(node, args, kwargs))
-            return result if isinstance(result, tuple) else (result,)
+        if isinstance(node.target, torch._ops.HigherOrderOperator):
+            return self.higher_order(name, args)
+        if name == "_set_grad_enabled":
+            return self.enter(scopes.NO_GRAD, not args[0])
+        if name == "_enter_autocast":
+            return self.enter(scopes.AUTOCAST, args[2:3] != (False,))
+        if name == "_exit_autocast":
+            return self.enter(scopes.AUTOCAST, scopes.AUTOCAST in args[0])
         operation, imports = spelled(node, args, kwargs)
         if not self.needs_no_step(node, args):
             return self.step(name, operation, imports)
@@ -180,18 +189,21 @@ class _Translator:
             elif self.is_tensor(value):
                 self.outputs.append(value.id)
 
-    def run(self) -> None:
-        for node in self.outline.graph.nodes:
+    def run(self, outline: Outline) -> Any:
+        """Gives what the graph returns."""
+        for node in outline.graph.nodes:
             args, kwargs = fx.node.map_arg((node.args, node.kwargs), self.env.__getitem__)
+            self.b.scope = node.meta.get(REGION, self.b.scope)
             try:
                 if node.op in ("placeholder", "get_attr"):
                     self.env[node] = pytree.tree_map_only(Leaf, self.leaf, self.held[node])
-                elif node.op == "output":
-                    self.output(pytree.tree_leaves(args))
-                else:
+                elif node.op != "output":
                     self.env[node] = self.call(node, args, dict(kwargs))
+                elif outline is self.outline:
+                    self.output(pytree.tree_leaves(args))
             except (Misfit, LookupError) as cause:  # the latter for a result that isn't there
                 raise Stuck(node, cause) from cause
+        return args[0]
 
 
 def translated(outline: Outline, settings: Settings, guesses: Mapping[fx.Node, Any]) -> Program:
@@ -201,7 +213,7 @@ def translated(outline: Outline, settings: Settings, guesses: Mapping[fx.Node, A
     guessed = [leaf for leaf in pytree.tree_leaves(list(guesses.values())) if isinstance(leaf, Leaf)]
     b.next_id = max((leaf.id for leaf in [*outline.leaves, *guessed]), default=-1) + 1
     translator = _Translator(outline, b, guesses)
-    translator.run()
+    translator.run(outline)
     return with_paths(with_input(assemble(b, translator.outputs, "tuple", translator.imports), settings))
 
 

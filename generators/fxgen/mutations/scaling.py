@@ -47,4 +47,4 @@ def smaller_sizes(program: Program) -> Iterator[Program]:
         least = primefactors(size)[0]
         for divisor in dict.fromkeys([size // least, least] * (least < size)):
             yield _with_numbers({n: n // divisor for n in sizes if n % size == 0}, program)
-        yield _with_numbers({size: 3}, program)
+        yield from (_with_numbers({size: alone}, program) for alone in (3, size // 2))

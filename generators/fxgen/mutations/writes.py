@@ -9,7 +9,7 @@ from fxgen.mutations.surgery import drawn, fed_by, inserted, is_free, new_id, ne
 from fxgen.program.expressions import OMIT
 from fxgen.program.program import Program
 
-_PLAIN = {"with_scalar": True, "scalar": 2, "alpha": OMIT, "augmented": False, "named": False}
+_PLAIN = {"with_scalar": True, "scalar": 2, "alpha": OMIT, "augmented": False, "named": True}
 _MOST_SOURCES = 2  # leaves that a step depends on
 
 
@@ -19,7 +19,7 @@ def _writable(value: int, program: Program) -> Program:
 
 
 def _copied(value: int, leaf: int, position: int, program: Program) -> Program:
-    return inserted(_writable(leaf, program), position, new_step("copy_", new_id(program), leaf, value))
+    return inserted(_writable(leaf, program), position, new_step("copy_", new_id(program), leaf, value, named=True))
 
 
 def _with_write(how: str, value: int, position: int, program: Program) -> Program:
