@@ -5,12 +5,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from fxgen.grow.builder import ANY_OPERAND
-from fxgen.grow.chooser import RulePicker
 from fxgen.mutations.edit import Edit, Site, with_alike
-from fxgen.mutations.surgery import drawn, inserted, is_free, new_id, redirected, with_fields, with_steps
+from fxgen.mutations.surgery import is_free, with_fields, with_steps
 from fxgen.program import dtypes as dt
-from fxgen.program.choices import StepKind
 from fxgen.program.contents import LAYOUTS
 from fxgen.program.program import Program
 from fxgen.program.records import WEIGHT_KINDS
@@ -20,17 +17,6 @@ def _with_casts(ids: Collection[int], casts: Collection[int], dtype: str, progra
     """Casts to the old dtype would stop matching their neighbours."""
     program = with_fields(ids, {"dtype": dtype}, program)
     return with_steps(casts, lambda step: replace(step, choices=step.choices | {"dtype": dtype}), program)
-
-
-def _favour(dtype: str, g: RulePicker) -> None:
-    g.builder.favourite_dtype = dtype
-
-
-def _regrown(dtype: str, program: Program) -> Program:
-    """The same operators and wiring on new leaves: a jump that single edits would need luck to make."""
-    kept = {value for step in program.steps if step.kind is StepKind.IMPORTED for value in step.operands}
-    program = redirected(program, {leaf.id: ANY_OPERAND for leaf in program.leaves if leaf.id not in kept})
-    return inserted(program, 0, drawn(partial(_favour, dtype), new_id(program)))
 
 
 def edits(program: Program, site: Site) -> Iterator[Edit]:
@@ -56,4 +42,3 @@ def edits(program: Program, site: Site) -> Iterator[Edit]:
         yield Edit(("leaf", "indices"), "int32", partial(with_fields, indices, {"dtype": "int32"}))
     free = [leaf.id for leaf in program.leaves if is_free(leaf)]
     yield from (Edit(("leaf", "kinds"), kind, partial(with_fields, free, {"kind": kind})) for kind in WEIGHT_KINDS)
-    yield from (Edit(("regrown",), dtype, partial(_regrown, dtype)) for dtype in dtypes[:6])

@@ -5,11 +5,13 @@ from dataclasses import replace
 from functools import partial
 
 from fxgen.calls.written import by_rule
+from fxgen.grow.builder import ANY_OPERAND
+from fxgen.grow.chooser import RulePicker
 from fxgen.mutations import surgery
 from fxgen.mutations.edit import Edit, Site
 from fxgen.mutations.operands import with_user
 from fxgen.mutations.surgery import new_id
-from fxgen.program.choices import NO_CHOICES
+from fxgen.program.choices import NO_CHOICES, StepKind
 from fxgen.program.program import Program
 from fxgen.program.records import Leaf
 from fxgen.program.sizes import is_static
@@ -59,6 +61,17 @@ def _sealed(program: Program) -> Program:
     return replace(program, outputs=program.outputs[len(outputs) :])
 
 
+def _favour(dtype: str, g: RulePicker) -> None:
+    g.builder.favourite_dtype = dtype
+
+
+def _regrown(dtype: str, program: Program) -> Program:
+    """The same operators and wiring on new leaves: a jump that single edits would need luck to make."""
+    kept = {value for step in program.steps if step.kind is StepKind.IMPORTED for value in step.operands}
+    program = surgery.redirected(program, {leaf.id: ANY_OPERAND for leaf in program.leaves if leaf.id not in kept})
+    return surgery.inserted(program, 0, surgery.drawn(partial(_favour, dtype), new_id(program)))
+
+
 def edits(program: Program, site: Site) -> Iterator[Edit]:
     # A careful pass leaves a pattern alone if something else reads its intermediates.
     uses, read = program.uses(), {value for step in program.steps for value in step.reads}
@@ -71,6 +84,7 @@ def edits(program: Program, site: Site) -> Iterator[Edit]:
         yield Edit((change.__name__,), True, change)
     for what, shared in {"nothing": [], "inputs": inputs, "weights": weights, "all": inputs + weights}.items():
         yield from (Edit(("twice", what), how, partial(twice, shared, how)) for how in ("alike", "redrawn", "chained"))
+    yield from (Edit(("regrown",), dtype, partial(_regrown, dtype)) for dtype in site.settings.dtypes[:6])
     static = [leaf for leaf in site.leaves(program) if all(map(is_static, leaf.type.shape or ()))]
     for number, leaf in enumerate(static[:2]):
         for family in _SOURCES:

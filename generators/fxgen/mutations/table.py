@@ -45,7 +45,7 @@ MUTATIONS = (
     MutationRow(operators, 3, True),
     MutationRow(operands, 11, False),
     MutationRow(writes, 8, False),
-    MutationRow(structure, 3, False),
+    MutationRow(structure, 5, False),
     MutationRow(sharing, 3, False),
     MutationRow(sizes, 10, True),
     MutationRow(leaves, 11, True),
