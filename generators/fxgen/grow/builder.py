@@ -502,7 +502,7 @@ class Builder:
         suits = {
             scopes.CHECKPOINT: is_plain,
             scopes.NO_GRAD: is_plain or updates_state,
-            scopes.AUTOCAST: is_plain and is_known,
+            scopes.AUTOCAST: is_plain and (is_known or self.rule.kind is StepKind.IMPORTED),
         }
         return ".".join(part for part in scope.split(".") if suits.get(part, True))
 
