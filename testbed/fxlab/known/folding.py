@@ -4,6 +4,7 @@ import re
 
 import torch
 
+from fxgen.toolkit import scopes
 from fxlab.known.facts import storage
 from fxlab.known.records import Evidence, Known
 from fxlab.oracles.mismatch import Symptom
@@ -41,6 +42,12 @@ def _written_intermediate(e: Evidence) -> bool:
 
 def _freezes_random(e: Evidence) -> bool:
     return e.wrong_result and bool(e.rewritten) and any(ran.constant for ran in e.facts.draws)
+
+
+def _ignores_autocast(e: Evidence) -> bool:
+    """Only a torch-level graph has nodes that enter and leave a region."""
+    folded = e.autocasts and any(ran.constant and scopes.AUTOCAST in ran.step.scope for ran in e.facts.steps)
+    return e.ir == "fx" and folded and (e.wrong_type or e.wrong_result or e.graph_raised("dtype|type"))
 
 
 def _deletes_live_attribute(e: Evidence) -> bool:
@@ -103,6 +110,7 @@ KNOWN = (
             and any(leaf.kind in ("parameter", "layer") for leaf in e.program.leaves)
         ),
     ),
+    Known("fold_ignores_autocast", _FOLDERS, _ignores_autocast, in_contract=False),
     Known("inductor_fold_deletes_live_attribute", _INDUCTOR, _deletes_live_attribute),
     Known("split_const_flattens_outputs", _SPLIT, flattens_outputs),
     Known("split_const_drops_keywords", _SPLIT, _drops_keywords),

@@ -69,6 +69,16 @@ def _fuses_shared_layer(e: Evidence) -> bool:
     return e.wrong_result and any(calls[layer.step.reads[0]] > 1 for layer, _ in _fused_pairs(e))
 
 
+def _fuses_hooked_layer(e: Evidence) -> bool:
+    layers = [ran.operands[0] for pair in _fused_pairs(e) for ran in pair]
+    return e.wrong_result and any(layer._forward_hooks or layer._forward_pre_hooks for layer in layers)
+
+
+def _loses_containers(e: Evidence) -> bool:
+    """A torch-level graph unpacks them in nodes of its own."""
+    return e.ir != "fx" and e.takes_containers and (e.graph_raised() or e.shows(Symptom.CONTAINER))
+
+
 def _fuses_wrong_dimension(e: Evidence) -> bool:
     batched = any(layer.step.op == "Linear" and layer.results[0].dim() == 3 for layer, _ in _fused_pairs(e))
     return batched and (e.wrong_result or e.raised("To fuse, linear.out_features"))
@@ -132,6 +142,7 @@ def _returns_attribute(e: Evidence) -> bool:
 
 KNOWN = (
     Known("cse_flattens_outputs", _CSE, flattens_outputs),
+    Known("cse_loses_input_containers", _CSE, _loses_containers),
     Known("cse_merges_equal_scalars", _CSE, _merges_equal_scalars),
     Known(
         "cse_merges_random",
@@ -160,6 +171,13 @@ KNOWN = (
             and any(not norm.operands[0].affine for _, norm in _fused_pairs(e))
         ),
     ),
+    Known("fuse_drops_hooks", _FUSE, _fuses_hooked_layer),
+    Known(
+        "fuse_rejects_mixed_modes",
+        _FUSE,
+        lambda e: e.raised("Fusion only for eval") and any(norm.operands[0].training for _, norm in _fused_pairs(e)),
+        in_contract=False,
+    ),
     Known("fuse_shared_layer", _FUSE, _fuses_shared_layer),
     Known("fuse_linear_wrong_dimension", _FUSE, _fuses_wrong_dimension),
     Known(
@@ -170,12 +188,19 @@ KNOWN = (
     Known(
         "reinplace_rejects_data_dependence",
         _REINPLACE,
-        lambda e: e.raised("DynamicOutputShapeException|DataDependentOutputException", "reinplace.py"),
+        lambda e: e.raised(
+            "DynamicOutputShapeException|DataDependentOutputException|ignore_fresh_unbacked", "reinplace.py"
+        ),
     ),
     Known(
         "reinplace_symbolic_size",
         _REINPLACE,
         lambda e: e.raised("'int' object has no attribute 'numel'", "reinplace.py"),
+    ),
+    Known(
+        "reinplace_rejects_input_containers",
+        _REINPLACE,
+        lambda e: e.raised("Please convert all Tensors to FakeTensors") and e.takes_containers,
     ),
     Known("reinplace_broadcast", _REINPLACE, lambda e: e.graph_raised("doesn't match the broadcast shape")),
     Known("reinplace_changes_strides", _REINPLACE, lambda e: e.graph_raised("view size is not compatible")),
@@ -189,6 +214,8 @@ KNOWN = (
     ),
     Known("reinplace_overwrites_weight", _REINPLACE, _overwrites_weight),
     Known("split_module_flattens_io", _SPLIT, flattens_outputs),
+    Known("split_module_loses_input_containers", _SPLITTERS, _loses_containers),
+    Known("split_module_rejects_autocast", _SPLITTERS, lambda e: e.autocasts and e.raised("require monotonically")),
     Known("split_module_returned_attribute", _SPLIT, _returns_attribute),
     Known("split_module_attribute_shadows_input", _SPLITTERS, _shadows_input),
     Known("split_module_name_collision", _SPLITTERS, _names_collide),

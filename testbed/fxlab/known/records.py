@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fxgen import Program
+from fxgen.toolkit import scopes
 from fxlab.known.facts import ProgramFacts
 from fxlab.oracles.mismatch import Mismatch, Symptom
 
@@ -67,6 +68,14 @@ class Evidence:
 
     def uses(self, *ops: str) -> bool:
         return any(step.op in ops for step in self.program.steps)
+
+    @property
+    def autocasts(self) -> bool:
+        return any(scopes.AUTOCAST in step.scope for step in self.program.steps)
+
+    @property
+    def takes_containers(self) -> bool:
+        return any(leaf.holder for leaf in self.program.input_leaves())
 
     def removed(self, *ops: str) -> bool:
         return any(op in ops for op in self.rewritten)

@@ -37,7 +37,7 @@ def _strides(name: str, operators: str) -> Known:
 
 KNOWN = (
     _strides("fake_batch_norm_strides", r"\w*batch_norm\w*|BatchNorm.d"),
-    _strides("fake_logsigmoid_strides", r"log_?sigmoid(_forward)?"),
+    _strides("fake_logsigmoid_strides", r"log_?sigmoid(_forward)?|LogSigmoid"),
     _strides("fake_scalar_power_strides", r"pow(?!\.Tensor)"),
     _strides("fake_roll_strides", "roll"),
     _strides("fake_index_fill_strides", "index_fill"),
@@ -46,9 +46,13 @@ KNOWN = (
     _strides(
         "fake_binary_operand_order", r"copysign|xlogy|floor_?div(ide)?|div(?!\.Tensor$)|logaddexp|logical_(and|or|xor)"
     ),
-    _strides("fake_pad_strides", "(replication|reflection)_pad[23]d|pad"),
-    _strides("fake_max_pool1d_strides", "_?max_pool1d"),
+    _strides("fake_pad_strides", "(replication|reflection)_pad[23]d|pad|ReflectionPad2d"),
+    _strides("fake_max_pool1d_strides", "_?max_pool1d|MaxPool1d"),
     _strides("fake_dropout_copies", "[dD]ropout"),
+    _strides("fake_hardtanh_backward_strides", "hardtanh_backward"),
+    _strides("fake_log_softmax_backward_strides", "_log_softmax_backward_data"),
+    _strides("fake_layer_norm_backward_strides", "native_layer_norm_backward"),
+    _strides("fake_angle_strides", "angle"),
     Known("shape_prop_has_side_effects", ("torch-shapes-real",), _side_effects, in_contract=False),
     Known("fake_slice_of_empty_raises", _FAKE),
     Known("fake_conv_backward_bias_shape", _FAKE, in_contract=False),
