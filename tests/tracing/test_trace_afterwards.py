@@ -162,6 +162,10 @@ SIZE_GUARDS = {
 }
 
 
+def failing_on_torch_2_11(reason):
+    return pytest.mark.xfail(torch.__version__ < "2.12", reason=reason, strict=True)
+
+
 def exported(traced, *args, **options):
     return torch.export.export(traced, args, **options).run_decompositions({}).module()
 
@@ -173,7 +177,9 @@ def compiled(traced, *args, **options):
 
 @pytest.mark.parametrize("name", VALUE_GUARDS)
 @pytest.mark.parametrize("capture", [exported, compiled])
-def test_a_guard_on_a_value_becomes_a_runtime_assert(name, capture):
+def test_a_guard_on_a_value_becomes_a_runtime_assert(name, capture, request):
+    if (name, capture) == ("item", exported):
+        request.applymarker(failing_on_torch_2_11("export's solver refuses any check on a float from data"))
     captured = capture(quiet_trace(VALUE_GUARDS[name], GOOD), GOOD)
     assert torch.equal(captured(GOOD), VALUE_GUARDS[name](GOOD))
     with pytest.raises(RuntimeError, match="when traced|Runtime assertion failed"):
@@ -233,7 +239,10 @@ class Regions(nn.Module):
         return rounded, doubled + previous + table["bias"], chosen.to(x.device, x.dtype)
 
 
-@pytest.mark.parametrize("capture", [exported, compiled])
+NO_REGIONS = failing_on_torch_2_11("dynamo refuses `_enter_autocast`")
+
+
+@pytest.mark.parametrize("capture", [exported, pytest.param(compiled, marks=NO_REGIONS)])
 def test_regions_branches_and_buffers_survive_capture(capture):
     table = {"scale": 2, "bias": torch.ones(3)}
     traced = trace(Regions(), (GOOD, table))

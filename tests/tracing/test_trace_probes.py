@@ -110,7 +110,7 @@ def listing(code, skipped=()):
 )
 def test_edited_code_keeps_its_jumps_handlers_and_positions(function):
     def pad(instruction, _):
-        return [("NOP", 0)] * 9 + [bytecode.KEEP] if instruction.opname == "LOAD_FAST" else None
+        return [("NOP", 0)] * 9 + [bytecode.KEEP] if instruction.opname.startswith("LOAD_FAST") else None
 
     code = bytecode.edited(function.__code__, pad)
     assert len(code.co_code) > len(function.__code__.co_code)
