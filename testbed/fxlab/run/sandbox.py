@@ -1,5 +1,6 @@
 """Runs trials in a child process, so that a crash, a hang or a leak costs one program and not the run."""
 
+import atexit
 import gc
 import importlib
 import time
@@ -51,6 +52,7 @@ def warm_up(job: Job) -> None:
             EXPORT.capture(real_models()["convolution and batch norm"], device)
     gc.collect()
     gc.freeze()
+    atexit.register(gc.unfreeze)  # or Triton reports its frozen objects as leaks
 
 
 def _serve(job: Job, meter_file: int, is_spawned: bool, connection: Connection) -> None:
