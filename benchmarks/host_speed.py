@@ -13,9 +13,9 @@ from unittest import mock
 import torch
 from torch._inductor.pattern_matcher import CallFunction, KeywordArg, PatternMatcherPass, register_graph_pattern
 
-from fxgen.edit.rebuilding import side_by_side
 from fxgen.grow.dice import Dice
 from fxgen.grow.generation import random_program
+from fxgen.mutations.rebuilding import side_by_side
 from fxlab.irs.ir import dims_of, flat
 from fxlab.judge.applying import apply
 from fxlab.judge.trial import quiet

@@ -12,11 +12,11 @@ from fxgen.importing import apply_code, empty_builder, import_module, import_out
 from fxgen.importing.outline import Outline, fill_for_use, outline_of
 from fxgen.importing.pattern_trees import targets_in
 from fxgen.importing.search_functions import outline_of_entry
-from fxgen.mutations import steering
+from fxgen.mutations import steering, surgery
 from fxgen.mutations.edit import Edit
 from fxgen.mutations.embedding import spliced
 from fxgen.mutations.linking import with_telling_sizes
-from fxgen.mutations.rebuilding import region, side_by_side, without_step
+from fxgen.mutations.rebuilding import rebuild, region, side_by_side, without_step
 from fxgen.mutations.table import sweep, sweep_of_sizes
 from fxgen.mutations.variation import made_dynamic, variations, vary
 from fxgen.ops import TABLE

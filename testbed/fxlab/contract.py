@@ -40,6 +40,12 @@ def _exceptions(given: Any, name: str) -> tuple[type[Exception], ...]:
     return _listed(given)
 
 
+def _function(given: Any, name: str) -> Any:
+    if not callable(given):
+        raise UsageError(f"{name} takes a function of the GraphModule; got {given!r}")
+    return given
+
+
 def _dtypes(given: Any, name: str) -> tuple[str, ...]:
     names = (part for dtype in _listed(given) for part in str(dtype).split(","))
     return tuple(part.strip().removeprefix("torch.") for part in names)
@@ -74,7 +80,7 @@ class Contract:
 
     irs: tuple[Any, ...] = _option(_irs, adds=True)
     functional: bool | None = _option(_switch)
-    precondition: Callable[[Any], bool] | None = _option()
+    precondition: Callable[[Any], bool] | None = _option(_function)
     refusals: tuple[type[Exception], ...] = _option(_exceptions, adds=True)
     allow: tuple[str, ...] = _option(as_names, Flag(list[str], "Waive a default oracle.", "NAME"), adds=True)
     also: tuple[str, ...] = _option(

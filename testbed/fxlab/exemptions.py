@@ -43,6 +43,8 @@ EXEMPTIONS = {
         Exemption("repeated-index", "two writes to one element in a single call", Ground.VALUES),
         Exemption("wide-integer", "an integer that the device can't hold", Ground.VALUES, "wide_integer"),
         Exemption("empty-tensor", "an empty tensor", Ground.GRAPH, "empty_tensor"),
+        Exemption("unusual-program", "a program beyond the host's usual ones", Ground.GRAPH, "unusual_program"),
+        Exemption("foreign-operator", "an operator that the backend doesn't take", Ground.GRAPH, "foreign_operator"),
         Exemption("degenerate-call", "a call that computes nothing of use", Ground.GRAPH, "degenerate"),
         Exemption("unusual-quantization", "what no quantizer leaves", Ground.GRAPH, "unusual_quantization"),
         Exemption("constant-name", "a weight that is named like a tracer's constant", Ground.GRAPH, "constant_name"),

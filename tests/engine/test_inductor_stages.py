@@ -15,7 +15,7 @@ from torch._inductor.virtualized import V
 from torch.nn import functional
 
 import fxlab
-from fxgen.edit.importing import import_module
+from fxgen.importing import import_module
 from fxgen.strategies import make_settings
 from fxlab.hosts.inductor.recording import record_aten
 from fxlab.judge.verdict import Status
@@ -231,7 +231,7 @@ def test_a_family_that_is_off_is_off_after_its_hook_too():
     plan, case = case_of("inductor-no-ops", lambda x, y: x.repeat(1, 1) + y)
     with mock.patch("torch._inductor.fx_passes.post_grad.remove_noop_ops") as removal:
         plan.subject.judge(replace(case, oracles=case.oracles - {"gradients"}))
-    assert removal.call_count == 1
+    assert not removal.called
 
 
 def test_a_right_pattern_fires_and_one_that_misses_does_not():
@@ -248,8 +248,8 @@ def test_outputs_in_training_are_compared():
                 node.args = (node.args[0], 2)
 
     judge = partial(verdict_of, wrong_in_training, lambda x, y: x * y + 1, "post-grad")
-    assert judge().status is Status.PASSED
-    assert judge(also=("gradients",)).mismatch.kind == "values"
+    assert judge(allow=("gradients",)).status is Status.PASSED
+    assert judge().mismatch.kind == "values"
 
 
 def test_gradients_can_be_waived_and_aliasing_demanded():
@@ -288,3 +288,47 @@ def test_a_backend_is_refused_at_a_hook():
 def test_a_program_without_gradients_has_no_backward_graph():
     verdict = verdict_of(passes.zero_gelu_gradient, lambda x, y: x > y, "backward")
     assert (verdict.status, verdict.reason) == (Status.SKIPPED, "it has no backward graph")
+
+
+def emits_silu(graph):
+    for node in graph.find_nodes(op="call_function", target=aten.mul.Tensor):
+        if getattr(node.args[1], "target", None) is aten.sigmoid.default and node.args[1].args == node.args[:1]:
+            node.target, node.args = aten.silu.default, node.args[:1]
+
+
+def test_a_result_that_inductor_can_t_lower_is_a_finding():
+    judge = partial(verdict_of, emits_silu, lambda x, y: x * x.sigmoid() + y, "post-grad")
+    assert "aten.silu" in judge().mismatch.message
+    assert judge(allow=("next-stage",)).status is Status.PASSED
+
+
+@pytest.mark.parametrize(("ir", "sees_it"), [("joint-pre", True), ("joint", False)])
+def test_a_pre_hook_gets_the_graph_before_inductor_s_own_passes(ir, sees_it):
+    seen = []
+    verdict_of(lambda graph: seen.append("repeat" in str(graph)), lambda x, y: x.repeat(1, 1) + y, ir)
+    assert set(seen) == {sees_it}
+
+
+def test_a_pass_that_is_installed_at_a_hook_is_checked_there():
+    with torch._inductor.config.patch(post_grad_custom_pre_pass=emits_silu):
+        assert case_of(emits_silu, sine)[0].ir_names == "post-grad-pre"
+
+
+def test_a_backend_answers_for_the_partitioner_that_it_chooses():
+    from torch._dynamo.backends import debugging
+    from torch._dynamo.backends.common import aot_autograd
+
+    def faulty(*args, **kwargs):
+        forward, backward = min_cut(*args, **kwargs)
+        for node in backward.graph.find_nodes(op="call_function", target=aten.cos.default):
+            node.target = aten.sin.default
+        backward.recompile()
+        return forward, backward
+
+    def backend(gm, inputs):
+        partitioner = debugging.min_cut_rematerialization_partition
+        return aot_autograd(fw_compiler=debugging.boxed_nop, partition_fn=partitioner)(gm, inputs)
+
+    min_cut = debugging.min_cut_rematerialization_partition
+    with mock.patch.object(debugging, "min_cut_rematerialization_partition", faulty):
+        assert verdict_of(backend, lambda x, y: x.sin() + y, "dynamo").mismatch.kind == "gradients"

@@ -353,7 +353,8 @@ def test_a_backend_s_manager_says_at_which_stage_a_pass_runs(arm, name, ir):
 )
 def test_the_default_domain_has_what_a_pass_is_for(arm, name, symbolic, masks):
     given = f"executorch.exir.passes.remove_graph_asserts_pass:{name}" if symbolic else arm(name)
-    settings = search_for(given).plan.settings
+    plan = search_for(given).plan
+    settings = plan.settings_for(plan.irs[0])
     assert (settings.symbolic, "bool" in settings.dtypes) == (symbolic, masks)
     narrowed = search_for(given, static=True, dtypes=("float32",)).plan.settings
     assert (narrowed.symbolic, narrowed.dtypes) == (False, ("float32",))
@@ -474,9 +475,8 @@ def test_before_quantization_an_arm_pass_gets_a_module_that_holds_its_weights(ar
 
 
 def test_only_a_pass_that_is_about_writes_is_given_any(arm):
-    writes = [
-        search_for(arm(name)).plan.settings.mutation for name in ("RewriteInplaceArithmeticPass", "DecomposeTrilPass")
-    ]
+    plans = [search_for(arm(name)).plan for name in ("RewriteInplaceArithmeticPass", "DecomposeTrilPass")]
+    writes = [plan.settings_for(plan.irs[0]).mutation for plan in plans]
     assert writes == [True, False]
 
 

@@ -39,7 +39,7 @@ def test_only_the_pass_itself_is_heeded_and_it_soon_fires(subject, wanted):
         search.step()
     frontiers = [
         each.frontier
-        for each in (*search.memory.real.sources, *search.memory.sketched.sources)
+        for each in (*search.memory.first.real.sources, *search.memory.first.sketched.sources)
         if each.name == "frontier"
     ]
     assert {stem(name) for frontier in frontiers for name in frontier.named} == wanted

@@ -9,7 +9,7 @@ import pytest
 pytest.importorskip("executorch")
 pytest.importorskip("parameterized")
 
-from fxgen.edit.importing import import_outline, outline_of
+from fxgen.importing import import_outline, outline_of
 from fxgen.strategies import make_settings
 from fxlab import extras
 from fxlab.hosts.executorch.edge import EDGE

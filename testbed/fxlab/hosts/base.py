@@ -28,12 +28,13 @@ class Host:
     namespaces: tuple[str, ...] = ()  # of the harmless operators that its capture adds
     ir = ""  # fxlab sets this to the name of the IR that a check runs on
 
-    lifted = False  # a pass gets an ExportedProgram's own graph, in which weights are placeholders
     manage: Any = None  # `manage(call, program)` is its pass manager, in which `call(gm)` runs the pass
     manages: tuple[str, ...] = ("gm", "graph")  # it does so for the passes that take these
     context: Callable[[], AbstractContextManager[Any]] | None = None  # what its operators need in order to run
 
     is_a_device = False  # its models are ordinary ones, and its passes say "not supported" with whatever exception
+    is_general = False  # its passes are called in many ways, so fxlab's way is only a guess
+    goes_on = True  # a result must be fit for `next_stage`, or else for being exported again
     is_strict = True  # a pass must report its changes, and a program that it returns must pass the verifier
     metadata_keys: tuple[str, ...] = ()  # those on which its later stages act, in place of an operator
     folds_quantization = False  # it keeps scales in metadata, so its graphs do without quantize operators
@@ -50,8 +51,8 @@ class Host:
         return any(f"{module}.".startswith(f"{package}.") for package in self.packages)
 
     def irs(self, a_pass: Any) -> Sequence[Any]:
-        """Names of IRs, or capture steps."""
-        return self.own_irs[:1] or ("export",)
+        """Names of IRs, or capture steps. With none, fxlab tries the plausible ones."""
+        return self.own_irs[:1]
 
     def contract(self, a_pass: Any) -> Contract:
         return ON_A_DEVICE if self.is_a_device else Contract()
@@ -59,6 +60,32 @@ class Host:
     def arguments(self) -> Mapping[str, Any]:
         """A class of passes is built with those of these that its constructor takes."""
         return {}
+
+    def lifts(self, ir: str) -> bool:
+        """Whether a pass gets an ExportedProgram's own graph, whose weights are placeholders, and not its module."""
+        owner = host_of([], [ir])
+        return ir not in self.own_irs and owner is not NO_HOST and owner.lifts(ir)
+
+    def build(self, a_pass: type, program: Any) -> Any:
+        """An instance of a class of passes, for one program. None leaves that to fxlab."""
+
+    def run(self, a_pass: Any, program: Any) -> Any:
+        """Calls a built pass on a GraphModule, or on an ExportedProgram if the host `lifts`.
+
+        It may return whatever a pass may. Unless this is overridden, fxlab goes by the pass's signature.
+        """
+        return a_pass(program)
+
+    def pipeline(self) -> Sequence[Any]:
+        """Its passes on `self.ir`, in order. Those before the one under test run first, and are never blamed."""
+        return ()
+
+    def operators(self) -> Collection[Any] | None:
+        """Those that its backend takes, if not all. A pass may fail loudly on a graph that has any other."""
+        return None
+
+    def next_stage(self, program: Any) -> Any:
+        """Goes on with a pass's result, and raises if it can't."""
 
     def lowers_with(self, a_pass: Any) -> bool:
         """Whether `lower` runs the pass. If so, the pass may raise on the graphs that `lower` keeps from it."""
@@ -90,6 +117,17 @@ class Host:
 NO_HOST = Host()
 
 
+def overridden(host: Host, method: str) -> Any:
+    """The host's own, or None."""
+    return None if getattr(type(host), method) is getattr(Host, method) else getattr(host, method)
+
+
+def kind_of_pass(a_pass: Any) -> Any:
+    """Its function or its class."""
+    a_pass = a_pass.func if isinstance(a_pass, partial) else a_pass
+    return a_pass if inspect.isclass(a_pass) or inspect.isroutine(a_pass) else type(a_pass)
+
+
 def owners_of(given: Any) -> Iterator[Any]:
     """The function or the classes that a pass is made of. A pass manager is made of its passes too."""
     given = inspect.unwrap(given.func if isinstance(given, partial) else getattr(given, "__self__", given))
@@ -103,8 +141,10 @@ def owners_of(given: Any) -> Iterator[Any]:
 
 
 def is_imported_by(a_pass: Any, *modules: str) -> bool:
-    kind = a_pass if inspect.isclass(a_pass) else type(a_pass)
-    return any(kind is member for module in modules for member in vars(import_module(module)).values())
+    kind = kind_of_pass(a_pass)
+    return not inspect.isroutine(kind) and any(
+        kind is member for module in modules for member in vars(import_module(module)).values()
+    )
 
 
 def host_of(passes: Sequence[Any], irs: Sequence[Any] = ()) -> Host:

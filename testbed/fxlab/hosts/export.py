@@ -1,5 +1,6 @@
 """The passes that are built on torch.export's own base class."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from torch.fx.passes.infra.pass_base import PassResult
@@ -22,4 +23,10 @@ def through_export(call: Any, program: Any) -> Any:
 
 class Export(Host):
     name, packages = "export", ("torch._export.pass_base",)
-    lifted, manage = True, staticmethod(through_export)
+    manage = staticmethod(through_export)
+
+    def irs(self, a_pass: Any) -> Sequence[Any]:
+        return ("export",)
+
+    def lifts(self, ir: str) -> bool:
+        return True

@@ -52,8 +52,8 @@ def through_tico(call: Any, program: Any) -> Any:
 class Tico(Host):
     name = "TICO"
     packages = own_irs = ("tico",)
-    lifted, manage, manages = True, staticmethod(through_tico), ("exported",)
-    is_a_device, is_strict = True, False
+    manage, manages = staticmethod(through_tico), ("exported",)
+    is_a_device, is_strict, goes_on = True, False, False
 
     def contract(self, a_pass: Any) -> Contract:
         from tico.passes.convert_layout_op_to_reshape import ConvertLayoutOpToReshape

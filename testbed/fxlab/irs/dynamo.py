@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from fxlab.irs.dynamo_sketch import SketchedCompiler
 from fxlab.irs.ir import IR
 
 
@@ -23,4 +24,5 @@ def compiled(net: torch.nn.Module, backend: Any, dims: Any, wrap: Any = None) ->
     return call
 
 
-DYNAMO = IR("dynamo", compiled, cost=300, hosted=True)
+_SKETCH = IR("sketch of dynamo", SketchedCompiler, cost=4, hosted=True, torch_level=True, symbolic=False, screens=True)
+DYNAMO = IR("dynamo", compiled, cost=300, hosted=True, torch_level=True, sketch=_SKETCH, sketches_a_capture=60)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -9,6 +10,8 @@ from torch import fx
 from torch.export import ExportedProgram
 
 from fxlab.errors import UsageError
+from fxlab.hosts.base import overridden
+from fxlab.irs.vendored import original_of, twin_of
 from fxlab.judge.form import FORMS, Form
 from fxlab.judge.outcomes import adopt, product_of, says_modified
 from fxlab.naming import name_of
@@ -49,10 +52,14 @@ def _correct(form: Form, argument: Any, error: AttributeError) -> None:
 
 def _entry(form: Form, target: Any) -> Callable[..., Any]:
     """A pass manager builds a pass anew for each program."""
-    fn = form.fn
-    if form.cls and (form.program_as or form.manager):
+    fn, build, run = form.fn, overridden(form.host, "build"), overridden(form.host, "run")
+    if form.cls and build and (built := build(form.cls, target)) is not None:
+        fn = built
+    elif form.unbuildable:
+        raise UsageError(f"{form.unbuildable}, or have {type(form.host).__name__}.build make one")
+    elif form.cls and (form.program_as or form.manager):
         fn = form.cls(**form.options, **({form.program_as: target} if form.program_as else {}))
-    return getattr(fn, form.method) if form.method else fn
+    return partial(run, fn) if run else getattr(fn, form.method) if form.method else fn
 
 
 def _call(form: Form, entry: Callable[..., Any], holder: Any, inputs: Sequence[Any]) -> Any:
@@ -85,6 +92,7 @@ def apply(form: Form, target: Any, inputs: Sequence[Any]) -> Applied:
     lifted = isinstance(target, ExportedProgram)
     if form.needs_program and not lifted:
         raise UsageError(f"{name_of(form.fn)} takes an ExportedProgram, so its IR must be export or core")
+    target = original_of(target)
     entry, results = _entry(form, target), []
 
     def run(holder: Any) -> Any:
@@ -92,16 +100,21 @@ def apply(form: Form, target: Any, inputs: Sequence[Any]) -> Applied:
         return results[-1]
 
     manager = form.manager_for(lifted)
-    target = manager(run, target) if manager else adopt(target, run(target))
-    return Applied(target, says_modified(results[0]), isinstance(product_of(results[0]), ExportedProgram))
+    target = adopt(target, manager(run, target) if manager else run(target))
+    first = results[0] if results else None
+    return Applied(twin_of(target), says_modified(first), isinstance(product_of(first), ExportedProgram))
 
 
 def _entry_source(form: Form, spell: Callable[[Any], str]) -> str:
     if form.cls:
         options = [f"{name}={spell(value)}" for name, value in form.options.items()]
         fn = f"{spell(form.cls)}({', '.join([f'{form.program_as}=gm'] * bool(form.program_as) + options)})"
+        if build := overridden(form.host, "build"):
+            fn = f"({spell(build)}({spell(form.cls)}, gm) or {fn})"
     else:
         fn = spell(form.fn)
+    if run := overridden(form.host, "run"):
+        return f"{spell(partial)}({spell(run)}, {fn})"
     return f"{fn}.{form.method}" if form.method else fn
 
 
@@ -116,10 +129,10 @@ def call_source(form: Form, spell: Callable[[Any], str], lifted: bool, holder: s
 
 def apply_source(form: Form, spell: Callable[[Any], str], lifted: bool) -> str:
     """What `apply` does, for a target named `gm`."""
-    if not form.manager_for(lifted):
+    if not (manager := form.manager_for(lifted)):
         return f"{spell(adopt)}(gm, {call_source(form, spell, lifted)})"
     if form.takes == "graph" or form.inputs or form.settings:
         run = f"lambda given: {call_source(form, spell, form.takes == 'exported', 'given')}"
     else:
         run = _entry_source(form, spell)
-    return f"{spell(form.manager)}({run}, gm)"
+    return f"{spell(adopt)}(gm, {spell(manager)}({run}, gm))"

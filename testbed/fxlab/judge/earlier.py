@@ -12,6 +12,7 @@ from fxlab.judge.verdict import Status, Verdict
 from fxlab.oracles.mismatch import Severity
 
 FOLDED, DEDUPLICATED, AGAIN = "folded", "deduplicated", "again"  # findings store these names
+REUSED = "reused"  # it is the pass that is not new, and `subjects/reuse.py` judges that
 _TOLD = {
     FOLDED: "once constants have been folded",
     DEDUPLICATED: "once repeated calls have been merged",
@@ -70,7 +71,7 @@ def merge_repeated_calls(target: Any) -> None:
 
 def way_named(name: Any) -> str:
     """For a stored finding. Raises ValueError."""
-    if name not in ("", *_TOLD):
+    if name not in ("", REUSED, *_TOLD):
         raise ValueError(f"its graph was prepared in an unknown way, {name!r}")
     return str(name)
 
@@ -89,15 +90,15 @@ def ways_for(program: Program, forms: Sequence[Form]) -> list[str]:
 
 def earlier_forms(way: str, forms: Sequence[Form], lifted: bool) -> list[Form]:
     """The passes that run between the set-up and the subject's own `forms`."""
-    if way in ("", AGAIN):
-        return list(forms) if way else []
+    if way in ("", AGAIN, REUSED):
+        return list(forms) * (way == AGAIN)
     fn = {FOLDED: fold_weights, DEDUPLICATED: merge_repeated_calls}[way]
     return [Form(fn, "exported" if lifted else "gm", declared=True)]
 
 
 def as_told(way: str, verdict: Verdict) -> Verdict:
     """The verdict on a graph that was prepared in this way."""
-    if not (way and verdict.mismatch):
+    if not (way in _TOLD and verdict.mismatch):
         return verdict
     # A lowering may well refuse its own result. Only a wrong answer is a defect for certain.
     if way == AGAIN and verdict.mismatch.severity is not Severity.SILENT and not verdict.poisoned:

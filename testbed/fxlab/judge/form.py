@@ -2,16 +2,17 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from inspect import Parameter
 from typing import Any, get_args
 
 from fxlab._signatures import signature_of
 from fxlab.errors import UsageError, first_line
-from fxlab.hosts.base import NO_HOST, Host
+from fxlab.hosts.base import NO_HOST, Host, overridden
+from fxlab.irs.ir import IR
 from fxlab.naming import name_of
 
 FORMS = (
@@ -47,16 +48,41 @@ class Form:
     cls: type | None = None  # if the user gave a class, or an instance that holds a program
     options: Mapping[str, Any] = field(default_factory=dict)  # for its constructor
     program_as: str = ""  # the constructor's parameter that takes the ExportedProgram
-    manager: Callable[[Any, Any], Any] | None = None  # its host's
-    unlifted: bool = False  # that manager takes a module that holds its own weights, and not an ExportedProgram
+    host: Host = NO_HOST
+    lifted: bool | None = None  # if set, it is called plainly on that kind of graph, whatever its host does
+    unbuildable: str = ""  # why only its host can build it
     unset: tuple[str, ...] = ()  # the constructor's parameters that were left at None
 
+    @property
+    def manager(self) -> Callable[[Any, Any], Any] | None:
+        return self.host.manage  # type: ignore[no-any-return]
+
     def manager_for(self, lifted: bool) -> Callable[[Any, Any], Any] | None:
-        return self.manager if lifted or self.unlifted else None
+        """Its host's. A pass manager repeats its passes itself."""
+        is_managed = self.lifted is None and self.takes in self.host.manages and self.method != "run"
+        return self.manager if is_managed and (lifted or not self.host.lifts(self.host.ir)) else None
+
+    def lifts(self, ir: IR) -> bool:
+        by_host = self.host.lifts(ir.name.removeprefix("sketch of ")) if self.lifted is None else self.lifted
+        return self.needs_program or (ir.exported and by_host)
+
+    @property
+    def way(self) -> str:
+        """What a verdict records of it. `called` reads that back."""
+        return self.takes if self.lifted is None else f"{'' if self.lifted else 'un'}lifted {self.takes}"
+
+    def called(self, way: str) -> "Form":
+        lifting, _, takes = way.rpartition(" ")
+        return replace(self, takes=takes, lifted=lifting == "lifted" if lifting else None)
 
     @property
     def needs_program(self) -> bool:
         return self.takes == "exported" or bool(self.program_as)
+
+
+def is_lifted(forms: Sequence[Form], ir: IR) -> bool:
+    """Whether the passes work on an ExportedProgram, whose weights are placeholders."""
+    return any(form.lifts(ir) for form in forms)
 
 
 def entry_of(fn: Any) -> str | None:
@@ -114,8 +140,17 @@ def _accepts(cls: type, name: str) -> bool:
     return False
 
 
-def _construction(given: Any, offered: Mapping[str, Any]) -> Form:
+def _construction(given: Any, host: Host) -> Form:
     """The part of a form that says how the object is built."""
+    try:
+        return replace(_built_by_fxlab(given, {**_SWITCHED_ON, **host.arguments()}), host=host)
+    except UsageError as error:
+        if not (isinstance(given, type) and overridden(host, "build")):
+            raise
+        return Form(given, cls=given, host=host, unbuildable=str(error))
+
+
+def _built_by_fxlab(given: Any, offered: Mapping[str, Any]) -> Form:
     cls = _class_in(given)
     parameters = [] if inspect.isroutine(given) else _constructor_parameters(cls or type(given))
     program_as = next((p.name for p in parameters if _takes_program(p)), "")
@@ -156,18 +191,13 @@ def _is_settings(parameter: Parameter, owner: Any) -> bool:
 
 def form_of(given: Any, default: str = "gm", host: Host = NO_HOST) -> Form:
     """`default` is what it takes if neither an annotation nor its parameter's name says."""
-    form = _read(given, default, host)
-    # A pass manager repeats its passes itself.
-    form.manager = host.manage if form.takes in host.manages and form.method != "run" else None
-    form.unlifted = not host.lifted
-    return form
-
-
-def _read(given: Any, default: str, host: Host) -> Form:
-    if (method := entry_of(given)) is None:
+    runs = overridden(host, "run")
+    if (method := entry_of(given)) is None and not runs:
         raise UsageError(f"the subject is {name_of(given)}, which isn't callable. {FORMS}")
-    form = _construction(given, {**_SWITCHED_ON, **host.arguments()})
-    form.method, form.takes = method, default
+    form = _construction(given, host)
+    if runs:
+        return replace(form, takes="exported" if host.lifts(host.ir) else "gm", declared=True)
+    form.method, form.takes = method or "", default
     if (parameters := _parameters(form)) is None:
         return form
     if form.program_as and not any(map(_is_required, parameters)):

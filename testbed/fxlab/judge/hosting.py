@@ -19,8 +19,9 @@ from fxlab.irs.staging import Stage
 from fxlab.judge.verdict import Status, Stop
 from fxlab.oracles.exceptions import gist
 from fxlab.oracles.observation import Runnable, observe
+from fxlab.oracles.registered import of_graph
 from fxlab.oracles.state import slots
-from fxlab.oracles.table import graph_checks
+from fxlab.oracles.table import graph_checks, graph_tests
 from fxlab.timing import timed
 
 
@@ -80,9 +81,10 @@ class Hosting:
 
         return function if self.variant.opaque and not isinstance(self.ir, Stage) else watched
 
-    def _visit_stage(self, visit: Callable[[], Any]) -> Any:
+    def _visit_stage(self, visit: Callable[[], Any], gm: fx.GraphModule) -> Any:
         """What concerns the graph alone is settled now, since the host goes on to edit it."""
         variant = self.variant
+        held = {name: test for name, test in graph_tests(variant.case.oracles).items() if not test(gm)}
         shown, changed_before, variant.changed = (variant.code_before, variant.target), variant.changed, False
         try:
             result = visit()
@@ -93,6 +95,9 @@ class Hosting:
         for check in graph_checks(variant.case.oracles & {"idempotence"}):
             for mismatch in check(variant):
                 variant.trial.note(mismatch)
+        for name, test in held.items() if changed_now else ():
+            if problem := test(result):
+                variant.trial.note(of_graph(name, test, problem))
         if changed_before and not changed_now:
             variant.code_before, variant.target = shown
         elif variant.case.explain and isinstance(result, fx.GraphModule):
@@ -105,7 +110,7 @@ class Hosting:
         compilations = counters["aot_autograd"]["total"]
         try:
             with timed("testbed"), unset_fake_temporarily() as self._fake_mode:
-                return self._visit_stage(visit) if isinstance(self.ir, Stage) else visit()
+                return self._visit_stage(visit, gm) if isinstance(self.ir, Stage) else visit()
         except (Stop, UsageError) as stop:
             # The host would wrap it in an exception of its own, or suppress it.
             if self._stop is None:
@@ -131,8 +136,7 @@ class Hosting:
 
     def _sketched(self) -> Runnable:
         variant, case, trial = self.variant, self.variant.case, self.variant.trial
-        torch_level = isinstance(self.ir, Stage) and self.ir.torch_level
-        net = case.program.graph(case.device) if torch_level else case.program.module(case.device)
+        net = trial.graph() if self.ir.torch_level else trial.module()
         state = slots(net, "net")
         host = self.ir.route(net, trial.inputs, partial(self._backend, net, state), self._watched)
         runnable = Runnable(partial(self._call, host), state, watch=self._watching)
@@ -153,8 +157,8 @@ class Hosting:
         return Runnable(partial(self._call, function), state, watch=self._watching)
 
     def through_aot_autograd(self) -> Runnable:
-        """With no pass."""
-        return self._compiled(torch._dynamo.lookup_backend("aot_eager"))
+        """With no pass, and without the min-cut partitioner, which a backend that chooses it answers for."""
+        return self._compiled(torch._dynamo.lookup_backend("aot_eager_default_partitioner"))
 
     def runnable(self) -> Runnable:
         variant = self.variant

@@ -46,6 +46,7 @@ class Symptom(Enum):
     UNVERIFIED = auto()
     DENIES_CHANGE = auto()
     NOT_IDEMPOTENT = auto()
+    KEEPS_STATE = auto()
     LEFTOVER = auto()  # global state
 
     @property

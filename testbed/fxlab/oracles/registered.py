@@ -15,4 +15,8 @@ def on_call(name: str, test: Callable[[Any, Any], Any], sides: Sides) -> Iterato
 
 def on_graph(name: str, test: Callable[[Any], Any], rewrite: Rewrite) -> Iterator[Mismatch]:
     if rewrite.touched and (problem := test(rewrite.module)) and not test(rewrite.untouched.module):
-        yield Mismatch(name, Symptom.UNVERIFIED, str(problem), rerun(test, "graph"), origin=name)
+        yield of_graph(name, test, problem)
+
+
+def of_graph(name: str, test: Callable[[Any], Any], problem: Any) -> Mismatch:
+    return Mismatch(name, Symptom.UNVERIFIED, str(problem), rerun(test, "graph"), origin=name)

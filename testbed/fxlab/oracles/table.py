@@ -36,7 +36,9 @@ ORACLES = (
     Oracle("checks", True),  # the schedule has calls that break a check only if this is in force
     Oracle("sizes", True, on_graph="guards:check"),
     Oracle("health", True, on_graph="health:check"),
+    Oracle("next-stage", True),  # `subjects/next_stage.py` runs it, on a sample of results
     Oracle("globals", True, on_call="global_state:check"),
+    Oracle("reuse", True),  # the search has some programs judged only for this
     Oracle("gradients", False, on_call="values:check"),
     Oracle("strides", False, on_call="exactness:check_strides"),
     Oracle("bitwise", False, on_call="exactness:check_bits"),
@@ -57,6 +59,11 @@ def _functions(names: frozenset[str], when: str, arguments: int) -> list[Callabl
             raise UsageError(f"the oracle {name} must take (actual, expected) or (gm)")
         found += [partial(resolve_name(f"fxlab.oracles.registered:{when}"), name, test)] * (count == arguments)
     return found
+
+
+def graph_tests(names: Collection[str]) -> dict[str, Callable[[Any], Any]]:
+    """Other packages' tests of a graph alone."""
+    return {check.args[0]: check.args[1] for check in graph_checks(names) if isinstance(check, partial)}
 
 
 def call_checks(names: Collection[str]) -> list[Callable[[Any], Iterable[Any]]]:

@@ -9,6 +9,7 @@ from typing import Any
 from fxgen.toolkit import Focus, Rule
 from fxlab.subjects.hints import Hints
 from fxlab.subjects.subject import Subject
+from fxlab.subjects.terms import bare_name
 
 _SYMBOLIC_WORDS = {"SymInt", "sym_size", "statically_known_true", "shape_env", "hint", "free_symbols", "sym_numel"}
 _STRUCTURAL_IDIOMS = {"repeat": 4.0, "draws": 2.5, "weights_only": 2.0, "dead_code": 2.0}
@@ -80,7 +81,11 @@ def aim_at(subject: Subject, rules: Mapping[str, Rule], of_aten_operators: bool)
         return Aim(focus, 0.8, minds_checks, True, named, **files)
     # Data-dependent programs capture slowly, so a pass that shows no interest in them gets fewer.
     idioms = {"data": 2 if minds_checks else 0.7} | (_STRUCTURAL_IDIOMS if structural else _UNRELATED_IDIOMS)
-    focus = Focus(rules_named(named, rules), idioms, tuple(numbers), 0.3 if hints.words & _SYMBOLIC_WORDS else 0.15)
+    # A pass that names no operator is most likely to meet those that its backend takes.
+    taken = dict.fromkeys(map(bare_name, subject.host.operators() or ()), 1.0) if structural else {}
+    focus = Focus(
+        rules_named(taken | named, rules), idioms, tuple(numbers), 0.3 if hints.words & _SYMBOLIC_WORDS else 0.15
+    )
     if structural:
         return Aim(replace(focus, strength=0.45, swaps=0.2), 0.35, minds_checks, structural, named, **files)
     return Aim(focus, 0.22, minds_checks, structural, named, **files)

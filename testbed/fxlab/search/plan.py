@@ -1,5 +1,6 @@
 """A check's options, resolved for one subject."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -9,15 +10,14 @@ import torch
 from hypothesis.strategies import SearchStrategy
 
 from fxgen import Program
-from fxgen.toolkit import Settings, generate, make_settings, narrowed, settings_of
+from fxgen.toolkit import Settings, generate, make_settings, narrowed, settings_of, tensor_inputs
 from fxlab import extras
 from fxlab.contract import Contract
 from fxlab.errors import UsageError
 from fxlab.findings.entries import is_about
 from fxlab.findings.formats import Accepted
-from fxlab.hosts.base import Host, host_of
+from fxlab.hosts.base import NO_HOST, Host, host_of
 from fxlab.irs.ir import EAGER, IR
-from fxlab.irs.staging import Stage
 from fxlab.irs.table import as_ir
 from fxlab.judge import devices
 from fxlab.judge.case import Case
@@ -26,13 +26,15 @@ from fxlab.oracles.tolerance import Tolerance
 from fxlab.search.aim import Aim, aim_at, rules_named
 from fxlab.search.around import Around, arounds
 from fxlab.search.examples import Lazily, examples_for
-from fxlab.search.fixed_programs import common_programs, real_models
+from fxlab.search.fixed_programs import common_programs, everyday_programs, real_models
 from fxlab.search.options import CheckOptions
 from fxlab.search.seeds import usual_ir
+from fxlab.subjects.calling import Calling
+from fxlab.subjects.guessing import host_for, plausible_irs
 from fxlab.subjects.loading import as_subject, load_object, reference_to
+from fxlab.subjects.project import current_project
 from fxlab.subjects.subject import Subject
-
-_ON_SYMBOLIC_SIZES = ("sym_size", "sym_numel", "sym_constrain_range", "sym_constrain_range_for_size", "_assert_scalar")
+from fxlab.subjects.terms import HALF, SYMBOLIC, WRITES
 
 
 @dataclass
@@ -60,7 +62,7 @@ class Plan:
 
     @cached_property
     def aim(self) -> Aim:
-        of_aten_operators = all(ir.sketch and not (isinstance(ir, Stage) and ir.torch_level) for ir in self.irs)
+        of_aten_operators = all(ir.sketch and not ir.torch_level for ir in self.irs)
         return aim_at(self.subject, self.settings.rules, of_aten_operators)
 
     @cached_property
@@ -80,7 +82,7 @@ class Plan:
             return examples
         models = real_models() if self.options.real_models else {}
         # Every pass of a package gets these, so that one slow capture serves them all.
-        shared = common_programs(self.settings, self.options.seed) if self.in_a_package and self.irs[0].cache else []
+        shared = common_programs(self._narrowest, self.options.seed) if self.in_a_package and self.irs[0].cache else []
         named = [(name, narrowed(program, self.settings)) for name, program in models.items()]
         return examples + Lazily.of([*named, *(("", program) for program in shared)])
 
@@ -106,7 +108,22 @@ class Plan:
 
     @cached_property
     def _static_settings(self) -> Settings:
-        return _without(self.settings, "symbolic", "data_dependent")
+        return _without(self._usual_settings, "symbolic", "data_dependent")
+
+    @cached_property
+    def _usual_settings(self) -> Settings:
+        """Without what lies beyond the host's usual programs, unless the user's example has it."""
+        beyond, settings = self.subject.terms.beyond, self.settings
+        if self.options.around is not None and not all(map(self._narrowest.allows, self.own_programs)):
+            return settings
+        return self._narrowest if beyond else settings
+
+    @cached_property
+    def _narrowest(self) -> Settings:
+        beyond = self.subject.terms.beyond
+        dtypes = tuple(dtype for dtype in self.settings.dtypes if dtype not in beyond)
+        flags = [flag for feature, flag in ((WRITES, "mutation"), (SYMBOLIC, "symbolic")) if feature in beyond]
+        return _without(replace(self.settings, dtypes=dtypes), *flags)
 
     @cached_property
     def _has_static_programs(self) -> bool:
@@ -117,7 +134,7 @@ class Plan:
             return False
 
     def settings_for(self, ir: IR) -> Settings:
-        return self.settings if ir.symbolic else self._static_settings
+        return self._usual_settings if ir.symbolic else self._static_settings
 
     def sketch_of(self, ir: IR) -> IR | None:
         """The IR's sketch, if the subject can be shown one."""
@@ -131,7 +148,7 @@ class Plan:
         real = next((real for real in self.irs if real.sketch is ir), ir)
         oracles = self.subject.oracles_on(real)
         finite, tolerance = self.settings.finite, self.subject.contract.tolerance or Tolerance()
-        program = self.subject.prepare(program)
+        program = self.subject.prepare(tensor_inputs(program) if ir.screens else program)
         return Case(program, ir, self.options.device, oracles, seed, finite=finite, tolerance=tolerance)
 
     def strict_case(self, program: Program, ir: IR | None = None) -> Case:
@@ -140,42 +157,33 @@ class Plan:
         return replace(case, strict=True)
 
 
-def _irs(subject: Subject, own: Sequence[Any], asked: Any, host: Host) -> tuple[IR, ...]:
+def _irs(subject: Subject, own: Sequence[Any], asked: Any, host: Host) -> tuple[list[IR], bool]:
+    """With whether they are guesses."""
     if not subject.takes_graphs:
-        return (EAGER,)
-    if asked is not None:
-        return (subject.adapted(as_ir(asked)),)
-    irs = [subject.adapted(as_ir(ir)) for ir in own or subject.usual_irs(host)]
-    return (*irs, *[ir for ir in irs if not ir.is_slow] * 2)
-
-
-def _domain(subject: Subject, given: Settings) -> Contract:
-    """What a strategy's settings leave as it is by default, they leave to the host.
-
-    The host's is widened to the operators and dtypes that the pass's code names. It could never fire otherwise.
-    """
-    dtypes = None if given.dtypes == Settings.dtypes else given.dtypes
-    of_strategy = Contract(finite=given.finite or None, contiguous=given.contiguous or None, dtypes=dtypes)
-    of_host, hints = subject.defaults, subject.hints
-    if any(hints.operators[name] for name in _ON_SYMBOLIC_SIZES):
-        of_host = replace(of_host, static=None)
-    if of_host.dtypes and "bool" in hints.dtypes:
-        of_host = replace(of_host, dtypes=(*of_host.dtypes, "bool"))
-    return subject.contract.over(of_strategy).over(of_host)
+        return [EAGER], False
+    if declared := own if asked is None else [asked]:
+        return list(map(as_ir, declared)), False
+    if usual := subject.usual_irs(host):
+        return list(map(as_ir, usual)), host.is_general and len(usual) > 1
+    return list(map(as_ir, plausible_irs(subject.passes))), True
 
 
 def _settings(subject: Subject, options: CheckOptions) -> Settings:
-    programs = options.programs
+    """What a strategy's settings leave as it is by default, they leave to the host."""
+    programs, beyond = options.programs, subject.terms.beyond
     if programs is not None and not isinstance(programs, SearchStrategy):
         raise UsageError(f"programs takes a strategy such as fxgen.programs(); got {type(programs).__name__}")
     settings = (programs is not None and settings_of(programs)) or make_settings(max_ops=20)
-    domain = _domain(subject, settings)
+    chosen = None if settings.dtypes == Settings.dtypes else settings.dtypes
+    of_strategy = Contract(finite=settings.finite or None, contiguous=settings.contiguous or None, dtypes=chosen)
+    domain = subject.contract.over(of_strategy).over(subject.defaults)
     if not (dtypes := settings.dtypes if domain.dtypes is None else domain.dtypes) or set(dtypes) - {*Settings.dtypes}:
         raise UsageError(f"dtypes takes some of {', '.join(Settings.dtypes)}; got {', '.join(dtypes) or 'none'}")
     device, finite, contiguous = torch.device(options.device).type, bool(domain.finite), bool(domain.contiguous)
+    dtypes += (HALF,) * (HALF in beyond)
     settings = replace(settings, device=device, finite=finite, contiguous=contiguous, dtypes=dtypes)
-    settings = _without(settings, "mutation") if subject.contract.functional else settings
-    return _without(settings, "symbolic", "data_dependent") if domain.static else settings
+    settings = _without(settings, "mutation") if domain.functional and WRITES not in beyond else settings
+    return _without(settings, "data_dependent", *["symbolic"] * (SYMBOLIC not in beyond)) if domain.static else settings
 
 
 def _without(settings: Settings, *features: str) -> Settings:
@@ -187,21 +195,33 @@ def _loaded(given: Any) -> Any:
     return load_object(given) if isinstance(given, str) and ":" in given else given
 
 
-def make_plan(given: Any, options: CheckOptions) -> Plan:
+def make_plan(given: Any, options: CheckOptions, host: Host | None = None) -> Plan:
     """`given` is a pass, a list of passes, a Subject or a name. Raises UsageError before any work is done."""
     devices.require(options.device)
     subject = as_subject(given).in_role(options.role)
+    if is_a_users_pass := not subject.is_built_in:
+        project, subject = current_project(), copy.copy(subject)
+        subject.contract = subject.contract.over(project.contract(subject))
     own = options.over(subject.contract).irs
     if options.ir is None and not own and subject.role == "pass":
         options = replace(options, ir=usual_ir(subject))
     asked = _loaded(options.ir)
-    host = host_of(subject.passes, own if asked is None else [asked])
-    irs = _irs(subject, own, asked, host)
-    for ir in irs:
+    declared = own if asked is None else [asked]
+    if is_a_users_pass and subject.role in ("pass", "inserter"):
+        host = host or host_for(subject.passes, declared, project.host())
+    host = host or host_of([], declared)
+    plain_irs, are_guesses = _irs(subject, own, asked, host)
+    for ir in plain_irs:
         if ir.extra:
             extras.require(ir.extra, f"the IR {ir.name}")
     after = options.after and tuple(map(_loaded, options.after))
-    subject = subject.for_one_check(host, irs[0], replace(options, after=after))
+    subject = subject.for_one_check(host, plain_irs[0], replace(options, after=after))
+    irs = tuple(map(subject.adapted, plain_irs))
+    irs += () if are_guesses or asked is not None else tuple(ir for ir in irs if not ir.is_slow) * 2
+    plain = [each for ir in irs if are_guesses and not ir.exported for each in (ir, ir.sketch) if each]
+    subject.guesses_without_programs = {each.name for each in plain}
+    if subject.role == "pass" and (host.is_general or (host is NO_HOST and are_guesses)):
+        subject.calling = Calling(everyday_programs())
     if options.programs is None and subject.contract.programs is not None:
         options = replace(options, programs=subject.contract.programs)
     needs_programs = any(form.declared and form.needs_program for form in (*subject.setup, *subject.forms))
@@ -220,4 +240,6 @@ def make_plan(given: Any, options: CheckOptions) -> Plan:
     reference = (
         given if isinstance(given, str) else reference_to(subject.passes[0] if len(subject.passes) == 1 else given)
     )
-    return Plan(options, subject, reference, irs, settings, examples, wrong_ir, False, as_given, own_programs)
+    return Plan(
+        options, subject, reference, irs, settings, examples, wrong_ir, False, as_given, own_programs, are_guesses
+    )

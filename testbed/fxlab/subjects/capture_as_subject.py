@@ -31,7 +31,7 @@ class _CaptureRuns(InserterRuns):
 
 
 class CaptureAsSubject(Inserter):
-    runs = _CaptureRuns
+    runs, takes_sketches = _CaptureRuns, False
 
     def examine(self, trial: Trial) -> None:
         try:

@@ -1,6 +1,7 @@
 """The tests of the exemptions that are decided after a trial. One that applies gives True, or a closer reason."""
 
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 import torch
@@ -8,22 +9,32 @@ import torch
 from fxlab.contract import Contract
 from fxlab.exemptions import EXEMPTIONS
 from fxlab.hosts.base import Host
+from fxlab.irs.ir import is_symbolic
 from fxlab.judge.case import Case
 from fxlab.judge.variant import Variant
 from fxlab.oracles.mismatch import Mismatch, Symptom
 from fxlab.oracles.rounding.allowance import Rounding
 from fxlab.subjects.degenerate_calls import degenerate_call
 from fxlab.subjects.quantizers import unlike_a_quantizer
+from fxlab.subjects.terms import HALF, SYMBOLIC, WRITES, Terms, bare_name
 
 _A_CONSTANT = re.compile(r"_\w+_constant\d+")
 
 
 class Failure(NamedTuple):
-    host: Host
-    contract: Contract
+    terms: Terms
+    named: Collection[str]  # the operators in the pass's code
     case: Case
     mismatch: Mismatch
     variant: Variant | None  # a hang or a crash leaves none
+
+    @property
+    def host(self) -> Host:
+        return self.terms.host
+
+    @property
+    def contract(self) -> Contract:
+        return self.terms.contract
 
 
 def declared_metadata(failure: Failure) -> str:
@@ -61,6 +72,27 @@ def empty_tensor(failure: Failure) -> bool:
     if not failure.host.is_a_device or failure.contract.static is False:
         return False
     return any(0 in (kind.shape or ()) for kind in failure.case.program.types().values())
+
+
+def unusual_program(failure: Failure) -> str:
+    program, beyond = failure.case.program, failure.terms.beyond
+    has = {
+        WRITES: any(step.writes is not None for step in program.steps),
+        SYMBOLIC: is_symbolic(program),
+        HALF: any(kind.dtype == HALF for kind in program.types().values()),
+    }
+    return next((feature for feature in beyond if has[feature]), "")
+
+
+def foreign_operator(failure: Failure) -> str:
+    """What the pass names or rewrites is its business, even if the backend never sees it."""
+    variant = failure.variant
+    if (taken := failure.host.operators()) is None or not (variant and variant.given):
+        return ""
+    own = {*map(bare_name, taken), *failure.named, *variant.rewritten, "getitem"}
+    calls = (row.operator for row in variant.given[0].rows if row.op in ("call_function", "call_method"))
+    foreign = next((name for name in calls if name not in own and not name.startswith(("_assert", "sym_"))), "")
+    return foreign and f"{foreign}, which {failure.host.name} doesn't take"
 
 
 def _left_to_the_host(failure: Failure) -> Variant | None:

@@ -16,6 +16,7 @@ import torch
 from fxlab.judge.coverage import LIBRARIES
 from fxlab.judge.wants import stem
 from fxlab.judge.watching import operator_name
+from fxlab.plugins import dialect_of
 from fxlab.scripts.spelling import scope_of
 
 _MAX_DEPTH = 4
@@ -35,6 +36,8 @@ class Hints:
     numbers: dict[str, Any] = field(default_factory=dict)
     dtypes: set[str] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
+    levels: set[str] = field(default_factory=set)  # of the operators: "aten", "python" for functions, "nn" for layers
+    dialects: set[str] = field(default_factory=set)  # the IRs of those that are a host's own
     files: set[str] = field(default_factory=set)  # the pass's own source, without that of the framework under it
     functions: list[FunctionType] = field(default_factory=list)  # those in it that the pass can call
     inherited: set[FunctionType] = field(default_factory=set)  # those that come with a base class of another module
@@ -118,8 +121,10 @@ class _Scan:
     def visit(self, value: Any, weight: float, depth: int) -> None:
         if isinstance(value, torch._ops.OperatorBase | torch._ops.OpOverloadPacket):
             self.note(getattr(value, "__name__", "").partition(".")[0], weight)
+            self.hints.levels.update(["aten"] * bool(weight))
         elif "::" in (name := operator_name(value) or ""):
             self.note(stem(name), weight)
+            self.hints.dialects.update(dialect_of(value).own_irs[:1] if weight else ())
         elif isinstance(value, str):
             value = str.__str__(value)  # an enum's member may have no hash
             self.hints.words.add(value)
@@ -157,6 +162,8 @@ class _Scan:
                 self.visit(getattr(value, "__dict__", None) if not isinstance(value, type) else None, weight, depth)
             elif callable(value) and value is not torch.Tensor and home.startswith(("torch", "_operator")):
                 self.note(getattr(value, "__name__", ""), weight, python=home == "_operator")
+                if weight and (name := operator_name(value)):
+                    self.hints.levels.add("nn" if name.startswith(("nn.", "F.")) else "python")
         else:
             self.seen[id(value)] = value
             if isinstance(value, FunctionType):

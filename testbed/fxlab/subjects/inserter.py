@@ -14,7 +14,7 @@ from fxgen.toolkit import Call, Focus, breaking_calls, holds, symbols_named_in
 from fxlab.hosts.base import NO_HOST, Host
 from fxlab.irs.admission import Admission
 from fxlab.irs.aten import ATEN
-from fxlab.irs.ir import is_symbolic
+from fxlab.irs.ir import IR, is_symbolic
 from fxlab.judge.case import Case, Role, Scheduled
 from fxlab.judge.fingerprint import operator_name
 from fxlab.judge.form import form_of
@@ -86,7 +86,7 @@ class InserterRuns(ThreeRuns):
 class Inserter(Subject):
     role = "inserter"
     control_oracle = "checks"
-    runs, takes_sketches = InserterRuns, False
+    runs = InserterRuns
     leaning = Focus(
         ("check",),
         {"data": 2, "computed_sizes": 0.3},
@@ -98,7 +98,11 @@ class Inserter(Subject):
     def usual_irs(self, host: Host) -> Sequence[Any]:
         """An exported graph has its asserts already, so there an inserter that does nothing is right."""
         takes_programs = any(form_of(given).needs_program for given in self.passes)
-        return ("aten",) if host is NO_HOST and not takes_programs else super().usual_irs(host)
+        return ("aten",) if host is NO_HOST and not takes_programs else super().usual_irs(host) or ("export",)
+
+    def adapted(self, ir: IR) -> IR:
+        """A sketch of fixed sizes has nothing to assert."""
+        return ir if ir.sketch and ir.sketch.symbolic else replace(ir, sketch=None)
 
     def spoil(self, gm: fx.GraphModule, sites: Sequence[str]) -> bool:
         """Drops every assert, since one alone may repeat another."""
@@ -114,7 +118,7 @@ class Inserter(Subject):
         return replace(super().judge(case), wants=())
 
     def examine(self, trial: Trial) -> None:
-        if trial.case.ir.name == ATEN.name and not is_symbolic(trial.case.program):
+        if (trial.case.ir.name == ATEN.name or trial.case.ir.screens) and not is_symbolic(trial.case.program):
             raise Stop(Status.SKIPPED, "the graph has no ShapeEnv")
         super().examine(trial)
 

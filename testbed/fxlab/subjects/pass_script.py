@@ -5,16 +5,15 @@ from dataclasses import replace
 
 from fxlab.irs.ir import dims_of, unlifted
 from fxlab.judge.applying import apply_source, call_source
-from fxlab.judge.form import Form
+from fxlab.judge.form import Form, is_lifted
 from fxlab.judge.outcomes import adopt, recompiled, says_modified
-from fxlab.judge.variant import is_lifted
 from fxlab.naming import name_of
 from fxlab.oracles.idempotence import structure_of
 from fxlab.oracles.mismatch import Symptom
 from fxlab.scripts.script import Script, function
 from fxlab.scripts.spelling import Setting
 
-_OF_THE_GRAPH_ALONE = (Symptom.STALE_META, Symptom.UNCOPYABLE, Symptom.NOT_IDEMPOTENT)
+_OF_THE_GRAPH_ALONE = (Symptom.STALE_META, Symptom.UNCOPYABLE, Symptom.NOT_IDEMPOTENT, Symptom.UNVERIFIED)
 
 
 def _with_settings(form: Form) -> Form:
@@ -57,7 +56,7 @@ def applying(script: Script, setup: Sequence[Form], forms: Sequence[Form]) -> li
     """Captures the program, and applies the passes as the check did."""
     case, check = script.case, script.mismatch.check
     count, forms = len(setup), [*setup, *forms]
-    forms = [replace(form, takes=takes) for form, takes in zip(forms, script.verdict.takes)] or forms
+    forms = [form.called(way) for form, way in zip(forms, script.verdict.takes)] or forms
     forms, lifted = list(map(_with_settings, forms)), is_lifted(forms, case.ir)
     steps = [_applied(script, form, lifted) for form in forms[:count]]
     steps += [line for form in forms[count:] for line in _one_pass(script, form, lifted)]

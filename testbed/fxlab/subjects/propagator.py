@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -18,7 +19,8 @@ from fxgen.toolkit import Call, Focus, call_source, draw_call, other_sizes
 from fxlab.hosts.base import Host
 from fxlab.irs.admission import Admission
 from fxlab.irs.emitted import FX
-from fxlab.irs.ir import fake_inputs, unlifted
+from fxlab.irs.ir import IR, fake_inputs, unlifted
+from fxlab.irs.sketch import Sketch
 from fxlab.judge.case import Case, Role, Scheduled
 from fxlab.judge.trial import Trial
 from fxlab.judge.verdict import Status, Stop
@@ -75,19 +77,20 @@ def _calls(trial: Trial, gm: fx.GraphModule, captured: Admission) -> Iterator[Sc
     if not _is_symbolic(gm):
         return
     if any(step.effects.data_dependent for step in case.program.steps):
-        drawn = (draw_call(case.program, rng, smallest=None) for _ in range(_OTHER_VALUES))
+        drawn = (draw_call(case.program, rng, smallest=None) for _ in range(1 if case.is_direct else _OTHER_VALUES))
         yield from (Scheduled(call._replace(regime="normal"), Role.VALUES) for call in drawn if call)
 
     def admits(call: Call) -> bool:
         return recorded.admits(inputs := trial.inputs(call)) and captured.admits(inputs)
 
     if recorded.shape_env and "sizes" in case.oracles:
-        yield from (Scheduled(call, Role.SIZES) for call in other_sizes(case.program, rng, _OTHER_SIZES, admits=admits))
+        count = 1 if case.is_direct else _OTHER_SIZES
+        yield from (Scheduled(call, Role.SIZES) for call in other_sizes(case.program, rng, count, admits=admits))
 
 
 def _earlier_call(case: Case) -> Call | None:
     """Some graphs have been through the propagator before, at other sizes. It must leave nothing of that."""
-    is_due = case.ir is FX and case.seed % 3 == 2
+    is_due = case.ir.name == FX.name and not case.is_direct and case.seed % 3 == 2
     return next(iter(other_sizes(case.program, random.Random(case.seed), 1)), None) if is_due else None
 
 
@@ -119,7 +122,7 @@ def _fake_tensors_fail_too(trial: Trial, error: BaseException | None) -> bool:
 
 class Propagator(System):
     role = "propagator"
-    control_oracle = "structure"
+    control_oracle, takes_sketches = "structure", True
     promised: tuple[str, ...] = ()  # the keys that it must write, beside `tensor_meta` or `val`
     # A fake kernel mostly goes wrong in its strides, given an operand that isn't contiguous.
     leaning = Focus(
@@ -129,6 +132,9 @@ class Propagator(System):
 
     def usual_irs(self, host: Host) -> Sequence[Any]:
         return ("fx", "aten", "fx", "fx", "export", "fx")
+
+    def adapted(self, ir: IR) -> IR:
+        return replace(ir, sketch=ir.sketch.without_symbols() if isinstance(ir.sketch, Sketch) else None)
 
     def prepare(self, program: Program) -> Program:
         return by_position_only(program)
@@ -157,7 +163,7 @@ class Propagator(System):
     def examine(self, trial: Trial) -> None:
         case = trial.case
         with trial.capturing():
-            captured = case.ir.capture(case.program, case.device)
+            captured = trial.capture(lifted=False)
             gm = captured.gm
         admission, state = Admission(fake_inputs(captured.graph)), Runnable(gm, slots(gm, "gm"))
         forget_metadata(gm)

@@ -11,7 +11,7 @@ from typing import Any
 
 from fxlab._signatures import signature_of
 from fxlab.errors import UsageError
-from fxlab.hosts.base import host_of
+from fxlab.hosts.base import host_of, overridden
 from fxlab.judge.form import entry_of, form_of
 from fxlab.naming import wrapped_by
 from fxlab.scripts.spelling import is_installed
@@ -77,6 +77,8 @@ def _against_a_function(name: str, fn: Any, module: ModuleType) -> str:
 
 
 def _against_a_class(cls: type, every_class: list[type]) -> str:
+    if overridden(host := host_of([cls]), "run") and overridden(host, "claims"):
+        return "it is a base class" * (inspect.isabstract(cls) or any(cls in other.__bases__ for other in every_class))
     if (method := entry_of(cls)) is None or not inspect.isfunction(entry := getattr(cls, method or "__call__")):
         return "it has no method that runs a pass"
     does_something = any(inspect.isfunction(held) and name != "__init__" for name, held in vars(cls).items())

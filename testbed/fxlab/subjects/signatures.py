@@ -4,6 +4,7 @@ import random
 from typing import Any, NamedTuple
 
 from fxgen import Program
+from fxgen.toolkit import tensor_inputs
 
 
 class Signature(NamedTuple):
@@ -31,7 +32,7 @@ class Signature(NamedTuple):
 def draw_signature(program: Program, seed: int) -> Signature | None:
     """For half of the programs with no weights, which a trace of a function would hold as constants."""
     rng = random.Random(seed)
-    if any(leaf.kind != "input" for leaf in program.leaves) or rng.random() < 0.5:
+    if any(leaf.kind != "input" for leaf in program.leaves) or tensor_inputs(program) != program or rng.random() < 0.5:
         return None
     names = [f"x{index}" for index in range(len(program.leaves))]
     count, optional = sum(not leaf.keyword for leaf in program.leaves), rng.random() < 0.5

@@ -4,15 +4,13 @@ import copy
 import io
 import re
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from dataclasses import replace
-from functools import cached_property, reduce
-from itertools import takewhile
+from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any, Self
 
-import torch
 from torch import fx
 
 from fxgen import Program
@@ -22,34 +20,36 @@ from fxlab.errors import UsageError
 from fxlab.hosts.base import NO_HOST, Host
 from fxlab.irs.export import EXPORT, cheaper_decompositions
 from fxlab.irs.ir import EAGER, IR
+from fxlab.irs.staging import Stage
 from fxlab.judge import divergence
 from fxlab.judge.applying import WrongForm
 from fxlab.judge.case import Case
 from fxlab.judge.coverage import Coverage, covering
-from fxlab.judge.earlier import as_told, earlier_forms
+from fxlab.judge.earlier import REUSED, as_told, earlier_forms
 from fxlab.judge.example import Example, ExampleTrial
-from fxlab.judge.form import FORMS, Form, entry_of, form_of
+from fxlab.judge.form import FORMS, Form, entry_of, form_of, is_lifted
 from fxlab.judge.passes import ThreeRuns
 from fxlab.judge.spoiling import spoil_values
 from fxlab.judge.trial import Trial
-from fxlab.judge.variant import Pipeline, Variant, is_lifted
-from fxlab.judge.verdict import Stop, Verdict
+from fxlab.judge.variant import Pipeline, Variant
+from fxlab.judge.verdict import Status, Stop, Verdict
 from fxlab.known.records import Known
 from fxlab.naming import as_passes, name_of
 from fxlab.oracles.mismatch import Mismatch
 from fxlab.oracles.table import select
 from fxlab.scripts.produced import produced_source
 from fxlab.scripts.script import Script
-from fxlab.subjects import hints, pass_script
+from fxlab.subjects import hints, next_stage, pass_script, reuse
+from fxlab.subjects.calling import Calling
 from fxlab.subjects.exempting import Failure, exempted
 from fxlab.subjects.hints import Hints
+from fxlab.subjects.next_stage import NextStage
 from fxlab.subjects.purpose import purpose_of
 from fxlab.subjects.roles import kind_of
+from fxlab.subjects.terms import Terms, terms_of
 from fxlab.subjects.wrappers import real_passes
 
-# What a user declares of these counts for more than a host's default, so a check's contract has only the former.
-_KEPT_APART: dict[str, Any] = dict.fromkeys(("finite", "contiguous", "static", "dtypes"))
-_KEPT_APART |= dict.fromkeys(("irs", "allow", "also"), ())
+_OF_TRAINING = re.compile(r"bw_compiler|partition(er)?_fn")  # a backend that names one of these compiles a backward
 
 
 class Subject:
@@ -84,7 +84,11 @@ class Subject:
     leaning: Focus | None = None  # the programs that its role needs, whatever its code names
     control_oracle = "values"  # the one that must refute a result after `spoil`
 
-    examples: Sequence[Example] = ()  # the user's own, for one check
+    # A check sets these.
+    examples: Sequence[Example] = ()  # the user's own
+    calling: Calling | None = None  # if nobody has said whether the pass takes a lifted graph
+    guesses_without_programs: Collection[str] = ()  # the IRs that are only guesses, and give no ExportedProgram
+    _lifted: bool | None = None  # while that is being tried
 
     def __new__(cls, *passes: Any, role: str = "pass", inserts_asserts: bool = False, **contract: Any) -> Self:
         if inserts_asserts and role not in ("pass", "inserter"):
@@ -104,12 +108,13 @@ class Subject:
         if not self.passes:
             raise UsageError("the list of passes is empty")
         for fn in self.passes:
-            if not callable(fn) and entry_of(fn) is None:
+            if not callable(fn) and entry_of(fn) is None and type(fn).__module__ == "builtins":
                 raise UsageError(f"the subject is {type(fn).__name__}, which isn't callable. {FORMS}")
         self.name = name or "+".join(map(name_of, self.passes))
         self.identity = name or ""  # what stored files know it by; `as_subject` fills it in
         self.contract = Contract(**checked(contract))
         self.host, self.defaults, self.ir, self.has_own_setup = NO_HOST, Contract(), EAGER, False
+        self.terms, self._next_stage = Terms(self.contract), NextStage()
 
     def __repr__(self) -> str:
         return f"Subject({self.name})"
@@ -136,23 +141,17 @@ class Subject:
         subject = copy.copy(self)
         own = asked.over(self.contract) if asked else self.contract
         subject.host, subject.ir, subject.has_own_setup = host.on(ir.name), ir, own.after is not None
-        subject.defaults = of_host = reduce(Contract.over, map(subject.host.contract, self.passes))
-        # Of the passes that the host runs first, a list that has one gets only those before it.
-        kinds = [given if isinstance(given, type) else type(given) for given in self.passes]
-        first = tuple(takewhile(lambda earlier: earlier not in kinds, of_host.after or ()))
-        functional = of_host.functional and not subject._is_about_writes()
-        subject.contract = own.over(replace(of_host, functional=functional, after=first, **_KEPT_APART))
+        subject.terms, subject._next_stage = terms_of(self.passes, own, subject.host, subject.hints), NextStage()
+        subject.contract, subject.defaults = subject.terms.contract, subject.terms.defaults
         return subject
-
-    def _is_about_writes(self) -> bool:
-        """Graphs have writes until they are lowered. Only a pass whose code deals with them is given any."""
-        hints = self.hints if self.ir is EXPORT else Hints()
-        named = (name for name in +hints.operators if re.fullmatch(r"[a-z]\w*[a-z\d]_", name))
-        return any(hasattr(torch.ops.aten, name) for name in named)
 
     @cached_property
     def forms(self) -> list[Form]:
         return [form_of(given, self.ir.gives, self.host) for given in self.passes]
+
+    @cached_property
+    def _unused(self) -> list[Form]:
+        return self.forms if self.ir.hosted or self.is_built_in else reuse.copies_of(self.forms)
 
     @cached_property
     def setup(self) -> list[Form]:
@@ -173,7 +172,7 @@ class Subject:
 
     def followed(self, case: Case) -> frozenset[str]:
         """The files whose lines are followed. That doubles a subject's time, so some have it on only some programs."""
-        is_sampled = not case.shrinking and len(case.program) <= SMALL and (case.seed < 8 or case.seed % 6 == 0)
+        is_sampled = case.is_followed and len(case.program) <= SMALL and (case.seed < 8 or case.seed % 6 == 0)
         return frozenset(self.watched.files | self.hints.files if is_sampled or not self.samples_lines else ())
 
     @contextmanager
@@ -194,10 +193,13 @@ class Subject:
         )  # fmt: skip
 
     def pipeline_for(self, case: Case) -> Pipeline:
-        lifted = is_lifted([*self.setup, *self.forms], case.ir)
-        setup = [*self.setup, *earlier_forms(case.earlier, self.forms, lifted)]
+        forms, setup = self.forms, self.setup
+        if self._lifted is not None:
+            forms, setup = ([replace(form, lifted=self._lifted) for form in some] for some in (forms, setup))
+        lifted = is_lifted([*setup, *forms], case.ir)
+        setup = [*setup, *earlier_forms(case.earlier, forms, lifted)]
         return replace(
-            self._pipeline, forms=self.forms[: case.passes], lifted=lifted, files=self.followed(case),
+            self._pipeline, forms=forms[: case.passes], lifted=lifted, files=self.followed(case),
             setup=setup, spoil=self.spoil if case.spoilt else None,
         )  # fmt: skip
 
@@ -208,12 +210,15 @@ class Subject:
 
     def adapted(self, ir: IR) -> IR:
         """The IR as this subject needs it captured."""
-        return ir
+        return ir.without("lowering") if isinstance(ir, Stage) and next_stage.NAME in self.contract.allow else ir
 
     def oracles_on(self, ir: IR) -> frozenset[str]:
         by_default = set(ir.allow) - {"checks"} if self.role == "inserter" else {*ir.allow, *self.defaults.allow}
         allow, also = self.contract.allow, self.contract.also
-        compiles_backward = ir.hosted and "bw_compiler" in self.hints.words
+        # The built-in subjects' own next stages are not these, and the catalogue has no entries for them.
+        goes_on = self.role == "pass" and not self.is_built_in and (ir.hosted or next_stage.stage_after(self.host, ir))
+        by_default |= set() if goes_on else {next_stage.NAME}
+        compiles_backward = ir.hosted and any(map(_OF_TRAINING.search, self.hints.words))
         also_by_default = {*ir.also, *self.defaults.also, *["gradients"] * compiles_backward} - {*allow}
         return select((*allow, *by_default - {*also}), (*also, *also_by_default))
 
@@ -225,10 +230,21 @@ class Subject:
         terms = case, self.contract.refusals, self.host.is_a_device
         return Trial(*terms) if case.given is None else ExampleTrial(*terms, given=self.examples[case.given])
 
+    def _attempt(self, case: Case, lifted: bool | None = None) -> Verdict:
+        self._lifted = lifted
+        try:
+            with self.host.context() if self.host.context else nullcontext():
+                procedure = self._run_host_pipeline if case.in_pipeline else self.examine
+                return as_told(case.earlier, self.trial(case).run(procedure))
+        finally:
+            self._lifted = None
+
     def judge(self, case: Case) -> Verdict:
-        with self.host.context() if self.host.context else nullcontext():
-            procedure = self._run_host_pipeline if case.in_pipeline else self.examine
-            verdict = as_told(case.earlier, self.trial(case).run(procedure))
+        forms = [*self.setup, *self.forms]
+        if self.calling and case.ir.exported and not any(form.needs_program or form.inputs for form in forms):
+            verdict = self.calling.verdict(self._attempt, case, is_lifted(forms, case.ir))
+        else:
+            verdict = self._attempt(case)
         if case.explain and verdict.failed and len(self.passes) > 1 and not verdict.poisoned:
             verdict.explanation.guilty = self._guilty(case)
         # Lines that are followed only now and then tell no cause from another.
@@ -253,11 +269,17 @@ class Subject:
 
     def examine(self, trial: Trial) -> None:
         """Fills in the trial's verdict, or raises `Stop`."""
+        if trial.case.ir.name in self.guesses_without_programs and any(form.needs_program for form in self.forms):
+            raise Stop(Status.SKIPPED, "the pass has turned out to take an ExportedProgram")
+        unused = self._unused  # before the first run
+        if trial.case.earlier == REUSED:
+            return reuse.examine(trial, self.pipeline_for(trial.case), unused)
         variant = Variant(trial, self.pipeline_for(trial.case))
         try:
             self.runs(trial, variant.build()).run()
+            self._next_stage.check(self.host, variant)
         except Stop as stop:
-            if isinstance(stop.__cause__, WrongForm):
+            if isinstance(stop.__cause__, WrongForm) and self._lifted is None:
                 return self.examine(trial)
             stop.mismatch = stop.mismatch and self.exempted(trial.case, stop.mismatch, variant)
             self._record(variant, failed=stop.mismatch is not None)
@@ -269,7 +291,7 @@ class Subject:
         return spoil_values(gm, sites)
 
     def exempted(self, case: Case, mismatch: Mismatch, variant: Variant | None = None) -> Mismatch:
-        return exempted(Failure(self.host, self.contract, case, mismatch, variant))
+        return exempted(Failure(self.terms, +self.hints.operators, case, mismatch, variant))
 
     def _record(self, variant: Variant, failed: bool = False) -> None:
         verdict = variant.trial.verdict
@@ -281,13 +303,17 @@ class Subject:
         verdict.fired, verdict.opaque = variant.fired, variant.opaque and not variant.fired
         verdict.rewritten, verdict.takes = (
             tuple(sorted(variant.rewritten)),
-            tuple(form.takes for form in (*variant.pipeline.setup, *self.forms)),
+            tuple(form.way for form in (*variant.pipeline.setup, *variant.pipeline.forms)),
         )
         variant.coverage.record_in(verdict)
 
     def script(self, script: Script) -> list[str]:
         """The lines of a reproducer's test."""
+        if script.case.earlier == REUSED:
+            return reuse.lines(script, self.pipeline_for(script.case), self._unused)
         lines = pass_script.applying(script, self.pipeline_for(script.case).setup, self.forms)
+        if script.mismatch.kind == next_stage.NAME and script.mismatch.raised:
+            lines.append(next_stage.source(self.host, script.case.ir, script.spell))
         if self.host.context:
             return [f"with {script.spell(self.host.context)}():", textwrap.indent("\n".join(lines).strip(), "    ")]
         return lines

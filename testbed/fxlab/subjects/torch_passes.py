@@ -17,7 +17,11 @@ def fake_shape_prop(gm: torch.fx.GraphModule, inputs: Any, static: bool = True) 
     from torch.fx.passes.shape_prop import ShapeProp
 
     mode = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True, static_shapes=True)
-    ShapeProp(gm, mode).propagate(*(x if static else mode.from_tensor(x, static_shapes=False) for x in inputs))
+    if not static:
+        inputs = torch.utils._pytree.tree_map_only(
+            torch.Tensor, lambda x: mode.from_tensor(x, static_shapes=False), list(inputs)
+        )
+    ShapeProp(gm, mode).propagate(*inputs)
 
 
 def deferred_asserts(gm: torch.fx.GraphModule) -> None:

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from fxgen.toolkit import Focus, plain_cond
+from fxgen import Program
+from fxgen.toolkit import Focus, plain_cond, tensor_inputs
 from fxlab.judge.case import Case
 from fxlab.judge.trial import Trial
 from fxlab.judge.verdict import Status, Stop, failure
@@ -74,6 +75,9 @@ class Tracker(System):
         {"shared_layer": 4},
         symbolic=0,
     )
+
+    def prepare(self, program: Program) -> Program:
+        return tensor_inputs(program)
 
     def examine(self, trial: Trial) -> None:
         step, style = partial(_step, trial.case), style_of(trial.case.seed)

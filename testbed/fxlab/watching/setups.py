@@ -47,7 +47,7 @@ def _ir(pass_: Any, seen: str) -> str | None:
     irs = host.irs(pass_)
     # A graph in a dialect, or from inside a compiler, is like no other. So one that is neither isn't in a dialect.
     is_clear = host_of([], [seen]) is not NO_HOST or (irs == host.own_irs and type(host).operator is not Host.operator)
-    return seen if host is NO_HOST or seen in irs or is_clear else None
+    return seen if not irs or seen in irs or is_clear else None
 
 
 def _setup(record: Sightings, given: Given, defaults: dict[str, str] | None) -> Setup:

@@ -8,7 +8,8 @@ import torch
 
 from fxlab.contract import Contract
 from fxlab.hosts.base import ON_A_DEVICE, is_imported_by
-from fxlab.hosts.executorch.host import ExecuTorch, lowered, through_a_delegate
+from fxlab.hosts.executorch.backend import KnownBackend
+from fxlab.hosts.executorch.host import lowered, through_a_delegate
 from fxlab.hosts.executorch.stages import Listed
 from fxlab.irs.ir import unlifted
 from fxlab.oracles.tolerance import Tolerance
@@ -29,14 +30,13 @@ def through_arm(call: Any, program: Any) -> Any:
         return through_a_delegate(call, program)
 
 
-class Arm(ExecuTorch):
+class Arm(KnownBackend):
     name, packages, before_edge = "Arm", ("executorch.backends.arm",), ("export",)
     manage, context, lacks_int64 = staticmethod(through_arm), staticmethod(arm_context), True
     metadata_keys = ("input_qparams", "output_qparams", "float_alpha", "float_scale", "float_input_scale")
 
-    @property
-    def lifted(self) -> bool:  # type: ignore[override]
-        return self.ir == "edge"
+    def lifts(self, ir: str) -> bool:
+        return ir == "edge"
 
     def listed(self) -> Listed:
         from executorch.backends.arm._passes import ArmPassManager

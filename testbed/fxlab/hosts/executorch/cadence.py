@@ -3,7 +3,8 @@
 import sys
 from typing import Any
 
-from fxlab.hosts.executorch.host import ExecuTorch, in_place_and_unverified
+from fxlab.hosts.executorch.backend import KnownBackend
+from fxlab.hosts.executorch.host import in_place_and_unverified
 
 _OVERRIDE = ("import typing", "import typing_extensions", "typing.override = typing_extensions.override")
 
@@ -14,7 +15,7 @@ def through_cadence(call: Any, program: Any) -> Any:
     return in_place_and_unverified(call, program)
 
 
-class Cadence(ExecuTorch):
+class Cadence(KnownBackend):
     name, packages, before_edge = "Cadence", ("executorch.backends.cadence",), ("export",)
     manage = staticmethod(through_cadence)
     preamble = _OVERRIDE if sys.version_info < (3, 12) else ()  # its passes use a name that Python 3.11 lacks

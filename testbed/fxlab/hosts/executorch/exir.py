@@ -6,12 +6,15 @@ from typing import Any
 
 from fxlab.contract import Contract
 from fxlab.hosts.base import ON_A_DEVICE, is_imported_by, owners_of
-from fxlab.hosts.executorch.host import ExecuTorch, in_place_and_unverified
+from fxlab.hosts.executorch.host import ExecuTorch
 from fxlab.subjects.hints import scan
 
 
 class Exir(ExecuTorch):
-    packages, manage = ("executorch.exir.passes",), staticmethod(in_place_and_unverified)
+    packages, is_general, goes_on = ("executorch.exir.passes",), False, False
+
+    def lifts(self, ir: str) -> bool:
+        return True
 
     def irs(self, a_pass: Any) -> Sequence[Any]:
         """What `to_edge` runs itself would find nothing left to do on `edge`."""

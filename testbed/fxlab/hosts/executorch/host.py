@@ -1,5 +1,6 @@
 """What ExecuTorch's backends have in common. Reproducers embed the functions, so those use only torch and it."""
 
+import copy
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from fxlab.hosts.executorch.edge import overloads_to_keep
 from fxlab.hosts.executorch.stages import Listed, runs_before_edge
 from fxlab.hosts.export import with_pass_result
 from fxlab.judge.outcomes import adopt
+from fxlab.subjects.hints import scan
 
 _DIALECTS = {f"{name.title()}OpOverload{end}": name for name in ("edge", "backend") for end in ("", "Packet")}
 
@@ -28,8 +30,9 @@ def in_place_and_unverified(call: Any, program: Any) -> Any:
     """For a backend that verifies a program only when its last pass has run."""
     from executorch.exir.program._program import _get_updated_graph_signature
 
-    program = adopt(program, call(program.graph_module))
-    program._graph_signature = _get_updated_graph_signature(program.graph_signature, program.graph_module)
+    program = adopt(program, call(getattr(program, "graph_module", program)))
+    if isinstance(program, torch.export.ExportedProgram):
+        program._graph_signature = _get_updated_graph_signature(program.graph_signature, program.graph_module)
     return program
 
 
@@ -52,7 +55,19 @@ def through_a_delegate(call: Any, program: Any) -> Any:
             results[index] = node
     if results != list(output.args[0]):
         output.args, output.meta = (tuple(results),), {}
-    return program if isinstance(program, torch.nn.Module) else in_place_and_unverified(lambda gm: None, program)
+    return in_place_and_unverified(lambda gm: None, program)
+
+
+def to_executorch(program: Any) -> None:
+    """An operator from outside ATen may have its kernel only on the device."""
+    from executorch.exir import EdgeCompileConfig, EdgeProgramManager
+
+    manager = EdgeProgramManager(copy.deepcopy(program), compile_config=EdgeCompileConfig(_check_ir_validity=False))
+    try:
+        manager.to_executorch()
+    except RuntimeError as error:
+        if not str(error).startswith("Missing out variants") or "'aten::" in str(error):
+            raise
 
 
 def lowered(program: Any, *partitioners: Any) -> Any:
@@ -63,8 +78,10 @@ def lowered(program: Any, *partitioners: Any) -> Any:
 
 
 class ExecuTorch(Host):
-    name, packages, own_irs = "ExecuTorch", ("executorch",), ("edge",)
-    lifted, manage, is_a_device = True, staticmethod(through_executorch), True
+    name, own_irs = "ExecuTorch", ("edge",)
+    packages: tuple[str, ...] = ("executorch",)
+    manage: Any = staticmethod(in_place_and_unverified)
+    is_a_device = is_general = True
     imports_first = {"executorch.backends.transforms.fuse_conv_with_clamp": "executorch.backends.vulkan"}  # a cycle
     namespaces = ("dim_order_ops",)
     before_edge: tuple[str, ...] = ("export", "core")  # the IRs of the passes that run then
@@ -73,7 +90,19 @@ class ExecuTorch(Host):
         return Listed()
 
     def irs(self, a_pass: Any) -> Sequence[Any]:
-        return self.before_edge if runs_before_edge(a_pass, self.listed) else self.own_irs
+        if self.is_general and (hints := scan([a_pass])).dialects and "aten" not in hints.levels:
+            return self.own_irs
+        if (before := runs_before_edge(a_pass, self.listed)) is None and self.is_general:
+            return (*self.own_irs, "export")
+        return self.before_edge if before else self.own_irs
+
+    def lifts(self, ir: str) -> bool:
+        """Before `to_edge`, a pass gets a module that holds its own weights, as a quantizer does."""
+        return ir == "edge"
+
+    @property
+    def next_stage(self) -> Any:
+        return to_executorch if self.ir == "edge" else None
 
     def operator(self, target: Any) -> Any:
         if type(target).__name__ not in _DIALECTS:

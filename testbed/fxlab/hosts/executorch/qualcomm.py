@@ -5,11 +5,12 @@ from typing import Any
 
 from fxlab.contract import Contract
 from fxlab.hosts.base import ON_A_DEVICE
-from fxlab.hosts.executorch.host import ExecuTorch, through_a_delegate
+from fxlab.hosts.executorch.backend import KnownBackend
+from fxlab.hosts.executorch.host import through_a_delegate
 from fxlab.hosts.executorch.stages import Listed
 
 
-class Qualcomm(ExecuTorch):
+class Qualcomm(KnownBackend):
     name, packages, before_edge = "Qualcomm", ("executorch.backends.qualcomm",), ("export",)
     manage = staticmethod(through_a_delegate)
     metadata_keys, folds_quantization, lacks_int64 = ("axis_order",), True, True

@@ -33,7 +33,8 @@ def _names_mostly_aten(given: Any) -> bool | None:
     return None
 
 
-def runs_before_edge(given: Any, listed_by: Callable[[], Listed]) -> bool:
+def runs_before_edge(given: Any, listed_by: Callable[[], Listed]) -> bool | None:
+    """None if nothing says."""
     listed = Listed()
     with suppress(ImportError, AttributeError, TypeError):  # another release may keep its lists elsewhere
         listed = listed_by()
@@ -43,4 +44,4 @@ def runs_before_edge(given: Any, listed_by: Callable[[], Listed]) -> bool:
     if before != after:
         return before
     # One that runs at both stages and names no operator goes by their names, and more are whole before `to_edge`.
-    return before if (by_code := _names_mostly_aten(given)) is None else by_code
+    return (before or None) if (by_code := _names_mostly_aten(given)) is None else by_code

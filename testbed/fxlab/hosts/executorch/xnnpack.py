@@ -9,7 +9,8 @@ from typing import Any
 from torch.export import ExportedProgram
 
 from fxlab.hosts.base import is_imported_by
-from fxlab.hosts.executorch.host import ExecuTorch, lowered
+from fxlab.hosts.executorch.backend import KnownBackend
+from fxlab.hosts.executorch.host import lowered
 from fxlab.subjects.runtimes import Runtime, like_the_module, refusing
 
 _PARTITIONER = "executorch.backends.xnnpack.partition.xnnpack_partitioner"
@@ -20,7 +21,7 @@ EXECUTORCH_LACKS = (
 )  # fmt: skip
 
 
-class Xnnpack(ExecuTorch):
+class Xnnpack(KnownBackend):
     name, packages = "XNNPACK", ("executorch.backends.xnnpack",)
     metadata_keys = ("XNN_FUSED_ACTIVATION", "XNN_NHWC_NODE")
 

@@ -1,7 +1,6 @@
 """Inductor's own passes as subjects. It runs without the family, so that the baseline has none of its defects."""
 
 import shutil
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,6 +8,7 @@ from torch._inductor.fx_passes.post_grad import remove_noop_ops
 
 from fxlab.hosts.inductor import adapters
 from fxlab.irs.ir import IR
+from fxlab.irs.staging import Stage
 from fxlab.subjects.builtin import entry
 from fxlab.subjects.subject import Subject
 
@@ -18,7 +18,7 @@ class Family(Subject):
     off: tuple[str, ...] = ()  # the stages at which Inductor would run the family by itself
 
     def adapted(self, ir: IR) -> IR:
-        return replace(ir, route=partial(ir.route, off=self.off), sketch=ir.sketch and self.adapted(ir.sketch))
+        return ir.without(*self.off, "lowering") if isinstance(ir, Stage) else ir
 
 
 def _no_compiler() -> str | None:
