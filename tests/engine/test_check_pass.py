@@ -81,7 +81,7 @@ RIGHT, WRONG = forms(aten.negative.default), forms(aten.abs.default)
 @pytest.mark.parametrize("form", RIGHT)
 def test_each_form_is_taken_as_written(form, effort):
     effort(1)
-    result = fxlab.check_pass(RIGHT[form], NEG)
+    result = fxlab.check_pass(RIGHT[form], NEG, ir="export")
     assert result.tried == result.fired == 10
     finding = finding_of(WRONG[form], NEG)
     assert (finding.kind, finding.operators) == ("values", 1)

@@ -16,6 +16,7 @@ import typer
 
 from fxlab.cli import keeping
 from fxlab.cli.check import DEFAULT_BUDGET, SECONDS_A_PASS, run_check, status_of
+from fxlab.cli.host import host
 from fxlab.cli.report import FORMATS, formatted, run_report
 from fxlab.contract import FLAGS
 from fxlab.errors import UsageError, first_line
@@ -245,6 +246,9 @@ def report(
         raise UsageError("--format prints to the standard output, and takes neither --out nor --baseline")
     else:
         print(formatted(source, form), end="")
+
+
+app.command()(host)
 
 
 def main() -> None:

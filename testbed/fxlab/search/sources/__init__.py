@@ -10,6 +10,7 @@ SOURCES = {
     "trimming": "trimming:Trimming",
     "reuse": "lost_rewrites:Reuse",
     "lost-rewrites": "lost_rewrites:LostRewrites",
+    "widening": "widening:Widening",
     "sizes": "sweeps:SizeSweep",
     "frontier": "frontier:Following",
     "sweep": "sweeps:PatternSweep",
