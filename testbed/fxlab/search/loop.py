@@ -75,7 +75,7 @@ class Search(Checker):
         case = replace(self.case(candidate.program, turn.ir, turn.state.count), **candidate.changes)
         verdict = self.judge(case if turn.is_watched else replace(case, watched=False))
         candidate = replace(candidate, program=case.program)
-        if not (turn.ir.screens or verdict.screened):
+        if not (turn.ir.screens or (verdict.screened and not verdict.failed)):
             self._drawn = turn, candidate
             self.conclude(case, verdict)
             return

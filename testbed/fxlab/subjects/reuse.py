@@ -42,6 +42,7 @@ def examine(trial: Trial, pipeline: Pipeline, unused: Sequence[Form]) -> None:
         return variant.fired, calls_in(variant.target)
 
     fresh = copies_of([replace(form, fn=before.fn) for form, before in zip(pipeline.forms, unused)])
+    trial.verdict.screened = True  # nothing is compared with eager, so it counts towards no green
     try:
         has_fired, first = run(fresh)
         if not has_fired:

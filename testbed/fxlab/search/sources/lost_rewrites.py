@@ -6,6 +6,7 @@ from inspect import isroutine
 from fxgen import Program
 from fxgen.toolkit import random_program, vary
 from fxlab.irs.ir import is_symbolic
+from fxlab.judge.earlier import REUSED
 from fxlab.judge.verdict import Status, Verdict
 from fxlab.search.source import Candidate, Source, Turn
 
@@ -35,7 +36,7 @@ class Reuse(Source):
             program = vary(turn.rng.choice(parents), turn.settings, turn.rng, turn.focus)
         else:
             program = random_program(turn.settings, turn.rng, turn.focus, turn.rng.randint(2, 4))
-        return Candidate(program, changes={"earlier": "reused"})
+        return Candidate(program, changes={"earlier": REUSED})
 
 
 def _change(parent: Program, child: Program) -> str:
