@@ -46,5 +46,5 @@ def aten_graph(net: torch.nn.Module, args: Any, kwargs: Any, dims: Any) -> torch
 # `make_fx` inserts no asserts, so no pass can drop one.
 ATEN = IR(
     "aten", aten_graph, cost=20, keywords=False, allow=("checks",), sketch=Sketch.of("aten", Level(checks=False)),
-    sketches_a_capture=10, context=record_checks,
+    sketches_a_capture=10, symbolic_context=record_checks,
 )  # fmt: skip

@@ -51,17 +51,11 @@ def cheaper_decompositions() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _around_core() -> Iterator[None]:
-    with record_checks(), cheaper_decompositions():
-        yield
-
-
 EXPORT = IR(
     "export", exported, cost=40, exported=True, sketch=Sketch.of("export", Level(composites=True)),
-    sketches_a_capture=16, context=record_checks,
+    sketches_a_capture=16, symbolic_context=record_checks,
 )  # fmt: skip
 CORE = IR(
     "core", decomposed, cost=400, exported=True, sketch=Sketch.of("core", Level(core_table, functional=True)),
-    sketches_a_capture=60, context=_around_core,
+    sketches_a_capture=60, context=cheaper_decompositions, symbolic_context=record_checks,
 )  # fmt: skip

@@ -1,7 +1,7 @@
 """What an IR is, and what capturing a program in one gives."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -104,6 +104,7 @@ class IR:
     extra: str = ""  # the optional part of fxlab that it needs
     cache: CaptureCache | None = None  # if its captures are kept on disk
     context: Callable[[], AbstractContextManager[Any]] = nullcontext
+    symbolic_context: Callable[[], AbstractContextManager[Any]] = nullcontext  # besides, for a symbolic program
 
     @property
     def is_cheap(self) -> bool:
@@ -114,12 +115,17 @@ class IR:
     def is_slow(self) -> bool:
         return self.cost > 100
 
+    @contextmanager
+    def capturing(self, has_symbols: bool) -> Iterator[None]:
+        with self.context(), self.symbolic_context() if has_symbols else nullcontext():
+            yield
+
     def capture(self, program: Program, device: str, lifted: bool = False) -> Captured:
         """`lifted` says that an ExportedProgram is wanted."""
         net = program.module(device)
 
         def make() -> Any:
-            with self.context():
+            with self.capturing(is_symbolic(program)):
                 return self.route(net, *program.example(device), dims_of(program), **self._kept(program))
 
         cache = self.cache if device == "cpu" and not is_symbolic(program) else None

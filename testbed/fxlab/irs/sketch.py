@@ -237,7 +237,7 @@ class Sketch(IR):
             keeps=keeps,
             symbolic=not keeps,
             screens=True,
-            context=record_checks,
+            symbolic_context=record_checks,
         )
 
     def without_symbols(self) -> "Sketch":
@@ -255,5 +255,5 @@ class Sketch(IR):
 
     def _captured(self, program: Program, net: torch.nn.Module, example: Callable[[], Any], lifted: bool) -> Captured:
         symbolic = program if is_symbolic(program) else None
-        with nullcontext() if symbolic is None else self.context():
+        with self.capturing(symbolic is not None):
             return Captured(net, self.route(net, example(), lifted, symbolic, **self._kept(program)), example())

@@ -144,7 +144,7 @@ class ExampleTrial(Trial):
     def capture(self, lifted: bool) -> Captured:
         ir, net, inputs = self.case.ir, self.module(), self._fresh_inputs(self.case.example.call)
         graph: Any
-        with ir.context():
+        with ir.capturing(self.given.is_dynamic):
             if self._is_its_own_graph(net, lifted):
                 graph = net
             elif ir.name == "fx":
