@@ -40,7 +40,7 @@ def recompiled(target: Any) -> Any:
     """Pass managers recompile after a pass, so a pass needn't."""
     holder = target.graph_module if isinstance(target, torch.export.ExportedProgram) else target
     for module in holder.modules() if isinstance(holder, torch.nn.Module) else ():
-        if isinstance(module, torch.fx.GraphModule):
+        if hasattr(module, "graph") and hasattr(module, "recompile"):  # it may be of a vendored copy of FX
             module.recompile()
     return target
 

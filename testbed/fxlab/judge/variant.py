@@ -11,7 +11,7 @@ import torch
 
 from fxlab.errors import UsageError
 from fxlab.irs.admission import Admission
-from fxlab.irs.ir import IR, Captured, bound, fake_inputs, unlifted
+from fxlab.irs.ir import Captured, bound, fake_inputs, unlifted
 from fxlab.irs.lazy_code import code_on_demand
 from fxlab.judge.applying import apply
 from fxlab.judge.coverage import Coverage, covering
@@ -50,11 +50,6 @@ class Pipeline:
     owns_aot_autograd: bool = False  # they are PyTorch's own backend, and answer for it
     spoil: Callable[[Any, Sequence[str]], bool] | None = None  # for a positive control
     judged: Judged = field(default_factory=Judged)
-
-
-def is_lifted(forms: Sequence[Form], ir: IR) -> bool:
-    """Whether the passes work on an ExportedProgram, whose weights are placeholders."""
-    return any(form.needs_program or (form.manager and not form.unlifted and ir.exported) for form in forms)
 
 
 def _weights_of(target: Any) -> set[str]:

@@ -78,6 +78,7 @@ class SketchedHost(SketchedCompiler):
 
     def _joint(self, gm: fx.GraphModule, kind: str) -> None:
         with _compiling(kind), _fake_mode():
+            self._hook("joint-pre", gm)
             if "joint" not in self.off:
                 _joint_passes(gm)
             self._hook("joint", gm)
@@ -87,6 +88,7 @@ class SketchedHost(SketchedCompiler):
 
         view_to_reshape(gm)
         with _compiling(kind):
+            self._hook("post-grad-pre", gm)
             if self.stage == "post-grad" and "post-grad" not in self.off:
                 _post_grad_passes(gm)
             self._hook("post-grad", gm)
