@@ -9,6 +9,8 @@ from fxgen.mutations.surgery import is_free, with_fields, with_sizes
 from fxgen.program.program import Program
 from fxgen.program.sizes import Shape, is_static
 
+_LATE = {"higher": 0, "unbatched": 0, "same": 0, "two higher": 1, "inner": 1}  # in turns
+
 
 def _ranks(shape: Shape, size: int) -> dict[str, Shape]:
     ranks = {"higher": (size, *shape), "unbatched": shape[1:], "same": shape, "two higher": (size, size, *shape)}
@@ -38,7 +40,7 @@ def edits(program: Program, site: Site) -> Iterator[Edit]:
             moved = [n + size - made for n, made in zip(shape, result)] if len(shape) == len(result) else shape
             for name, other in _ranks(tuple(moved), size).items() if min(moved, default=1) > 0 else ():
                 if other != shape:
-                    yield Edit(("leaf", number, name, "sizes"), other, partial(_with_shape, ids, other))
+                    yield Edit(("leaf", number, name, "sizes"), other, partial(_with_shape, ids, other), _LATE[name])
         for size in (3, 2):
             for name, other in _ranks((size,) * len(shape), size).items():
-                yield Edit(("leaf", number, name, "sizes"), other, partial(_all_equal, ids, other, size))
+                yield Edit(("leaf", number, name, "sizes"), other, partial(_all_equal, ids, other, size), _LATE[name])

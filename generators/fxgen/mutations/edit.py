@@ -12,7 +12,7 @@ from fxgen.mutations.surgery import can_be_a_leaf, is_free
 from fxgen.program.program import Program
 from fxgen.program.records import Leaf, Step
 
-_SPELLINGS = ("form", "infix", "spread", "spelling", "by_position")  # choices that seldom change a graph
+SPELLINGS = ("form", "infix", "spread", "spelling", "by_position")  # choices that seldom change a graph
 _TRIES, _TRIES_OF_A_CALL, _MOST_LEAVES = 6, 3, 4
 
 
@@ -20,11 +20,11 @@ class Edit(NamedTuple):
     subject: tuple[Any, ...]  # what it changes, such as ("add", "alpha")
     value: Any  # to what. In a listing, its `repr`
     change: Callable[[Program], Program]  # it can be pickled, and its result needs a rebuild
-    turn: int = 0  # in a listing, how many edits of the same subject come before it
+    turn: float = 0  # the lower, the sooner it is tried. A listing adds one for each earlier edit of its subject
 
     @property
     def only_respells(self) -> bool:
-        return self.subject[-1] in _SPELLINGS
+        return self.subject[-1] in SPELLINGS
 
     @property
     def resizes(self) -> bool:
@@ -88,6 +88,11 @@ class Site(NamedTuple):
             for place, value in zip(places, (*step.operands, *step.ids)):
                 if value in types and value not in fixed and can_be_a_leaf(types[value]):
                     yield position, step, place, value
+
+
+def is_between(program: Program, place: int | str, value: int) -> bool:
+    """Whether it is a result that another step reads. That is what a rewrite removes, moves or changes."""
+    return place == "result" and any(value in step.reads for step in program.steps)
 
 
 class Mutation(Protocol):

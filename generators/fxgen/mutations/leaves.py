@@ -22,21 +22,21 @@ def _with_casts(ids: Collection[int], casts: Collection[int], dtype: str, progra
 def edits(program: Program, site: Site) -> Iterator[Edit]:
     leaves, dtypes = site.leaves(program), [dtype for dtype in site.settings.dtypes if dtype in dt.ALL]
     for number, leaf in enumerate(leaves):
-        others = [dtype for dtype in dtypes if dtype != leaf.type.dtype]
+        others, late = [dtype for dtype in dtypes if dtype != leaf.type.dtype], 0.3 * number
         for ids in with_alike(program, leaves, leaf, "dtype"):
             subject = "leaf", number, "dtype", len(ids) > 1
-            yield from (Edit(subject, dtype, partial(with_fields, ids, {"dtype": dtype})) for dtype in others)
+            yield from (Edit(subject, dtype, partial(with_fields, ids, {"dtype": dtype}), late) for dtype in others)
         casts = [at for at, step in enumerate(program.steps) if step.choices.has("dtype", leaf.type.dtype)]
         for dtype in others if casts else ():
-            yield Edit(("leaf", number, "dtype and casts"), dtype, partial(_with_casts, ids, casts, dtype))
-        options: list[tuple[str, dict[str, Any]]] = [
-            ("kind", {"kind": k}) for k in ("input", *WEIGHT_KINDS) if k != leaf.kind
-        ]
-        options += [("fill", {"kind": "buffer", "fill": fill}) for fill in ("zeros", "ones", "ties", "uniform")]
-        options += [("layout", {"layout": layout}) for layout in LAYOUTS if layout != leaf.layout]
-        yield from (
-            Edit(("leaf", number, what), fields, partial(with_fields, [leaf.id], fields)) for what, fields in options
-        )
+            yield Edit(("leaf", number, "dtype and casts"), dtype, partial(_with_casts, ids, casts, dtype), late)
+        options: dict[str, list[dict[str, Any]]] = {
+            "kind": [{"kind": kind} for kind in ("input", *WEIGHT_KINDS) if kind != leaf.kind],
+            "fill": [{"kind": "buffer", "fill": fill} for fill in ("zeros", "ones", "ties", "uniform")],
+            "layout": [{"layout": layout} for layout in LAYOUTS if layout != leaf.layout],
+        }
+        for what, listed in options.items():
+            for fields in listed:
+                yield Edit(("leaf", number, what), fields, partial(with_fields, [leaf.id], fields), late + 0.4)
     indices = [leaf.id for leaf in program.leaves if isinstance(leaf.fill, int) and leaf.type.dtype == "int64"]
     if indices and "int32" in dtypes:
         yield Edit(("leaf", "indices"), "int32", partial(with_fields, indices, {"dtype": "int32"}))

@@ -6,7 +6,7 @@ from functools import partial
 
 from fxgen.grow.builder import ANY_OPERAND
 from fxgen.grow.chooser import RulePicker
-from fxgen.mutations.edit import Edit, Site
+from fxgen.mutations.edit import Edit, Site, is_between
 from fxgen.mutations.surgery import (
     drawn,
     fed_by,
@@ -53,16 +53,17 @@ def _with_view(op: str, position: int, source: int, slot: int, program: Program)
 def edits(program: Program, site: Site) -> Iterator[Edit]:
     slots: dict[int, list[tuple[int, int]]] = {}
     for position, step, place, value in site.tensors(program):
-        yield Edit((step.op, place, "returned"), True, partial(returning, value))
+        late = -0.3 if is_between(program, place, value) else 1
+        yield Edit((step.op, place, "returned"), True, partial(returning, value), late + 0.4)
         for who, change in (("", with_user), ("any, ", with_any_user)):
             for when, at in (("next", position + 1), ("last", len(program))):
-                yield Edit((step.op, place, "second user"), who + when, partial(change, value, at))
+                yield Edit((step.op, place, "second user"), who + when, partial(change, value, at), late)
         if isinstance(place, int):
             slots.setdefault(position, []).append((place, value))
             subject, made = (step.op, place, "look-alike"), [v for each in program.steps[:position] for v in each.ids]
-            yield Edit(subject, "input", partial(_with_stranger, position, place, value))
+            yield Edit(subject, "input", partial(_with_stranger, position, place, value), 0.3)
             if value in made:
-                yield Edit(subject, "twin", partial(_with_twin, position, place, value))
+                yield Edit(subject, "twin", partial(_with_twin, position, place, value), -0.4)
             for other in (*(v for v in made[:-4:-1] if v != value), ANY_OPERAND):
                 yield Edit(subject, other, partial(with_operands, position, {place: other}))
     for position, ((first, x), *others) in slots.items():
@@ -70,4 +71,4 @@ def edits(program: Program, site: Site) -> Iterator[Edit]:
         for name, pair in {"swapped": (y, x), "first twice": (x, x), "second twice": (y, y)}.items() if others else ():
             yield Edit((step.op, "operands"), name, partial(with_operands, position, dict(zip((first, second), pair))))
         for op in _VIEWS if others or step.choices.get("with_scalar") else ():
-            yield Edit((step.op, second, "view of the first"), op, partial(_with_view, op, position, x, second))
+            yield Edit((step.op, second, "view of the first"), op, partial(_with_view, op, position, x, second), 0.6)

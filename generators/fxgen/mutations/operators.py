@@ -11,6 +11,8 @@ from fxgen.mutations.surgery import with_steps
 from fxgen.program.program import Program
 from fxgen.program.records import Step
 
+_MOST_ALIKE = 14
+
 
 def _with_rule(op: str, step: Step) -> Step:
     return replace(by_rule(step), op=op)
@@ -20,11 +22,9 @@ def edits(program: Program, site: Site) -> Iterator[Edit]:
     rules = site.settings.rules
     for position, step in site.steps(program):
         op, groups = step.operator, with_copies(program, position)
-        alike = [*synonyms(op, site.settings), f"{op}_"]
-        for name in dict.fromkeys(alike + (site.settings.families[rules[op].family] if op in rules else [])):
-            if name in rules and name != step.op:
-                subject, change = (
-                    (op, "as", name if name in alike[:14] + alike[-1:] else "a relative"),
-                    partial(_with_rule, name),
-                )
-                yield from (Edit(subject, name, partial(with_steps, each, change)) for each in groups)
+        alike = [*synonyms(op, site.settings)[:_MOST_ALIKE], f"{op}_"]
+        family = site.settings.families[rules[op].family] if op in rules else []
+        for name in (name for name in dict.fromkeys(alike + family) if name in rules and name != step.op):
+            which, late = (name, 0.0) if name in alike else ("a relative", 0.5)
+            for each in groups:
+                yield Edit((op, "as", which), name, partial(with_steps, each, partial(_with_rule, name)), late)

@@ -38,9 +38,10 @@ def edits(program: Program, site: Site) -> Iterator[Edit]:
         groups = {"all": [leaf.id for leaf in weights]} if len(weights) > 1 else {}
         groups |= {f"weight {number}": [leaf.id] for number, leaf in enumerate(weights)}
         for name, ids in groups.items() if step.ids else ():
-            yield Edit((step.op, name, "used twice"), True, partial(twice, ids, "alike"))
+            late = 0.7 * (len(ids) < len(weights))
+            yield Edit((step.op, name, "used twice"), True, partial(twice, ids, "alike"), late)
             for first in (False, True):
-                yield Edit((step.op, name, "used elsewhere"), first, partial(_again, position, ids, first))
+                yield Edit((step.op, name, "used elsewhere"), first, partial(_again, position, ids, first), late)
         for number, leaf in enumerate(weights):
             if leaf.code or not surgery.is_free(leaf):  # any other is an operand like the rest
-                yield Edit((step.op, f"weight {number}", "read"), True, partial(_read, leaf))
+                yield Edit((step.op, f"weight {number}", "read"), True, partial(_read, leaf), 0.7)

@@ -30,7 +30,10 @@ def edits(program: Program, site: Site) -> Iterator[Edit]:
         groups = with_alike(program, leaves, leaf, "shape")
         for what, shape in _shapes(leaf.type.shape or ()):
             for ids in groups if shape != leaf.type.shape else ():
-                yield Edit(("leaf", number, what, len(ids) > 1), shape, partial(with_fields, ids, {"shape": shape}))
+                late = 0.3 * number + 0.4 * what.startswith("size ")
+                yield Edit(
+                    ("leaf", number, what, len(ids) > 1), shape, partial(with_fields, ids, {"shape": shape}), late
+                )
     sizes = list(dict.fromkeys(size for leaf in leaves for size in leaf.type.shape or ()))
     for new in dict.fromkeys([*sizes, 1, 0, 5, 6, 4]):
         for old in (size for size in sizes if size != new):

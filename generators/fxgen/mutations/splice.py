@@ -8,7 +8,7 @@ from fxgen.grow import idioms
 from fxgen.grow.builder import Value
 from fxgen.grow.chooser import RulePicker
 from fxgen.grow.generation import Generator, seal
-from fxgen.mutations.edit import Edit, Site
+from fxgen.mutations.edit import Edit, Site, is_between
 from fxgen.mutations.surgery import drawn, inserted, intercepted, new_id, with_steps
 from fxgen.program.program import Program
 from fxgen.program.records import Step
@@ -53,13 +53,14 @@ def swapped(position: int, program: Program) -> Program:
 def edits(program: Program, site: Site) -> Iterator[Edit]:
     for position, step, place, value in site.tensors(program):
         at = position + (place == "result")
-        for how, draw in (("any", RulePicker.single), ("shy", _shy_operator)):
-            yield Edit((step.op, place, "spliced"), how, partial(through, draw, at, value))
+        late = 0 if is_between(program, place, value) else 2
+        for how, draw in (("shy", _shy_operator), ("any", RulePicker.single)):
+            yield Edit((step.op, place, "spliced"), how, partial(through, draw, at, value), late)
         if place == "result":
             for when, later in (("next", at), ("last", len(program))):
-                yield Edit((step.op, place, "viewed"), when, partial(through, _flat_view, later, value))
+                yield Edit((step.op, place, "viewed"), when, partial(through, _flat_view, later, value), 1)
     for position, step in site.steps(program):
-        yield Edit((step.op, "as", "any"), True, partial(swapped, position))
-        yield Edit((step.op, "step", "repeated"), True, partial(beside, _repeat, position + 1))
-        yield Edit((step.op, "step", "among others"), "a move", partial(beside, _move, position + 1))
-        yield Edit((step.op, "step", "among others"), "draws", partial(beside, idioms.draws, position))
+        yield Edit((step.op, "as", "any"), True, partial(swapped, position), 2)
+        yield Edit((step.op, "step", "repeated"), True, partial(beside, _repeat, position + 1), 1)
+        yield Edit((step.op, "step", "among others"), "a move", partial(beside, _move, position + 1), 2)
+        yield Edit((step.op, "step", "among others"), "draws", partial(beside, idioms.draws, position), 2)

@@ -77,14 +77,14 @@ def edits(program: Program, site: Site) -> Iterator[Edit]:
     uses, read = program.uses(), {value for step in program.steps for value in step.reads}
     if any(uses[value] > 1 for step in program.steps for value in step.ids):
         ends = [step.ids[0] for step in program.steps if step.ids and read.isdisjoint(step.ids)]
-        yield from (Edit(("end", n, "alone"), True, partial(surgery.only_for, end)) for n, end in enumerate(ends))
+        yield from (Edit(("end", n, "alone"), True, partial(surgery.only_for, end), -1) for n, end in enumerate(ends))
     inputs = [leaf.id for leaf in program.input_leaves()]
     weights = [leaf.id for leaf in program.leaves if leaf.kind != "input"]
     for change in (_sealed, _numbered, _nested, _in_other_mode):
         yield Edit((change.__name__,), True, change)
     for what, shared in {"nothing": [], "inputs": inputs, "weights": weights, "all": inputs + weights}.items():
         yield from (Edit(("twice", what), how, partial(twice, shared, how)) for how in ("alike", "redrawn", "chained"))
-    yield from (Edit(("regrown",), dtype, partial(_regrown, dtype)) for dtype in site.settings.dtypes[:6])
+    yield from (Edit(("regrown",), dtype, partial(_regrown, dtype), 1) for dtype in site.settings.dtypes[:6])
     static = [leaf for leaf in site.leaves(program) if all(map(is_static, leaf.type.shape or ()))]
     for number, leaf in enumerate(static[:2]):
         for family in _SOURCES:

@@ -45,7 +45,7 @@ class _Sampler(NamedTuple):
             position = self.position(program)
             if (key := (id(mutation), id(program), id(self.settings), position)) not in _listings:
                 edits = listed(mutation, program, Site([position], self.settings))
-                odds = list(accumulate((1 + edit.turn) ** -0.5 for edit in edits))
+                odds = list(accumulate((1 + max(edit.turn, 0)) ** -0.5 for edit in edits))
                 _listings[key] = edits, odds, program, self.settings
             if _listings[key][0]:
                 yield weighted(self.rng, *_listings[key][:2]).change

@@ -36,10 +36,6 @@ def plainer_cases(plan: Plan, case: Case) -> Iterator[tuple[str, Case]]:
         yield _digest(program), replace(case, program=program, calls=(), ir=sketch or case.ir)
 
 
-def without_idle_keywords(judge: Judge, case: Case, verdict: Verdict) -> tuple[Case, Verdict]:
-    return case, verdict
-
-
 def near_misses(plan: Plan, judge: Judge, case: Case, verdict: Verdict) -> list[str]:
     """Their digests."""
     assert verdict.mismatch is not None
