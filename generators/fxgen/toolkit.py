@@ -3,6 +3,7 @@
 # ruff: noqa: F401
 
 from fxgen.calls.probe import end_probing
+from fxgen.cutting import is_large, parts_of, small_parts_of
 from fxgen.grow.dice import Dice
 from fxgen.grow.generation import SMALL, Focus, assemble, generate, random_program
 from fxgen.grow.idioms import IDIOMS

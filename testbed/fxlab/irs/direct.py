@@ -27,12 +27,12 @@ from fxgen.toolkit import (
 _MOST_ELEMENTS = 1 << 14  # of a tensor that is kept for the next program
 
 
-@lru_cache(maxsize=1 << 12)
+@lru_cache(maxsize=1 << 9)
 def _compiled(line: str) -> CodeType:
     return compile(line, "<step>", "exec")
 
 
-@lru_cache(maxsize=1 << 12)
+@lru_cache(maxsize=1 << 9)
 def _step(code: str, results: tuple[int, ...]) -> CodeType:
     code = REFERENCE.sub(r"v\1", code).replace("$device", "")
     for path, name in QUICK.items():
@@ -40,7 +40,7 @@ def _step(code: str, results: tuple[int, ...]) -> CodeType:
     return _compiled(f"{', '.join(f'v{value}' for value in results)} = {code}" if results else code)
 
 
-@lru_cache(maxsize=1 << 11)
+@lru_cache(maxsize=1 << 9)
 def _tensor(shape: tuple[int, ...], seed: int, fill: str | int, dtype: str, layout: str) -> torch.Tensor:
     if math.prod(shape) > _MOST_ELEMENTS:
         raise NotImplementedError("the tensor is too large to keep")
@@ -70,7 +70,7 @@ def inputs_of(program: Program, call: Call) -> list[Any]:
     ]
 
 
-@lru_cache(maxsize=1 << 8)
+@lru_cache(maxsize=1 << 6)
 def _layer(import_lines: str, code: str, dtype: str, seed: int) -> nn.Module:
     with torch.random.fork_rng([]):
         built: nn.Module = eval(f"layer({code}, torch.{dtype}, {seed})", dict(base_namespace(import_lines)))

@@ -27,7 +27,7 @@ _OPERATORS: dict[str, Any] = {
     **METHOD_TO_OPERATOR, "sym_and": operator.and_, "sym_or": operator.or_, "and_": operator.and_, "or_": operator.or_,
     "floordiv": operator.floordiv, "truediv": operator.truediv, "pow": operator.pow, "sym_int": torch.sym_int,
 }  # fmt: skip
-_MOST_KEPT = 24  # sets of symbols
+_MOST_KEPT, _MOST_USES = 8, 50  # sets of symbols, and sketches for each
 _GIVE_THE_VALUE = ("guard_", "statically_known_true", "int_", "bool_")
 
 
@@ -106,11 +106,11 @@ class _Symbols:
         symbols = {name: env.create_symbol(size, ConstantSource(name), DimDynamic.DYNAMIC) for name, size in sizes}
         self.sizes = {name: env.create_symintnode(symbols[name], hint=size) for name, size in sizes}
         self.mode = FakeTensorMode(shape_env=env, allow_non_fake_inputs=True, static_shapes=True)
-        self._count = len(env.var_to_range)
+        self._count, self.uses = len(env.var_to_range), 0
 
     @property
     def is_as_new(self) -> bool:
-        return not self.env.guards and len(self.env.var_to_range) == self._count
+        return not self.env.guards and len(self.env.var_to_range) == self._count and self.uses < _MOST_USES
 
     def fake(self, leaf: Leaf, x: torch.Tensor) -> torch.Tensor:
         shape = [eval(str(size), {}, self.sizes) for size in leaf.type.shape or ()]
@@ -130,6 +130,7 @@ def _fake_inputs(program: Program, inputs: Sequence[torch.Tensor]) -> list[torch
         _symbols.clear()
     if sizes not in _symbols or not _symbols[sizes].is_as_new:
         _symbols[sizes] = _Symbols(sizes)
+    _symbols[sizes].uses += 1
     return list(map(_symbols[sizes].fake, program.input_leaves(), inputs))
 
 

@@ -41,12 +41,12 @@ def _fake_mode() -> FakeTensorMode:
     return FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True, static_shapes=True)
 
 
-@lru_cache(maxsize=1 << 11)
+@lru_cache(maxsize=1 << 9)
 def _storage(number: int, size: int) -> torch.UntypedStorage:
     return torch.UntypedStorage(size, device="meta")
 
 
-@lru_cache(maxsize=1 << 11)
+@lru_cache(maxsize=1 << 9)
 def _fake(number: int, size: int, dtype: torch.dtype, device: torch.device, layout: Any) -> FakeTensor:
     """Sketches share these, since making one costs more than running an operator."""
     meta = torch.empty(0, dtype=dtype, device="meta").set_(_storage(number, size), layout[2], *layout[:2])

@@ -22,7 +22,7 @@ from fxlab.exemptions import EXEMPTIONS, Ground
 from fxlab.irs.direct import direct_graph, direct_module, inputs_of
 from fxlab.irs.ir import Captured, Dims, dims_of, flat
 from fxlab.irs.lazy_code import without_code
-from fxlab.judge import devices
+from fxlab.judge import devices, leftovers
 from fxlab.judge.applying import Unconfigured
 from fxlab.judge.case import Case, Role, Scheduled
 from fxlab.judge.schedule import input_maker, schedule
@@ -217,6 +217,7 @@ class Trial:
             devices.PoisonWatch(self.case.device, self._blame_for_poison) as watch,
             devices.comparable(self.case.device, "bitwise" in self.case.oracles),
             quiet(),
+            leftovers.dropped_now_and_then(),
             warnings.catch_warnings(action="ignore"),
         ):
             try:
