@@ -225,8 +225,12 @@ def _computed_from(module: Any, buffers: tuple[str, ...]) -> set[Node]:
 
 
 def _is_exporting() -> bool:
-    """Under some versions' `torch.compile`, `is_exporting()` is always true."""
-    return torch.compiler._is_exporting_flag
+    return torch.compiler.is_exporting()
+
+
+# So that dynamo calls it: under torch 2.11's `torch.compile`, `is_exporting()` is always true. The decorator that sets
+# this mark would import dynamo.
+_is_exporting._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def _is_being_captured() -> bool:
