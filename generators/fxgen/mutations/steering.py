@@ -25,6 +25,7 @@ from fxgen.program.program import Program
 from fxgen.program.records import Leaf, Type
 from fxgen.program.sizes import is_static, with_dim
 
+_SLACK = 8  # how many times as large as the smallest a grown program may be
 _LARGE = 32  # a bound from here on is taken to be a threshold on a count of elements
 
 
@@ -108,8 +109,9 @@ def _scaled(program: Program, old: int, new: int) -> Iterator[Program]:
         yield with_fields([leaf.id], {"shape": with_dim(leaf.type.shape or (), dim, size * factor)}, program)
 
 
-def _fits(program: Program, most: int) -> bool:
-    return all(math.prod(filter(is_static, leaf.type.shape or ())) <= most for leaf in program.leaves)
+def _elements(program: Program) -> int:
+    """In its largest leaf."""
+    return max((math.prod(filter(is_static, leaf.type.shape or ())) for leaf in program.leaves), default=0)
 
 
 def _is_shape(value: Any) -> bool:
@@ -146,6 +148,7 @@ def with_value(
 ) -> Program | None:
     """With `new` for `old` in one of the places that have it: an argument of a step in `near`, a shape or a dtype."""
     largest = max([n for n in (new if isinstance(new, tuple | list) else [new]) if type(n) is int], default=0)
+    usual = settings.max_elements
     if largest > _LARGE:
         settings = replace(settings, max_elements=max(settings.max_elements, LARGEST))
     of_steps: list[Callable[[Settings, random.Random], Program | None]] = []
@@ -161,7 +164,8 @@ def with_value(
     edits = list(_of_leaves(program, old, new))
     if largest > _LARGE and type(old) is int and type(new) is int and 0 < old < new:
         edits += _scaled(program, old, new)
-    # A bound such as `sys.maxsize` can be an argument, but no size.
-    edits = [edited for edited in edits if _fits(edited, settings.max_elements)]
+    # A bound such as `sys.maxsize` can be an argument, but no size. And one long dimension is cheaper than two.
+    most = min(settings.max_elements, max([usual, *[_SLACK * n for n in sorted(map(_elements, edits))[:1]]]))
+    edits = [edited for edited in edits if _elements(edited) <= most]
     attempts = (of_steps * 3 + [partial(on_new_leaves, edited, program) for edited in edits]) * fits
     return rng.choice(attempts)(settings, rng) if attempts else None
