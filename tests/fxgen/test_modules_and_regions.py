@@ -12,7 +12,7 @@ import fxgen
 from fxgen.grow.backward import backward
 from fxgen.grow.blocks import Writer
 from fxgen.grow.builder import Builder
-from fxgen.grow.chooser import NO_FOCUS, RulePicker
+from fxgen.grow.chooser import NO_FOCUS, Focus, RulePicker
 from fxgen.grow.generation import assemble, random_program
 from fxgen.ops import TABLE
 from fxgen.program import storage
@@ -23,7 +23,7 @@ from fxgen.toolkit import reduce
 from fxlab.oracles.observation import named_leaves
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-SETTINGS = make_settings(tensor_inputs=False)
+SETTINGS = make_settings()
 
 
 def in_source(*texts):
@@ -198,3 +198,12 @@ def test_a_backward_block_computes_what_autograd_does():
         by_leaf[x].requires_grad_()
         y, found = program.module()(*args, **kwargs)
         torch.testing.assert_close(found, *torch.autograd.grad(y, by_leaf[x], by_leaf[gradient]))
+
+
+@pytest.mark.parametrize(
+    ("named", "feature"),
+    [("wrap_with_autocast", "autocast"), ("wrap_with_set_grad_enabled", "no_grad"), ("view", "view(dtype)")],
+)
+def test_a_focus_on_an_operator_brings_its_feature(named, feature):
+    programs = [random_program(SETTINGS, random.Random(seed), Focus((named,) * 20)) for seed in range(40)]
+    assert sum(FEATURES[feature][0](program, program.source()) for program in programs) >= 10

@@ -455,6 +455,7 @@ class Builder:
         writes: Value | None = None,
         condition: str = "",
         effects: Effects | None = None,
+        region: str = "",
     ) -> None:
         """Ends a rule. Unless told, a result is contiguous when it is no view and every operand is contiguous."""
         grad, constant, dense = False, True, True
@@ -468,6 +469,7 @@ class Builder:
             if kind.shape and self._too_large(kind.shape):
                 raise TooLarge
         scope = self.scope if self.hint.operation is UNAPPLIED else self.hint.scope
+        scope = scope if region in scope else scopes.inside(scope, region)
         if "<" in scope:
             scope = self._suitable(scope, kinds, writes)
             if scopes.AUTOCAST in scope and self.rule.operator in scopes.LOWERED:

@@ -57,6 +57,8 @@ class RulePicker:
         self.builder, self.rng, self.focus = builder, builder.rng, focus
         rules, rng = builder.settings.rules, builder.rng
         self.focused = [name for name in focus.ops if name in rules]
+        if overloads := builder.settings.overloads:
+            self.focused += [overloads[name] for name in self.focused if name in overloads][::2]
         if self.focused and rng.random() < 0.5:
             self.focused = rng.sample(self.focused, min(len(self.focused), rng.randint(1, 4)))
         families = list(builder.settings.draws)

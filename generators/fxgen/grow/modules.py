@@ -70,10 +70,10 @@ def late_write(g: RulePicker) -> None:
         _overwrite(g, g.rng.choice(targets))
         return
     shape = tuple(b.example(b.size()) or 2 for _ in range(g.rng.choice([1, 2, 2])))
-    x = b.fresh(shape, b.dtype(dt.NUMBERS), 0, kind=g.rng.choice(["input", "input", "buffer"]))
+    x = b.fresh(shape, b.dtype(dt.NUMBERS), 0, kind=g.rng.choice(["input", "buffer"]))
     scatters = g.rng.random() < 0.4
     result = next(iter(b.apply(g.among(_SCATTERS), x) if scatters else g.single(x)), x)
-    if result.dtype in dt.FLOATS and not result.scalar and g.rng.random() < 0.5:
+    if result.dtype in dt.FLOATS and not result.scalar and g.rng.random() < 0.7:
         # Backward then needs the value from before the write.
         weight = b.fresh(tuple(map(b.example, result.shape[-1:])), result.dtype, 1, kind="parameter")
         b.apply("mul", result, weight, with_scalar=False)

@@ -28,6 +28,7 @@ class Rule(NamedTuple):
     weight: float = 1.0
     imports: tuple[str, ...] = ()
     effects: Effects = Effects()
+    overload_of: str = ""  # a rule for the same operator. A focus on that one takes in this one too
 
     @property
     def kind(self) -> StepKind:
@@ -52,7 +53,7 @@ class Settings:
     device: str = "cpu"  # the type of device that programs must be able to run on
     finite: bool = False  # no NaN or infinity among inputs, weights and literals
     contiguous: bool = False  # no odd layouts of inputs and weights
-    tensor_inputs: bool = True  # no input is a container, a number or None
+    tensor_inputs: bool = False  # no input is a container, a number or None
 
     @cached_property
     def families(self) -> dict[str, list[str]]:
@@ -60,6 +61,10 @@ class Settings:
         for name, rule in self.rules.items():
             families.setdefault(rule.family, []).append(name)
         return families
+
+    @cached_property
+    def overloads(self) -> dict[str, str]:
+        return {rule.overload_of: name for name, rule in self.rules.items() if rule.overload_of}
 
     @cached_property
     def layers(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""The same steps in another module: with a hook or another trait on what they read, or inside a region."""
+"""The same steps in another module: with a hook or another trait on what they read, inside a region, or complex."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,6 +7,7 @@ from itertools import combinations
 
 from fxgen.mutations.edit import Edit, Site
 from fxgen.mutations.surgery import is_free, with_fields, with_steps
+from fxgen.program import dtypes as dt
 from fxgen.program import scopes, traits
 from fxgen.program.classes import is_link
 from fxgen.program.program import Program
@@ -31,6 +32,10 @@ def edits(program: Program, site: Site) -> Iterator[Edit]:
         if first.type == second.type:
             change = partial(with_fields, [first.id, second.id], {"traits": (traits.ALIASED,)})
             yield Edit(("leaf", "aliased"), (first.id, second.id), change)
+    # Only as far as the steps' rules take them: few passes are written for other operators on these.
+    floats = [leaf.id for leaf in program.leaves if is_free(leaf) and leaf.type.dtype in dt.FLOATS]
+    for dtype in (dtype for dtype in (dt.COMPLEX[0], dt.FLOAT8[0]) if floats and dtype in site.settings.dtypes):
+        yield Edit(("representation",), dtype, partial(with_fields, floats, {"dtype": dtype}))
     for region in scopes.REGIONS:
         positions = [at for at, step in site.steps(program) if region not in step.scope]
         for some in dict.fromkeys(map(tuple, (positions, positions[:1], positions[-1:]))) if positions else ():

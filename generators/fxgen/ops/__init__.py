@@ -15,6 +15,7 @@ from fxgen.ops import (  # noqa: F401
     pointwise,
     quantization,
     reductions,
+    regions,
     representations,
     sequence_layers,
     simple_layers,

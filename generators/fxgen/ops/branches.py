@@ -16,7 +16,7 @@ from fxgen.program.sizes import broadcast
 
 _SEEDS = range(50)
 _TRIES = 4
-_OUTSIDE = ("size", "sized", "opinfo", "quantized_tensor", "collective", "complex", "function")
+_OUTSIDE = ("size", "sized", "opinfo", "quantized_tensor", "collective", "complex", "function", "region")
 
 
 class Branch(NamedTuple):

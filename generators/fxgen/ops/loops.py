@@ -38,9 +38,11 @@ def _joined(b: Builder, name: str, carried: Any, other: Any) -> Any:
 @rules("while_loop", "control", "higher_order", **_LOOP)
 def _while_loop(b: Builder, name: str) -> None:
     x = b.tensor(dt.WIDE, (1, 3), is_whole)
-    names, taken, starts, updates = ("a", "c")[: b.choose("carried", [1, 2, 2])], [x], [], []
+    names, taken, starts, updates = ("a", "c")[: b.choose("carried", [1, 2, 2])], [x], list[Any](), []
     for carried in map(LocalName, names):
-        starts.append(_start(b, x.shape, x.dtype, f"{carried.name}_start", taken))
+        # Accumulators mostly start alike.
+        is_alike = starts and type(starts[0]) is not Value and b.choose("starts_alike", [True, True, False])
+        starts.append(starts[0] if is_alike else _start(b, x.shape, x.dtype, f"{carried.name}_start", taken))
         # It gathers a function of the operand, or goes through a function and then meets the operand.
         inner, outer = (
             (argument(x), carried) if b.choose(f"{carried.name}_gathers", [True, False]) else (carried, argument(x))

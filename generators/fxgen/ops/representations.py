@@ -80,7 +80,7 @@ def _scaled_mm(b: Builder, name: str) -> None:
     b.emit(code, Type((x.shape[0], weight.shape[0]), dtype))
 
 
-@rules("view_dtype", "cast", "view", weight=1.2, data_sized=False)
+@rules("view_dtype", "cast", overload_of="view", weight=1.2, data_sized=False)
 def _view_dtype(b: Builder, name: str) -> None:
     # A sound rewrite may change the bits of a computed float: those of a NaN have no one right value.
     x = b.tensor(dt.EVERY, where=lambda x: x.dtype in dt.DISCRETE or x.constant or x.base in b.leaves)

@@ -12,7 +12,7 @@ REGIONS = (NO_GRAD, AUTOCAST, CHECKPOINT)
 # What autocast does is known for these operators, and is the same on the CPU and on CUDA.
 LOWERED = frozenset(
     """linear Linear matmul mm bmm addmm baddbmm conv1d conv2d Conv1d Conv2d Conv3d
-    scaled_dot_product_attention""".split()  # noqa: SIM905
+    scaled_dot_product_attention wrap_with_autocast""".split()  # noqa: SIM905
 )
 UNCAST = frozenset(
     """add sub mul neg abs relu gelu silu sigmoid tanh ReLU GELU SiLU Sigmoid Tanh Identity to clone contiguous detach
