@@ -15,7 +15,6 @@ BEFORE_QUANTIZATION = [
     "fuse_linear_and_add_pass:FuseLinearAndAddPass",
     "convert_div_to_mul:ConvertDivToMulPass",
     "fuse_batch_norm_with_conv_pass:FuseBatchNormWithConvPass",
-    "fuse_batch_norm_with_linear_pass:FuseBatchNormWithLinearPass",
 ]
 
 

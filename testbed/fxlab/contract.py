@@ -116,10 +116,6 @@ class Contract:
             merged[option.name] = other if own is None else own
         return Contract(**merged)
 
-    @property
-    def domain(self) -> "Contract":
-        return self
-
 
 OPTIONS = fields(Contract)
 FLAGS: dict[str, Flag] = {option.name: option.metadata["flag"] for option in OPTIONS if option.metadata["flag"]}

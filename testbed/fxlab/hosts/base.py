@@ -22,7 +22,6 @@ class Host:
     """Subclass it, and override what differs. Import the framework inside the methods, since every check loads it."""
 
     name = "torch"
-    tolerance = None
     packages: tuple[str, ...] = ()  # those that define its passes, or their base classes
     own_irs: tuple[str, ...] = ()  # those that only its passes take. The first has its dialect
     namespaces: tuple[str, ...] = ()  # of the harmless operators that its capture adds

@@ -65,8 +65,6 @@ class Verdict:
     def counts_towards_a_green(self) -> bool:
         return self.status is Status.PASSED and (self.fired or self.opaque) and not self.outside_precondition
 
-    edge_operators = property(lambda self: self.dialect_operators)  # remove once search/loop.py has the new name
-
     @property
     def failed(self) -> bool:
         return self.status is Status.FAILED

@@ -39,7 +39,9 @@ def plausible_irs(passes: Sequence[Any]) -> list[str]:
     if any(form.needs_program for form in forms):
         return ["export", "core"]
     of_aten, of_modules = "aten" in hints.levels, not _OF_MODULES.isdisjoint(hints.words)
+    # Python's own operators stand for those on tensors only in a graph of torch's functions.
     of_python = "nn" in hints.levels or ("python" in hints.levels and of_modules)
+    of_python |= not of_aten and bool(set(+hints.python_operators) - {"getitem"})
     if "example_value" in hints.words and "val" not in hints.words:
         return ["dynamo", "export"]
     if not of_aten and "val" not in hints.words and (of_python or of_modules):

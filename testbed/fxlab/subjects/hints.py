@@ -128,6 +128,7 @@ class _Scan:
         elif isinstance(value, str):
             value = str.__str__(value)  # an enum's member may have no hash
             self.hints.words.add(value)
+            self.hints.levels.update(["aten"] * bool(weight and value.startswith(("aten.", "aten::"))))
             self.note(value.removeprefix("aten::").removeprefix("aten.").partition(".")[0], weight / 2)
         elif isinstance(value, torch.dtype):
             self.hints.dtypes.update([str(value).removeprefix("torch.")] * (weight == 1))

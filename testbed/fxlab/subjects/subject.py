@@ -203,11 +203,6 @@ class Subject:
             setup=setup, spoil=self.spoil if case.spoilt else None,
         )  # fmt: skip
 
-    def pipeline_on(self, ir: IR) -> Pipeline:
-        return self.pipeline_for(Case(None, ir, shrinking="x"))  # type: ignore[arg-type]
-
-    focus = property(lambda self: self.is_built_in)
-
     def adapted(self, ir: IR) -> IR:
         """The IR as this subject needs it captured."""
         return ir.without("lowering") if isinstance(ir, Stage) and next_stage.NAME in self.contract.allow else ir
