@@ -9,6 +9,8 @@ run: $(VENV)/installed
 	$(BIN)/fxlab check --out reports/latest
 
 test: $(VENV)/installed
+	@# Many tests start a process, which would compile fxlab again wherever Python is told to write no bytecode.
+	$(BIN)/python -m compileall -q testbed generators
 	$(PYTEST) -n 2 --dist worksteal --ignore tests/hosts $(ARGS)
 
 test-hosts: $(VENV)/hosts-installed

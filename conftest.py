@@ -1,3 +1,4 @@
+import gc
 import uuid
 
 import pytest
@@ -5,6 +6,7 @@ from hypothesis import settings
 
 
 def pytest_configure(config):
+    gc.set_threshold(50_000)  # a full collection walks all of torch, and tests make many short-lived graphs
     if not config.getoption("hypothesis_profile"):
         settings.load_profile("fxlab-quick")
 

@@ -20,7 +20,7 @@ from fxlab.findings.replaying import TRIES, Judge, stored
 from fxlab.findings.reproducer import reproducer
 from fxlab.findings.shrinking import shows_again
 from fxlab.findings.store import SCRIPT_HEADER
-from fxlab.irs.ir import flat
+from fxlab.irs.ir import IR, flat, is_symbolic
 from fxlab.judge.case import Case
 from fxlab.judge.example import Example
 from fxlab.judge.verdict import Verdict
@@ -60,7 +60,7 @@ def describe_inputs(program: Program, call: Call) -> list[str]:
     return lines
 
 
-def _repeated(judge: Judge, case: Case, verdict: Verdict) -> tuple[Verdict, str]:
+def _repeated(judge: Judge, case: Case, verdict: Verdict, sketch: IR | None) -> tuple[Verdict, str]:
     """The verdict with its explanation, and how often the failure repeats if it doesn't always."""
     assert verdict.mismatch is not None
     # A hang has been seen twice, and each time costs the whole limit. What is outside the domain is only listed.
@@ -70,6 +70,12 @@ def _repeated(judge: Judge, case: Case, verdict: Verdict) -> tuple[Verdict, str]
     wanted, runs, explained = _REPEATS_ON_A_SLOW_IR if slow else _REPEATS, 0, list[Verdict]()
     while runs < wanted and not (explained and timing.deadline.has_passed()):
         runs += 1
+        # It is the pass that may vary, so once the failure has been explained, a sketch that shows it will do.
+        cheap = replace(case, ir=sketch or case.ir, shrinking=verdict.mismatch.kind, trusts_capture=True)
+        if explained and sketch and shows_again(case, verdict, again := judge(cheap)):
+            explained.append(again)
+            continue
+        sketch = None if explained else sketch
         if shows_again(case, verdict, again := judge(replace(case, explain=not explained))):
             explained.append(again)
         elif not slow:
@@ -114,7 +120,8 @@ def finding_on_an_example(subject: Subject, example: Example, case: Case, verdic
 
 def finding_of(subject: Subject, judge: Judge, case: Case, verdict: Verdict, seed: int, options: Any) -> Finding:
     """`options` is what `fxlab replay` needs besides the case."""
-    verdict, intermittent = _repeated(judge, case := replace(case, watched=True), verdict)
+    sketch = case.ir.sketch if subject.takes_sketches and not is_symbolic(case.program) else None
+    verdict, intermittent = _repeated(judge, case := replace(case, watched=True), verdict, sketch)
     program, mismatch, call = case.program, verdict.mismatch, (case.example, *verdict.calls)[-1].call
     assert mismatch is not None
     source, written = classes(program, case.device), reproducer(subject, case, verdict, TRIES if intermittent else 1)
