@@ -21,6 +21,9 @@ from fxgen.program.signature import tensor_inputs
 from fxgen.strategies import make_settings
 from fxgen.toolkit import reduce
 from fxlab.oracles.observation import named_leaves
+from fxlab.scripts.script import Script
+from fxlab.search.options import CheckOptions
+from fxlab.search.plan import make_plan
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 SETTINGS = make_settings()
@@ -207,3 +210,28 @@ def test_a_backward_block_computes_what_autograd_does():
 def test_a_focus_on_an_operator_brings_its_feature(named, feature):
     programs = [random_program(SETTINGS, random.Random(seed), Focus((named,) * 20)) for seed in range(40)]
     assert sum(FEATURES[feature][0](program, program.source()) for program in programs) >= 10
+
+
+def returns_the_first_plus_one(gm):
+    output = gm.graph.output_node()
+    first = output.all_input_nodes[0]
+    with gm.graph.inserting_before(output):
+        output.replace_input_with(first, gm.graph.call_function(torch.add, (first, 1)))
+
+
+@pytest.mark.parametrize("feature", FEATURES)
+def test_a_reproducer_fails_with_the_pass_and_holds_without_it(drawn, feature):
+    plan = make_plan(returns_the_first_plus_one, CheckOptions(ir="fx"))
+    cases = (plan.case(program, plan.irs[0]) for program in having(drawn, feature))
+    judged = ((case, plan.subject.judge(case)) for case in cases)
+    script = Script(*next(pair for pair in judged if pair[1].failed and pair[1].mismatch.kind == "values"))
+    text = script.text("", plan.subject.script(script))
+
+    def run(source):
+        exec(source, namespace := {"__name__": "reproducer"})
+        with plain_cond():
+            namespace["test_reproducer"]()
+
+    with pytest.raises(AssertionError):
+        run(text)
+    run(text.replace("gm = transform(gm, inputs)", "pass"))

@@ -58,7 +58,7 @@ def scatters_then_gathers(gm):
     """Right on real ranks. It would look wrong if each peer simply sent what this rank sends."""
     for node in reductions(gm):
         x, reduction, group = node.args
-        if isinstance(rows := x.meta["val"].shape[0], int) and rows % 2 == 0:
+        if x.meta["val"].dim() and isinstance(rows := x.meta["val"].shape[0], int) and rows % 2 == 0:
             with gm.graph.inserting_before(node):
                 part = gm.graph.call_function(c10d.reduce_scatter_tensor.default, (x, reduction, 2, group))
                 node.args = (gm.graph.call_function(WAIT, (part,)), 2, group)

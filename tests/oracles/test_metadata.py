@@ -125,8 +125,7 @@ def annotates(gm, example_inputs):
 def annotates_with_the_examples_sizes(gm, example_inputs):
     annotates(gm, example_inputs)
     for node in gm.graph.nodes:
-        if node.op.startswith("call"):
-            meta = node.meta["tensor_meta"]
+        if node.op.startswith("call") and (meta := node.meta.get("tensor_meta")):
             sizes = [size.node.hint if isinstance(size, torch.SymInt) else size for size in meta.shape]
             node.meta["tensor_meta"] = meta._replace(shape=sizes)
 

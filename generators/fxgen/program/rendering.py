@@ -31,10 +31,10 @@ def _parts_in(text: str) -> set[str]:
     return found
 
 
-def classes(program: ProgramData, device: str) -> str:
-    """With the hooks and functions that they use."""
+def classes(program: ProgramData, device: str, with_ranks: bool = False) -> str:
+    """With the hooks and functions that they use. The simulation of ranks is long, and only a script needs it."""
     text = ClassWriter(program, device).source
-    used = _parts_in(text)
+    used = {name for name in _parts_in(text) if with_ranks or name not in vars(ranks)}
     sources = [_source_of(part) for name, part in PARTS.items() if name in used]
     return "\n\n".join([*["from typing import Any\n"] * bool(used), *sources, text])
 
@@ -72,7 +72,7 @@ def definitions(program: ProgramData, device: str) -> str:
     """The source without its imports."""
     helpers: list[Any] = [contents.tensor, *[contents.layer] * any(leaf.kind == "layer" for leaf in program.leaves)]
     example = f"def example():\n    return {call_source(program, Call(program.bindings), device)}\n"
-    return "\n\n".join([*map(_source_of, helpers), classes(program, device), example])
+    return "\n\n".join([*map(_source_of, helpers), classes(program, device, with_ranks=True), example])
 
 
 def render(program: ProgramData, device: str) -> str:

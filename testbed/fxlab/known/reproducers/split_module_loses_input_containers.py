@@ -11,7 +11,7 @@ def test_reproducer():
     try:
         result(xs)
     except RuntimeError as error:
-        assert "found type 'list'" not in str(error), error
+        assert "found type 'list" not in str(error), error
         raise
 
 

@@ -1,6 +1,7 @@
 """Under `torch.jit.trace` a size is a tensor, which `torch.sym_max` and `torch.sym_min` refuse."""
 
 import torch
+from torch.jit._trace import trace
 
 
 def test_reproducer():
@@ -8,7 +9,7 @@ def test_reproducer():
         return x[: torch.sym_min(x.shape[0], 2)]
 
     program(torch.ones(3))
-    torch.jit.trace(program, torch.ones(3))
+    trace(program, torch.ones(3))
 
 
 if __name__ == "__main__":
