@@ -152,7 +152,8 @@ class NoGradients(CallCheck):
     def _give_history(self, module: Any, result: Any) -> Any:
         if not (marks := self._with_history(module, [self.absent.detach()])):
             return result
-        reached, outputs = _computed_from(module, self.buffers), []
+        reached = _computed_from(module, self.buffers)
+        outputs: list[Any] = []
         map_aggregate(module.graph.output_node().args[0], outputs.append)
 
         def marked(value: Any) -> Any:
