@@ -11,7 +11,7 @@ import fxgen
 import fxlab
 from fxgen.ops.opinfo import caching
 from fxgen.toolkit import end_probing
-from fxlab.search import chooser
+from fxlab.search import scheduler
 from tests.engine.support import only
 
 PROGRAMS = only("neg", "matmul", dtypes=[torch.float32], max_ops=2)
@@ -72,14 +72,14 @@ def test_what_a_check_compiled_goes_with_the_callers_next_reset():
 
 def test_only_notices_are_warned_of(effort, monkeypatch):
     effort(1)
-    real, calls = chooser.Chooser.next, []
+    real, calls = scheduler.Scheduler.next, []
 
     def faulty(*args):
         warnings.warn("as a kernel might", stacklevel=1)
         calls.append(None)
         return 1 / 0 if len(calls) == 3 else real(*args)
 
-    monkeypatch.setattr(chooser.Chooser, "next", faulty)
+    monkeypatch.setattr(scheduler.Scheduler, "next", faulty)
     with pytest.warns(UserWarning) as warned:
         assert outcome(negating_with(torch.negative))[1]
     (only_one,) = warned

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fxgen import Program
-from fxgen.toolkit import ALL
+from fxgen.toolkit import ALL, is_large
 from fxlab.errors import UsageError
 from fxlab.findings import tally
 from fxlab.findings.causes import cause_of
@@ -16,6 +16,7 @@ from fxlab.judge.case import Case
 from fxlab.judge.verdict import Status, Verdict
 from fxlab.search.around import Around
 from fxlab.search.checker import Checker
+from fxlab.search.large_examples import a_part_fails
 from fxlab.search.plan import Plan
 from fxlab.search.source import Opening
 from fxlab.search.triage import Excuse
@@ -29,7 +30,10 @@ def _can_be_shrunk(program: Program) -> bool:
 def _report(checker: Checker, around: Around, case: Case, verdict: Verdict) -> None:
     """On its imported program, if that fails alike: only a program can be shrunk, and be written as a script."""
     plan, triage = checker.plan, checker.triage
-    if around.program is not None and _can_be_shrunk(around.program):
+    if around.program is not None and is_large(around.program):
+        if a_part_fails(checker, around.program, scaled=False):
+            return None
+    elif around.program is not None and _can_be_shrunk(around.program):
         imported = plan.strict_case(around.program, case.ir)
         if shows_again(imported, verdict, again := checker.judge(imported)):
             return checker.investigate(imported, again, is_suspect=True)
@@ -88,6 +92,9 @@ class AsGiven(Opening):
         return len(plan.as_given) - self.judged
 
     def step(self, checker: Checker) -> None:
-        self.judged += 1
+        around, self.judged = checker.plan.as_given[self.judged], self.judged + 1
+        if around.start is not None and is_large(around.start) and a_part_fails(checker, around.start):
+            checker.record.told.append(f"{around.label}: a part of it fails, so the whole wasn't judged")
+            return
         for case in _cases(checker, self.judged - 1):
             _judge_as_given(checker, case)
