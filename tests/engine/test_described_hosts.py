@@ -281,3 +281,7 @@ def test_a_capture_step_may_give_a_vendored_graph():
     with pytest.raises(AssertionError, match="not close"):
         run_reproducer(plan, case, verdict)
     assert judged(skips_tanh, calling("x.sin()"), ir=vendored_trace)[2].status is Status.PASSED
+
+
+def test_an_exported_module_s_refusal_to_change_its_mode_is_no_finding():
+    assert judged(lambda model: model.eval())[2].status is Status.SKIPPED

@@ -16,6 +16,7 @@ from fxlab.judge.form import FORMS, Form
 from fxlab.judge.outcomes import adopt, product_of, says_modified
 from fxlab.naming import name_of
 
+_OF_AN_EXPORTED_MODULE = re.compile(r"Calling (eval|train)\(\) is not supported")
 _TELLS = {"gm": fx.GraphModule, "graph": fx.Graph, "exported": ExportedProgram}
 
 
@@ -24,7 +25,7 @@ class WrongForm(Exception):
 
 
 class Unconfigured(Exception):
-    """The pass asserts that it has an optional argument of its constructor."""
+    """The pass lacks what only its real caller gives it, such as an optional argument of its constructor."""
 
 
 class Applied(NamedTuple):
@@ -75,6 +76,10 @@ def _call(form: Form, entry: Callable[..., Any], holder: Any, inputs: Sequence[A
         result = entry(*args, **kwargs)
     except AttributeError as error:
         _correct(form, args[0] if args else None, error)
+        raise
+    except NotImplementedError as error:
+        if _OF_AN_EXPORTED_MODULE.match(str(error)):
+            raise Unconfigured("an exported module, which can't change its mode") from error
         raise
     except AssertionError as error:
         if missing := [name for name in form.unset if re.search(rf"\b{name}\b.*\bNone\b", str(error))]:

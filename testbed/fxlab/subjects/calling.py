@@ -17,6 +17,10 @@ def _raises(verdict: Verdict) -> bool:
     return verdict.mismatch is not None and verdict.mismatch.symptom is Symptom.SUBJECT_RAISES
 
 
+def _runs(verdict: Verdict) -> bool:
+    return verdict.status is Status.PASSED or _has_worked(verdict)
+
+
 def _has_worked(verdict: Verdict) -> bool:
     """The pass rewrote the graph, and the result could be judged."""
     found = verdict.mismatch
@@ -29,10 +33,10 @@ class Calling:
     needs_the_other_way: dict[str, bool] = field(default_factory=dict)  # by IR
 
     def _always_raises(self, attempt: Attempt, case: Case, other: bool) -> bool:
-        """In the usual way, and not in the other."""
+        """In the usual way, whereas it runs in the other."""
         if case.ir.name not in self.needs_the_other_way:
             plain = [Case(program, case.ir, case.device, case.oracles) for program in self.everyday]
-            always = all(_raises(attempt(each, None)) and not _raises(attempt(each, other)) for each in plain)
+            always = all(_raises(attempt(each, None)) and _runs(attempt(each, other)) for each in plain)
             self.needs_the_other_way[case.ir.name] = always
         return self.needs_the_other_way[case.ir.name]
 

@@ -2,11 +2,13 @@
 
 import copy
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 
-from fxlab.hosts.base import Host
+from fxlab.contract import Contract
+from fxlab.hosts.base import ON_A_DEVICE, Host
 from fxlab.hosts.executorch.edge import overloads_to_keep
 from fxlab.hosts.executorch.stages import Listed, runs_before_edge
 from fxlab.hosts.export import with_pass_result
@@ -95,6 +97,14 @@ class ExecuTorch(Host):
         if (before := runs_before_edge(a_pass, self.listed)) is None and self.is_general:
             return (*self.own_irs, "export")
         return self.before_edge if before else self.own_irs
+
+    def contract(self, a_pass: Any) -> Contract:
+        """A pass that reads `meta["spec"]` runs after the one that writes it."""
+        if not (self.is_general and self.ir == "edge" and "spec" in scan([a_pass]).words):
+            return ON_A_DEVICE
+        from executorch.exir.passes import SpecPropPass
+
+        return replace(ON_A_DEVICE, after=(SpecPropPass,))
 
     def lifts(self, ir: str) -> bool:
         """Before `to_edge`, a pass gets a module that holds its own weights, as a quantizer does."""
