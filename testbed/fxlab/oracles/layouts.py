@@ -29,7 +29,8 @@ def misdescribed(graph: Any, before: dict[Any, Any]) -> str | None:
                 continue
             if any(size > 1 and a != b for size, a, b in zip(true.shape, recorded.stride(), true.stride())):
                 return f"{node.name} records the strides {recorded.stride()}, but has {true.stride()}"
-            shared = [x for x in operands if torch._C._is_alias_of(true, x) and not torch._C._is_alias_of(recorded, x)]
+            is_alias = torch._C._is_alias_of  # type: ignore[attr-defined]
+            shared = [x for x in operands if is_alias(true, x) and not is_alias(recorded, x)]
             if shared and node.target.is_view:
                 return f"{node.name} is a view of its operand, but records a tensor with memory of its own"
     return None

@@ -86,7 +86,7 @@ def current_project() -> Project:
     for key in sorted(table.keys() - _KEYS):
         advice = 'Options for every pass go under [tool.fxlab.passes."*"]'
         raise UsageError(f"{file}: [tool.fxlab] takes host and passes, and not {key}. {advice}")
-    if not isinstance(table.get("host", ""), str):
+    if "host" in table and not (table["host"] and isinstance(table["host"], str)):
         raise UsageError(f'{file}: tool.fxlab.host takes text, such as "my_backend.testing:MyHost"')
     if not _is_table_of(table.get("passes", {}), dict):
         raise UsageError(f'{file}: tool.fxlab.passes takes a table for each pass, as [tool.fxlab.passes."module:name"]')

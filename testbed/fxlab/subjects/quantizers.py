@@ -22,7 +22,7 @@ def _axis_of_output_channels(operator: str, args: tuple[Any, ...]) -> int | None
 def unlike_a_quantizer(graph: Fingerprint, weights: Collection[str]) -> str:
     """What the graph has of that kind, or "". `weights` names the placeholders that aren't the model's inputs."""
     inputs = {row.node for row in graph.rows if row.op == "placeholder" and row.name not in weights}
-    computed, axes = set(inputs), dict[fx.Node, int]()
+    computed, axes = set(inputs), dict[Any, Any]()
     for row in graph.rows:
         operands = list[fx.Node]()
         fx.node.map_arg((row.args, row.kwargs), operands.append)

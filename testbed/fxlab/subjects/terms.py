@@ -50,7 +50,7 @@ def _earlier_passes(host: Host, passes: Sequence[Any], defaults: Contract) -> tu
     """Those that the host runs before the first of `passes` that it has."""
     kinds = list(map(kind_of_pass, passes))
     if (listed := defaults.after) is None:
-        pipeline = list(host.pipeline())
+        pipeline = tuple(host.pipeline())
         listed = pipeline if any(kind_of_pass(each) in kinds for each in pipeline) else ()
     return tuple(takewhile(lambda earlier: kind_of_pass(earlier) not in kinds, listed))
 
