@@ -238,7 +238,7 @@ def test_an_exception_leaves_the_graph_as_it_was(ir, stage, monkeypatch):
     before = snapshot(captured)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         if stage == "recompile":
-            patch.setattr(torch.fx.Graph, "python_code", fail)
+            patch.setattr(torch.fx.CodeGen, "gen_fn_def", fail)
         fold_constants(captured, constraint_fn=lambda node: stage != "constraint" or node.name != "sin" or fail())
     assert snapshot(captured) == before
     captured.graph.lint()
