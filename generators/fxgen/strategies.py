@@ -97,6 +97,7 @@ def programs(
     device: str = "cpu",
     finite: bool = False,
     contiguous: bool = False,
+    tensor_inputs: bool = False,
 ) -> st.SearchStrategy[Program]:
     """Programs that are valid by construction.
 
@@ -110,13 +111,14 @@ def programs(
         symbolic: whether input sizes may be symbolic.
         mutation: whether a program may write to tensors.
         randomness: whether it may draw random numbers.
-        data_dependent: whether it may use `item`, `nonzero`, masks, `torch._check` and `torch.cond`.
+        data_dependent: whether it may use `item`, `nonzero`, masks, `torch._check`, `torch.cond` and loops.
         device: where it must be able to run. CUDA has no integer matrix products.
         finite: no NaN or infinity among inputs, weights and literals, on any call. Results may still hold them.
         contiguous: no input or weight is transposed, sliced, expanded or offset.
+        tensor_inputs: no input is a list, a dict, a number or None.
     """
     features = {"symbolic": symbolic, "mutation": mutation, "randomness": randomness, "data_dependent": data_dependent}
-    features |= {"finite": finite, "contiguous": contiguous}
+    features |= {"finite": finite, "contiguous": contiguous, "tensor_inputs": tensor_inputs}
     settings = make_settings(min_ops, max_ops, ops, extra_ops, dtypes, device, **features)
     if type(grow_to) is not int or not 0 <= grow_to <= max_ops:
         raise InvalidArgument(f"grow_to must be from 0 to max_ops, which is {max_ops}; got {grow_to!r}")

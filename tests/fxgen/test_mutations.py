@@ -138,6 +138,7 @@ def test_sizes_grow_to_a_threshold_and_no_further_than_the_limit():
     grown = list(filter(None, (with_value(program, [0], 48, 262145, SETTINGS, rng) for _ in range(8))))
     assert grown and all(262145 <= run(each).numel() <= LARGEST and len(each) == 2 for each in grown)
     assert any(len(varied := vary(grown[0], SETTINGS, rng)) > 2 and run(varied) is not None for _ in range(30))
+    assert all(surgery.largest_leaf(each) <= LARGEST for each in swept(grown[0], "size"))
     assert not any(with_value(program, [0], 48, LARGEST + 48, SETTINGS, rng) for _ in range(8))
     smallest = reduce(grown[0], SETTINGS, lambda each: len(each) and each.example().args[0].numel() > 1000, bool)
     assert len(smallest) == 1 and smallest.example().args[0].numel() <= 2000

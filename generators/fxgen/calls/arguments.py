@@ -21,6 +21,7 @@ _LEFT_ALONE = frozenset(
 LEFT_TO_RULES = ("training", "train", "quant_min", "quant_max")
 _POSITIVE = ("stride", "kernel", "group", "dilation", "step", "chunks", "channels", "features", "eps", "scale", "size")
 _RANGES = (("quant_min", "quant_max"), ("qmin", "qmax"), ("min_val", "max_val"), ("lower", "upper"))
+_LONGEST_LIST = 16
 _ODD_NUMBERS = (-0.5, 300, 1e-5, float("-inf"))
 _SIGNED_AS = {"truediv": "div", "mod": "remainder", "floordiv": "floor_divide"}
 _TYPE_OF = {bool: "bool", int: "int", float: "float", str: "str", tuple: "List[int]", list: "List[int]"}
@@ -182,6 +183,9 @@ def substitutions(operation: Operation, old: Any, new: Any) -> list[Operation]:
         and type(now := parameter.default if given is OMIT else given) in (*_TYPE_OF, type(None))
         and _stands_for(now, old)
     ]
+    for place, items in enumerate(call.args) if type(new) is int and 0 < new <= _LONGEST_LIST else ():
+        if type(items) in (list, tuple) and len(items) == old and items and type(items[0]) is Ref:  # a count of tensors
+            found.append(with_argument(call, place, (items * new)[:new]))
     if isinstance(old, tuple) and operation.args[1:] == old:
         found.append(Operation(operation.spelling, operation.target, (operation.args[0], new), operation.kwargs))
     elif not isinstance(old, tuple):

@@ -9,6 +9,7 @@ import os
 import resource
 import signal
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
@@ -107,9 +108,9 @@ class Worker:
                 fork.close()
 
     def __call__(self, request: Any) -> Any:
-        """None if the call crashes."""
+        """None if the call crashes or hangs."""
         with self._lock:
-            is_new = self._fork is None
+            is_new, start = self._fork is None, time.perf_counter()
             try:
                 self._fork = fork = self._fork or _Fork(self._serve)
                 fork.connection.send(request)
@@ -119,4 +120,4 @@ class Worker:
                 if not isinstance(error, EOFError | ConnectionError):
                     raise
             # An earlier call may have damaged the heap.
-            return None if is_new else self(request)
+            return None if is_new or time.perf_counter() - start >= _PATIENCE else self(request)

@@ -75,7 +75,7 @@ def control_call(name: str, args: Any, imports: Imports) -> tuple[Operation, int
         branches, count = [_function(branch, names, (), imports) for branch in args[1:3]], _results_of(args[1])
         return function(control_flow.COND, args[0], *branches, tuple(args[3])), count * (count > 1)
     if name == "while_loop":
-        return _while_loop(*args[:2], *args[2:4], imports=imports), len(args[2])
+        return _while_loop(args[0], args[1], args[2], args[3], imports), len(args[2])
     body, *tensors, closure = args
     if any(len(each) != 1 for each in tensors) or _results_of(body) != len(tensors):
         raise Misfit("it goes over, carries or gives several tensors")

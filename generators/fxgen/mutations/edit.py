@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from fxgen.calls.written import CALL, calls_written, can_be_written, written
 from fxgen.grow.settings import Settings
 from fxgen.mutations.linking import linked
-from fxgen.mutations.surgery import can_be_a_leaf, is_free
+from fxgen.mutations.surgery import can_be_a_leaf, is_free, outgrows
 from fxgen.program.program import Program
 from fxgen.program.records import Leaf, Step
 
@@ -50,6 +50,8 @@ def _wiring(program: Program) -> Any:
 
 def on_new_leaves(edited: Program, program: Program, settings: Settings, rng: random.Random) -> Program | None:
     """An operator may take a rank or a dtype that its rule doesn't. None if no changed leaf could stay."""
+    if outgrows(edited, program, settings):
+        return None
     new = [leaf for leaf in edited.leaves if leaf not in program.leaves]
     for prepare, tries in ((None, _TRIES), (frozen, 1)):
         built = linked(prepare(edited) if prepare else edited, settings, rng, tries, keeps_leaves=True)

@@ -13,7 +13,7 @@ from fxgen.grow.builder import ANY_OPERAND
 from fxgen.grow.generation import with_input
 from fxgen.grow.settings import Settings
 from fxgen.mutations.rebuilding import Rebuilder
-from fxgen.mutations.surgery import Drawn, is_free, resized, with_leaves, with_sizes
+from fxgen.mutations.surgery import Drawn, is_free, outgrows, resized, with_leaves, with_sizes
 from fxgen.program.program import Program
 from fxgen.program.records import Leaf, Step, Type
 
@@ -95,6 +95,8 @@ def linked(
             program = replace(edited, steps=tuple(steps))
         if attempt > 2 and not keeps_leaves:
             program = _on_other_leaves(program, settings, rng, size)
+            if outgrows(program, edited, settings):
+                continue
         b = Rebuilder(program, settings, rng)
         b.favourite_dtype, b.odd_layouts, b.size_pool = "float32", 0, [size] if size else [2, 3, 4]
         built = b.rebuilt(keep_new=any(isinstance(step, Drawn) for step in edited.steps))

@@ -1,6 +1,5 @@
 """Edits with an aim: an operator in a given place, or one value where there was another."""
 
-import math
 import random
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
@@ -109,11 +108,6 @@ def _scaled(program: Program, old: int, new: int) -> Iterator[Program]:
         yield with_fields([leaf.id], {"shape": with_dim(leaf.type.shape or (), dim, size * factor)}, program)
 
 
-def _elements(program: Program) -> int:
-    """In its largest leaf."""
-    return max((math.prod(filter(is_static, leaf.type.shape or ())) for leaf in program.leaves), default=0)
-
-
 def _is_shape(value: Any) -> bool:
     return isinstance(value, tuple) and len(value) <= MAX_RANK and all(type(n) is int and n >= 0 for n in value)
 
@@ -165,7 +159,7 @@ def with_value(
     if largest > _LARGE and type(old) is int and type(new) is int and 0 < old < new:
         edits += _scaled(program, old, new)
     # A bound such as `sys.maxsize` can be an argument, but no size. And one long dimension is cheaper than two.
-    most = min(settings.max_elements, max([usual, *[_SLACK * n for n in sorted(map(_elements, edits))[:1]]]))
-    edits = [edited for edited in edits if _elements(edited) <= most]
+    most = min(settings.max_elements, max([usual, *[_SLACK * n for n in sorted(map(surgery.largest_leaf, edits))[:1]]]))
+    edits = [edited for edited in edits if surgery.largest_leaf(edited) <= most]
     attempts = (of_steps * 3 + [partial(on_new_leaves, edited, program) for edited in edits]) * fits
     return rng.choice(attempts)(settings, rng) if attempts else None

@@ -1,11 +1,12 @@
 """Changes to a program's records. The result is valid again only after a rebuild."""
 
+import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from fxgen.grow.builder import ANY_OPERAND
-from fxgen.grow.settings import FREE_FILLS
+from fxgen.grow.settings import FREE_FILLS, Settings
 from fxgen.program import dtypes as dt
 from fxgen.program.choices import Choices, StepKind
 from fxgen.program.contents import LAYOUTS
@@ -43,6 +44,15 @@ def is_free(leaf: Leaf) -> bool:
 
 def can_be_a_leaf(kind: Type) -> bool:
     return kind.shape is not None and kind.dtype in dt.EVERY and not any(map(depends_on_data, kind.shape))
+
+
+def largest_leaf(program: Program) -> int:
+    return max([math.prod([n for n in x.type.shape or () if type(n) is int]) for x in program.leaves], default=0)
+
+
+def outgrows(edited: Program, program: Program, settings: Settings) -> bool:
+    """Whether an edit has made a leaf too large. In a large program, two equal sizes can take all memory."""
+    return (largest := largest_leaf(edited)) > settings.max_elements and largest > largest_leaf(program)
 
 
 def with_steps(positions: Collection[int], change: Callable[[Step], Step], program: Program) -> Program:

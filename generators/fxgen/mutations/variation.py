@@ -14,14 +14,14 @@ from fxgen.grow.settings import Settings
 from fxgen.mutations import splice, symbols
 from fxgen.mutations.edit import Mutation, Site
 from fxgen.mutations.rebuilding import Rebuilder
-from fxgen.mutations.surgery import Drawn
+from fxgen.mutations.surgery import Drawn, outgrows
 from fxgen.mutations.table import MUTATIONS, listed
 from fxgen.program.program import Program
 
 # How many edits keep the steps, and how many change what surrounds them.
 _MIXES = ((1, 0), (2, 0), (2, 0), (3, 0), (4, 0), (0, 1), (0, 1), (1, 1), (2, 1), (0, 2), (1, 2))
 _ODDS = [list(accumulate(row.weight * (row.keeps_steps == keeps) for row in MUTATIONS)) for keeps in (False, True)]
-_MOST_LISTINGS = 1000
+_MOST_LISTINGS = 400
 
 Change = Callable[[Program], Program]
 _listings: dict[tuple[int, ...], Any] = {}  # by identities, which stay unique since it holds the objects too
@@ -51,10 +51,12 @@ class _Sampler(NamedTuple):
                 yield weighted(self.rng, *_listings[key][:2]).change
 
     def changed(self, changes: Iterable[Change], program: Program) -> Program:
-        """The program as it was, if the changes would cost it a step or its last input."""
+        """The program as it was, if the changes would cost it a step or its last input, or make it too large."""
         edited = program
         for change in changes:
             edited = change(edited)
+        if outgrows(edited, program, self.settings):
+            return program
         built = Rebuilder(edited, self.settings, self.rng).rebuilt(focus=self.focus)
         least = max(self.settings.min_ops, sum(not isinstance(step, Drawn) for step in edited.steps))
         return built if len(built) >= least and any(built.input_leaves()) else program

@@ -3,10 +3,11 @@
 import random
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from itertools import filterfalse
 from typing import Any, TypeVar
 
 from fxgen import Program
-from fxgen.toolkit import Settings, make_settings, narrowed, settings_of, spliced, suited_to
+from fxgen.toolkit import Settings, is_large, make_settings, narrowed, settings_of, small_parts_of, spliced, suited_to
 from fxlab.search.around import Around
 from fxlab.search.declared import declared_examples
 from fxlab.search.options import CheckOptions
@@ -80,6 +81,9 @@ def examples_for(
         makers, settings = declared_examples(subject, settings, options.seed, admits)
     pairs = {exact.source(): (program, exact) for program, exact in zip(programs, own)}.values()
     programs, own = [program for program, _ in pairs], [exact for _, exact in pairs]
+    # A large one is varied in parts, which aren't graphs that the user gave.
+    parts = [part for program in filter(is_large, programs) for part in small_parts_of(program, settings)]
+    programs, own = [*filterfalse(is_large, programs), *parts], [*filterfalse(is_large, own)]
     settings = suited_to(settings, programs)
     whole = (Lazily.of(programs) + Lazily(makers)).mapped(lambda program: narrowed(program, settings))
     count = max(len(whole), _FEWEST_SPLICES) if whole and is_open else 0
