@@ -17,7 +17,7 @@ from fxgen.calls.probe import end_probing
 from fxgen.grow.generation import random_program
 from fxgen.importing import import_module
 from fxgen.mutations import replay_cache, surgery
-from fxgen.mutations.edit import Edit, Site
+from fxgen.mutations.edit import Edit, EditSite
 from fxgen.mutations.rebuilding import LARGEST, region
 from fxgen.mutations.steering import with_value
 from fxgen.mutations.table import listed, sweep
@@ -43,7 +43,7 @@ def test_a_mutation_is_anything_that_lists_edits():
             yield Edit((step.op, place, "returned"), True, partial(surgery.returning, value))
 
     program = chain("sin", "cos")
-    made = applied(program, listed(SimpleNamespace(edits=edits), program, Site([0], SETTINGS)))
+    made = applied(program, listed(SimpleNamespace(edits=edits), program, EditSite([0], SETTINGS)))
     assert [each.outputs for each in made] == [(2, 0), (2, 1)]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from fxgen.calls.arguments import LEFT_TO_RULES, CallTypes, NewTensor, alternatives, is_invalid, with_argument
 from fxgen.calls.written import LAYER, can_be_written, filled_in, written
 from fxgen.grow.settings import Settings
-from fxgen.mutations.edit import Edit, Site, with_copies
+from fxgen.mutations.edit import Edit, EditSite, with_copies
 from fxgen.mutations.rebuilding import LARGEST, weights_in
 from fxgen.mutations.surgery import new_id, with_step
 from fxgen.ops import TABLE
@@ -77,7 +77,7 @@ def _of_step(program: Program, position: int, step: Step, settings: Settings) ->
             yield from (Edit((step.op, name), value, partial(_with_value, each, place, value)) for each in groups)
 
 
-def edits(program: Program, site: Site) -> Iterator[Edit]:
+def edits(program: Program, site: EditSite) -> Iterator[Edit]:
     for position, step in site.steps(program):
         if can_be_written(step):
             yield from _of_step(program, position, step, site.settings)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from fxgen.calls.written import by_rule
-from fxgen.mutations.edit import Edit, Site, with_copies
+from fxgen.mutations.edit import Edit, EditSite, with_copies
 from fxgen.mutations.rebuilding import Rebuilder
 from fxgen.mutations.surgery import with_steps
 from fxgen.program.program import Program
@@ -33,7 +33,7 @@ def _with_choice(name: str, value: Any, step: Step) -> Step:
     return replace(step, choices=by_rule(step).choices | {name: value})
 
 
-def edits(program: Program, site: Site) -> Iterator[Edit]:
+def edits(program: Program, site: EditSite) -> Iterator[Edit]:
     plain = replace(program, steps=tuple(map(by_rule, program.steps[: max(site.positions, default=-1) + 1])))
     b = _OptionRecorder(plain, site.settings, random.Random(0))
     b.options = {id(step): {} for _, step in site.steps(plain)}

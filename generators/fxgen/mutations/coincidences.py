@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from functools import partial
 
 from fxgen.grow.builder import MAX_RANK
-from fxgen.mutations.edit import Edit, Site, frozen
+from fxgen.mutations.edit import Edit, EditSite, frozen
 from fxgen.mutations.surgery import is_free, with_fields, with_sizes
 from fxgen.program.program import Program
 from fxgen.program.sizes import Shape, is_static
@@ -28,7 +28,7 @@ def _all_equal(ids: Collection[int], shape: Shape, size: int, program: Program) 
     return with_fields(ids, {"shape": shape}, with_sizes(sizes, frozen(program)))
 
 
-def edits(program: Program, site: Site) -> Iterator[Edit]:
+def edits(program: Program, site: EditSite) -> Iterator[Edit]:
     for number, leaf in enumerate([leaf for leaf in site.leaves(program) if leaf.kind == "input"][:2]):
         shape = leaf.type.shape or ()
         results = [kind.shape for step in program.steps if leaf.id in step.reads for _, kind in step.results]

@@ -66,7 +66,7 @@ def frozen(program: Program) -> Program:
     return replace(program, steps=tuple(steps))
 
 
-class Site(NamedTuple):
+class EditSite(NamedTuple):
     """The steps to edit, and what an edit may use."""
 
     positions: Sequence[int]
@@ -100,7 +100,7 @@ def is_between(program: Program, place: int | str, value: int) -> bool:
 class Mutation(Protocol):
     """A module with this function is one."""
 
-    def edits(self, program: Program, site: Site) -> Iterable[Edit]:
+    def edits(self, program: Program, site: EditSite) -> Iterable[Edit]:
         """For each subject, the likeliest to matter come first."""
 
 

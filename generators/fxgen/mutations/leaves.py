@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from fxgen.mutations.edit import Edit, Site, with_alike
+from fxgen.mutations.edit import Edit, EditSite, with_alike
 from fxgen.mutations.surgery import is_free, with_fields, with_steps
 from fxgen.program import dtypes as dt
 from fxgen.program.contents import LAYOUTS
@@ -19,7 +19,7 @@ def _with_casts(ids: Collection[int], casts: Collection[int], dtype: str, progra
     return with_steps(casts, lambda step: replace(step, choices=step.choices | {"dtype": dtype}), program)
 
 
-def edits(program: Program, site: Site) -> Iterator[Edit]:
+def edits(program: Program, site: EditSite) -> Iterator[Edit]:
     leaves, dtypes = site.leaves(program), [dtype for dtype in site.settings.dtypes if dtype in dt.ALL]
     for number, leaf in enumerate(leaves):
         others, late = [dtype for dtype in dtypes if dtype != leaf.type.dtype], 0.3 * number

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import combinations
 
-from fxgen.mutations.edit import Edit, Site
+from fxgen.mutations.edit import Edit, EditSite
 from fxgen.mutations.surgery import is_free, with_fields, with_steps
 from fxgen.program import dtypes as dt
 from fxgen.program import scopes, traits
@@ -18,7 +18,7 @@ def _inside(part: str, step: Step) -> Step:
     return replace(step, scope=scopes.inside(step.scope, part))
 
 
-def edits(program: Program, site: Site) -> Iterator[Edit]:
+def edits(program: Program, site: EditSite) -> Iterator[Edit]:
     read = {value for _, step in site.steps(program) for value in step.reads}
     leaves = [leaf for leaf in program.leaves if leaf.id in read]
     for number, leaf in enumerate(leaves):

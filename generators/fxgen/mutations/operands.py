@@ -6,7 +6,7 @@ from functools import partial
 
 from fxgen.grow.builder import ANY_OPERAND
 from fxgen.grow.chooser import RulePicker
-from fxgen.mutations.edit import Edit, Site, is_between
+from fxgen.mutations.edit import Edit, EditSite, is_between
 from fxgen.mutations.surgery import (
     drawn,
     fed_by,
@@ -50,7 +50,7 @@ def _with_view(op: str, position: int, source: int, slot: int, program: Program)
     return fed_by(new_step(op, new_id(program), source), position, slot, program)
 
 
-def edits(program: Program, site: Site) -> Iterator[Edit]:
+def edits(program: Program, site: EditSite) -> Iterator[Edit]:
     slots: dict[int, list[tuple[int, int]]] = {}
     for position, step, place, value in site.tensors(program):
         late = -0.3 if is_between(program, place, value) else 1

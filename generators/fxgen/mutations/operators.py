@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from fxgen.calls.written import by_rule
-from fxgen.mutations.edit import Edit, Site, with_copies
+from fxgen.mutations.edit import Edit, EditSite, with_copies
 from fxgen.mutations.linking import synonyms
 from fxgen.mutations.surgery import with_steps
 from fxgen.program.program import Program
@@ -18,7 +18,7 @@ def _with_rule(op: str, step: Step) -> Step:
     return replace(by_rule(step), op=op)
 
 
-def edits(program: Program, site: Site) -> Iterator[Edit]:
+def edits(program: Program, site: EditSite) -> Iterator[Edit]:
     rules = site.settings.rules
     for position, step in site.steps(program):
         op, groups = step.operator, with_copies(program, position)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
-from fxgen.mutations.edit import Edit, Site
+from fxgen.mutations.edit import Edit, EditSite
 from fxgen.mutations.surgery import bypassed, cut_out, without_output
 from fxgen.program.program import Program
 
 
-def edits(program: Program, site: Site) -> Iterator[Edit]:
+def edits(program: Program, site: EditSite) -> Iterator[Edit]:
     for position, step in site.steps(program):
         yield Edit((step.op, "step", "bypassed"), True, partial(bypassed, position, 0))
         for before, after in ((1, 1), (1, 0), (0, 1), (2, 2), (3, 1), (1, 3)):

@@ -9,7 +9,7 @@ from fxgen.calls.arguments import as_function, with_argument
 from fxgen.calls.schemas import signatures_of
 from fxgen.calls.written import can_be_written
 from fxgen.mutations.arguments import with_call
-from fxgen.mutations.edit import Edit, Site
+from fxgen.mutations.edit import Edit, EditSite
 from fxgen.program.expressions import OMIT, Operation, Ref, Spelling
 from fxgen.program.program import Program
 from fxgen.program.records import Step, Type
@@ -44,7 +44,7 @@ def _spellings(step: Step, types: dict[int, Type]) -> Iterator[tuple[str, Operat
             yield "keyword", with_argument(with_argument(call, position, OMIT), parameter.name, value)
 
 
-def edits(program: Program, site: Site) -> Iterator[Edit]:
+def edits(program: Program, site: EditSite) -> Iterator[Edit]:
     types = program.types()
     for position, step in site.steps(program):
         if can_be_written(step) and step.ids and step.operation.spelling is not Spelling.LAYER:

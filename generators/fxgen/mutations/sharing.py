@@ -6,7 +6,7 @@ from functools import partial
 
 from fxgen.calls.written import written
 from fxgen.mutations import surgery
-from fxgen.mutations.edit import Edit, Site
+from fxgen.mutations.edit import Edit, EditSite
 from fxgen.mutations.structure import twice
 from fxgen.program.expressions import Operation, Ref, Spelling
 from fxgen.program.program import Program
@@ -32,7 +32,7 @@ def _read(weight: Leaf, program: Program) -> Program:
     return surgery.returning(step.ids[0], surgery.inserted(program, len(program), step))
 
 
-def edits(program: Program, site: Site) -> Iterator[Edit]:
+def edits(program: Program, site: EditSite) -> Iterator[Edit]:
     for position, step in site.steps(program):
         weights = [leaf for leaf in program.leaves if leaf.kind != "input" and leaf.id in step.operands]
         groups = {"all": [leaf.id for leaf in weights]} if len(weights) > 1 else {}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from fxgen.grow.builder import MAX_RANK
-from fxgen.mutations.edit import Edit, Site, with_alike
+from fxgen.mutations.edit import Edit, EditSite, with_alike
 from fxgen.mutations.surgery import with_fields, with_sizes
 from fxgen.program.program import Program
 from fxgen.program.sizes import INPUT_SYMBOLS, Shape, with_dim
@@ -24,7 +24,7 @@ def _rebound(name: str, value: int, program: Program) -> Program:
     return replace(program, bindings=tuple((dict(program.bindings) | {name: value}).items()))
 
 
-def edits(program: Program, site: Site) -> Iterator[Edit]:
+def edits(program: Program, site: EditSite) -> Iterator[Edit]:
     leaves = site.leaves(program)
     for number, leaf in enumerate(leaves):
         groups = with_alike(program, leaves, leaf, "shape")

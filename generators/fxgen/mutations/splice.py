@@ -8,7 +8,7 @@ from fxgen.grow import idioms
 from fxgen.grow.builder import Value
 from fxgen.grow.chooser import RulePicker
 from fxgen.grow.generation import Generator, seal
-from fxgen.mutations.edit import Edit, Site, is_between
+from fxgen.mutations.edit import Edit, EditSite, is_between
 from fxgen.mutations.surgery import drawn, inserted, intercepted, new_id, with_steps
 from fxgen.program.program import Program
 from fxgen.program.records import Step
@@ -50,7 +50,7 @@ def swapped(position: int, program: Program) -> Program:
     return with_steps([position], _any_operator, program)
 
 
-def edits(program: Program, site: Site) -> Iterator[Edit]:
+def edits(program: Program, site: EditSite) -> Iterator[Edit]:
     for position, step, place, value in site.tensors(program):
         at = position + (place == "result")
         late = 0 if is_between(program, place, value) else 2

@@ -8,7 +8,7 @@ from fxgen.calls.written import by_rule
 from fxgen.grow.builder import ANY_OPERAND
 from fxgen.grow.chooser import RulePicker
 from fxgen.mutations import surgery
-from fxgen.mutations.edit import Edit, Site
+from fxgen.mutations.edit import Edit, EditSite
 from fxgen.mutations.operands import with_user
 from fxgen.mutations.surgery import new_id
 from fxgen.program.choices import NO_CHOICES, StepKind
@@ -72,7 +72,7 @@ def _regrown(dtype: str, program: Program) -> Program:
     return surgery.inserted(program, 0, surgery.drawn(partial(_favour, dtype), new_id(program)))
 
 
-def edits(program: Program, site: Site) -> Iterator[Edit]:
+def edits(program: Program, site: EditSite) -> Iterator[Edit]:
     # A careful pass leaves a pattern alone if something else reads its intermediates.
     uses, read = program.uses(), {value for step in program.steps for value in step.reads}
     if any(uses[value] > 1 for step in program.steps for value in step.ids):

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
 
-from fxgen.mutations.edit import Edit, Site, frozen
+from fxgen.mutations.edit import Edit, EditSite, frozen
 from fxgen.mutations.surgery import with_leaves
 from fxgen.program.calls import MAX_SIZE
 from fxgen.program.program import Program
@@ -27,7 +27,7 @@ def _symbolic(places: Collection[tuple[int, int]], size: int, keeps_calls: bool,
     return with_leaves(replace(program, bindings=(*program.bindings, (name, size))), change)
 
 
-def edits(program: Program, site: Site) -> Iterator[Edit]:
+def edits(program: Program, site: EditSite) -> Iterator[Edit]:
     sizes = {
         (leaf.id, dim): size
         for leaf in program.input_leaves()

@@ -21,7 +21,7 @@ from fxgen.mutations import (
     symbols,
     writes,
 )
-from fxgen.mutations.edit import SPELLINGS, Edit, Mutation, Site
+from fxgen.mutations.edit import SPELLINGS, Edit, EditSite, Mutation
 from fxgen.program.program import Program
 
 _MOST_STEPS, _MOST_VALUES = 6, 32
@@ -56,7 +56,7 @@ MUTATIONS = (
 )
 
 
-def listed(mutation: Mutation, program: Program, site: Site, delay: float = 0, pace: float = 1) -> list[Edit]:
+def listed(mutation: Mutation, program: Program, site: EditSite, delay: float = 0, pace: float = 1) -> list[Edit]:
     """Its edits with their turns. Two steps of one operator take their turns side by side."""
     counts: dict[Any, int] = {}
     edits = []
@@ -71,7 +71,7 @@ def listed(mutation: Mutation, program: Program, site: Site, delay: float = 0, p
 def sweep(program: Program, settings: Settings, sites: Collection[str] = ()) -> list[Edit]:
     """Every single change to a pattern. In a long program, the edits are to the steps of the rules in `sites`."""
     by_interest = sorted(range(len(program)), key=lambda at: program.steps[at].operator not in sites)
-    site = Site(sorted(by_interest[:_MOST_STEPS]), settings)
+    site = EditSite(sorted(by_interest[:_MOST_STEPS]), settings)
     return [
         edit
         for row in MUTATIONS
@@ -82,4 +82,4 @@ def sweep(program: Program, settings: Settings, sites: Collection[str] = ()) -> 
 
 def sweep_of_sizes(program: Program, numbers: Collection[object] = ()) -> list[Edit]:
     """`numbers` are worth trying as the example's size, as the program's own literals are."""
-    return listed(symbols, program, Site(range(len(program)), Settings({}), numbers))
+    return listed(symbols, program, EditSite(range(len(program)), Settings({}), numbers))

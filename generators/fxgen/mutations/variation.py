@@ -12,7 +12,7 @@ from fxgen.grow.chooser import NO_FOCUS, Focus, RulePicker
 from fxgen.grow.dice import weighted
 from fxgen.grow.settings import Settings
 from fxgen.mutations import splice, symbols
-from fxgen.mutations.edit import Mutation, Site
+from fxgen.mutations.edit import EditSite, Mutation
 from fxgen.mutations.rebuilding import Rebuilder
 from fxgen.mutations.surgery import Drawn, outgrows
 from fxgen.mutations.table import MUTATIONS, listed
@@ -44,7 +44,7 @@ class _Sampler(NamedTuple):
         for mutation in mutations:
             position = self.position(program)
             if (key := (id(mutation), id(program), id(self.settings), position)) not in _listings:
-                edits = listed(mutation, program, Site([position], self.settings))
+                edits = listed(mutation, program, EditSite([position], self.settings))
                 odds = list(accumulate((1 + max(edit.turn, 0)) ** -0.5 for edit in edits))
                 _listings[key] = edits, odds, program, self.settings
             if _listings[key][0]:
@@ -101,7 +101,7 @@ def made_dynamic(program: Program, settings: Settings, rng: random.Random, focus
     if not program.steps:
         return program
     sampler = _Sampler(settings, rng, focus)
-    site = Site([sampler.position(program)], settings)
+    site = EditSite([sampler.position(program)], settings)
     leaf = rng.choice([leaf.id for leaf in site.leaves(program)[:2]] or [ANY_OPERAND])
     if not settings.data_dependent or rng.random() < 0.6:
         changes = list(sampler.changes([symbols] * rng.choice([1, 1, 2]), program))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from fxgen.grow.idioms import write_to
-from fxgen.mutations.edit import Edit, Site
+from fxgen.mutations.edit import Edit, EditSite
 from fxgen.mutations.surgery import drawn, fed_by, inserted, is_free, new_id, new_step, returning, with_fields
 from fxgen.program.expressions import OMIT
 from fxgen.program.program import Program
@@ -31,7 +31,7 @@ def _with_write(how: str, value: int, position: int, program: Program) -> Progra
     return fed_by(new_step("unsqueeze", result + 1, value), position, 0, program) if how == "view" else program
 
 
-def edits(program: Program, site: Site) -> Iterator[Edit]:
+def edits(program: Program, site: EditSite) -> Iterator[Edit]:
     for position, step, place, value in site.tensors(program) if site.settings.mutation else ():
         times = {"next": position + 1, "last": len(program), "later": min(position + 2, len(program))}
         times["before"] = position + (place == "result")
