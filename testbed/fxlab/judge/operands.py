@@ -3,6 +3,7 @@
 import ast
 import dis
 import linecache
+import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -31,7 +32,8 @@ _ARITHMETIC = {
 _OF_CONTAINERS: dict[Any, Callable[[Any], Any]] = {
     len: len, list: list, tuple: tuple, set: list, frozenset: list, iter: list, next: lambda items: items[0],
 }  # fmt: skip
-_TENSOR_FIELDS, _TENSOR_METHODS = ("shape", "dtype", "ndim"), ("dim", "size", "stride", "numel")
+_TENSOR_FIELDS = ("shape", "dtype", "ndim", "itemsize")
+_TENSOR_METHODS = ("dim", "size", "stride", "numel", "nelement", "element_size")
 
 
 class Unknown(Exception):
@@ -215,7 +217,7 @@ class Operands:
             return self._attribute(first, arguments[1], call) if hasattr(first, arguments[1]) else arguments[2]
         if function is str and not isinstance(first, torch.Tensor):
             return str(first)
-        if function in (abs, int, float):
+        if function in (abs, int, float, math.prod):
             return function(plain(first))
         return type(first) if function is type else _OF_CONTAINERS[function](_container(first))
 
