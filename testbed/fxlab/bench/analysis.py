@@ -110,7 +110,7 @@ def growths(rows: Iterable[Measurement]) -> list[Growth]:
 
 
 @dataclass(frozen=True)
-class Change:
+class TimeChange:
     before: Measurement
     after: Measurement
     noise: float  # as a share of the time
@@ -130,7 +130,7 @@ class Change:
 
 @dataclass(frozen=True)
 class RunDifference:
-    changes: list[Change]
+    changes: list[TimeChange]
     added: list[str]
     removed: list[str]
     drift: float | None  # the typical factor among rows whose code didn't change
@@ -151,7 +151,7 @@ def difference(baseline: BenchmarkRun, run: BenchmarkRun) -> RunDifference:
         centre = statistics.median(shifts)
         deviation = 1.4826 * statistics.median(abs(shift - centre) for shift in shifts)  # a robust standard deviation
         drift, floor = math.exp(centre), max(floor, math.expm1(3 * deviation))
-    changes = [Change(before, after, max(floor, _spread(before) + _spread(after))) for before, after in pairs]
+    changes = [TimeChange(before, after, max(floor, _spread(before) + _spread(after))) for before, after in pairs]
     return RunDifference(changes, [name for name in new if name not in old], [n for n in old if n not in new], drift)
 
 

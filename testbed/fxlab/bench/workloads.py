@@ -73,7 +73,7 @@ class Block(nn.Module):
         return x * 0.5 + (hidden.relu() + hidden.relu()) @ mix
 
 
-class Widening(nn.Module):
+class WideningLayer(nn.Module):
     """One column wider than the layer before, so that no two layers see the same shapes."""
 
     NODES = 7
@@ -132,7 +132,7 @@ def _count(nodes: int, each: int) -> range:
 
 blocks = sized(lambda nodes: _stack([Block() for _ in _count(nodes, Block.NODES)], _WIDTH))
 make_fx_blocks = sized(lambda nodes: _stack([Block() for _ in _count(nodes, Block.MAKE_FX_NODES)], _WIDTH))
-widening = sized(lambda nodes: _stack([Widening(4 + index) for index in _count(nodes, Widening.NODES)], 4))
+widening = sized(lambda nodes: _stack([WideningLayer(4 + index) for index in _count(nodes, WideningLayer.NODES)], 4))
 wide_cat = sized(lambda constants: (WideCat(constants), (torch.randn(4),)))
 linear_layers = sized(lambda layers: _stack([nn.Linear(8, 8) for _ in range(layers)], 8))
 

@@ -10,7 +10,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from fxlab.bench import analysis
-from fxlab.bench.analysis import Change, Ratio
+from fxlab.bench.analysis import Ratio, TimeChange
 from fxlab.bench.results import BenchmarkRun, Measurement
 
 _TONES = {"met": "good", "faster": "good", "missed": "bad", "slower": "bad", "superlinear": "bad"}
@@ -100,7 +100,7 @@ def growth(measurements: Sequence[Measurement]) -> ReportTable:
     return ReportTable(["Contender", "From", ">Growth exponent", ">Last step", ">Memory", "Verdict"], rows)
 
 
-def changes(found: Sequence[Change]) -> ReportTable:
+def changes(found: Sequence[TimeChange]) -> ReportTable:
     rows = [
         [
             change.after.label.name,

@@ -10,7 +10,7 @@ from fxlab.search.plan import Plan
 from fxlab.search.scheduler import Scheduler, sources_of
 from fxlab.search.screening import Screening, sketch_for
 from fxlab.search.source import Opening
-from fxlab.search.state import State
+from fxlab.search.state import SearchState
 
 
 @dataclass
@@ -52,8 +52,8 @@ def new_memory(plan: Plan, earlier: Sequence[Finding] = (), number: int = 0, pos
     memory, seed = Memory({}), sequence_name(plan, number)
     for ir in plan.irs if plan.irs_are_guesses else plan.irs[:1]:
         has_sketches, later = bool(sketch_for(plan, ir)), f"/{ir.name} from {position}" * bool(memory.tracks)
-        real = Scheduler(seed + later, sources_of(plan), State(0 if later else position, has_sketches))
-        sketched = Scheduler(f"{seed}{later}/sketches from {position}", sources_of(plan), State(0, has_sketches))
+        real = Scheduler(seed + later, sources_of(plan), SearchState(0 if later else position, has_sketches))
+        sketched = Scheduler(f"{seed}{later}/sketches from {position}", sources_of(plan), SearchState(0, has_sketches))
         memory.tracks[ir.name] = Track(real, sketched)
     for opening in memory.openings:
         opening.start(plan, earlier, is_first=not (number or position))

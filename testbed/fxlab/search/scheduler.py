@@ -10,7 +10,7 @@ from fxlab.search import sources
 from fxlab.search.corpus import Corpus
 from fxlab.search.plan import Plan
 from fxlab.search.source import Candidate, Source, Turn
-from fxlab.search.state import State
+from fxlab.search.state import SearchState
 
 # How many programs may share a capture. Some go alone, for passes that give up on a whole graph at one operator.
 _PARTS, _PARTS_ON_A_SLOW_IR = (1, 1, 2), (1, 2, 3)
@@ -27,7 +27,7 @@ class Scheduler:
 
     seed: str
     sources: list[Source]
-    state: State = field(default_factory=State)
+    state: SearchState = field(default_factory=SearchState)
 
     def turn(self, plan: Plan, ir: IR, screened: Corpus | None = None) -> Turn:
         return Turn(plan, ir, self.state, screened or Corpus(), Dice(f"{self.seed}/{self.state.count}"))

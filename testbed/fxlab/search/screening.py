@@ -11,7 +11,7 @@ from fxlab.judge.verdict import Status, Verdict
 from fxlab.search.checker import Checker
 from fxlab.search.options import SKETCHES
 from fxlab.search.plan import Plan
-from fxlab.search.state import State
+from fxlab.search.state import SearchState
 
 _MAX_DOUBT = 6
 _FAIR_TRY = 600  # sketches, after which a pass that has fired on none probably can't
@@ -35,7 +35,7 @@ class Screening:
     passes: deque[float] = field(default_factory=lambda: deque(maxlen=3))  # and on the latest of them
     false_leads: Counter[object] = field(default_factory=Counter)  # failures that only sketches showed, and how often
 
-    def after_real(self, plan: Plan, following: IR, real: State, sketched: State) -> None:
+    def after_real(self, plan: Plan, following: IR, real: SearchState, sketched: SearchState) -> None:
         self.rest, self.spent = self.rest - 1, 0
         self.passes.clear()
         if self.rest < 0 and sketch_for(plan, following):

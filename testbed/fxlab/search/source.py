@@ -15,7 +15,7 @@ from fxlab.oracles.mismatch import Severity
 from fxlab.search.checker import Checker
 from fxlab.search.corpus import Corpus
 from fxlab.search.plan import Plan
-from fxlab.search.state import State
+from fxlab.search.state import SearchState
 
 _STALE, _WATCH_EVERY = 48, 16  # programs
 _A_SYMBOLIC_SKETCH_IN = 10
@@ -39,7 +39,7 @@ class Turn:
 
     plan: Plan
     ir: IR
-    state: State  # of the sketches if `ir` is one, and otherwise of the real captures
+    state: SearchState  # of the sketches if `ir` is one, and otherwise of the real captures
     screened: Corpus  # what sketches have found for real captures; empty on a sketch
     rng: random.Random
     parts: list[Candidate] = field(default_factory=list)  # chosen so far, to share a capture

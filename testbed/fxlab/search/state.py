@@ -18,7 +18,7 @@ _EFFECTFUL_FAMILIES = ("random", "write", "copy", "constructor")
 
 
 @dataclass
-class State:
+class SearchState:
     count: int = 0  # of turns
     has_sketches: bool = False
     corpus: Corpus = field(default_factory=Corpus)

@@ -35,7 +35,7 @@ _GRAPHS = (fx.GraphModule, fx.Graph, ExportedProgram)
 _RAISED = "the pass raised on it in its test"
 
 
-class Given(NamedTuple):
+class GivenGraph(NamedTuple):
     """One graph, and the pass as it was given it."""
 
     outline: Outline | str  # or why it has none, and then the graph as text
@@ -53,7 +53,7 @@ class Sightings:
 
     target: Target
     calls: int = 0
-    given: dict[str, Given] = field(default_factory=dict)
+    given: dict[str, GivenGraph] = field(default_factory=dict)
     rewritten: set[str] = field(default_factory=set)  # the keys of those whose operators the pass changed
     lost: Counter[str] = field(default_factory=Counter)  # graphs that couldn't be kept, by reason
     state: set[str] = field(default_factory=set)  # the attributes that the pass itself changes
@@ -104,7 +104,7 @@ def _copy_of(graph: Any, inputs: Any, program: ExportedProgram | None) -> Any:
     return None
 
 
-def _given(instance: Any, options: dict[str, Any], test: str) -> Given:
+def _given(instance: Any, options: dict[str, Any], test: str) -> GivenGraph:
     held = list(getattr(instance, "__dict__", {}).values())
     name = next((name for name, value in options.items() if isinstance(value, _GRAPHS)), None)
     graph = options.pop(name) if name else next((item for item in held if isinstance(item, ExportedProgram)), None)
@@ -124,7 +124,7 @@ def _given(instance: Any, options: dict[str, Any], test: str) -> Given:
         outline = f"{str(error) or first_line(error)}\n{getattr(graph, 'graph', graph)}"
     copied = None if instance is None else configuration.frozen_instance(instance)
     settings = configuration.attributes(instance)
-    return Given(outline, as_given, ir_of(graph), test, copied, settings, configuration.frozen(options))
+    return GivenGraph(outline, as_given, ir_of(graph), test, copied, settings, configuration.frozen(options))
 
 
 def _operators(*candidates: Any) -> list[Any]:

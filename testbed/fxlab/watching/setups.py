@@ -16,7 +16,7 @@ from fxlab.search.around import Recorded, example_of
 from fxlab.search.seeds import Seed
 from fxlab.subjects.subject import Subject
 from fxlab.watching.configuration import attributes, described, without
-from fxlab.watching.recording import Given, Sightings
+from fxlab.watching.recording import GivenGraph, Sightings
 
 _PLAIN_VALUE = re.compile(r"True|False|None|torch\.\w+|[-\d.e]{1,6}")
 _LONGEST_REASON = 120
@@ -50,7 +50,7 @@ def _ir(pass_: Any, seen: str) -> str | None:
     return seen if not irs or seen in irs or is_clear else None
 
 
-def _setup(record: Sightings, given: Given, defaults: dict[str, str] | None) -> Setup:
+def _setup(record: Sightings, given: GivenGraph, defaults: dict[str, str] | None) -> Setup:
     target = record.target
     settings = without(given.settings, record.state)
     own = {name: text for name, text in settings.items() if (defaults or {}).get(name) != text}
@@ -69,7 +69,7 @@ def _setup(record: Sightings, given: Given, defaults: dict[str, str] | None) -> 
     return Setup(f"{target.name}({listed})" if listed else target.name, subject, ir, reference)
 
 
-def _imported(given: Given, settings: Settings) -> tuple[Program | None, str]:
+def _imported(given: GivenGraph, settings: Settings) -> tuple[Program | None, str]:
     """The program, or why there is none."""
     if isinstance(given.outline, str):
         return None, given.outline.partition("\n")[0][:_LONGEST_REASON]

@@ -14,7 +14,7 @@ from torch.utils._sympy.functions import FloorDiv
 from torch.utils._sympy.symbol import SymT, symbol_is_type
 
 from fxlab.passes._asserts.facts import plain_number
-from fxlab.passes._asserts.sources import Source, value_key, value_of, with_original_names
+from fxlab.passes._asserts.sources import SymbolSource, value_key, value_of, with_original_names
 
 aten = torch.ops.aten
 
@@ -142,7 +142,7 @@ class Emitter:
         self._key = value_key(node)
         self._inherited = {key: node.meta[key] for key in _INHERITED_META if key in node.meta}
 
-    def read(self, symbol: sympy.Symbol, source: Source) -> None:
+    def read(self, symbol: sympy.Symbol, source: SymbolSource) -> None:
         node, value = source.node, value_of(source.node)
         pytype = int if symbol.is_integer else float
         is_unbacked = symbol_is_type(symbol, (SymT.UNBACKED_INT, SymT.UNBACKED_FLOAT))

@@ -17,7 +17,7 @@ Step = tuple[str, Any]
 Path = tuple[Step, ...]
 
 
-class Source(NamedTuple):
+class SymbolSource(NamedTuple):
     node: fx.Node
     path: Path
 
@@ -68,21 +68,21 @@ def _tensor_parts(tensor: torch.Tensor, path: Path) -> Iterator[tuple[Any, Path]
             yield from symbolic_parts(getattr(tensor, name), (*path, ("attribute", name)))
 
 
-def find_sources(graph: fx.Graph, shape_env: ShapeEnv, wanted: set[sympy.Symbol]) -> dict[sympy.Symbol, Source]:
+def find_sources(graph: fx.Graph, shape_env: ShapeEnv, wanted: set[sympy.Symbol]) -> dict[sympy.Symbol, SymbolSource]:
     """The first node from which each of the `wanted` symbols can be read."""
-    sources: dict[sympy.Symbol, Source] = {}
+    sources: dict[sympy.Symbol, SymbolSource] = {}
     for node in graph.nodes:
         if len(sources) == len(wanted) or node.op == "output":
             break
         for name, path in _symbols_at(node, shape_env, sources):
             symbol = original(name, shape_env)
             if symbol in wanted and symbol not in sources:
-                sources[symbol] = Source(node, path)
+                sources[symbol] = SymbolSource(node, path)
     return sources
 
 
 def _symbols_at(
-    node: fx.Node, shape_env: ShapeEnv, known: dict[sympy.Symbol, Source]
+    node: fx.Node, shape_env: ShapeEnv, known: dict[sympy.Symbol, SymbolSource]
 ) -> Iterator[tuple[sympy.Symbol, Path]]:
     parts = list(symbolic_parts(value_of(node)))
     if any(part.shape_env is not shape_env for part, _ in parts):
