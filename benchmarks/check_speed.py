@@ -58,7 +58,7 @@ def seconds_to_fail(subject, **options):
 
     start = cpu_seconds()
     try:
-        fxlab.check_pass(subject, seed=0, budget=20, **options)
+        fxlab.check_pass(subject, seed=0, budget=12, **options)
     except fxlab.Counterexample as error:
         return None if error.result.findings[0].caveat else cpu_seconds() - start
     return None
@@ -72,7 +72,7 @@ def rate(count, seconds, subject, **options):
     judged, judge = [], Subject.judge
 
     def noting(self, case):
-        if (verdict := judge(self, case)).status.name == "PASSED" and not (case.spoilt or case.shrinking):
+        if (verdict := judge(self, case)).status.name == "PASSED" and not case.shrinking:
             judged.append((case.program, verdict))
         return verdict
 
@@ -117,7 +117,15 @@ def checks(part, seconds, tuning):
     if part == "post-grad":
         return {each.name: counting(each.twin, ir=part) for each in on("aten", "core", most=2)}
     ir = "export" if part == "symbolic" else part
-    return {each.name: counting(each.twin, ir=ir) for each in on(ir, most=2 if part == "symbolic" else 3)}
+    return {each.name: counting(each.twin, ir=ir) for each in on(ir, most=2)}
+
+
+def report(part, name, check, folder):
+    """With no stored finding, and none of the captures that are kept on disk."""
+    os.environ["FXLAB_DIR"] = folder
+    for module in filter(None, map(sys.modules.get, ("fxlab.irs.cache", "fxlab.irs.shelf"))):
+        module.user_cache_path = partial(Path, folder)
+    print(json.dumps([part, name, check()]), flush=True)
 
 
 def measure(parts, seconds, tuning):
@@ -131,9 +139,7 @@ def measure(parts, seconds, tuning):
     for part in parts:
         for name, check in checks(part, seconds, tuning).items():
             with tempfile.TemporaryDirectory() as folder:
-                os.environ.update(FXLAB_DIR=folder, XDG_CACHE_HOME=folder)
-                report = lambda: print(json.dumps([part, name, check()]), flush=True)  # noqa: B023, E731
-                (process := get_context("fork").Process(target=report)).start()
+                (process := get_context("fork").Process(target=report, args=(part, name, check, folder))).start()
                 process.join()
 
 
