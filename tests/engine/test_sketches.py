@@ -9,6 +9,7 @@ import fxgen
 import fxlab
 from fxgen.grow.generation import random_program
 from fxgen.strategies import make_settings
+from fxgen.toolkit import tensor_inputs
 from fxlab.irs.ir import is_symbolic
 from fxlab.irs.table import as_ir
 from fxlab.judge.trial import quiet
@@ -19,7 +20,7 @@ aten = torch.ops.aten
 
 def static_programs(count):
     settings, rng = make_settings(symbolic=False, data_dependent=False), random.Random(0)
-    programs = (random_program(settings, rng, moves=2) for _ in range(count))
+    programs = (tensor_inputs(random_program(settings, rng, moves=2)) for _ in range(count))
     return [program for program in programs if not is_symbolic(program)]
 
 
@@ -78,7 +79,7 @@ def test_a_pass_that_fails_only_on_sketches_has_no_finding_and_gets_few(effort):
             to_multiplication(node, -1)
 
     effort(3)
-    result = fxlab.check_pass(needs_stack_traces, FLOAT_NEGATIONS, seed=0)
+    result = fxlab.check_pass(needs_stack_traces, FLOAT_NEGATIONS, ir="export", seed=0)
     assert result.fired > 20
     assert 0 < result.sketched < 10
 
@@ -99,7 +100,7 @@ def test_firing_on_sketches_alone_is_no_pass(effort):
 
     effort(1)
     with pytest.raises(fxlab.NeverFired) as caught:
-        fxlab.check_pass(fires_on_sketches, FLOAT_NEGATIONS, seed=0)
+        fxlab.check_pass(fires_on_sketches, FLOAT_NEGATIONS, ir="export", seed=0)
     assert caught.value.result.sketched > caught.value.result.tried
 
 
