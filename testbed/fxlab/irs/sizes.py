@@ -31,7 +31,7 @@ _MOST_KEPT, _MOST_USES = 8, 50  # sets of symbols, and sketches for each
 _GIVE_THE_VALUE = ("guard_", "statically_known_true", "int_", "bool_")
 
 
-class Number:
+class SketchedNumber:
     """What a SymInt, SymFloat or SymBool holds. It gets its node only if an operator reads it."""
 
     def __init__(self, graph: fx.Graph, value: Any, target: Any = None, *operands: Any) -> None:
@@ -43,7 +43,7 @@ class Number:
 
     def argument(self) -> Any:
         if self.target is not None and self._node is None:
-            operands = tuple(each.argument() if isinstance(each, Number) else each for each in self.operands)
+            operands = tuple(each.argument() if isinstance(each, SketchedNumber) else each for each in self.operands)
             self._node = self.graph.call_function(self.target, operands)
         return self._node or self.value
 
@@ -52,15 +52,15 @@ class Number:
             self.graph.call_function(aten._assert_scalar.default, (condition, "Runtime assertion failed"))
         return self.value
 
-    def _apply(self, target: Any, *others: "Number") -> "Number":
-        return Number(self.graph, target(self.value, *(other.value for other in others)), target, self, *others)
+    def _apply(self, target: Any, *others: "SketchedNumber") -> "SketchedNumber":
+        return SketchedNumber(self.graph, target(self.value, *(other.value for other in others)), target, self, *others)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         """The rest of the hundred methods that torch calls on a SymNode."""
         if name in _OPERATORS:
             return partial(self._apply, _OPERATORS[name])
         if name.startswith("wrap_"):
-            return partial(Number, self.graph)
+            return partial(SketchedNumber, self.graph)
         if name.startswith(_GIVE_THE_VALUE):
             return lambda *place: self.value
         answers = {f"is_{kind.__name__}": type(self.value) is kind for kind in _CLASSES}
@@ -84,7 +84,7 @@ class SizeReads(TorchFunctionMode):
         name = getattr(getattr(func, "__self__", None) if func.__name__ == "__get__" else func, "__name__", "")
         if name not in ("shape", "size", "numel", "item"):
             return func(*args, **(kwargs or {}))
-        x, number = args[0], partial(Number, self.graph)
+        x, number = args[0], partial(SketchedNumber, self.graph)
         node = self.node_of(torch._from_functional_tensor(x) if torch._is_functional_tensor(x) else x)
         if name == "item":
             value = func(x)

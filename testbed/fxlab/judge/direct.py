@@ -27,7 +27,7 @@ def doubt() -> Stop:
 
 
 @dataclass
-class Judged:
+class TrialHistory:
     """What the trials of one check have shown of its pass."""
 
     fires: dict[frozenset[str], bool] = field(default_factory=dict)  # by the operators that a watched run rewrote

@@ -15,7 +15,7 @@ from fxlab.irs.ir import Captured, bound, fake_inputs, unlifted
 from fxlab.irs.lazy_code import code_on_demand
 from fxlab.judge.applying import apply
 from fxlab.judge.coverage import Coverage, covering
-from fxlab.judge.direct import Judged, doubt
+from fxlab.judge.direct import TrialHistory, doubt
 from fxlab.judge.fingerprint import Fingerprint
 from fxlab.judge.firing import Change, Purpose
 from fxlab.judge.form import Form
@@ -49,7 +49,7 @@ class Pipeline:
     is_strict: bool = True  # they must report their changes, and return only programs that pass the verifier
     owns_aot_autograd: bool = False  # they are PyTorch's own backend, and answer for it
     spoil: Callable[[Any, Sequence[str]], bool] | None = None  # for a positive control
-    judged: Judged = field(default_factory=Judged)
+    judged: TrialHistory = field(default_factory=TrialHistory)
 
 
 def _weights_of(target: Any) -> set[str]:
