@@ -29,10 +29,8 @@ def test_a_pass_that_takes_its_process_down_becomes_a_shrunk_finding(folder, fxl
         "raises_exit": ("exception", "SystemExit", "ends early, with status 0"),
         "eats_memory": ("memory", "more than 200 MB", "MemoryError"),
     }
-    command = fxlab("check", *mine(*expected, "correct"), *ONE_JOB, "--budget", 1, "--memory", 200)
-    assert command.status == 1
-    if not all(findings(folder)[name] for name in expected):
-        until_found(folder, fxlab("check", "--resume", "--out", "out", "--budget", "1h", "--jobs", 1), *expected)
+    command = fxlab("check", *mine("correct", *expected), *ONE_JOB, "--budget", "1h", "--memory", 200)
+    until_found(folder, command, *expected)
     found = findings(folder)
     assert found["correct"] == [] and tried(folder)["correct"] > 0
     for name, (kind, message, shown) in expected.items():

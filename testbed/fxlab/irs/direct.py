@@ -121,7 +121,7 @@ class _Steps(nn.Module):
         table = {"parameter": owner._parameters, "buffer": owner._buffers}.get(leaf.kind, vars(owner))
         table[path[-1]] = nn.Parameter(value) if leaf.kind == "parameter" else value
 
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
+    def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
         names = dict(base_namespace(self._imports))
         names.update(zip([f"v{leaf.id}" for leaf in self._program.input_leaves()], (*args, *kwargs.values())))
         for value, path in self._paths.items():
@@ -137,7 +137,7 @@ def direct_module(program: Program) -> nn.Module:
 
 def direct_graph(program: Program) -> fx.GraphModule:
     """The same as `program.graph()`."""
-    names = dict(base_namespace(imports(program)), net=direct_module(program))
+    names: dict[str, Any] = dict(base_namespace(imports(program)), net=direct_module(program))
     for line in graph_source(program, "cpu").splitlines()[1:]:
         exec(_compiled(line.strip().replace("return ", "gm = ", line.startswith("    return "))), names)
-    return names["gm"]  # type: ignore[no-any-return]
+    return names["gm"]

@@ -52,7 +52,7 @@ class Row:
     @property
     def call(self) -> tuple[str, ...]:
         """What it does, whatever it is applied to."""
-        constants = fx.node.map_arg((self.args, self.kwargs), lambda _: ...)
+        constants = fx.node.map_arg((self.args, self.kwargs), lambda _: ...)  # type: ignore[arg-type, return-value]
         return self.op, self.attribute or str(self.target), repr(constants)
 
     def by_schema(self) -> dict[str, Any]:

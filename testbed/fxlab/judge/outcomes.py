@@ -41,7 +41,7 @@ def recompiled(target: Any) -> Any:
     holder = target.graph_module if isinstance(target, torch.export.ExportedProgram) else target
     for module in holder.modules() if isinstance(holder, torch.nn.Module) else ():
         if hasattr(module, "graph") and hasattr(module, "recompile"):  # it may be of a vendored copy of FX
-            module.recompile()
+            module.recompile()  # type: ignore[operator]
     return target
 
 

@@ -133,7 +133,7 @@ class Variant:
     def _has_fired(self, change: Change, purpose: Purpose) -> bool:
         """Only a watched run tells a rewrite from what a retrace does by itself, so each kind of change gets one."""
         fires, kind = self.pipeline.judged.fires, frozenset(change.rewritten)
-        if not change.fired(replace(purpose, editing_lines=frozenset()), ()):
+        if not change.fired(replace(purpose, editing_lines=frozenset()), frozenset()):
             return False
         if self.case.is_followed:
             fires[kind] = change.fired(purpose, self.coverage.lines)

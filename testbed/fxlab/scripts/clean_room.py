@@ -61,6 +61,9 @@ def _serve(path: Path, seconds: int, connection: Connection) -> None:
     for name in re.findall(r"^from (?!torch\b|fxlab|fxgen)(\S+) import", path.read_text("utf-8"), re.MULTILINE):
         if name not in sys.stdlib_module_names and not hasattr(sys.modules.get(name), "__path__"):
             held.append(sys.modules.pop(name, None))  # an installed pass's module, which may have state too
+    wrapped = torch.fx._symbolic_trace._wrapped_fns_to_patch  # each trace looks these up in their modules
+    for key in [key for key, names in wrapped.items() if not names]:
+        del wrapped[key]
     operators = torch._library.custom_ops.OPDEFS.values()
     for value in [*held, *(each._lib for each in operators if each._init_fn.__module__ not in sys.modules)]:
         if type(value) is torch.library.Library:

@@ -25,6 +25,7 @@ class Guesses:
     spent: Counter[str] = field(default_factory=Counter)
     fired: set[str] = field(default_factory=set)  # or the user's example or an earlier finding has settled it
     passed: set[str] = field(default_factory=set)  # the pass got through some program
+    blamed: set[str] = field(default_factory=set)  # an exception has counted there, so it must while it is shrunk
     raised: Counter[str] = field(default_factory=Counter)
 
     def _only_raises(self, ir: IR) -> bool:
@@ -53,4 +54,6 @@ class Guesses:
             return False
         self.raised[ir.name] += 1
         all_were_tried = all(self.spent[each.name] >= _FIRST_ROUND or self._only_raises(each) for each in plan.irs)
-        return not (ir.name in self.fired or (all_were_tried and any(each is ir for each in self.kept(plan))))
+        if all_were_tried and any(each is ir for each in self.kept(plan)):
+            self.blamed.add(ir.name)
+        return ir.name not in self.fired | self.blamed

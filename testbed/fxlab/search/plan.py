@@ -215,7 +215,7 @@ def make_plan(given: Any, options: CheckOptions, host: Host | None = None) -> Pl
         if ir.extra:
             extras.require(ir.extra, f"the IR {ir.name}")
     after = options.after and tuple(map(_loaded, options.after))
-    subject = subject.for_one_check(host, plain_irs[0], replace(options, after=after))
+    subject = subject.for_one_check(host, plain_irs[0], Contract(after=after).over(options))
     irs = tuple(map(subject.adapted, plain_irs))
     irs += () if are_guesses or asked is not None else tuple(ir for ir in irs if not ir.is_slow) * 2
     plain = [each for ir in irs if are_guesses and not ir.exported for each in (ir, ir.sketch) if each]
