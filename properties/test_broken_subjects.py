@@ -45,7 +45,7 @@ def folds_slightly_wrong(gm):
     result = fold_constants(gm)
     for name in result.buffers.values():
         if (buffer := gm.get_buffer(name)).is_floating_point():
-            buffer.copy_(buffer + 0.01)
+            buffer.copy_(buffer.double() + 0.01)
     return result
 
 

@@ -67,6 +67,15 @@ class Exclusions(torch.fx.Interpreter):
         self.written = set()  # storages
         self.touched = {}  # node -> the storages that it reads or returns
 
+    def is_opaque(self, node):
+        """The folder assumes that a hook, a Python function or a loop's body writes to all that it is given."""
+        if node.op == "call_module":
+            return any(
+                each._forward_hooks or each._forward_pre_hooks for each in self.fetch_attr(node.target).modules()
+            )
+        is_loop = getattr(node.target, "__name__", "") in ("while_loop", "scan", "map_impl")
+        return is_loop or str(getattr(node.target, "__module__", "")).startswith("fxgen.program")
+
     def run_node(self, node):
         state = list(self.fetch_attr(node.target).state_dict().values()) if node.op == "call_module" else []
         read = tensors([self.fetch_args_kwargs_from_env(node), state])
@@ -77,10 +86,18 @@ class Exclusions(torch.fx.Interpreter):
             if tensor._version != version or not ((tensor == value) | (value != value)).all():
                 self.written |= storages(tensor)
         self.touched[node] = storages([read, result])
+        if self.is_opaque(node):
+            self.written |= storages(read)
         widens = read and read[0].dtype is torch.int8 and getattr(result, "dtype", None) is torch.bfloat16
         draws = not torch.equal(generator, torch.get_rng_state())
         draws |= any(t.numel() == 0 for t in tensors(result))  # a run can't show whether an empty tensor is random
-        if node.op == "placeholder" or widens or draws or "dequantize" in str(node.target):
+        if (
+            node.op == "placeholder"
+            or widens
+            or draws
+            or torch.is_autocast_enabled("cpu")
+            or "dequantize" in str(node.target)
+        ):
             self.varying.add(node)
         return result
 
@@ -90,7 +107,7 @@ class Exclusions(torch.fx.Interpreter):
                 self.varying.add(node)
 
     def names(self, inputs):
-        returned = storages(self.run(*tree_leaves(inputs), enable_io_processing=False))
+        returned = storages(self.run(*inputs, enable_io_processing=False))
         self.spread()
         for node in reversed(self.graph.nodes):
             name = getattr(node.target, "__name__", str(node.target)).partition(".")[0]
@@ -115,7 +132,9 @@ def check_complete(folder, program, ir):
         with suppress(Exception):  # a folder that raises sets no standard
             theirs = copy.deepcopy(gm)
             required |= calls(gm) - calls(pytorch_folder(theirs) or theirs)
-    required -= Exclusions(copy.deepcopy(gm)).names(program.example())
+    args, kwargs = example = program.example()
+    inputs = [*args, *kwargs.values()] if ir == "fx" else tree_leaves(example)
+    required -= Exclusions(copy.deepcopy(gm)).names(inputs)
     folder(gm)
     missed = required & calls(gm)
     assert not missed, f"PyTorch folds {sorted(missed)}, which remain in\n{gm.code}"

@@ -32,7 +32,7 @@ def example():
 
 def test_nothing_is_tried_after_a_wrong_result():
     with pytest.raises(fxlab.Counterexample) as caught:
-        fxlab.check_pass(drops_negation, around=example(), budget=60, seed=0)
+        fxlab.check_pass(drops_negation, around=example(), ir="export", budget=60, seed=0)
     assert caught.value.result.tried <= 2 and not caught.value.result.sketched
 
 

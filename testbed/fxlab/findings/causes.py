@@ -15,7 +15,7 @@ _LEAST_SHARED_PATH = 0.7  # of the instructions that either failure ran
 # One bug shows as any of these, by the program that it meets.
 _WRONG_RESULT = ("values", "structure", "sizes", "state", "randomness")
 _NO_FLOAT = "no float"
-_SPELLING = ("dim", "dims", "device", "weight", "bias")  # keywords that a plain call has too
+_SPELLING = ("dim", "dims", "device", "weight", "bias", "other")  # keywords that a plain call has too
 _DTYPES = {"float32": "", "float64": "float64", "float16": "half precision", "bfloat16": "half precision"}
 _VALUES = {"ties": "ties", **dict.fromkeys(("tiny", "large", "nan", "inf"), "extreme values")}
 # For a stored finding that doesn't give its own.

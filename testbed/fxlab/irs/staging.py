@@ -15,4 +15,5 @@ class Stage(IR):
     def without(self, *parts: str) -> "Stage":
         """With these parts of the host's pipeline left out."""
         sketch = self.sketch.without(*parts) if isinstance(self.sketch, Stage) else None
-        return replace(self, route=partial(self.route, off=parts), sketch=sketch)
+        earlier = self.route.keywords.get("off", ()) if isinstance(self.route, partial) else ()
+        return replace(self, route=partial(self.route, off=(*earlier, *parts)), sketch=sketch)

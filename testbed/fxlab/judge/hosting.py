@@ -40,6 +40,8 @@ class Hosting:
     def __init__(self, variant: Any) -> None:
         """`variant` is the `Variant` that owns this."""
         self.variant, self.ir = variant, variant.case.ir
+        if variant.case.spoilt and isinstance(self.ir, Stage):  # no compiler can lower the function that spoils it
+            self.ir = self.ir.without("lowering")
         self.builds_on_aot_autograd = False  # the pass is a backend that calls it
         self._stop: BaseException | None = None
         self._stopped_in_training = False

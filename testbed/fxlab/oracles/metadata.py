@@ -96,7 +96,8 @@ def tensor_differences(record: Any, real: torch.Tensor, symbols: Symbols) -> Ite
     for name in ("requires_grad", "is_quantized"):
         if getattr(record, name) != getattr(real, name):
             yield name, getattr(record, name), getattr(real, name)
-    if record.memory_format is not None and not real.is_contiguous(memory_format=record.memory_format):
+    # As with strides, an empty tensor's layout means nothing.
+    if record.memory_format and real.numel() and not real.is_contiguous(memory_format=record.memory_format):
         yield "memory_format", record.memory_format, "another"
     if real.is_quantized and record.qparams != (true := quantization_of(real)):
         yield "qparams", record.qparams, true
