@@ -3,6 +3,7 @@
 import pytest
 import torch
 from hypothesis import assume, event, given, target
+from torch.utils._pytree import tree_leaves
 
 import fxgen
 from fxlab.passes import propagate_shapes
@@ -44,7 +45,7 @@ def test_recorded_shapes_are_the_real_ones(propagate, mode, ir, device, program)
 
     assert wrong_metadata(gm, args) is None
     target(len(gm.graph.nodes), label="nodes")
-    event("an input isn't contiguous", not all(x.is_contiguous() for x in args))
+    event("an input isn't contiguous", not all(x.is_contiguous() for x in tree_leaves(args) if torch.is_tensor(x)))
 
 
 @pytest.mark.parametrize("propagate", [propagate_shapes])
