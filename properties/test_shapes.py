@@ -15,8 +15,12 @@ MODES = ["real", "fake", "symbolic"]
 PROGRAMS = fxgen.programs(grow_to=3, device="cuda")
 
 
+def shapes_of(args):
+    return tuple(x.shape for x in tree_leaves(args) if torch.is_tensor(x))
+
+
 def has_other_sizes(program):
-    return len({tuple(x.shape for x in args) for args in valid_inputs(program)}) > 1
+    return len({shapes_of(args) for args in valid_inputs(program)}) > 1
 
 
 def has_effects(program):
@@ -61,7 +65,7 @@ def test_symbolic_sizes_evaluate_rightly_at_other_sizes(propagate, device, progr
     _, *others = valid_inputs(program, gm, device)
     for args in others:
         assert wrong_metadata(gm, args) is None
-    resized = [args for args in others if [x.shape for x in args] != [x.shape for x in example]]
+    resized = [args for args in others if shapes_of(args) != shapes_of(example)]
     assume(resized)
     event("other sizes", len(resized))
 

@@ -163,5 +163,5 @@ def test_a_green_lists_the_lines_that_no_program_reached(effort):
     (line,) = result.unreached
     assert line.endswith(f"test_firing.py:{half_reached.__code__.co_firstlineno + 5}: node.target = torch.special.psi")
     assert result.judged_share == 1
-    with pytest.raises(fxlab.NeverFired, match=r"fired on only \d+ of 80 programs, and 81 are demanded"):
+    with pytest.raises(fxlab.NeverFired, match=r"fired on only \d+ of \d+ programs, and 81 are demanded"):
         fxlab.check_pass(half_reached, only("neg"), ir="fx", min_fired=81)

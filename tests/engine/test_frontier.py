@@ -162,13 +162,13 @@ def test_watching_uses_up_no_iterator_and_adds_no_guard():
 def wants_the_impossible(gm):
     for node in gm.graph.nodes:
         if node.target is aten.mm.default and calls(only_user(node), [aten.relu.default]):  # noqa: SIM102
-            if node.meta["val"].shape[0] > 10**6:  # stops here
+            if node.meta["val"].shape[0] > 10**9:  # stops here
                 node.meta["matched"] = True
 
 
 def test_never_fired_says_how_far_the_pass_got():
     with pytest.raises(fxlab.NeverFired) as caught, mock.patch("fxlab.api._effort", lambda *_: (3, math.inf)):
-        fxlab.check_pass(wants_the_impossible, seed=0)
+        fxlab.check_pass(wants_the_impossible, ir="export", seed=0)
     line = wants_the_impossible.__code__.co_firstlineno + 3
     assert re.search(rf"matched mm, relu, and got as far as \S*test_frontier.py:{line} .*stops here", str(caught.value))
 

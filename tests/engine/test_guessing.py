@@ -37,7 +37,8 @@ def inlines_sigmoid(gm):
     if any("val" in node.meta for node in gm.graph.nodes):
         raise KeyError("target")
     for node in layers(gm, nn.Sigmoid):
-        node.op, node.target = "call_function", torch.sigmoid
+        if not ((layer := gm.get_submodule(node.target))._forward_hooks or layer._forward_pre_hooks):
+            node.op, node.target = "call_function", torch.sigmoid
 
 
 def always_raises(gm):

@@ -1,7 +1,7 @@
 """`export` and `core`: what `torch.export` gives, before and after its decompositions."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 from unittest import mock
@@ -33,8 +33,13 @@ def exported(net: torch.nn.Module, args: Any, kwargs: Any, dims: Any) -> torch.e
     if isinstance(net, torch.export.ExportedProgram):
         return net
     if named := named_dims(dims or ()):
-        with suppress(torch._dynamo.exc.UserError):  # the program doesn't hold for all that they admit
+        try:
             return torch.export.export(net, args, kwargs, dynamic_shapes=named)
+        except torch._dynamo.exc.UserError:  # the program doesn't hold for all that they admit
+            pass
+        except AssertionError as error:  # nor here, where export fails to word its suggestion
+            if "Cannot create Dim" not in str(error):
+                raise
     shapes = {f"x{index}": dict.fromkeys(some, torch.export.Dim.AUTO) for index, some in enumerate(dims or ())}
     return torch.export.export(net, args, kwargs, dynamic_shapes=shapes if any(shapes.values()) else None)
 
