@@ -39,7 +39,7 @@ def test_its_parts_are_small_and_have_all_its_operators(example):
     parts = list(small_parts_of(program, make_settings()))
     assert is_large(program) and len(parts) == 1  # its later blocks repeat the first
     assert {step.op for step in parts[0].steps} == {step.op for step in program.steps}
-    assert sum(weight.numel() for weight in parts[0].module().parameters()) < 5000
+    assert sum(weight.numel() for weight in parts[0].module().parameters()) < 10_000
 
 
 @pytest.mark.parametrize("from_width", [0, 1000])

@@ -45,7 +45,8 @@ def becomes(old, new):
 
 
 def looping(x, _):
-    return torch._higher_order_ops.map(lambda row: row.neg(), x)
+    """A program's `map` goes over only one tensor."""
+    return torch._higher_order_ops.map(lambda rows: rows[0].neg() + rows[1], [x, x * 2])
 
 
 def test_one_that_can_not_be_imported_is_judged_too():

@@ -1,5 +1,6 @@
 """The pytest plugin, and what importing fxlab costs."""
 
+import re
 import subprocess
 import sys
 
@@ -31,7 +32,9 @@ def test_a_profile_can_be_chosen(tmp_path, profile, examples):
 def test_the_profile_sets_the_effort_and_firing_is_reported(tmp_path):
     source = "import fxlab\ndef mark(gm):\n    gm.graph.output_node().meta['seen'] = object()\n"
     source += "def test_it():\n    fxlab.check_pass(mark, ir='fx')\n"
-    assert "mark: 960 programs, fired on 960" in run_pytest(tmp_path, source, "--hypothesis-profile", "fxlab-quick")
+    said = run_pytest(tmp_path, source, "--hypothesis-profile", "fxlab-quick")
+    tried, sketched = map(int, re.search(r"mark: (\d+) programs \(and (\d+) sketches\), fired on \1,", said).groups())
+    assert 960 <= tried + sketched / 2 <= 961
 
 
 def test_the_five_systems_load_without_the_testbed():

@@ -83,7 +83,7 @@ def test_a_wrong_propagator_is_shrunk_and_reproduced(broken, programs, reason):
 
 @pytest.mark.parametrize("broken", [makes_bounds_loose, leaves_out_input_sizes])
 def test_a_wrong_inserter_is_caught_with_no_hint(broken):
-    finding = finding_of(fxlab.Subject(broken, inserts_asserts=True))
+    finding = finding_of(fxlab.Subject(broken, inserts_asserts=True), allow="health")  # it leaves stale values too
     assert (finding.kind, finding.ir, finding.caveat) == ("checks", "aten", "")
     assert finding.operators <= 4 and "the graph returns" in str(reproduce(finding))
 

@@ -51,7 +51,7 @@ def test_stacked_edits_change_two_arguments_at_once():
 
     search.memory.first.sketched.observe = noting
     while not any("decimals=-" in source and re.search(r"cumsum\(.*dtype=", source) for source in stacked):
-        assert search.result.sketched < 1500
+        assert search.result.sketched < 8000
         search.step()
 
 

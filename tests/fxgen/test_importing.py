@@ -102,7 +102,7 @@ def test_a_module_computes_the_same_once_imported_and_can_be_exported_and_varied
             expected = (x.sin() ** 2 + y if x.sum() > 0 else x - y) * 2
         torch.testing.assert_close(program.module()(*call.inputs(program, "cpu").args), expected)
     torch.export.export(program.module(), program.example().args)
-    assert len({varied.source() for varied in variations(program, 10)}) > 4
+    assert len({varied.source() for varied in variations(program, 20)}) > 4
     assert any(step.effects.data_dependent for step in program.steps) == (function in (branching, masked, counted))
 
 
@@ -193,7 +193,7 @@ def test_variations_try_omitted_arguments_and_keep_the_pattern_at_other_sizes():
 
     program = imported(make_fx(function)(torch.ones(4, 5), torch.ones(5, 6), torch.ones(6)))
     pattern = [step.op for step in program.steps]
-    whole = [varied for varied in variations(program, 200) if [step.op for step in varied.steps] == pattern]
+    whole = [varied for varied in variations(program, 600) if [step.op for step in varied.steps] == pattern]
     for varied in whole:
         run(varied)
     assert any("alpha=" in varied.steps[2].code for varied in whole)

@@ -17,8 +17,8 @@ from fxgen.mutations.surgery import Drawn, bypassed, cut_out, joined, new_id, re
 from fxgen.ops.registered import registered_rule
 from fxgen.program.choices import StepKind
 from fxgen.program.program import Program
-from fxgen.program.records import Step
-from fxgen.program.sizes import INPUT_SYMBOLS
+from fxgen.program.records import Leaf, Step
+from fxgen.program.sizes import INPUT_SYMBOLS, depends_on_data
 
 _SPARE_BINDINGS = dict(zip(INPUT_SYMBOLS, (3, 4, 2, 5, 3, 2)))
 LARGEST = 2**22  # elements, in a tensor or a layer's weight that an edit has made large
@@ -36,12 +36,19 @@ def _with_room(settings: Settings, program: Program) -> Settings:
     return settings if largest <= settings.max_elements else replace(settings, max_elements=largest)
 
 
+def _with_known_sizes(leaf: Leaf) -> Leaf:
+    """An edit may model a leaf on a result whose size depends on data."""
+    if not any(map(depends_on_data, shape := leaf.type.shape or ())):
+        return leaf
+    return replace(leaf, type=leaf.type._replace(shape=tuple(3 if depends_on_data(n) else n for n in shape)))
+
+
 class Rebuilder(Builder):
     def __init__(self, program: Program, settings: Settings, rng: random.Random) -> None:
         super().__init__(_with_room(settings, program), rng, _SPARE_BINDINGS | dict(program.bindings), program.training)
         self.program, self.next_id = program, new_id(program)
         for leaf in program.leaves:
-            self.add_leaf(leaf)
+            self.add_leaf(_with_known_sizes(leaf))
         self.size_pool = [size for leaf in program.leaves for size in leaf.type.shape or ()] + [2, 3]
         scalars = [step.choices.get(name) for step in program.steps for name in ("scalar", "value")]
         self.scalars = [value for value in scalars if type(value) in (int, float)]

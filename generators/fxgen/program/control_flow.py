@@ -93,6 +93,9 @@ def _quick(path: str, plain: Any) -> Callable[..., Any]:
 
     def run(*args: Any, **kwargs: Any) -> Any:
         current = getattr(owner, name)  # a tracer may have patched it
+        if current is original and path in _PLAIN and is_in_torch_dispatch_mode(include_infra_modes=False):
+            # Dynamo would refuse too, and then skip this function for the rest of the process.
+            raise NotImplementedError(f"{path} can't be called under a dispatch mode")
         return current(*args, **kwargs) if _is_watched(args) or current is not original else plain(*args, **kwargs)
 
     return run

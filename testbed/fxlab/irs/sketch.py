@@ -21,7 +21,7 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.fx.graph import _PyTreeCodeGen, _PyTreeInfo
 from torch.fx.passes.shape_prop import TensorMetadata
 from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from fxgen import Program
 from fxgen.toolkit import Call
@@ -49,8 +49,9 @@ def _storage(number: int, size: int) -> torch.UntypedStorage:
 @lru_cache(maxsize=1 << 9)
 def _fake(number: int, size: int, dtype: torch.dtype, device: torch.device, layout: Any) -> FakeTensor:
     """Sketches share these, since making one costs more than running an operator."""
-    meta = torch.empty(0, dtype=dtype, device="meta").set_(_storage(number, size), layout[2], *layout[:2])
-    return FakeTensor(_fake_mode(), meta, device)
+    with _disable_current_modes():  # a read of a weight's size gets here while the recorder is on
+        meta = torch.empty(0, dtype=dtype, device="meta").set_(_storage(number, size), layout[2], *layout[:2])
+        return FakeTensor(_fake_mode(), meta, device)
 
 
 @dataclass(frozen=True)
