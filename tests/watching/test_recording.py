@@ -138,7 +138,7 @@ def negation_to_abs(gm):
 def test_a_graph_that_can_not_be_imported_is_judged_as_it_was_given():
     class Looping(torch.nn.Module):
         def forward(self, x):
-            return torch._higher_order_ops.map(lambda row: row.neg(), x)
+            return torch._higher_order_ops.map(lambda rows: rows[0].neg() + rows[1], [x, x * 2])
 
     with watching("negation_to_abs") as record:
         record.target.owner(torch.export.export(Looping(), (torch.ones(2, 3),)).module())

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 from functools import partial
+from inspect import isroutine
 from keyword import iskeyword
 from typing import Any
+
+import torch
 
 from fxgen.calls.arguments import as_function, with_argument
 from fxgen.calls.schemas import signatures_of
@@ -29,6 +32,12 @@ def _spellings(step: Step, types: dict[int, Type]) -> Iterator[tuple[str, Operat
     call = as_function(step.operation)
     if step.operator in _COMMUTATIVE and [*map(type, call.args)] == [Ref, Ref] and not call.kwargs:
         yield "order", Operation(step.operation.spelling, step.operation.target, call.args[::-1])
+    # With more arguments, a function and its method may take them differently.
+    name = call.target.removeprefix("torch.")
+    has_both = all(isroutine(getattr(owner, name, None)) for owner in (torch, torch.Tensor))
+    if has_both and [*map(type, call.args)] == [Ref] and not call.kwargs:
+        yield "method", Operation(Spelling.METHOD, name, call.args)
+        yield "function", Operation(Spelling.FUNCTION, f"torch.{name}", call.args)
     counted = step.ids if step.operator.startswith(_ADDS_A_DIM) or not step.reads else step.reads
     rank = len(types[counted[0]].shape or ())
     given: dict[int | str, Any] = dict(enumerate(call.args)) | dict(call.kwargs)
