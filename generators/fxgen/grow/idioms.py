@@ -315,7 +315,7 @@ IDIOMS = {
     "draws": Idiom(draws, 1.0, "randomness"),
     "dead_code": Idiom(_dead_code, 0.6),
     "shared_layer": Idiom(_shared_layer, 1.2),
-    "shared_weight": Idiom(_shared_weight, 1.25),
+    "shared_weight": Idiom(_shared_weight, 1.7),
     "sizes": Idiom(_sizes, 1.2),
     "data": Idiom(_data, 5, "data_dependent"),
     "relations": Idiom(relations.checked, 16, "data_dependent"),

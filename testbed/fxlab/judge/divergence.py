@@ -108,7 +108,7 @@ def _changed_weights(variant: Variant) -> Iterator[str]:
 
 def _graph_before(variant: Variant) -> fx.GraphModule | None:
     """A host may compile several graphs of one program, and the untouched one's may be another of them."""
-    gm = graph_module(variant.untouched.target)
+    gm = variant.hosting.graph_before or graph_module(variant.untouched.target)
     if gm is None or not variant.case.ir.hosted:
         return gm
     return gm if len(_lines(gm.code)) == len(_lines(variant.code_before)) else None

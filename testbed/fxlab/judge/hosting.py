@@ -40,6 +40,7 @@ class Hosting:
     def __init__(self, variant: Any) -> None:
         """`variant` is the `Variant` that owns this."""
         self.variant, self.ir = variant, variant.case.ir
+        self.graph_before: fx.GraphModule | None = None  # the last that the pass changed, for a finding to show
         if variant.case.spoilt and isinstance(self.ir, Stage):  # no compiler can lower the function that spoils it
             self.ir = self.ir.without("lowering")
         self.builds_on_aot_autograd = False  # the pass is a backend that calls it
@@ -88,10 +89,15 @@ class Hosting:
         variant = self.variant
         held = {name: test for name, test in graph_tests(variant.case.oracles).items() if not test(gm)}
         shown, changed_before, variant.changed = (variant.code_before, variant.target), variant.changed, False
+        given = None
+        if variant.case.explain and not variant.pipeline.setup:
+            with suppress(Exception):
+                given = _copy_of(gm)
         try:
             result = visit()
         finally:
             changed_now, variant.changed = variant.changed, variant.changed or changed_before
+            self.graph_before = given if changed_now or not changed_before else self.graph_before
         if variant.opaque and self.ir.gives == "graph":
             raise UsageError(f"a pass on {self.ir.name} must edit or return the graph; a backend's IR is dynamo")
         for check in graph_checks(variant.case.oracles & {"idempotence"}):

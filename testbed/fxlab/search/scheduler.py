@@ -43,7 +43,7 @@ class Scheduler:
                 if candidate and (source.repeats or len(candidate.program) >= turn.settings.min_ops):
                     last = source, replace(candidate, origin=source.name)
                     turn.is_watched |= source.needs_watching
-                    if source.repeats or self.state.is_new(candidate.program):
+                    if source.repeats or self.state.is_new(candidate.program) or candidate.is_harmless:
                         return last
         return None if turn.ir.screens else last
 
