@@ -32,7 +32,7 @@ def test_only_the_pass_itself_is_heeded_and_it_soon_fires(subject, wanted):
     search = search_for(subject)
     search.investigate = lambda *args, **kwargs: None
     fired = []
-    judge = search._judge
+    judge = search.plan.subject.judge
     search._judge = lambda case: fired.append(verdict := judge(case)) or verdict
     while not any(verdict.fired for verdict in fired):
         assert len(fired) < 40
