@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from fxlab.search.plan import Plan
 
 DEFAULT_BUDGET = 60.0
-SECONDS_A_PASS = 20.0  # in a package, if no budget is given
+SECONDS_A_PASS, _SECONDS_A_SUBJECT = 20.0, 10.0  # in a package and otherwise, if no budget is given
 _SAVE_EVERY = 10.0  # seconds, and more often at first
 _LOG_EVERY = 15.0  # where there is no terminal to draw a bar on
 _INTERRUPTED = 130
@@ -165,7 +165,10 @@ class _Check:
                 campaign = Campaign(job, run.budget, results=self.report.subjects, earlier=earlier, **state)
                 self.report.subjects = campaign.results
                 if not has_budget:
-                    run.budget = campaign.seconds = max(run.budget, SECONDS_A_PASS * campaign.passes_in_packages / jobs)
+                    each = [
+                        SECONDS_A_PASS if plan.in_a_package else _SECONDS_A_SUBJECT for plan in made if not plan.skipped
+                    ]
+                    run.budget = campaign.seconds = max(run.budget, sum(each) / jobs)
                     self.bar.update(self.task, total=run.budget)
                 rehearse(job)
                 if scheduler:

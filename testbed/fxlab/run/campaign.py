@@ -76,10 +76,6 @@ class Campaign:
         self._pending: dict[Any, _Running] = {}
         self._lost_in_a_row = 0
 
-    @property
-    def passes_in_packages(self) -> int:
-        return sum(plan.in_a_package and not plan.skipped for plan in self.plans)
-
     def _new_lane(self, index: int) -> Lane:
         plan, number = self.plans[index], self._lanes[index]
         self._lanes[index] += 1
@@ -96,7 +92,8 @@ class Campaign:
         least = [_LEAST_PROGRAMS * plan.irs[0].effort if len(self.plans) > 1 else 1 for plan in self.plans]
         # With a short budget, the grace would be out of proportion.
         least = least if self.elapsed < 2 * self.seconds else [1] * len(least)
-        return [index for index in self._idle if self.results[index].tried < least[index] and not running[index]]
+        short = [index for index in self._idle if self.results[index].tried < least[index] and not running[index]]
+        return [index for index in short if self.results[index].inconclusive] or short
 
     def _submit(self, executor: Executor, index: int, width: int) -> None:
         lane = self._idle[index].pop(0) if self._idle[index] else self._new_lane(index)
