@@ -76,13 +76,13 @@ def _described(finding):
 
 def measure(bug, seed, budget):
     """A row of the results. Only its "details" tell which bug it is. Call it in a process of its own."""
-    observer, error, trace = _Observer(bug), None, None
+    observer, error, trace, earlier = _Observer(bug), None, None, seconds_checking_scripts()
     try:
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
             observer.check(seed, budget)
     except Exception as raised:
         error, trace = type(raised).__name__, traceback.format_exc()
-    checking_scripts = seconds_checking_scripts()
+    checking_scripts = seconds_checking_scripts() - earlier
     seconds = observer.clock() + checking_scripts
     return {
         "reached": observer.reached,
