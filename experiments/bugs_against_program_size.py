@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from math import sqrt
 
-from _common import from_command_line, new_plot
 from hypothesis import strategies as st
 
 import fxgen
 import fxlab
+from fxlab.experiment import from_command_line, new_plot
 
 SIZES = (2, 4, 8, 16, 32)
 

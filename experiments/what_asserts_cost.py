@@ -7,9 +7,9 @@ import timeit
 from collections.abc import Sequence
 
 import torch
-from _common import Row, from_command_line, new_plot
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from fxlab.experiment import Row, from_command_line, new_plot
 from fxlab.passes import insert_runtime_asserts
 
 CHECKS = (2, 8, 16, 32)

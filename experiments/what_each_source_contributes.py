@@ -6,9 +6,9 @@ The budget is that of each check, in seconds. Put your own pass in the place of 
 from collections.abc import Sequence
 
 import torch
-from _common import from_command_line, new_plot
 
 import fxlab
+from fxlab.experiment import from_command_line, new_plot
 
 aten = torch.ops.aten
 SOURCES = ("sketches", "frontier", "sweep", "variations")

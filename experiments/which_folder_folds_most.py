@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from _common import from_command_line, new_plot
 from torch._inductor.constant_folding import constant_fold
 from torch.fx import GraphModule
 from torch.fx.experimental.const_fold import split_const_subgraphs
 
 import fxgen
 import fxlab
+from fxlab.experiment import from_command_line, new_plot
 from fxlab.passes import fold_constants
 
 Folder = Callable[[GraphModule], GraphModule]

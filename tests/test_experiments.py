@@ -2,19 +2,22 @@
 
 import json
 import runpy
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import strategies as st
+
+from fxlab import experiment
 
 FOLDER = Path(__file__).parents[1] / "experiments"
 QUICK = ("bugs_against_program_size", "what_asserts_cost", "what_each_source_contributes", "which_folder_folds_most")
 
 
 @pytest.fixture
-def load(monkeypatch):
-    monkeypatch.syspath_prepend(FOLDER)
-    return lambda name: runpy.run_path(str(FOLDER / f"{name}.py"))
+def load(tmp_path):
+    """From a copy, with none of the other scripts beside it."""
+    return lambda name: runpy.run_path(shutil.copy(FOLDER / f"{name}.py", tmp_path))
 
 
 @pytest.mark.parametrize("name", QUICK)
@@ -26,19 +29,17 @@ def test_an_experiment_saves_its_data_and_a_plot(load, name, tmp_path, capsys):
     assert all(str(next(iter(row.values()))) in printed.out for row in saved["rows"]) and "%" in printed.err
 
 
-def test_the_seed_decides_what_is_tried(load, tmp_path):
-    common = load("_common")
-
+def test_the_seed_decides_what_is_tried(tmp_path):
     def drawn(seed):
         values = []
 
         def visit(value):
             values.append(value)
             if len(values) == 10:
-                raise common["_TimeIsUp"]
+                raise experiment._TimeIsUp
             return ""
 
-        common["Experiment"]("any", seed, 600, tmp_path).sample(st.integers(), visit)
+        experiment.Experiment("any", seed, 600, tmp_path).sample(st.integers(), visit)
         return values
 
     assert drawn(1) == drawn(1) != drawn(2)

@@ -1,4 +1,4 @@
-"""What the experiments share: their command line, a progress bar, and saving their data and a plot."""
+"""For a script that answers one question: its command line, a progress bar, and saving its data and a plot."""
 
 import argparse
 import json
@@ -18,6 +18,8 @@ from matplotlib.figure import Figure
 from rich import box, progress
 from rich.console import Console
 from rich.table import Table
+
+__all__ = ["Experiment", "Row", "from_command_line", "new_plot"]
 
 FORMAT_VERSION = 1
 Item = TypeVar("Item")
