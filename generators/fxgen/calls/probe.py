@@ -27,7 +27,7 @@ _known_to_the_worker: set[str] = set()
 end_probing = _worker.end
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(maxsize=4096)
 def _outcome(request: ProbeRequest) -> Outcome | Misfit:
     # The worker is a copy of this process as it was, and an operator or a module may be newer.
     if not (names := {*request.imports, *_LIBRARY_OPERATOR.findall(request.code)}) <= _known_to_the_worker:

@@ -7,7 +7,7 @@ from typing import Any
 from fxgen.grow.builder import Builder, Value
 from fxgen.program.records import Step
 
-_MOST_ENTRIES = 10_000
+_MOST_ENTRIES = 2_000
 _of_value = attrgetter(*(field.name for field in fields(Value)))
 _of_leaf = attrgetter("kind", "fill", "layout", "code", "traits")
 _entries: dict[tuple[Any, ...], Any] = {}

@@ -106,7 +106,7 @@ def lowest(size: Size, minimums: Mapping[str, int]) -> float:
     return size if is_static(size) else _lowest(size, tuple(minimums.get(name, 0) for name in symbols_in(size)))
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(maxsize=4096)
 def _lowest(size: Size, least: tuple[int, ...]) -> float:
     names = symbols_in(size)
     if _only_grows(size):
@@ -150,7 +150,7 @@ def substitute(size: Size, bindings: Mapping[str, int]) -> Size:
     return _substituted(size, tuple((name, bindings[name]) for name in symbols_in(size) if name in bindings))
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(maxsize=4096)
 def _substituted(size: Size, bindings: tuple[tuple[str, int], ...]) -> Size:
     return normal(size.xreplace({symbol(name): sympy.Integer(value) for name, value in bindings}))
 
