@@ -112,7 +112,7 @@ class Contract:
         for option in OPTIONS:
             own, other = getattr(self, option.name), getattr(default, option.name)
             if option.metadata["adds"]:
-                own = tuple(dict.fromkeys((*own, *other)))
+                own = (*own, *(each for each in other if each not in own))  # an IR that is named twice is drawn twice
             merged[option.name] = other if own is None else own
         return Contract(**merged)
 

@@ -174,3 +174,8 @@ def test_a_missing_extra_is_one_line_that_names_what_to_install(subject, ir, ext
     monkeypatch.setattr(extras, "find_spec", lambda name: None)
     with pytest.raises(fxlab.UsageError, match=rf"^[^\n]*pip install 'fxlab\[{extra}\]'$"):
         fxlab.check_pass(subject, ir=ir)
+
+
+def test_an_ir_that_is_named_twice_is_drawn_twice():
+    names = [ir.name for ir in search_for(fxlab.Subject(lambda gm: None, irs=["fx", "aten", "fx"])).plan.irs]
+    assert names.count("fx") == 2 * names.count("aten")

@@ -10,6 +10,7 @@ import fxlab
 from fxgen.grow.generation import random_program
 from fxgen.strategies import make_settings
 from fxgen.toolkit import tensor_inputs
+from fxlab.irs.dynamo_sketch import record_torch
 from fxlab.irs.ir import is_symbolic
 from fxlab.irs.table import as_ir
 from fxlab.judge.trial import quiet
@@ -115,3 +116,13 @@ def test_some_checks_get_no_sketches(programs, ir, effort):
 
     effort(1)
     assert fxlab.check_pass(annotates, programs, ir=ir, seed=0).sketched == 0
+
+
+def test_a_sketch_of_dynamo_computes_a_parametrized_weight():
+    layer = torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(2, 2))
+    graph, x = torch.fx.Graph(), torch.ones(2)
+    graph.output(graph.call_function(torch.mv, (graph.get_attr("layer.weight"), graph.placeholder("x"))))
+    net = torch.fx.GraphModule({"layer.weight": layer.weight.detach()}, graph)
+    net.layer, weights = layer, list(layer.parameters())
+    (result,) = record_torch(net, [x], weights).gm(x, *weights)
+    assert torch.equal(result, layer.weight @ x)

@@ -81,6 +81,10 @@ def record_torch(net: fx.GraphModule, inputs: Sequence[torch.Tensor], weights: S
             with recorder:
                 return super().call_module(target, args, kwargs)
 
+        def get_attr(self, target: Any, args: Any, kwargs: Any) -> Any:
+            with recorder:  # reading a parametrized weight computes it
+                return super().get_attr(target, args, kwargs)
+
     with torch.no_grad():
         leaves, structure = pytree.tree_flatten(Run(net).run(*inputs))
     recorder.graph.output(recorder.argument(tuple(tensors_in(leaves))))

@@ -78,7 +78,7 @@ def aim_at(subject: Subject, rules: Mapping[str, Rule], of_aten_operators: bool)
     if any(_FOLDS.search(fn.__qualname__) for fn in hints.functions if fn.__code__.co_filename in hints.files):
         # It fires on most programs, and the operators that it names are the exceptions.
         focus = Focus(rules_named(named, rules), {"weights_only": 14, "draws": 2.5, "state": 2}, (0, 1), 0.2, 0.2)
-        return Aim(focus, 0.8, minds_checks, True, named, **files)
+        return Aim(replace(focus, openings=("weights_only",) * 3 + ("",)), 0.8, minds_checks, True, named, **files)
     # Data-dependent programs capture slowly, so a pass that shows no interest in them gets fewer.
     idioms = {"data": 2 if minds_checks else 0.7} | (_STRUCTURAL_IDIOMS if structural else _UNRELATED_IDIOMS)
     # A pass that names no operator is most likely to meet those that its backend takes.

@@ -20,10 +20,10 @@ from fxlab.subjects.subject import Subject
 from fxlab.subjects.tracer import Tracer
 from fxlab.subjects.tracker import Tracker
 
-_EVERY_IR = ("export", "fx", "aten", "core", "dynamo")
 _STATIC_IRS = ("fx", "aten", "export", "core")
-# Each is drawn as often as it is named. Capturing a symbolic program costs more than propagating its shapes.
+# Each is drawn as often as it is named. A turn on any but `fx` brings a round of sketches, or a slow capture.
 _MOSTLY_FX = ("fx", "aten", "fx", "fx", "export", "fx", "fx", "aten", "core")
+_FOLDED = tuple(each for ir in ("export", "aten", "core") for each in (ir, *["fx"] * 12))
 
 
 def _missing(code: str) -> str | None:
@@ -56,13 +56,13 @@ def _row(*given: Any, **terms: Any) -> Callable[[], Subject]:
 def _table() -> dict[str, Callable[[], Subject]]:
     folding, asserts = "torch._export.passes.constant_folding", "torch.fx.passes.runtime_assert"
     joint_graph = "torch._inductor.fx_passes.joint_graph"
-    folder = partial(_row, irs=("export", "aten", "core", "fx"), code=folding, samples_lines=True)
-    our_folder = partial(folder, irs=_EVERY_IR, code="fxlab.passes._folding")
+    folder = partial(_row, irs=_FOLDED, code=folding, samples_lines=True)
+    our_folder = partial(folder, irs=(*_FOLDED, "dynamo"), code="fxlab.passes._folding")
     propagator = partial(_row, irs=_MOSTLY_FX, kind=Propagator, system="shapes")
     our_shapes = partial(propagator, code="fxlab.passes._shapes", promised=("type",))
     shapes = partial(propagator, code="torch.fx.passes.shape_prop", promised=("type", "unbacked_bindings"))
-    inserter = partial(_row, code=asserts, kind=Inserter, system="asserts")
-    capture = partial(inserter, torch_passes.as_captured, kind=CaptureAsSubject, samples_lines=True)
+    inserter = partial(_row, code=asserts, kind=Inserter, system="asserts", samples_lines=True)
+    capture = partial(inserter, torch_passes.as_captured, kind=CaptureAsSubject)
     tracer = partial(_row, kind=Tracer, system="tracer")
     jit = partial(tracer, refusals=NotImplementedError)
     tracker = partial(_row, kind=Tracker, system="tracker")
