@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest
 
-.PHONY: run test test-hosts lint test-cuda test-python test-lowest test-torch test-wheel bench bench-smoke power mutation real-bugs sweep field
+.PHONY: run test test-hosts lint test-cuda test-python test-lowest test-torch test-wheel bench bench-smoke power mutation real-bugs sweep
 
 run: $(VENV)/installed
 	$(BIN)/fxlab check --out reports/latest
@@ -68,11 +68,6 @@ mutation: $(VENV)/installed
 
 real-bugs: $(VENV)/hosts-installed
 	$(BIN)/python -m benchmarks.real_bugs.run $(ARGS)
-
-field: $(VENV)/hosts-installed
-	@# Some of the tests that give seeds import it.
-	$(BIN)/python -m pip install --quiet pyre-extensions
-	$(BIN)/python -m benchmarks.field.run $(ARGS)
 
 sweep: $(VENV)/installed
 	$(BIN)/python -m tests.sweep $(ARGS)

@@ -1,1 +1,1 @@
-"""The field sweep: fxlab on every released pass of several projects."""
+"""Bugs that fxlab has found in released passes. Each is a script in a folder of reports/findings/."""

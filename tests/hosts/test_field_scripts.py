@@ -6,8 +6,8 @@ import pytest
 
 pytest.importorskip("tico")
 
+from benchmarks.field.bugs import bugs_of
 from benchmarks.field.confirm import shows
-from benchmarks.field.records import bugs_of
 
 
 @pytest.mark.parametrize("bug", bugs_of("tico")[:2], ids=lambda bug: bug.script.stem)

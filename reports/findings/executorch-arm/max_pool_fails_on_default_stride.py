@@ -3,7 +3,7 @@ DecomposeMaxPool2dPass.
 
 Pass: executorch.backends.arm._passes.size_adjust_input_pass:SizeAdjustInputPass
 Effect: raises
-Whole pipeline: Yes, but the partitioner's check raises first, so the pass isn't reached until that is fixed.
+Whole pipeline: No: the partitioner's check raises first, so the pass isn't reached until that is fixed.
 Tracker: None found. https://github.com/pytorch/executorch/issues/21488 is the same mistake in XNNPACK.
 
 In executorch 1.4.1, lowering `F.max_pool2d(x, 2)` raises "IndexError: tuple index out of range", with or without

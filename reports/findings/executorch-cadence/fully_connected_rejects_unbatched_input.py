@@ -2,7 +2,7 @@
 
 Pass: executorch.backends.cadence.aot.replace_ops:ReplaceLinearWithFullyConnectedOpPass
 Effect: raises
-Whole pipeline: Yes.
+Whole pipeline: Only at opt_level 2.
 Tracker: None found.
 
 In executorch 1.4.1, quantizing and lowering `Linear(2, 4)` with an input of shape [2] at opt_level 2 raises

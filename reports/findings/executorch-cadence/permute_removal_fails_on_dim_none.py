@@ -2,7 +2,7 @@
 
 Pass: executorch.backends.cadence.aot.remove_ops:RemovePermutesAroundElementwiseOps
 Effect: raises
-Whole pipeline: Yes, at opt_level 2.
+Whole pipeline: Only at opt_level 2.
 Tracker: None found.
 
 In executorch 1.4.1, `sum(dim=None, keepdim=True)` between a permute and its inverse makes `export_to_cadence` raise

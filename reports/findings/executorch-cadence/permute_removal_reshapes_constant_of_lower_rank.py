@@ -2,7 +2,7 @@
 
 Pass: executorch.backends.cadence.aot.remove_ops:RemovePermutesAroundElementwiseOps
 Effect: raises
-Whole pipeline: Yes, at opt_level 2.
+Whole pipeline: Only at opt_level 2.
 Tracker: https://github.com/pytorch/executorch/pull/22165 and https://github.com/pytorch/executorch/pull/22958
 
 In executorch 1.4.1, adding a bias of shape [3] between a permute to channels last and the permute back makes

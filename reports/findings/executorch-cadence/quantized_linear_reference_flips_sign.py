@@ -2,7 +2,7 @@
 
 Pass: executorch.backends.cadence.aot.replace_ops:ReplaceTrivialConvWithLinear
 Effect: silently wrong
-Whole pipeline: Yes, at opt_level 2.
+Whole pipeline: Only at opt_level 2.
 Tracker: None found.
 
 In executorch 1.4.1, a quantized convolution whose kernel covers its input gives the negated result when the graph is

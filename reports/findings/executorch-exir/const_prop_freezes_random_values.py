@@ -2,7 +2,7 @@
 
 Pass: executorch.exir.passes.const_prop_pass:ConstPropPass
 Effect: silently wrong
-Whole pipeline: Yes, when the pass is given to `transform`: the runtime returns the same values on each call.
+Whole pipeline: Only when the pass is given to `transform`: the runtime returns the same values on each call.
 Tracker: None found.
 
 In executorch 1.4.1, `x + torch.rand(8)` adds the same noise on every call after ConstPropPass. Without the pass, the

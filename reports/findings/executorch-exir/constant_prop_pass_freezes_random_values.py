@@ -2,7 +2,7 @@
 
 Pass: executorch.exir.passes.constant_prop_pass:constant_prop_pass
 Effect: silently wrong
-Whole pipeline: Yes, with `do_quant_fusion_and_const_prop=True`: the runtime returns the same values on each call.
+Whole pipeline: Only with `do_quant_fusion_and_const_prop=True`: the runtime returns the same values on each call.
 Tracker: https://github.com/pytorch/executorch/pull/22418
 
 In executorch 1.4.1, a layer that adds `torch.rand(8)` to its weight uses the same noise on every call

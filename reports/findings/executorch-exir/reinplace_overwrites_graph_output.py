@@ -2,7 +2,7 @@
 
 Pass: executorch.exir.passes.reinplace:reinplace_pass
 Effect: silently wrong
-Whole pipeline: Yes, with `run_reinplace_pass=True`: the runtime returns the updated tensor for both outputs.
+Whole pipeline: Only with `run_reinplace_pass=True`: the runtime returns the updated tensor for both outputs.
 Tracker: None found.
 
 In executorch 1.4.1, a model that returns both `y` and `y.index_put(...)` returns the updated tensor twice after

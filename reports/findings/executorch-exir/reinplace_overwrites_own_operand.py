@@ -2,7 +2,7 @@
 
 Pass: executorch.exir.passes.reinplace:reinplace_pass
 Effect: silently wrong
-Whole pipeline: Yes, with `run_reinplace_pass=True`: the runtime returns [1, 1, 1] where eager gives [3, 1, 2].
+Whole pipeline: Only with `run_reinplace_pass=True`: the runtime returns [1, 1, 1] where eager gives [3, 1, 2].
 Tracker: None found.
 
 In executorch 1.4.1, `y.index_put((order,), y)`, which undoes a permutation, becomes `index_put_(y, [order], y)`.

@@ -2,7 +2,7 @@
 
 Pass: executorch.backends.qualcomm._passes.convert_linear_to_conv2d:ConvertLinearToConv2d
 Effect: raises
-Whole pipeline: Yes, with `convert_linear_to_conv2d=True`.
+Whole pipeline: Only with `convert_linear_to_conv2d=True`.
 Tracker: None found.
 
 In executorch 1.4.1, `linear(x).view(-1)` fails to lower with `Cannot view a tensor with shape torch.Size([4, 4]) and

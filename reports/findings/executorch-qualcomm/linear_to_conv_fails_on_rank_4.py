@@ -2,7 +2,7 @@
 
 Pass: executorch.backends.qualcomm._passes.convert_linear_to_conv2d:ConvertLinearToConv2d
 Effect: raises
-Whole pipeline: Yes, with `convert_linear_to_conv2d=True`.
+Whole pipeline: Only with `convert_linear_to_conv2d=True`.
 Tracker: None found.
 
 In executorch 1.4.1, a Linear on an input of shape [N, H, W, C] fails to lower with `UnboundLocalError: cannot access

@@ -2,7 +2,7 @@
 
 Pass: torch._inductor.fx_passes.group_batch_fusion:BatchMathOpsPreGradFusion
 Effect: raises
-Whole pipeline: Yes, with `batch_clamp` in `pre_grad_fusion_options`, unless `normalization_pass` is there too.
+Whole pipeline: Only with `batch_clamp` in `pre_grad_fusion_options`, unless `normalization_pass` is there too.
 Tracker: None found.
 
 In torch 2.13.0, compiling five calls of `torch.clamp(x, 0, 1)` fails with "clamp called but both min and max are

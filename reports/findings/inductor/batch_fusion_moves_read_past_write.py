@@ -2,7 +2,7 @@
 
 Pass: torch._inductor.fx_passes.group_batch_fusion:BatchLayernormFusion
 Effect: silently wrong
-Whole pipeline: Yes, with `batch_layernorm` in `pre_grad_fusion_options`.
+Whole pipeline: Only with `batch_layernorm` in `pre_grad_fusion_options`.
 Tracker: None found.
 
 In torch 2.13.0, when an operand of a `layer_norm` is updated in place before the next `layer_norm` of its batch, the

@@ -2,7 +2,7 @@
 
 Pass: torch._inductor.fx_passes.group_batch_fusion:BatchLayernormFusion
 Effect: raises
-Whole pipeline: Yes, with `batch_layernorm` in `pre_grad_fusion_options`.
+Whole pipeline: Only with `batch_layernorm` in `pre_grad_fusion_options`.
 Tracker: None found. https://github.com/pytorch/pytorch/issues/193490 is similar, in `batch_linear_lhs`.
 
 In torch 2.13.0, `F.layer_norm(x, (4,)).view(-1)` fails to compile with "Cannot view a tensor with shape" once the

@@ -2,7 +2,7 @@
 
 Pass: torch._inductor.fx_passes.split_cat:merge_select_cat_aten
 Effect: raises
-Whole pipeline: Yes, with `normalization_aten_pass` and `select_cat_aten_pass` in `post_grad_fusion_options`.
+Whole pipeline: Only with `normalization_aten_pass` and `select_cat_aten_pass` in `post_grad_fusion_options`.
 Tracker: None found.
 
 In torch 2.13.0, compiling `torch.cat([x[:, 0], y], dim=1)` fails with "IndexError: tuple index out of range". The

@@ -2,7 +2,7 @@
 
 Pass: torch._inductor.fx_passes.split_cat:normalize_split_default_aten
 Effect: raises
-Whole pipeline: Yes, with `normalization_aten_pass` in `post_grad_fusion_options`.
+Whole pipeline: Only with `normalization_aten_pass` in `post_grad_fusion_options`.
 Tracker: https://github.com/pytorch/pytorch/issues/197080
 
 In torch 2.13.0, splitting five rows by 3 becomes `split_with_sizes(x, [3, 3])`, and compilation fails with "Split
