@@ -126,7 +126,7 @@ def check_pass(
     Args:
         my_pass: a pass, a list of passes, a `Subject`, or a built-in subject's name.
         programs: a strategy from `fxgen.programs()`, to narrow or extend what is generated.
-        ir: an IR's name or a capture function. By default the subject's own, or its host's, or "export".
+        ir: an IR's name or a capture function. By default the subject's own, or its host's, or a guess.
         around: an example to vary, or a list of them: `(module, args)`, a GraphModule or an ExportedProgram.
         budget: seconds, or a time such as "5m". By default the active Hypothesis profile decides.
         min_fired: on how many judged programs the rewrite must have run, for the check to pass.

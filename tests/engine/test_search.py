@@ -42,7 +42,7 @@ def wants_two_odd_arguments(gm):
 
 
 def test_stacked_edits_change_two_arguments_at_once():
-    search, stacked = search_for(wants_two_odd_arguments), []
+    search, stacked = search_for(wants_two_odd_arguments, ir="export"), []
     observe = search.memory.first.sketched.observe
 
     def noting(turn, candidate, verdict):

@@ -52,7 +52,7 @@ Subjects = Annotated[
 ]
 Ir = Annotated[
     str | None,
-    typer.Option(help=f"{', '.join(IRS)}, or FILE:NAME of a capture step. [default: the pass's host's, or export]"),
+    typer.Option(help=f"{', '.join(IRS)}, or FILE:NAME of a capture step. [default: its host's, or a guess]"),
 ]
 Device = Annotated[str | None, typer.Option(help="cpu or cuda. [default: cpu]")]
 BaselineFile = Annotated[

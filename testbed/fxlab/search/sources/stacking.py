@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,12 +15,16 @@ from fxlab.search.sources.sweeps import SINGLE_EDITS, interest
 _EDITS_A_LISTING = 5  # listing a program's edits costs about as much as trying one
 _MOST_KEPT, _LONGEST = 12, 8  # programs for each thing that was changed, and steps in each
 _MOST_REMEMBERED = 4000
-_WEIGHT_OF_AN_ARGUMENT = 4
 
 
-def _weight(subject: tuple[Any, ...]) -> float:
-    """A pattern has few arguments and many leaves, yet most bugs are in the arguments."""
-    return _WEIGHT_OF_AN_ARGUMENT if len(subject) == 2 and subject[0] not in ("leaf", "twice") else 1
+def _is_an_argument(subject: tuple[Any, ...]) -> bool:
+    return len(subject) == 2 and subject[0] not in ("leaf", "twice", "region")
+
+
+def _weights(subjects: Collection[tuple[Any, ...]]) -> dict[Any, float]:
+    """A pattern has few arguments and much else, yet most bugs are in the arguments. So those get half in all."""
+    counts = Counter(map(_is_an_argument, subjects))
+    return {subject: 1 / counts[_is_an_argument(subject)] for subject in subjects}
 
 
 @dataclass
@@ -58,12 +63,13 @@ class Stacking(Source):
         return (self.fired[key] + 0.3) / (self.tried[key] + 1)
 
     def _refill(self, settings: Settings, rng: random.Random) -> None:
-        (changed,) = rng.choices(list(self.firing), list(map(_weight, self.firing)))
+        (changed,) = rng.choices(list(self.firing), list(_weights(self.firing).values()))
         program = rng.choice(self.firing[changed])
         edits = [edit for edit in sweep(program, settings) if not edit.only_respells]
         values = Counter(edit.subject for edit in edits)
+        shares = _weights(values)
         weights = [
-            _weight(subject) * self._odds(subject) ** 0.5 * self._odds((subject, value)) / values[subject] ** 0.5
+            shares[subject] * self._odds(subject) ** 0.5 * self._odds((subject, value)) / values[subject] ** 0.5
             for subject, value, *_ in edits
         ]
         self.waiting = [(edit, program) for edit in rng.choices(edits, weights, k=_EDITS_A_LISTING)] if edits else []
