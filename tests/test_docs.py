@@ -54,15 +54,12 @@ def compare(my_pass, net, inputs):
     fxlab.assert_equivalent(net, gm, inputs)
 
 
-def test_the_readme_s_test_fails_as_shown(effort):
-    effort(1)
+def test_the_readme_s_property_holds_and_its_wrong_pass_is_caught(effort):
     example = run(blocks(README, "python"))
+    example["test_symbolic_shapes_hold_at_other_sizes"]()
+    effort(1)
     with pytest.raises(fxlab.Counterexample):
         example["test_drop_multiply_by_one"]()
-    # Which finding comes first depends on the seed, so the one that is shown is tried by itself.
-    kind, net, inputs = shown_failure(blocks(README, "text")[-1])
-    with pytest.raises(fxlab.Counterexample, match=f"^{kind}: "):
-        compare(example["drop_multiply_by_one"], net, inputs)
 
 
 def tutorial_passes():

@@ -1,1 +1,1 @@
-"""Bugs in released third-party passes, and how quickly fxlab catches each. See docs/real-bugs.md."""
+"""Bugs in released third-party passes, and how quickly fxlab catches each. See docs/measurements.md."""
