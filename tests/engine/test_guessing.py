@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import nn
 
+import fxgen
 from fxlab.irs.table import as_ir
 from fxlab.reporting.text import grounds
 from fxlab.run.driver import drive
@@ -70,3 +71,27 @@ def test_an_exception_is_a_finding_if_the_pass_fires_nowhere(subject):
 def test_an_example_settles_it_at_once(subject, ir):
     result = searched(subject, 1, around=(nn.Sequential(nn.Sigmoid()), (torch.ones(2),)))
     assert [found.ir for found in result.findings] == [ir]
+
+
+def respells_relu_and_sweeps(gm):
+    for node in gm.graph.find_nodes(op="call_function", target=torch.ops.aten.relu.default):
+        if "val" in node.meta:
+            node.target = torch.ops.aten.relu
+    gm.graph.eliminate_dead_code()
+
+
+def only_sweeps(gm):
+    for node in reversed(gm.graph.nodes):
+        if node.op.startswith("call") and not node.users:
+            gm.graph.erase_node(node)
+
+
+WRITES = fxgen.programs(ops=["relu", "add_"], randomness=False, data_dependent=False)
+
+
+def test_dead_code_elimination_alone_does_not_show_that_a_pass_takes_an_ir():
+    assert searched(respells_relu_and_sweeps, 150, programs=WRITES).ir == "export"
+
+
+def test_a_pass_that_only_removes_nodes_answers_for_them():
+    assert searched(only_sweeps, 600, programs=WRITES).findings

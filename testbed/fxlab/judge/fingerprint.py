@@ -102,6 +102,9 @@ class Fingerprint:
             numbers[row.node] = hash((row.op, named and str(row.target), place, row.attribute, repr(operands)))
         return list(numbers.values())
 
+    def outputs(self) -> list[int]:
+        return [value for row, value in zip(self.rows, self.values()) if row.op == "output"]
+
     def live_values(self, loosely: bool = False) -> list[int]:
         """Those that dead-code elimination keeps, in order."""
         used: set[fx.Node] = set()

@@ -42,6 +42,12 @@ class Change:
         old, new = ({(*row.call, row.used) for row in side.rows} for side in (self.before, self.after))
         return frozenset(old ^ new)
 
+    @property
+    def only_sweeps(self) -> bool:
+        """It took out only nodes that feed no output, as a closing `eliminate_dead_code()` does on any kind of graph."""
+        before, after = self.before, self.after
+        return self.is_in_place and set(after.values()) <= set(before.values()) and after.outputs() == before.outputs()
+
     def _new_keys(self) -> set[str]:
         old, new = ({str(key) for row in side.rows for key in row.meta} for side in (self.before, self.after))
         return new - old

@@ -46,13 +46,14 @@ class Guesses:
 
     def is_misfit(self, plan: Plan, ir: IR, verdict: Verdict) -> bool:
         """Takes note of a verdict, and says whether it may only show that the pass doesn't take such graphs."""
-        if not _raises(verdict):
-            if verdict.status is Status.PASSED:
-                self.passed.add(ir.name)
+        if verdict.status is Status.PASSED:
+            self.passed.add(ir.name)
+        if _raises(verdict):
+            self.raised[ir.name] += 1
+        elif not (verdict.failed and verdict.only_swept):
             if verdict.failed or (verdict.status is Status.PASSED and (verdict.fired or verdict.opaque)):
                 self.fired.add(ir.name)
             return False
-        self.raised[ir.name] += 1
         all_were_tried = all(self.spent[each.name] >= _FIRST_ROUND or self._only_raises(each) for each in plan.irs)
         if all_were_tried and any(each is ir for each in self.kept(plan)):
             self.blamed.add(ir.name)

@@ -296,10 +296,9 @@ class Subject:
                 verdict.explanation.produced = produced_source(variant.module)
         verdict.mismatch = verdict.mismatch and self.exempted(variant.case, verdict.mismatch, variant)
         verdict.fired, verdict.opaque = variant.fired, variant.opaque and not variant.fired
-        verdict.rewritten, verdict.takes = (
-            tuple(sorted(variant.rewritten)),
-            tuple(form.way for form in (*variant.pipeline.setup, *variant.pipeline.forms)),
-        )
+        verdict.rewritten = tuple(sorted(variant.rewritten))
+        verdict.only_swept = bool(verdict.rewritten) and all(change.only_sweeps for change in variant.changes)
+        verdict.takes = tuple(form.way for form in (*variant.pipeline.setup, *variant.pipeline.forms))
         variant.coverage.record_in(verdict)
 
     def script(self, script: Script) -> list[str]:
