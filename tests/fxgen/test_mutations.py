@@ -13,15 +13,18 @@ import torch
 from torch import nn
 from torch.utils import _pytree as pytree
 
+from fxgen import Program
 from fxgen.calls.probe import end_probing
 from fxgen.grow.generation import random_program
 from fxgen.importing import import_module
 from fxgen.mutations import replay_cache, surgery
 from fxgen.mutations.edit import Edit, EditSite
-from fxgen.mutations.rebuilding import LARGEST, region
+from fxgen.mutations.rebuilding import LARGEST, rebuild, region
 from fxgen.mutations.steering import with_value
 from fxgen.mutations.table import listed, sweep
 from fxgen.mutations.variation import vary
+from fxgen.program.records import Leaf, Type
+from fxgen.program.traits import fitting
 from fxgen.shrink import reduce, with_small_sizes
 from tests.fxgen.test_importing import module_of, run
 from tests.fxgen.test_sweeping import SETTINGS, applied, chain
@@ -176,3 +179,15 @@ def test_a_program_with_values_of_other_dtypes_shrinks_and_is_varied(cast):
     assert len(smallest) <= 2
     for each in [*swept(program, "clone"), *(vary(program, SETTINGS, random.Random(seed)) for seed in range(20))]:
         assert each.module() is not None and each.example()
+
+
+def test_a_copy_of_a_control_input_is_an_ordinary_input():
+    copied = Leaf(0, "input", Type((2,), "float32"), fill="control")
+    program = rebuild(Program((copied,), (), (0,)), SETTINGS, random.Random(0))
+    assert run(program).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("trait", ["weight_norm", "parametrized"])
+def test_a_float8_layer_takes_no_parametrization(trait):
+    leaves = [Leaf(0, "layer", Type(None, dtype), code="nn.Linear(2, 2)") for dtype in ("float32", "float8_e5m2")]
+    assert [trait in fitting(leaf) for leaf in leaves] == [True, False]

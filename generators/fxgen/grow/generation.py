@@ -103,6 +103,11 @@ def unused(b: Builder) -> list[int]:
     return [value for value in pending if value not in b.abandoned]
 
 
+def _bound(b: Builder, leaf: Leaf) -> Leaf:
+    """An edit may model a new leaf on a control input. It sets no symbol, and holds the ones that a probe gave it."""
+    return replace(leaf, fill="ones") if leaf.fill == "control" and f"u{leaf.id}" not in b.bindings else leaf
+
+
 def assemble(b: Builder, outputs: Iterable[int], container: str, imports: Iterable[str] = ()) -> Program:
     """The builder's program, without the leaves and symbols that nothing uses."""
     outputs = tuple(value for value in outputs if value in b.values and not b.values[value].scalar)
@@ -110,7 +115,7 @@ def assemble(b: Builder, outputs: Iterable[int], container: str, imports: Iterab
         tensors = [value for value in b.pool if not value.scalar]
         outputs = ((tensors[-1] if tensors else b.fresh((2,), "float32", 0)).id,)
     used = {value for step in b.steps for value in (*step.reads, step.writes)} | set(outputs)
-    leaves = [leaf for leaf in b.leaves.values() if leaf.id in used]
+    leaves = [_bound(b, leaf) for leaf in b.leaves.values() if leaf.id in used]
     symbols = {name for leaf in leaves for size in leaf.type.shape or () for name in symbols_in(size)}
     symbols |= {f"u{leaf.id}" for leaf in leaves if leaf.fill == "control"}
     symbols.update(symbols_named_in(" ".join([step.condition for step in b.steps])))

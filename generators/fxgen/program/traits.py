@@ -36,15 +36,17 @@ TRAITS = (*_SUITS, IN_LIST, IN_DICT, NON_PERSISTENT, NEEDS_GRADIENT, ALIASED, SH
 
 
 @lru_cache(maxsize=1024)
-def _of_layer(code: str) -> tuple[str, ...]:
+def _of_layer(code: str, dtype: str) -> tuple[str, ...]:
     suited = [trait for trait, classes in _SUITS.items() if re.match(rf"(torch\.)?nn\.({classes})\(", code)]
+    if dtype in dt.FLOAT8:  # a parametrization computes with the weight as soon as it is registered
+        suited = [trait for trait in suited if trait not in ("weight_norm", "parametrized")]
     return (*suited, IN_LIST, IN_DICT)
 
 
 def fitting(leaf: Leaf) -> tuple[str, ...]:
     """The traits that the leaf may take."""
     if leaf.kind == "layer":
-        return _of_layer(leaf.code)
+        return _of_layer(leaf.code, leaf.type.dtype)
     if leaf.kind != "input":
         return {"parameter": (FROZEN, IN_LIST, IN_DICT), "buffer": (NON_PERSISTENT,)}.get(leaf.kind, ())
     if leaf.fill not in FREE_FILLS:
