@@ -44,7 +44,7 @@ class Change:
 
     @property
     def only_sweeps(self) -> bool:
-        """It took out only nodes that feed no output, as a closing `eliminate_dead_code()` does on any kind of graph."""
+        """It took out only nodes that feed no output, as a closing `eliminate_dead_code()` does on any IR."""
         before, after = self.before, self.after
         return self.is_in_place and set(after.values()) <= set(before.values()) and after.outputs() == before.outputs()
 
