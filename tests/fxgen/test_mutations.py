@@ -14,6 +14,7 @@ from torch import nn
 from torch.utils import _pytree as pytree
 
 from fxgen import Program
+from fxgen.calls.arguments import substitutions
 from fxgen.calls.probe import end_probing
 from fxgen.grow.generation import random_program
 from fxgen.importing import import_module
@@ -23,6 +24,7 @@ from fxgen.mutations.rebuilding import LARGEST, rebuild, region
 from fxgen.mutations.steering import with_value
 from fxgen.mutations.table import listed, sweep
 from fxgen.mutations.variation import vary
+from fxgen.program.expressions import Operation, Ref, Spelling
 from fxgen.program.records import Leaf, Type
 from fxgen.program.traits import fitting
 from fxgen.shrink import reduce, with_small_sizes
@@ -191,3 +193,8 @@ def test_a_copy_of_a_control_input_is_an_ordinary_input():
 def test_a_float8_layer_takes_no_parametrization(trait):
     leaves = [Leaf(0, "layer", Type(None, dtype), code="nn.Linear(2, 2)") for dtype in ("float32", "float8_e5m2")]
     assert [trait in fitting(leaf) for leaf in leaves] == [True, False]
+
+
+def test_a_call_with_only_keywords_has_no_sizes_to_replace():
+    call = Operation(Spelling.FUNCTION, "torch.neg", (), (("input", Ref(0)),))
+    assert substitutions(call, (), (2,)) == []

@@ -186,7 +186,7 @@ def substitutions(operation: Operation, old: Any, new: Any) -> list[Operation]:
     for place, items in enumerate(call.args) if type(new) is int and 0 < new <= _LONGEST_LIST else ():
         if type(items) in (list, tuple) and len(items) == old and items and type(items[0]) is Ref:  # a count of tensors
             found.append(with_argument(call, place, (items * new)[:new]))
-    if isinstance(old, tuple) and operation.args[1:] == old:
+    if isinstance(old, tuple) and operation.args and operation.args[1:] == old:
         found.append(Operation(operation.spelling, operation.target, (operation.args[0], new), operation.kwargs))
     elif not isinstance(old, tuple):
         found.append(mapped(operation, lambda node: new if _stands_for(node, old) else node))
