@@ -6,6 +6,7 @@ import pytest
 import torch
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from torch.utils._pytree import tree_leaves
 
 import fxgen
 import fxlab
@@ -89,8 +90,9 @@ def test_inputs_satisfy_or_break_the_checks_as_asked(program, data):
 @given(fxgen.graphs(symbolic=True))
 def test_symbolic_graphs_carry_their_sizes(drawn):
     gm, (args, kwargs) = drawn
-    fakes = [node.meta["val"] for node in gm.graph.find_nodes(op="placeholder")]
-    for fake, real in zip(fakes, [*args, *kwargs.values()], strict=True):
+    fakes = [node.meta.get("val") for node in gm.graph.find_nodes(op="placeholder")]
+    tensors = ([x for x in tree_leaves(tree) if torch.is_tensor(x)] for tree in (fakes, (args, kwargs)))
+    for fake, real in zip(*tensors, strict=True):
         sizes = [size for size in fake.shape if isinstance(size, torch.SymInt)]
         assert all(size.node.shape_env is gm.shape_env for size in sizes)
         assert [size if isinstance(size, int) else size.node.hint for size in fake.shape] == list(real.shape)

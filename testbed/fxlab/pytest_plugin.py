@@ -65,9 +65,11 @@ def _watch(config: Any) -> None:
         raise pytest.UsageError("--fxlab-budget has no effect with --fxlab-seeds-only")
 
     from fxlab.errors import UsageError
+    from fxlab.judge.devices import start_autograd
     from fxlab.search.options import seconds
     from fxlab.watching.session import WatchPlugin
 
+    start_autograd()  # the checks run in forks, after the tests
     try:
         budget = None if budget is None else seconds(budget, "--fxlab-budget")
         _watcher = WatchPlugin(targets, budget, forced_seed or 0, seeds_only)

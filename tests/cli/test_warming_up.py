@@ -1,5 +1,6 @@
 """What a worker would have to load again after each crash is loaded once, in its parent."""
 
+import subprocess
 import sys
 
 import torch
@@ -20,3 +21,24 @@ def test_a_subjects_slow_imports_are_loaded_before_any_fork(tmp_path, monkeypatc
     plans(job)[0].subject.slow_imports = ("a_runtime_that_is_missing", "a_large_runtime")
     sandbox.warm_up(job)
     assert sys.modules.pop("a_large_runtime", None)
+
+
+FORKS_AFTER_A_FAKE_BACKWARD = """
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+from fxlab._child import streamed
+from fxlab.judge.devices import keep_forkable
+
+def gradient():
+    return torch.autograd.grad(3 * (x := torch.ones((), requires_grad=True)), x)[0]
+
+keep_forkable("cpu")
+with FakeTensorMode():
+    gradient()
+print(*streamed(lambda: [gradient().item()]))
+"""
+
+
+def test_a_fork_can_differentiate_after_its_parent_has():
+    """It takes a CUDA build of torch to fail."""
+    assert subprocess.check_output([sys.executable, "-c", FORKS_AFTER_A_FAKE_BACKWARD], text=True) == "3.0\n"

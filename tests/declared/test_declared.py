@@ -101,4 +101,5 @@ def test_fusions_of_operators_that_write_fire_on_their_patterns_and_fail_on_an_o
         assert verdict.fired and not verdict.failed, verdict
     swept = (edit.applied(gate, careful.settings, random.Random(0)) for edit in sweep(gate, careful.settings))
     negated = next(program for program in swept if program and "negated=True" in program.source())
-    assert judged(careless, negated).failed and not judged(careful, negated).failed
+    assert not judged(careful, negated).failed
+    assert judged(careless, negated).failed != hasattr(pm, "_has_undeclared_non_default_kwarg")  # torch's own fix

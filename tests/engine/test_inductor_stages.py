@@ -19,6 +19,8 @@ from fxgen.importing import import_module
 from fxgen.strategies import make_settings
 from fxlab.hosts.inductor.recording import record_aten
 from fxlab.judge.verdict import Status
+from fxlab.known.catalogue import CATALOGUE
+from fxlab.known.matching import reproduces
 from fxlab.scripts.script import Script
 from fxlab.search.options import CheckOptions
 from fxlab.search.plan import make_plan
@@ -110,6 +112,8 @@ def test_a_pass_sees_what_the_real_hook_sees(ir, hook):
 @pytest.mark.parametrize("ir", STAGES)
 def test_the_host_is_not_the_finding(ir):
     """AOTAutograd has an idle dropout copy its operand, so the write is lost."""
+    if not reproduces(next(known for known in CATALOGUE if known.name == "aot_dropout_copies")):
+        pytest.skip("this torch has no such defect")
 
     def rewrites_harmlessly(graph: torch.fx.Graph):
         with graph.inserting_before(graph.output_node()):

@@ -27,6 +27,7 @@ def static_programs(count):
 
 def operators(gm):
     targets = [str(node.target) for node in gm.graph.nodes if node.op == "call_function"]
+    targets = [target.replace("aten.detach.", "aten.alias.") for target in targets]  # torch 2.16 records the latter
     return [target for target in targets if "_assert_tensor_metadata" not in target]
 
 

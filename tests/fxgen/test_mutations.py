@@ -15,7 +15,8 @@ from torch.utils import _pytree as pytree
 
 from fxgen import Program
 from fxgen.calls.arguments import substitutions
-from fxgen.calls.probe import end_probing
+from fxgen.calls.observing import Operand, Outcome, ProbeRequest
+from fxgen.calls.probe import _outcome, end_probing
 from fxgen.grow.generation import random_program
 from fxgen.importing import import_module
 from fxgen.mutations import replay_cache, surgery
@@ -198,3 +199,14 @@ def test_a_float8_layer_takes_no_parametrization(trait):
 def test_a_call_with_only_keywords_has_no_sizes_to_replace():
     call = Operation(Spelling.FUNCTION, "torch.neg", (), (("input", Ref(0)),))
     assert substitutions(call, (), (2,)) == []
+
+
+def test_an_empty_input_must_still_fit_an_attention_layer():
+    def fits(width):
+        layer = Operand((), "float32", layer="nn.TransformerEncoderLayer(8, 2, 2, batch_first=True)")
+        request = ProbeRequest(
+            "_result = _0(_1)", (layer, Operand((2, 0, width), "float32")), (), False, 99, False, False
+        )
+        return isinstance(_outcome(request), Outcome)
+
+    assert (fits(8), fits(1)) == (True, False)

@@ -36,6 +36,8 @@ def _detach(kept: int) -> None:
         signal.signal(number, signal.SIG_DFL)
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)  # the parent's pool of threads isn't in the copy
+    # The fused path of attention layers gives an empty input back unchecked, whatever its width or dtype.
+    torch.backends.mha.set_fastpath_enabled(False)
     # The caller may be in the middle of a capture.
     torch.set_default_dtype(torch.float32)
     torch.set_autocast_enabled("cpu", False)

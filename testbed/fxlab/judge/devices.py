@@ -33,8 +33,19 @@ def keep_forkable(device: str) -> None:
     """
     if device == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        start_autograd()
     else:
         os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
+
+
+def start_autograd() -> None:
+    """The first backward pass starts a thread for each device, and after that no fork can differentiate.
+
+    On a CUDA build without a GPU, a fake mode makes up a device, so this must come before any capture.
+    """
+    if not torch.cuda.device_count():
+        with torch.inference_mode(False), torch.enable_grad():
+            torch.ones((), requires_grad=True).backward()
 
 
 def wait_for_device(device: str) -> None:

@@ -111,6 +111,11 @@ KNOWN = (
         ),
     ),
     Known("fold_ignores_autocast", _FOLDERS, _ignores_autocast, in_contract=False),
+    Known(
+        "fold_slice_of_unknown_size",
+        _FOLDERS,
+        lambda e: e.ir == "fx" and e.raised("slice indices must be integers", "constant_folding.py"),
+    ),
     Known("inductor_fold_deletes_live_attribute", _INDUCTOR, _deletes_live_attribute),
     Known("split_const_flattens_outputs", _SPLIT, flattens_outputs),
     Known("split_const_drops_keywords", _SPLIT, _drops_keywords),
