@@ -148,6 +148,13 @@ HARMLESS = {
     "an underflow": (lambda x: (x * 200).softmax(1).log(), lambda x: (x * 200).log_softmax(1), X),
     "reassociated infinities": (lambda x: x * (2 - 1), lambda x: x * 2 - x, torch.tensor([INF, 1.0])),
     "the sign of a zero": (lambda x: 1 / (0 - x), lambda x: 1 / -x, X),
+    "the sign of a NaN": (lambda x: X.copysign(-x), lambda x: X.copysign(x * -1), X.sqrt()),
+    "the bits of a NaN": (lambda x: (x + 1).view(torch.int16), lambda x: (-(-1 - x)).view(torch.int16), X.sqrt()),
+    "a NaN in half of a wider float": (
+        lambda x: (-x).view(torch.float64),
+        lambda x: (x * -1).view(torch.float64),
+        NOISE.log(),
+    ),
     "rounding under dropout": (
         lambda x: torch.dropout(x @ x @ x, 0.5, True),
         lambda x: torch.dropout(x @ (x @ x), 0.5, True),
@@ -197,6 +204,12 @@ def test_waiving_accuracy_excuses_no_other_function(name):
     _, reference, faulty, x = FAULTS[name]
     with pytest.raises(fxlab.Counterexample, match="^values:"):
         fxlab.assert_equivalent(reference, faulty, (x,), allow="accuracy")
+
+
+def test_the_open_bits_of_a_nan_excuse_no_other_element():
+    x = torch.tensor([NAN, 1.0])
+    with pytest.raises(fxlab.Counterexample, match=r"^values: output at \[1\]"):
+        fxlab.assert_equivalent(lambda x: x.abs().view(torch.int32), lambda x: (-x).view(torch.int32), (x,))
 
 
 def test_the_result_says_how_much_was_judged():

@@ -20,7 +20,7 @@ from fxlab.timing import testbed_at_work
 
 TOLERANCES = {torch.float64: 1e-11, torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
 _JITTERED_RUNS = 32
-_RUNS_WITHOUT_ARITHMETIC = 8  # these vary only the signs of zeros
+_RUNS_WITHOUT_ARITHMETIC = 8  # these vary only the signs of zeros and the bits of NaNs
 _FEWEST_RUNS = 6  # these show about how far a result moves, if nothing in it jumps
 _SAFETY = 4  # how far beyond the largest move a difference may lie
 _CHAOTIC = 0.25  # an element that rounding moves by this share of its size could be anything

@@ -22,6 +22,7 @@ _ROUNDINGS, _ROUNDINGS_IN_HALF = 2, 1
 # On small whole numbers these are exact in any order and any dtype, as in the `1 - mask` of an attention mask.
 _RING = frozenset(("add", "sub", "rsub", "mul", "sum", "cumsum"))
 _SMALL = 16
+_INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}  # by bytes
 
 
 def _small_and_whole(value: Any) -> bool:
@@ -50,11 +51,12 @@ def _undefined(name: str, args: Any, result: Any) -> torch.Tensor | None:
 
 
 class Jitter(ArithmeticMode):
-    """Moves the operands and results of arithmetic by a few roundings, and gives zeros either sign."""
+    """Moves the operands and results of arithmetic by a few roundings, gives zeros either sign, and NaNs any bits."""
 
     def __init__(self, seed: int) -> None:
         super().__init__()
         self.rng = torch.Generator().manual_seed(seed)
+        self.nan_sign = {0: 1, 1: -1}.get(seed)  # among many NaNs, chance would leave some with one sign in all runs
 
     def _noise(self, x: torch.Tensor) -> torch.Tensor:
         return torch.empty(x.shape, dtype=torch.float64, device="cpu").uniform_(-1, 1, generator=self.rng).to(x.device)
@@ -66,6 +68,13 @@ class Jitter(ArithmeticMode):
         roundings = _ROUNDINGS if limits.bits > 16 else _ROUNDINGS_IN_HALF
         moved = (wide + roundings * limits.eps * self._noise(x) * size).clamp(limits.min, limits.max)
         return torch.empty_like(x).copy_(torch.where(wide.isfinite(), moved, wide))
+
+    def _with_other_nans(self, x: torch.Tensor) -> torch.Tensor:
+        """No kernel promises a NaN's sign or payload, but `copysign` and `view(dtype)` show them."""
+        integer, noise = _INTEGERS[x.itemsize], self._noise(x)
+        bits = ((noise.copysign(self.nan_sign) if self.nan_sign else noise) * torch.iinfo(integer).max).to(integer)
+        other = (torch.full_like(x, torch.nan).view(integer) | bits).view(x.dtype)
+        return torch.where(x.isnan() & other.isnan(), other, x)
 
     def run(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         exact = name in EXACT or is_random(func, args, kwargs)
@@ -84,4 +93,6 @@ class Jitter(ArithmeticMode):
             moved = out if exact or whole else self._moved(out, floor=float(name not in RELATIVE))
             if 0 not in out.stride():
                 out.data.copy_(torch.where(moved == 0, self._noise(out) * 0, moved.double()))
+                if out.isnan().any():
+                    out.data.copy_(self._with_other_nans(out))
         return result
