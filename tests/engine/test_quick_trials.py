@@ -27,6 +27,13 @@ def test_steps_that_are_run_directly_do_what_the_module_does():
         assert direct_graph(program).code == program.graph().code
 
 
+def test_tensors_and_layers_that_are_too_large_to_keep_are_made_afresh():
+    program = import_module(nn.Sequential(nn.Linear(200, 100)), (torch.ones(100, 200),), make_settings())[0]
+    inputs = inputs_of(program, Call(program.bindings))
+    assert inputs[0].numel() == 20_000
+    assert torch.equal(direct_module(program)(*inputs), program.module()(*flat(program.example())))
+
+
 class Counting(nn.Module):
     def __init__(self):
         super().__init__()

@@ -40,14 +40,15 @@ def _step(code: str, results: tuple[int, ...]) -> CodeType:
     return _compiled(f"{', '.join(f'v{value}' for value in results)} = {code}" if results else code)
 
 
-@lru_cache(maxsize=1 << 9)
+_kept_tensor = lru_cache(maxsize=1 << 9)(tensor)
+
+
 def _tensor(shape: tuple[int, ...], seed: int, fill: str | int, dtype: str, layout: str) -> torch.Tensor:
+    """A fresh one."""
+    arguments = shape, getattr(torch, dtype), seed, fill, layout
     if math.prod(shape) > _MOST_ELEMENTS:
-        raise NotImplementedError("the tensor is too large to keep")
-    return tensor(shape, getattr(torch, dtype), seed, fill, layout)
-
-
-def _copy(x: torch.Tensor) -> torch.Tensor:
+        return tensor(*arguments)
+    x = _kept_tensor(*arguments)
     return x.clone() if x._base is None else x._base.clone().as_strided(x.shape, x.stride(), x.storage_offset())
 
 
@@ -65,18 +66,21 @@ def inputs_of(program: Program, call: Call) -> list[Any]:
     return [
         torch.tensor(call.control(leaf))
         if leaf.fill == "control"
-        else _copy(_tensor(*call.contents(leaf), leaf.type.dtype, leaf.layout))
+        else _tensor(*call.contents(leaf), leaf.type.dtype, leaf.layout)
         for leaf in program.input_leaves()
     ]
 
 
-@lru_cache(maxsize=1 << 6)
 def _layer(import_lines: str, code: str, dtype: str, seed: int) -> nn.Module:
     with torch.random.fork_rng([]):
         built: nn.Module = eval(f"layer({code}, torch.{dtype}, {seed})", dict(base_namespace(import_lines)))
-    if any(weight.numel() > _MOST_ELEMENTS for weight in built.parameters()):
-        raise NotImplementedError("the layer is too large to keep")
     return built
+
+
+@lru_cache(maxsize=1 << 6)
+def _kept_layer(*arguments: Any) -> nn.Module | None:
+    built = _layer(*arguments)
+    return None if any(weight.numel() > _MOST_ELEMENTS for weight in built.parameters()) else built
 
 
 def _twin(module: nn.Module, training: bool) -> nn.Module:
@@ -113,11 +117,11 @@ class _Steps(nn.Module):
         for name in path[:-1]:
             owner = owner._modules.get(name) or owner._modules.setdefault(name, nn.Module().train(self.training))
         if leaf.kind == "layer":
-            owner._modules[path[-1]] = _twin(
-                _layer(self._imports, leaf.code, leaf.type.dtype, leaf.seed), self.training
-            )
+            arguments = self._imports, leaf.code, leaf.type.dtype, leaf.seed
+            kept = _kept_layer(*arguments)
+            owner._modules[path[-1]] = _twin(_layer(*arguments) if kept is None else kept, self.training)
             return
-        value = _copy(_tensor(leaf.type.shape or (), leaf.seed, leaf.fill, leaf.type.dtype, leaf.layout))
+        value = _tensor(leaf.type.shape or (), leaf.seed, leaf.fill, leaf.type.dtype, leaf.layout)
         table = {"parameter": owner._parameters, "buffer": owner._buffers}.get(leaf.kind, vars(owner))
         table[path[-1]] = nn.Parameter(value) if leaf.kind == "parameter" else value
 
