@@ -82,6 +82,8 @@ def _compiled(mutant) -> CodeType:
         def visit(self, node):
             return ast.copy_location(copy.deepcopy(mutant.replacement), node) if node is target else super().visit(node)
 
+    # The change may remove the last use of a closure's variable, and new code must take the same closure.
+    definition.body += ast.parse(f"if False: [{', '.join(original.co_freevars)}]").body
     module = compile(ast.fix_missing_locations(Replacing().visit(tree)), original.co_filename, "exec")
     codes = (code for code in hints.code_objects(module) if code.co_firstlineno == original.co_firstlineno)
     return next(code for code in codes if code.co_qualname == original.co_qualname)

@@ -30,6 +30,17 @@ def test_each_kind_of_change_is_made_in_memory_and_undone(tmp_path, monkeypatch)
     assert results["`n + 1` to `n + 2`"] == (5, 3, 6)
 
 
+def test_a_mutant_may_lose_the_last_use_of_its_closure(tmp_path, monkeypatch):
+    (tmp_path / "deriving.py").write_text("class Row(list):\n    def __init__(self):\n        super().__init__([1])\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    from deriving import Row
+
+    (mutant,) = mutants_in(["deriving"])
+    with mutant.applied():
+        assert Row() == []
+    assert Row() == [1]
+
+
 def test_a_mutant_of_pytorchs_propagator_is_caught_and_the_original_is_not():
     mutants = mutants_in(["torch.fx.passes.shape_prop"])
     mutant = next(each for each in mutants if each.change == "`found_tensor` to `False`")

@@ -97,6 +97,12 @@ KNOWN = (
         _UNPATCHED,
         lambda e: e.raised("'pt2e_quant' object has no attribute 'dequantize_affine'", "constant_folding.py"),
     ),
+    Known(
+        "export_fold_needs_value_of_weight",
+        _EXPORT,
+        lambda e: e.ir == "fx" and e.raised("KeyError: .?val.*convert_element_type", "is_impure"),
+        in_contract=False,
+    ),
     Known("fold_shares_returned_constant", _FOLDERS, shares_returned_constant, in_contract=False),
     Known("fold_freezes_random", _FOLDERS, lambda e: e.ir == "fx" and _freezes_random(e), in_contract=False),
     Known("export_fold_written_buffer", _EXPORT, _written_buffer, in_contract=False),
