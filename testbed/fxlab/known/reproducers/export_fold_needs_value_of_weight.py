@@ -1,4 +1,4 @@
-"""Export's `constant_fold` reads `meta["val"]` of a weight that is cast, where Inductor's first asks if there is one."""
+"""Export's `constant_fold` reads `meta["val"]` of a weight that is cast. Inductor's first asks if there is one."""
 
 import torch
 from torch import fx, nn
