@@ -18,12 +18,14 @@ import typer
 import fxlab
 from benchmarks.missed_errors.corruption import CORRUPTIONS, Run, corrupted, live_nodes, shows_clearly
 from benchmarks.missed_errors.graphs import SOURCES
+from fxlab.oracles.settings import put_back, settings_of_torch
 
 FORMAT_VERSION = 1
 
 
 def clear_corruption(gm, inputs, rng):
     """A random one, with its description, or None if it can't be run or doesn't show clearly."""
+    settings = settings_of_torch()
     try:
         real = Run(gm, inputs, wide=False)
         nodes = [node for node in live_nodes(gm) if node.name in real.float_nodes]
@@ -34,6 +36,8 @@ def clear_corruption(gm, inputs, rng):
         clear = shows_clearly(real, Run(gm, inputs, wide=True), Run(wrong, inputs, wide=True))
     except Exception:
         return None
+    finally:
+        put_back(settings)  # a graph that raises in an autocast region never leaves it
     return (wrong, name, node.name) if clear else None
 
 
