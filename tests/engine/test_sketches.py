@@ -119,6 +119,18 @@ def test_some_checks_get_no_sketches(programs, ir, effort):
     assert fxlab.check_pass(annotates, programs, ir=ir, seed=0).sketched == 0
 
 
+def test_a_sketch_of_dynamo_follows_tensors_into_lists_and_autocast_regions():
+    graph, x = torch.fx.Graph(), torch.ones(2, 2)
+    given = graph.placeholder("x")
+    region = graph.call_function(torch.amp.autocast_mode._enter_autocast, ("cpu", torch.bfloat16))
+    product = graph.call_function(torch.mm, (graph.call_function(torch.cat, ([given, given],)), given))
+    graph.call_function(torch.amp.autocast_mode._exit_autocast, (region,))
+    graph.output(product)
+    net = torch.fx.GraphModule({}, graph)
+    (result,) = record_torch(net, [x], []).gm(3 * x)
+    torch.testing.assert_close(result, net(3 * x))
+
+
 def test_a_sketch_of_dynamo_computes_a_parametrized_weight():
     layer = torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(2, 2))
     graph, x = torch.fx.Graph(), torch.ones(2)

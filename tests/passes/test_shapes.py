@@ -393,6 +393,17 @@ def test_functional_batch_norm_keeps_the_dtype_of_its_statistics():
     assert [fake.dtype for fake in fakes] == [real.dtype for real in normalise(*args)]
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
+@pytest.mark.parametrize("dim", [0, 2])
+def test_weight_norm_has_the_norm_of_a_real_run(dtype, dim):
+    def normalise(v, g):
+        return torch.ops.aten._weight_norm_interface(v, g, dim)
+
+    args = torch.ones(3, 2, 4, dtype=dtype), torch.ones((1, 1, 4) if dim else (3, 1, 1), dtype=dtype)
+    fakes = propagate_shapes(make_fx(normalise)(*args), args, mode="fake")
+    assert [(fake.dtype, fake.shape) for fake in fakes] == [(real.dtype, real.shape) for real in normalise(*args)]
+
+
 def test_a_memory_format_that_holds_only_at_the_examples_sizes_is_not_recorded():
     gm = torch.fx.symbolic_trace(lambda x: torch.nn.functional.avg_pool2d(x, 3).transpose(-1, 0))
     propagate_shapes(gm, (torch.ones(3, 3, 3, 3),), mode="symbolic")

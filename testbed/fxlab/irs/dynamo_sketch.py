@@ -47,13 +47,17 @@ class _TorchRecorder(TorchFunctionMode):
             return self.nodes[id(value)][0]
         if isinstance(value, dict):
             return {name: self.argument(item) for name, item in value.items()}
-        return type(value)(map(self.argument, value)) if type(value) in (tuple, list) else value
+        if isinstance(value, list):  # fx has a class of its own for them
+            return list(map(self.argument, value))
+        return tuple(map(self.argument, value)) if type(value) is tuple else value
 
     def call(self, op: str, target: Any, args: Any, kwargs: Any) -> Any:
         operands = self.argument(tuple(args)), self.argument(dict(kwargs))
         result = getattr(args[0], target)(*args[1:], **kwargs) if op == "call_method" else target(*args, **kwargs)
         if tensors_in(result):  # sizes are constants
             self.bind(self.graph.create_node(op, target, *operands), result)
+        elif isinstance(result, torch.autocast):  # the node that leaves the region takes it
+            self.nodes[id(result)] = self.graph.create_node(op, target, *operands), result
         elif result is None:
             self.graph.create_node(op, target, *operands)
         return result

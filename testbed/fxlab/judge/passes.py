@@ -75,6 +75,8 @@ class ThreeRuns:
             if not (case.trusts_capture or self.answers_alone_for(mismatch, calls[mismatch.call].call)):
                 bearing = range(0 if comparison.written else mismatch.call, mismatch.call + 1)
                 if self._blamed(mismatch, [fault for call in bearing for fault in faults_on(call)]):
+                    if case.ir.screens:
+                        break  # it decides nothing, and each further difference costs dozens of reruns
                     continue
             trial.note_on_call(replace(mismatch, training=gradients), comparison, calls)
             if mismatch.severity is Severity.SILENT:

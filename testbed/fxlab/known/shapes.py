@@ -23,6 +23,12 @@ def _lstm_workspace(e: Evidence) -> bool:
     return named and (wrong.path, wrong.field, wrong.recorded) == ("[3]", "shape", "[0]")
 
 
+def _half_norm(e: Evidence) -> bool:
+    wrong = e.mismatch.details
+    named = e.shows(Symptom.METADATA) and wrong.operator.startswith("_weight_norm_interface")
+    return named and (wrong.path, wrong.field, wrong.recorded) == ("[1]", "dtype", "torch.float16")
+
+
 def _strides(name: str, operators: str) -> Known:
     """A fake kernel whose strides are wrong when an operand isn't contiguous."""
 
@@ -57,4 +63,5 @@ KNOWN = (
     Known("fake_slice_of_empty_raises", _FAKE),
     Known("fake_conv_backward_bias_shape", _FAKE, in_contract=False),
     Known("fake_lstm_workspace_shape", _FAKE, _lstm_workspace),
+    Known("fake_weight_norm_dtype", _FAKE, _half_norm),
 )

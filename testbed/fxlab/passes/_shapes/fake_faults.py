@@ -52,6 +52,11 @@ def _statistics_in_their_dtype(result: Any, _op: Any, *args: Any) -> Any:
     return *result[:3], result[3].to(args[3].dtype), result[4].to(args[4].dtype)
 
 
+def _norm_in_float32(result: Any, _op: Any, _v: Any, g: Any, *_: Any) -> Any:
+    """The fake kernel widens it for bfloat16 alone."""
+    return (result[0], result[1].float()) if g.dtype == torch.float16 else result
+
+
 def _mask_of_an_empty_dropout(result: Any, _op: Any, x: Any, *_: Any) -> Any:
     """The CPU kernel's short cut forgets that a mask is boolean."""
     is_empty = any(isinstance(size, int) and size == 0 for size in x.shape)
@@ -99,6 +104,7 @@ ARGUMENT_FIXES: dict[Any, Callable[..., tuple[Any, ...]]] = {
 RESULT_FIXES: dict[Any, Callable[..., Any]] = {
     aten.mkldnn_rnn_layer.default: _workspace_of_unknown_length,
     aten._native_batch_norm_legit_functional.default: _statistics_in_their_dtype,
+    aten._weight_norm_interface.default: _norm_in_float32,
     aten.native_dropout.default: _mask_of_an_empty_dropout,
     aten._embedding_bag.default: _bags_on_the_fast_path,
     aten._embedding_bag_forward_only.default: _bags_on_the_fast_path,
