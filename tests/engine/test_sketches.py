@@ -131,6 +131,21 @@ def test_a_sketch_of_dynamo_follows_tensors_into_lists_and_autocast_regions():
     torch.testing.assert_close(result, net(3 * x))
 
 
+def test_a_sketch_of_dynamo_follows_each_result_of_a_layer():
+    class Net(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.GRU(2, 3)
+
+        def forward(self, x):
+            return self.layer(x)[1]
+
+    net, x = torch.fx.symbolic_trace(Net()), torch.ones(4, 2)
+    weights = list(net.parameters())
+    (result,) = record_torch(net, [x], weights).gm(3 * x, *weights)
+    torch.testing.assert_close(result, net(3 * x))
+
+
 def test_a_sketch_of_dynamo_computes_a_parametrized_weight():
     layer = torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(2, 2))
     graph, x = torch.fx.Graph(), torch.ones(2)

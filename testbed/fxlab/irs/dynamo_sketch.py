@@ -1,5 +1,6 @@
 """A sketch of `dynamo`: a torch-level graph with the weights as placeholders, recorded from one real run."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -63,9 +64,14 @@ class _TorchRecorder(TorchFunctionMode):
         return result
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(torch.Tensor, name := func.__name__, None) is func:
-            return self.call("call_method", name, args, kwargs or {})
-        return self.call("call_function", func, args, kwargs or {})
+        is_method = getattr(torch.Tensor, func.__name__, None) is func
+        op, target = ("call_method", func.__name__) if is_method else ("call_function", func)
+        result = self.call(op, target, args, kwargs or {})
+        # A layer takes several results apart out of the mode's sight.
+        for index in range(len(result)) if isinstance(result, tuple | list) and id(result) in self.nodes else ():
+            if isinstance(result[index], torch.Tensor):
+                self.call("call_function", operator.getitem, (result, index), {})
+        return result
 
 
 def record_torch(net: fx.GraphModule, inputs: Sequence[torch.Tensor], weights: Sequence[torch.Tensor]) -> Recording:
