@@ -262,3 +262,20 @@ def logged(fn):
 )
 def test_a_pass_goes_by_its_own_name(given, name):
     assert name_of(given) == name
+
+
+def stores_constants(gm):
+    for node in gm.graph.find_nodes(op="call_function", target=torch.ops.aten.ones.default):
+        gm.register_buffer(node.name, torch.ones(node.args[0]))
+        node.op, node.target, node.args, node.kwargs = "get_attr", node.name, (), {}
+
+
+def test_a_reproducer_makes_the_calls_that_left_state_in_the_graph_alone():
+    class Net(torch.nn.Module):
+        def forward(self, x):
+            return torch.ones(3).add_(x).tanh()
+
+    with pytest.raises(fxlab.Counterexample) as caught:
+        fxlab.check_pass(stores_constants, ir="aten", around=(Net(), (torch.ones(3),)), seed=0, allow="aliasing")
+    finding = caught.value.result.findings[0]
+    assert (finding.kind, finding.caveat) == ("values", "")

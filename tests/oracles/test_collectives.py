@@ -40,6 +40,12 @@ def test_only_rank_0_writes():
     assert (calls.item(), x.tolist()) == (1, [2, 2])
 
 
+def test_the_state_may_be_an_expanded_view():
+    calls = torch.zeros(1).expand(2)
+    on_ranks(lambda x: WAIT(ALL_REDUCE(x + calls[0].add_(1), "sum", "rows")), [calls])(torch.ones(2))
+    assert calls.tolist() == [1, 1]
+
+
 def test_a_program_with_collectives_has_the_shapes_that_it_says():
     join_ranks()
     names = ["all_reduce", "all_gather_into_tensor", "reduce_scatter_tensor", "all_to_all_single", "broadcast"]

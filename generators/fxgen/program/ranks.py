@@ -97,7 +97,8 @@ def on_ranks(function: Any, state: Any = ()) -> Any:
         with torch.random.fork_rng([]):
             turn(rank, *torch.utils._pytree.tree_map_only(torch.Tensor, rolled, inputs))
         for x, value in zip(state, saved):
-            x.data.copy_(value)
+            distinct = tuple(slice(None if stride else 1) for stride in x.stride())  # it may be an expanded view
+            x.data[distinct].copy_(value[distinct])
 
     def call(*args: Any, **kwargs: Any) -> Any:
         try:

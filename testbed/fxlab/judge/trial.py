@@ -142,7 +142,11 @@ class Trial:
     def note_on_call(self, mismatch: Mismatch, comparison: Comparison, calls: Sequence[Scheduled]) -> None:
         """Notes it with the calls that a reproducer must make."""
         last = mismatch.call
-        first = 0 if comparison.written else last - any(group == "earlier" for group, _ in mismatch.places)
+        first = (
+            0
+            if last == 0 or comparison.calls_leave_state
+            else last - any(group == "earlier" for group, _ in mismatch.places)
+        )
         raised = [bool(wanted.error or found.error) for wanted, found in zip(comparison.expected, comparison.actual)]
         if calls[last].role == Role.SIZES:
             mismatch = replace(mismatch, kind="sizes", message=f"at other sizes, {mismatch.message}")

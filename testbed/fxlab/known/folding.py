@@ -35,9 +35,10 @@ def _written_buffer(e: Evidence) -> bool:
 def _written_intermediate(e: Evidence) -> bool:
     # make_fx records a vector's matmul with an in-place squeeze.
     squeezed = e.ir == "aten" and e.removed("squeeze_") and (e.wrong_type or e.graph_raised())
-    return squeezed or (
-        e.wrong_result and bool(e.rewritten) and bool(e.facts.written_storages & e.facts.computed_constants)
-    )
+    # A recurrent cell adds in place to what it computes from its hidden state.
+    in_a_cell = e.ir == "aten" and e.uses("RNNCell", "GRUCell", "LSTMCell") and e.removed("addmm", "mm")
+    is_written = (in_a_cell and len(e.calls) > 1) or bool(e.facts.written_storages & e.facts.computed_constants)
+    return squeezed or (e.wrong_result and bool(e.rewritten) and is_written)
 
 
 def _freezes_random(e: Evidence) -> bool:

@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from fxlab.errors import first_line
 from fxlab.exemptions import EXEMPTIONS
 from fxlab.oracles.exceptions import from_exception
 from fxlab.oracles.mismatch import Mismatch, Symptom
-from fxlab.oracles.observation import Observation, Probe, Runnable, observe
+from fxlab.oracles.observation import Observation, Probe, Runnable, observe, observe_one
 from fxlab.oracles.sides import Judged, Sides
+from fxlab.oracles.state import identical
 from fxlab.oracles.table import call_checks
 
 _ASSERT_WORDS = ("Runtime assertion failed", "Expected cond to be True", "Invalid value range")
@@ -36,6 +38,15 @@ class Comparison:
         self.actual = observe(self.transformed, probes, gradients)
         self.elements = self.judged = 0
         self.less_accurate = False
+
+    @cached_property
+    def calls_leave_state(self) -> bool:
+        """A pass may give the graph a tensor that it writes, where the reference has none."""
+        if self.written:
+            return True
+        with self.transformed.restored():
+            observe_one(self.transformed, self.probes[0], self.gradients)
+            return not all(identical(slot.original, slot.initial) for slot in self.transformed.private)
 
     def _errors(self, call: int) -> Iterator[Mismatch]:
         expected, actual = self.expected[call].error, self.actual[call].error

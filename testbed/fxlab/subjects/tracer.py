@@ -11,6 +11,7 @@ from fxlab.judge.schedule import schedule
 from fxlab.judge.trial import Trial
 from fxlab.judge.verdict import Status, Stop
 from fxlab.oracles.comparison import Comparison
+from fxlab.oracles.interpreting import seed_generators
 from fxlab.oracles.mismatch import Mismatch
 from fxlab.oracles.observation import Runnable
 from fxlab.oracles.state import follow, slots
@@ -50,6 +51,7 @@ class Tracer(System):
         case = trial.case
         net, example = case.program.module(case.device), case.program.example(case.device)
         state, signature = slots(net, "net"), draw_signature(case.program, case.seed)
+        seed_generators(case.example.call.seed + 1)  # the first call then draws what the traced one did
         with (
             warnings.catch_warnings(record=True) as caught,
             torch.no_grad(),
@@ -82,7 +84,8 @@ class Tracer(System):
         signature, check = draw_signature(script.case.program, script.case.seed), script.mismatch.check
         tracing = f"graph = {script.spell(self.function)}({'function' if signature else 'net'}, args, kwargs)"
         lines = ["", signature.source(), ""] if signature else []
-        lines += [check.before, "with torch.no_grad():", f"    {tracing}", *script.restore()]
+        seeding = f"torch.manual_seed({script.case.example.call.seed + 1})"
+        lines += [seeding, check.before, "with torch.no_grad():", f"    {tracing}", *script.restore()]
         if script.verdict.calls:
             leading = f", {signature.leading}" if signature else ""
             styles = {"by position": "by_position(graph)", "by keyword": f"by_keyword(graph{leading})"}
