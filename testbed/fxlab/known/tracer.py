@@ -20,6 +20,10 @@ def _bool_fill(e: Evidence) -> bool:
     return passes_bool and (e.raised(pattern) or e.graph_raised(pattern))
 
 
+def _divides_by_negative_zero(e: Evidence) -> bool:
+    return e.wrong_result and any("div" in step.op and "-0.0" in map(repr, step.literals) for step in e.program.steps)
+
+
 def _python_input(e: Evidence) -> bool:
     refused = e.raised("cannot be traced. Only Tensors|can be inputs to traced functions")
     return refused and not all(isinstance(x, torch.Tensor) for x in tree_leaves(tuple(e.program.example())))
@@ -111,6 +115,7 @@ def _loses_view_write(e: Evidence) -> bool:
 
 
 KNOWN = (
+    Known("trace_merges_signed_zeros", _TRACE, _divides_by_negative_zero),
     Known("trace_bool_fill", _TRACE, _bool_fill),
     Known("trace_shares_returned_constant", _TRACE, shares_returned_constant, in_contract=False),
     Known("trace_rejects_check_on_size", _TRACE, lambda e: e.raised("cond must be a bool") and e.uses("size", "numel")),
