@@ -117,7 +117,7 @@ class _Steps(nn.Module):
         for name in path[:-1]:
             owner = owner._modules.get(name) or owner._modules.setdefault(name, nn.Module().train(self.training))
         if leaf.kind == "layer":
-            arguments = self._imports, leaf.code, leaf.type.dtype, leaf.seed
+            arguments: Any = self._imports, leaf.code, leaf.type.dtype, leaf.seed
             kept = _kept_layer(*arguments)
             owner._modules[path[-1]] = _twin(_layer(*arguments) if kept is None else kept, self.training)
             return
