@@ -15,10 +15,11 @@ shapes-symbolic asserts export-asserts dynamo-asserts jit-trace tracker"""
 
 
 @pytest.fixture(autouse=True)
-def short_search():
+def short_search(name):
     """`check_pass` tries ten programs for each of the profile's examples. This leaves it about one."""
     usual = settings()
-    settings.register_profile("properties", usual, max_examples=math.ceil(usual.max_examples / 12))
+    share = 3 if name == "export-fold-constrained" else 12  # it may fold only every other node, so it fires less
+    settings.register_profile("properties", usual, max_examples=math.ceil(usual.max_examples / share))
     settings.load_profile("properties")
     yield
     settings.register_profile("properties", usual)
