@@ -29,6 +29,11 @@ class Call(NamedTuple):
     seed: int = 0
     regime: str = "normal"
 
+    @property
+    def draw_seed(self) -> int:
+        """Of torch's generators, while the call is made."""
+        return self.seed + 1
+
     def within(self, program: ProgramData) -> "Call":
         """The call that the program really gets: a finite one takes ordinary values in place of NaN and infinity."""
         return self._replace(regime="normal") if program.finite and self.regime in NON_FINITE else self

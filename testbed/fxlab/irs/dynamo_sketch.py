@@ -68,9 +68,10 @@ class _TorchRecorder(TorchFunctionMode):
         op, target = ("call_method", func.__name__) if is_method else ("call_function", func)
         result = self.call(op, target, args, kwargs or {})
         # A layer takes several results apart out of the mode's sight.
-        for index in range(len(result)) if isinstance(result, tuple | list) and id(result) in self.nodes else ():
-            if isinstance(result[index], torch.Tensor):
-                self.call("call_function", operator.getitem, (result, index), {})
+        if isinstance(result, tuple | list) and id(result) in self.nodes:
+            for index, item in enumerate(result):
+                if isinstance(item, torch.Tensor):
+                    self.call("call_function", operator.getitem, (result, index), {})
         return result
 
 

@@ -92,7 +92,7 @@ def _compare(case: Case, eager: Runnable, graph: Runnable, calls: Sequence[Sched
     draws = any(step.effects.draws for step in program.steps)
     for scheduled in calls:
         call, made[:] = scheduled.call, [scheduled]
-        seed, given = call.seed + 1 if draws else None, (inputs_of(program, call), inputs_of(program, call))
+        seed, given = call.draw_seed if draws else None, (inputs_of(program, call), inputs_of(program, call))
         expected, actual = _outcome(eager.call, given[0], seed), _outcome(graph.call, given[1], seed)
         if (
             expected is Exception

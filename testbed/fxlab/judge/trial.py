@@ -128,7 +128,7 @@ class Trial:
     def probes(self, calls: Sequence[Scheduled]) -> list[Probe]:
         return [
             Probe(
-                partial(self._inputs_of_last, calls[: index + 1]), call.seed + 1, breaking=role == Role.BREAKING,
+                partial(self._inputs_of_last, calls[: index + 1]), call.draw_seed, breaking=role == Role.BREAKING,
                 extreme=call.regime in ("nan", "inf"),
             )
             for index, (call, role) in enumerate(calls)
@@ -142,11 +142,8 @@ class Trial:
     def note_on_call(self, mismatch: Mismatch, comparison: Comparison, calls: Sequence[Scheduled]) -> None:
         """Notes it with the calls that a reproducer must make."""
         last = mismatch.call
-        first = (
-            0
-            if last == 0 or comparison.calls_leave_state
-            else last - any(group == "earlier" for group, _ in mismatch.places)
-        )
+        needs_previous = any(group == "earlier" for group, _ in mismatch.places)
+        first = 0 if last == 0 or comparison.calls_leave_state else last - needs_previous
         raised = [bool(wanted.error or found.error) for wanted, found in zip(comparison.expected, comparison.actual)]
         if calls[last].role == Role.SIZES:
             mismatch = replace(mismatch, kind="sizes", message=f"at other sizes, {mismatch.message}")

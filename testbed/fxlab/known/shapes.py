@@ -17,16 +17,15 @@ def _side_effects(e: Evidence) -> bool:
     ]
 
 
-def _lstm_workspace(e: Evidence) -> bool:
-    wrong = e.mismatch.details
-    named = e.shows(Symptom.METADATA) and wrong.operator.startswith("mkldnn_rnn_layer")
-    return named and (wrong.path, wrong.field, wrong.recorded) == ("[3]", "shape", "[0]")
+def _records(name: str, operator: str, path: str, field: str, recorded: str) -> Known:
+    """A fake kernel that gets one field of one result wrong."""
 
+    def signature(e: Evidence) -> bool:
+        wrong = e.mismatch.details
+        named = e.shows(Symptom.METADATA) and wrong.operator.startswith(operator)
+        return named and (wrong.path, wrong.field, wrong.recorded) == (path, field, recorded)
 
-def _half_norm(e: Evidence) -> bool:
-    wrong = e.mismatch.details
-    named = e.shows(Symptom.METADATA) and wrong.operator.startswith("_weight_norm_interface")
-    return named and (wrong.path, wrong.field, wrong.recorded) == ("[1]", "dtype", "torch.float16")
+    return Known(name, _FAKE, signature)
 
 
 def _strides(name: str, operators: str) -> Known:
@@ -62,6 +61,6 @@ KNOWN = (
     Known("shape_prop_has_side_effects", ("torch-shapes-real",), _side_effects, in_contract=False),
     Known("fake_slice_of_empty_raises", _FAKE),
     Known("fake_conv_backward_bias_shape", _FAKE, in_contract=False),
-    Known("fake_lstm_workspace_shape", _FAKE, _lstm_workspace),
-    Known("fake_weight_norm_dtype", _FAKE, _half_norm),
+    _records("fake_lstm_workspace_shape", "mkldnn_rnn_layer", "[3]", "shape", "[0]"),
+    _records("fake_weight_norm_dtype", "_weight_norm_interface", "[1]", "dtype", "torch.float16"),
 )

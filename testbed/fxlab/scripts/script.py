@@ -84,8 +84,8 @@ class Script:
                 lines.append('assert raises(eager, call), "eager should reject this input"')
                 return [*lines, f"assert raises({graph}, call), {mismatch.message!r}"]
             lines += ["earlier = actual"] * ("earlier" in groups and position > 0)
-            lines.append(f"expected, expected_inputs = run({eager}, call, seed={call.seed + 1}{options})")
-            lines.append(f"actual, actual_inputs = run({graph}, call, seed={call.seed + 1}{options})")
+            lines.append(f"expected, expected_inputs = run({eager}, call, seed={call.draw_seed}{options})")
+            lines.append(f"actual, actual_inputs = run({graph}, call, seed={call.draw_seed}{options})")
         return lines + ["backpropagate(actual, actual_inputs)"] * (mismatch.training and mismatch.raised is not None)
 
     def _tests(self, lines: Sequence[str], tries: int) -> list[str]:

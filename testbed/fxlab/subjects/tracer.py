@@ -51,7 +51,7 @@ class Tracer(System):
         case = trial.case
         net, example = case.program.module(case.device), case.program.example(case.device)
         state, signature = slots(net, "net"), draw_signature(case.program, case.seed)
-        seed_generators(case.example.call.seed + 1)  # the first call then draws what the traced one did
+        seed_generators(case.example.call.draw_seed)  # the first call then draws what the traced one did
         with (
             warnings.catch_warnings(record=True) as caught,
             torch.no_grad(),
@@ -84,7 +84,7 @@ class Tracer(System):
         signature, check = draw_signature(script.case.program, script.case.seed), script.mismatch.check
         tracing = f"graph = {script.spell(self.function)}({'function' if signature else 'net'}, args, kwargs)"
         lines = ["", signature.source(), ""] if signature else []
-        seeding = f"torch.manual_seed({script.case.example.call.seed + 1})"
+        seeding = f"torch.manual_seed({script.case.example.call.draw_seed})"
         lines += [seeding, check.before, "with torch.no_grad():", f"    {tracing}", *script.restore()]
         if script.verdict.calls:
             leading = f", {signature.leading}" if signature else ""

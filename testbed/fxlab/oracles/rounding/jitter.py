@@ -22,7 +22,6 @@ _ROUNDINGS, _ROUNDINGS_IN_HALF = 2, 1
 # On small whole numbers these are exact in any order and any dtype, as in the `1 - mask` of an attention mask.
 _RING = frozenset(("add", "sub", "rsub", "mul", "sum", "cumsum"))
 _SMALL = 16
-_INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}  # by bytes
 
 
 def _small_and_whole(value: Any) -> bool:
@@ -71,7 +70,7 @@ class Jitter(ArithmeticMode):
 
     def _with_other_nans(self, x: torch.Tensor) -> torch.Tensor:
         """No kernel promises a NaN's sign or payload, but `copysign` and `view(dtype)` show them."""
-        integer, noise = _INTEGERS[x.itemsize], self._noise(x)
+        integer, noise = getattr(torch, f"int{8 * x.itemsize}"), self._noise(x)
         bits = ((noise.copysign(self.nan_sign) if self.nan_sign else noise) * torch.iinfo(integer).max).to(integer)
         other = (torch.full_like(x, torch.nan).view(integer) | bits).view(x.dtype)
         return torch.where(x.isnan() & other.isnan(), other, x)
