@@ -100,7 +100,7 @@ def symbolic_programs(judged):
 
 
 def checks(part, seconds, tuning):
-    """By name. The passes at odd places in each list are set aside: nothing was profiled or tuned on them."""
+    """By name. The passes at odd places in each list are set aside: nothing was tuned on them."""
     from benchmarks.power.catalogue import MUTANTS
 
     def on(*irs, most):
