@@ -27,7 +27,11 @@ _EDGE = (
     "executorch.backends.transforms.fuse_view_copy:FuseViewCopyTransform",
     "executorch.backends.transforms.remove_clone_ops:RemoveCloneOpsTransform",
     "executorch.backends.transforms.addmm_mm_to_linear:AddmmToLinearTransform",
+    "executorch.backends.transforms.view_copy_to_squeeze_unsqueeze:ViewCopyToSqueezeUnsqueezePass",
     "executorch.backends.transforms.mean_to_sum_div:MeanToSumDiv",
+    "executorch.backends.transforms.rank_0_to_rank_1:Rank0ToRank1Pass",
+    "executorch.backends.xnnpack._passes.fuse_activation_pass:FuseActivationPass",
+    "executorch.backends.xnnpack._passes.convert_to_linear:ConvertToLinearPass",
 )
 _SYSTEMS = ("fxlab-fold", "fxlab-shapes-symbolic", "fxlab-asserts")
 PARTS = ("failure", "fx", "export", "post-grad", "edge", "symbolic", "systems")
@@ -89,10 +93,6 @@ def rewrites(judged):
     return len({rewrite_in(program, verdict) for program, verdict in judged if verdict.fired})
 
 
-def firings(judged):
-    return sum(verdict.fired for _, verdict in judged)
-
-
 def symbolic_programs(judged):
     from fxlab.irs.ir import is_symbolic
 
@@ -105,19 +105,17 @@ def checks(part, seconds, tuning):
 
     def on(*irs, most):
         some = [mutant for mutant in MUTANTS if mutant.ir in irs][not tuning :: 2]
-        return some[:: max(len(some) // most, 1)][:most]
+        return some[::-1][:: max(len(some) // most, 1)][:most]
 
     counting = partial(partial, rate, symbolic_programs if part == "symbolic" else rewrites, seconds)
     if part == "failure":
-        return {each.name: partial(seconds_to_fail, each.faulty, ir=each.ir) for each in on("fx", "export", most=7)}
-    if part == "systems":
-        return {name: partial(rate, firings, seconds, name) for name in _SYSTEMS}
+        return {each.name: partial(seconds_to_fail, each.faulty, ir=each.ir) for each in on("fx", "export", most=11)}
     if part == "edge":
         return {name.partition(":")[2]: counting(name) for name in _EDGE[not tuning :: 2]}
     if part == "post-grad":
-        return {each.name: counting(each.twin, ir=part) for each in on("aten", "core", most=2)}
+        return {each.name: counting(each.twin, ir=part) for each in on("aten", "core", most=4)}
     ir = "export" if part == "symbolic" else part
-    return {each.name: counting(each.twin, ir=ir) for each in on(ir, most=2)}
+    return {each.name: counting(each.twin, ir=ir) for each in on(ir, most=4)}
 
 
 def report(part, name, check, folder):
@@ -143,12 +141,27 @@ def measure(parts, seconds, tuning):
                 process.join()
 
 
-def figures_of(checkout, arguments):
+def output_of(checkout, *arguments):
     path = os.pathsep.join(str(Path(checkout, folder).absolute()) for folder in ("testbed", "generators", ""))
-    command = [sys.executable, "-P", __file__, "-", *arguments]
-    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, stdout=subprocess.PIPE, text=True, check=True)
-    rows = [json.loads(line) for line in done.stdout.splitlines() if line.startswith('["')]
-    return {(part, name): figure for part, name, figure in rows}
+    command, environment = [sys.executable, "-P", *arguments], os.environ | {"PYTHONPATH": path}
+    return subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def figures_of(checkout, arguments):
+    lines = output_of(checkout, __file__, "-", *arguments).splitlines()
+    return {(part, name): figure for part, name, figure in (json.loads(line) for line in lines if line[:2] == '["')}
+
+
+def show_default_check(checkout):
+    with tempfile.TemporaryDirectory() as folder:
+        output_of(checkout, "-m", "fxlab.cli", "check", "--out", folder)
+        report = json.loads(Path(folder, "report.json").read_text())
+    print(f"systems: {checkout} took {report['run']['elapsed']:.0f} s")
+    for row in (row for row in report["subjects"] if row["subject"] in _SYSTEMS):
+        quick = row.get("fired_on_sketches", f"at most {row['sketched']}")
+        print(
+            f"systems: {row['subject']}: {row['fired']} firings in whole trials, and {quick} in screening", flush=True
+        )
 
 
 def main():
@@ -160,9 +173,13 @@ def main():
     options = parser.parse_args()
     if options.other == "-":
         return measure(options.part or PARTS, options.seconds, options.tuning)
+    checkouts = options.other, Path(__file__).parents[1]
     for part in options.part or PARTS:
+        if part == "systems":
+            list(map(show_default_check, checkouts))
+            continue
         arguments = ["--part", part, "--seconds", str(options.seconds), *["--tuning"] * options.tuning]
-        theirs, ours = (figures_of(checkout, arguments) for checkout in (options.other, Path(__file__).parents[1]))
+        theirs, ours = (figures_of(checkout, arguments) for checkout in checkouts)
         pairs = {key: (ours.get(key), figure) for key, figure in theirs.items()}
         for (_, name), (new, old) in pairs.items():
             print(f"{part}: {name}: {new and round(new, 2)} against {old and round(old, 2)}")

@@ -24,7 +24,7 @@ from fxgen.ops import TABLE
 from fxgen.ops.registered import rules_for
 from fxgen.program import rendering, scopes, storage
 from fxgen.program.boundaries import breaking_calls, edges, other_sizes
-from fxgen.program.calls import Call, draw_call, dynamic_dims, holds
+from fxgen.program.calls import Call, draw_call, dynamic_dims, holds, redrawn
 from fxgen.program.choices import Choices, StepKind, rule_id
 from fxgen.program.classes import output_expression
 from fxgen.program.contents import layer, tensor

@@ -2,6 +2,7 @@
 
 import random
 import sys
+import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -35,6 +36,7 @@ from fxlab.search.surroundings import apart_from_the_caller
 # The effort for each of a Hypothesis profile's max_examples: its default of 100 gives a minute.
 _PROGRAMS_AN_EXAMPLE, _SECONDS_AN_EXAMPLE = 10, 0.6
 _CHEAP_PROGRAMS_AFTER_A_FINDING = 24  # a second cause may cost no more than these to find
+_AFTER_A_MILD_FINDING = 0.1  # of the effort
 _FEWEST_PROGRAMS, _SCREENED_A_PROGRAM = 4, 2
 _COST_OF_A_PROGRAM = 80  # an export and its share of sketches, in the milliseconds that IRs give as their cost
 _CHEAP_FACTOR = 8  # a cheap IR's programs cost as little as the sketches that the others get besides
@@ -75,12 +77,13 @@ def _in_hand(plan: Plan, case: Case) -> str:
 
 def _programs_done(search: Search, is_cheap: bool) -> float:
     if search.plan.irs_are_guesses and search.result.tried:
-        return search.record.guesses.spent.total() / _COST_OF_A_PROGRAM
-    return search.result.tried + is_cheap * search.result.sketched / _SCREENED_A_PROGRAM
+        return search.record.irs.spent.total() / _COST_OF_A_PROGRAM
+    rounds = sum(track.screening.rounds for track in search.memory.tracks.values())
+    return max(search.result.tried, rounds) + is_cheap * search.result.sketched / _SCREENED_A_PROGRAM
 
 
 def _search(plan: Plan, budget: float | str | None) -> Result:
-    """Ends at a silently wrong result. A milder finding may hide one, so after that it goes on."""
+    """Ends at a silently wrong result. A milder finding may hide one, so after that it goes on for a while."""
     is_cheap = all(ir.is_cheap for ir in plan.irs)
     programs, limit = _effort(budget, _CHEAP_FACTOR if is_cheap else min(ir.effort for ir in plan.irs))
     store = Store(store_folder())
@@ -89,13 +92,17 @@ def _search(plan: Plan, budget: float | str | None) -> Result:
     search.result.notices += unreadable
     progress = Progress(partial(print, file=sys.__stderr__, flush=True))
     search.before_judging = lambda case: progress.tell(partial(_in_hand, plan, case))
+    usual, end = programs, _UNLIMITED
     for result in drive(search, limit):
         progress.advanced()
         _save_new_findings(result, store, saved)
         done = _programs_done(search, is_cheap)
         if result.findings and result.findings[0].cause.severity <= _WORTH_STOPPING_FOR:
             programs = min(programs, done + _CHEAP_PROGRAMS_AFTER_A_FINDING * is_cheap)
-        if done >= programs and not search.due:
+        elif result.findings and budget is None:
+            programs = min(programs, done + _AFTER_A_MILD_FINDING * usual)
+            end = min(end, time.monotonic() + _AFTER_A_MILD_FINDING * limit)
+        if (done >= programs or time.monotonic() > end) and not search.due:
             break
     told = "an error in fxlab cost a program, and result.errors has its traceback"
     search.result.notices += [f"{told}: {error}" for error in search.result.errors]

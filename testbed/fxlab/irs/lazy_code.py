@@ -10,6 +10,7 @@ from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
 _recompile, _code = GraphModule.recompile, GraphModule.code
+latest_run: dict[Node, Any] = {}  # the values in the graph that was last interpreted to its end
 
 
 def _generated(gm: GraphModule, *args: Any, **kwargs: Any) -> Any:
@@ -34,6 +35,8 @@ def interpreted(gm: GraphModule, *args: Any, **kwargs: Any) -> Any:
         elif op == "call_method":
             values[node] = getattr(operands[0], target)(*operands[1:], **options)
         elif op == "output":
+            latest_run.clear()
+            latest_run.update(values)
             return gm.graph.process_outputs(operands[0])
         else:
             held = attrgetter(target)(gm)

@@ -86,6 +86,11 @@ class SketchRecorder(TorchDispatchMode):
         self.nodes: dict[int, tuple[fx.Node, torch.Tensor]] = {}  # holding the tensor keeps its id its own
         self.storages: dict[int, int] = {}  # each has a number
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """No sketch is made while it traces, and the wrapper that keeps it out is slow."""
+        return False
+
     def bind(self, node: fx.Node, value: Any) -> fx.Node:
         node.meta["val"] = self.fake(value)
         if node.op == "call_function":

@@ -1,15 +1,18 @@
 """The quick look at a rewrite. It can only say that nothing is amiss: any doubt is left to the ordinary trial."""
 
+import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import torch
 
 from fxgen import Program
-from fxgen.toolkit import Call
+from fxgen.toolkit import Call, redrawn
 from fxlab import timing
 from fxlab.irs.direct import inputs_of
+from fxlab.irs.lazy_code import latest_run
 from fxlab.judge.case import Case, Role, Scheduled
 from fxlab.judge.firing import Change
 from fxlab.judge.verdict import Status, Stop
@@ -18,8 +21,9 @@ from fxlab.oracles.rounding.allowance import close
 from fxlab.oracles.settings import put_back, settings_of_torch
 
 _REGIMES = ("ties", "large", "tiny", "nan", "inf")
+_SMALLEST_SIZES = (2, 0, *[2] * 10)  # for each draw of other sizes, of which the graph may admit few
 _SEEDS = 4  # so few that most inputs have been built before
-_MOST_REMEMBERED = 50_000
+_MOST_REMEMBERED, _MOST_STALE = 50_000, 6
 
 
 def doubt() -> Stop:
@@ -32,6 +36,7 @@ class TrialHistory:
 
     fires: dict[frozenset[str], bool] = field(default_factory=dict)  # by the operators that a watched run rewrote
     rewrites: set[int] = field(default_factory=set)
+    stale: int = 0  # how often a quick trial has doubted a recorded shape
 
     def is_new(self, program: Program, changes: Sequence[Change]) -> bool:
         """It isn't from now on. A rewrite is the calls that came and went, among values of certain types."""
@@ -43,12 +48,34 @@ class TrialHistory:
         return len(self.rewrites) > known
 
 
-def quick_calls(case: Case, is_new: bool) -> list[Scheduled]:
-    """For a program of fixed sizes. A rewrite that has been judged is only tried in its new surroundings."""
+def quick_calls(case: Case, is_new: bool, admits: Callable[[Call], bool]) -> list[Scheduled]:
+    """For a program with no checks. A rewrite that has been judged is only tried in its new surroundings."""
     program, seed = case.program, 1 + case.seed % _SEEDS
     regimes = [regime for regime in _REGIMES if Call((), 0, regime).within(program).regime == regime]
     regimes = regimes if is_new else [regimes[case.seed % len(regimes)]]
-    return [case.example, *(Scheduled(Call(program.bindings, seed, regime), Role.VALUES) for regime in regimes)]
+    calls = [case.example, *(Scheduled(Call(program.bindings, seed, regime), Role.VALUES) for regime in regimes)]
+    if program.bindings and "sizes" in case.oracles:
+        rng = random.Random(case.seed)
+        drawn = (Call(redrawn(program, rng, smallest), seed) for smallest in _SMALLEST_SIZES)
+        other = (call for call in drawn if call.bindings != program.bindings and admits(call))
+        calls += [Scheduled(call, Role.SIZES) for call in islice(other, 3 if is_new else 1)]
+    return calls
+
+
+def _is_stale(recorded: Any, real: Any) -> bool:
+    if not (isinstance(recorded, torch.Tensor) and isinstance(real, torch.Tensor)):
+        return False
+    sizes = zip(recorded.shape, real.shape)
+    return (recorded.dtype, recorded.dim()) != (real.dtype, real.dim()) or any(
+        type(a) is int and a != b for a, b in sizes
+    )
+
+
+def check_metadata(history: TrialHistory) -> None:
+    """Of the graph that ran last. Each doubt costs a whole trial, so a pass that is always careless gets only a few."""
+    if history.stale < _MOST_STALE and any(_is_stale(node.meta.get("val"), x) for node, x in latest_run.items()):
+        history.stale += 1
+        raise doubt()
 
 
 def _pairs(expected: Any, actual: Any, found: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
@@ -117,6 +144,7 @@ def _compare(case: Case, eager: Runnable, graph: Runnable, calls: Sequence[Sched
 def compare(case: Case, eager: Runnable, graph: Runnable, calls: Sequence[Scheduled], made: list[Scheduled]) -> None:
     """Raises `Stop` unless the graph plainly does what eager does. `made` is left holding the latest call."""
     settings = settings_of_torch()
+    latest_run.clear()
     try:
         with timing.timed("runs"), timing.subject_at_work(), torch.no_grad():
             _compare(case, eager, graph, calls, made)

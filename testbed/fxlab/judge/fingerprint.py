@@ -16,6 +16,7 @@ from fxlab.oracles.metadata import target_name
 
 # A retrace adds, drops and repeats these as it sees fit.
 _PLUMBING = (operator.getitem, torch.ops.aten._assert_tensor_metadata.default, torch.ops.aten.sym_size.int)
+_of_overloads: dict[int, tuple[str, bool, Any]] = {}  # by identity: the name, whether it is needed, and itself
 
 
 def operator_name(gm: fx.GraphModule, node: fx.Node) -> str:
@@ -41,13 +42,23 @@ class Row:
     def __init__(self, gm: fx.GraphModule, node: fx.Node) -> None:
         self.node, self.name, self.op, self.target = node, node.name, node.op, node.target
         self.args, self.kwargs, self.used = node.args, node.kwargs, bool(node.users)
-        self.operator, self.attribute, self.needed = operator_name(gm, node), "", True
-        # Inductor's matcher writes this key whether or not it matches.
-        self.meta = {key: id(value) for key, value in node.meta.items() if key != "mutation_region_id"}
+        self.meta, self.attribute, self.needed = dict(zip(node.meta, map(id, node.meta.values()))), "", True
+        self.meta.pop("mutation_region_id", None)  # Inductor's matcher writes it whether or not it matches
+        if self.op in ("placeholder", "output"):
+            self.operator = self.op
+        elif known := _of_overloads.get(id(self.target)):
+            self.operator, self.needed, _ = known
+        else:
+            self._look_at(gm, node)
+
+    def _look_at(self, gm: fx.GraphModule, node: fx.Node) -> None:
+        self.operator = operator_name(gm, node)
         with suppress(AttributeError, AssertionError):  # lint reports a missing attribute
             if node.op in ("get_attr", "call_module"):
                 self.attribute = _contents(operator.attrgetter(str(node.target))(gm))
             self.needed = node.is_impure()  # dead-code elimination keeps it even without users
+        if isinstance(unwrapped(node.target), torch._ops.OpOverload):
+            _of_overloads[id(node.target)] = self.operator, self.needed, node.target
 
     @property
     def call(self) -> tuple[str, ...]:

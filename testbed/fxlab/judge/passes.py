@@ -94,16 +94,19 @@ class ThreeRuns:
         case, trial, variant = self.case, self.trial, self.variant
         if not self.needs_every_call():
             return
-        if case.program.bindings:
+        if any(step.condition or step.effects.data_dependent for step in case.program.steps):
             calls = self.calls()
         else:
-            calls = direct.quick_calls(case, variant.pipeline.judged.is_new(case.program, variant.changes))
+            is_new = variant.pipeline.judged.is_new(case.program, variant.changes)
+            calls = direct.quick_calls(case, is_new, self._admits)
         # Programs take turns, as they do in a sketch of a stage.
         if "gradients" in case.oracles and (case.seed % 2 or not variant.hosting.judges_outputs):
             self._compare(calls[:1], gradients=True)
         else:
             eager = trial.eager if case.has_state else Runnable(trial.module(), {})
             direct.compare(case, eager, variant.runnable, calls, trial.verdict.calls)
+            if "health" in case.oracles:
+                direct.check_metadata(variant.pipeline.judged)
 
     def run(self) -> None:
         case, verdict = self.case, self.trial.verdict

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from fxgen import Inputs, Program
-from fxgen.toolkit import Call, breaking_calls, draw_call, edges, other_sizes, tensor_inputs
+from fxgen.toolkit import Call, breaking_calls, draw_call, edges, other_sizes
+from fxlab.irs.direct import copy_of, takes_plain_tensors
 from fxlab.judge.case import Case, Role, Scheduled
 from fxlab.oracles.observation import OnRanks
 
@@ -49,16 +50,11 @@ def schedule(case: Case, admits: Callable[[Call], bool] = lambda call: True) -> 
     return calls
 
 
-def _copy(x: torch.Tensor) -> torch.Tensor:
-    """A view stays a view, with its gaps, overlaps and offset."""
-    return x.clone() if x._base is None else x._base.clone().as_strided(x.shape, x.stride(), x.storage_offset())
-
-
 def input_maker(program: Program, device: str) -> Callable[[Call], Inputs]:
     """Gives fresh inputs for a call. Each call's are built once, since a copy costs a fraction of that."""
     built: dict[Call, Inputs] = {}
     kind: Any = OnRanks if program.has_collectives else Inputs
-    are_plain = not any(leaf.traits for leaf in program.input_leaves()) and tensor_inputs(program) is program
+    are_plain = takes_plain_tensors(program)
 
     def fresh(call: Call) -> Inputs:
         if not are_plain or torch.is_inference_mode_enabled():  # where a view doesn't know its base
@@ -66,6 +62,6 @@ def input_maker(program: Program, device: str) -> Callable[[Call], Inputs]:
         if call not in built:
             built[call] = call.inputs(program, device)
         args, kwargs = built[call]
-        return kind(tuple(map(_copy, args)), {name: _copy(x) for name, x in kwargs.items()})
+        return kind(tuple(map(copy_of, args)), {name: copy_of(x) for name, x in kwargs.items()})
 
     return fresh

@@ -42,7 +42,7 @@ class Pipeline:
 
     forms: Sequence[Form]
     lifted: bool
-    files: frozenset[str] = frozenset()  # their own source
+    files: frozenset[str] | None = frozenset()  # their own source. None if this run isn't to be watched
     purpose: Purpose = field(default_factory=Purpose)
     precondition: Callable[[Any], bool] | None = None
     setup: Sequence[Form] = ()  # they run first, as a part of the capture
@@ -149,7 +149,8 @@ class Variant:
         before = Fingerprint(given, target)
         self.given_metadata = self.given_metadata if self.given else records_in(given)
         self.given = self.given or (before, _weights_of(target))
-        following = covering(pipeline.files, self.coverage, given.graph) if self.case.is_followed else nullcontext()
+        files = pipeline.files if self.case.is_followed else None
+        following = nullcontext() if files is None else covering(files, self.coverage, given.graph)
         with self.hosting.as_the_host_calls(), trial.applying(name), following:
             target, claim, returned_program = apply(form, target, inputs)
         result = graph_module(target)

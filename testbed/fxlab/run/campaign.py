@@ -125,8 +125,8 @@ class Campaign:
             self._lost_in_a_row += 1
             if self._lost_in_a_row >= _MOST_LOST_IN_A_ROW:
                 raise UsageError(f"the workers keep failing ({first_line(error)})") from error
-            for track in lane.memory.tracks.values():
-                track.real.state.count += _SKIP_AFTER_A_LOSS
+            for scheduler in lane.memory.real_schedulers:
+                scheduler.state.count += _SKIP_AFTER_A_LOSS
             tally.note_error(part := Result(self.results[lane.subject].subject), error)
             return lane, part
         self._lost_in_a_row = 0

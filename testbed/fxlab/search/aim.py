@@ -1,7 +1,7 @@
 """Where to look for a subject's bugs."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -24,12 +24,17 @@ _CHECK_WORDS = {"_assert_scalar", "_check", "_assert", "item", "_local_scalar_de
 def rules_named(operators: Mapping[str, float], rules: Mapping[str, Rule]) -> tuple[str, ...]:
     """The rules that make these operators, each repeated by how much it matters."""
     weights: dict[str, float] = {}
+    by_operator, by_alias = defaultdict(list), defaultdict(list)
+    for name, rule in rules.items():
+        by_operator[rule.operator.lower()].append(name)
+        for alias in rule.aka:
+            by_alias[alias].append(name)
     for operator, weight in operators.items():
         # A functional graph has a copy in place of each view.
         folded = operator.lower().lstrip("_")
         folded = folded if folded in rules or folded.startswith("to_") else folded.removesuffix("_copy")
-        exact = [name for name in rules if rules[name].operator.lower() == folded]
-        related = [name for name, rule in rules.items() if name not in exact and {operator, folded} & set(rule.aka)]
+        exact = by_operator[folded]
+        related = {*by_alias[operator], *by_alias[folded]} - {*exact}
         shares = [(name, 1.0) for name in exact] + [
             (name, (0.5 if exact else 1) / len(related) ** 0.5) for name in related
         ]

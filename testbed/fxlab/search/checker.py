@@ -18,7 +18,7 @@ from fxlab.judge.verdict import Status, Verdict
 from fxlab.oracles.mismatch import Severity
 from fxlab.plugins import to_keep_for
 from fxlab.search.controls import Sampler, control
-from fxlab.search.guessing import Guesses
+from fxlab.search.ir_choice import IRChoice
 from fxlab.search.near_misses import near_misses
 from fxlab.search.plan import Plan
 from fxlab.search.scoping import covered_by, scope_of
@@ -34,7 +34,7 @@ class CheckRecord:
 
     triage: Triage = field(default_factory=Triage)
     sampler: Sampler = field(default_factory=Sampler)
-    guesses: Guesses = field(default_factory=Guesses)
+    irs: IRChoice = field(default_factory=IRChoice)
     reached: set[tuple[str, int]] = field(default_factory=set)  # lines of the pass
     whole: set[str] = field(default_factory=set)  # overloads that the pass looks for, and a capture would take apart
     errors_in_a_row: int = 0  # steps that met one in fxlab
@@ -62,7 +62,7 @@ class Checker:
     def finish(self) -> Result:
         """Adds the scope, and the lines of the pass that no program reached."""
         self.result.scope = scope_of(self.plan, self._covered, list(self.record.told))
-        if self.plan.irs_are_guesses and self.record.guesses.fired:
+        if self.plan.irs_are_guesses and self.record.irs.fired:
             self.result.ir = self.result.scope.ir = ", ".join(ir.name for ir in self.irs)
         self.result.guessed = [ir.name for ir in self.plan.irs] * self.plan.irs_are_guesses
         if self.record.reached and (lines := lines_of(self.plan.subject.watched)):
@@ -77,7 +77,7 @@ class Checker:
             raise Poisoned(case, verdict)
         self.record.reached |= verdict.lines
         self.record.whole |= to_keep_for(verdict.dialect_operators)
-        if self.plan.irs_are_guesses and self.record.guesses.is_misfit(self.plan, self.real(case.ir), verdict):
+        if self.plan.irs_are_guesses and self.record.irs.is_misfit(self.plan, self.real(case.ir), verdict):
             return replace(verdict, status=Status.SKIPPED, reason=MISFIT, mismatch=None, fired=False)
         return verdict
 
@@ -88,7 +88,7 @@ class Checker:
     @property
     def irs(self) -> Sequence[IR]:
         """Those that the user's examples are judged on."""
-        return self.record.guesses.kept(self.plan) if self.plan.irs_are_guesses else self.plan.irs[:1]
+        return self.record.irs.kept(self.plan) if self.plan.irs_are_guesses else self.plan.irs[:1]
 
     def case(self, program: Program, ir: IR, seed: int) -> Case:
         return replace(self.plan.case(program, ir, seed), whole=tuple(sorted(self.record.whole)) if ir.keeps else ())

@@ -36,31 +36,26 @@ class Search(Checker):
     def due(self) -> list[Opening]:
         return [opening for opening in self.memory.openings if opening.remaining(self.plan, self.memory.position)]
 
-    def _next_ir(self) -> IR:
-        plan = self.plan
-        return (
-            self.record.guesses.next(plan) if plan.irs_are_guesses else plan.irs[self.memory.position % len(plan.irs)]
-        )
-
     def step(self) -> None:
-        plan, track, self._drawn = self.plan, self.memory.track_of(ir := self._next_ir()), None
+        plan, track, self._drawn = self.plan, self.memory.track_of(ir := self.record.irs.next(self.plan)), None
         with credited(self) as origins:
             if due := self.due:
                 origins.append(due[0].name)
                 due[0].step(self)
             elif track.screening.due > 0 and (sketch := sketch_for(plan, ir)):
                 turn = track.sketched.turn(plan, sketch)
-                track.screening.due -= 1 if turn.is_watched or plan.subject.leaning else _AN_UNWATCHED_SKETCH
+                cost = 1 if turn.is_watched or plan.subject.leaning else _AN_UNWATCHED_SKETCH
+                track.screening.due -= cost
+                track.screening.rounds += cost / ir.sketches_a_capture
                 self._try(track.sketched, turn, ir, origins)
             else:
                 self._try(track.real, track.real.turn(plan, ir, track.sketched.state.corpus), ir, origins)
-                following = ir if plan.irs_are_guesses else self._next_ir()
-                track.screening.after_real(plan, following, track.real.state, track.sketched.state)
+                track.screening.after_real(plan, ir, track.real.state, track.sketched.state)
 
     def _try(self, scheduler: Scheduler, turn: Turn, real: IR, origins: list[str]) -> None:
         """One program. If it is only screened, it counts for nothing until a real capture fails on it too."""
         track = self.memory.track_of(real)
-        self.record.guesses.charge(real, turn.ir)
+        self.record.irs.charge(real, turn.ir)
         turn.is_watched |= turn.ir is real and self.result.fired < self.result.min_fired  # only those firings count
         with timing.timed("testbed"):
             candidate = scheduler.next(turn)

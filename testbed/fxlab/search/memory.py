@@ -15,7 +15,7 @@ from fxlab.search.state import SearchState
 
 @dataclass
 class Track:
-    """The search on an IR and on its sketch. The IRs that a pass is known to take share one."""
+    """The search on an IR and on its sketch. The IRs that a pass is known to take share their schedulers."""
 
     real: Scheduler
     sketched: Scheduler
@@ -35,12 +35,16 @@ class Memory:
         return self.tracks.get(ir.name, self.first)
 
     @property
+    def real_schedulers(self) -> list[Scheduler]:
+        return list({track.real.seed: track.real for track in self.tracks.values()}.values())
+
+    @property
     def openings(self) -> list[Opening]:
         return [source for source in self.first.real.sources if isinstance(source, Opening)]
 
     @property
     def position(self) -> int:
-        return sum(track.real.state.count for track in self.tracks.values())
+        return sum(scheduler.state.count for scheduler in self.real_schedulers)
 
 
 def sequence_name(plan: Plan, number: int) -> str:
@@ -55,6 +59,8 @@ def new_memory(plan: Plan, earlier: Sequence[Finding] = (), number: int = 0, pos
         real = Scheduler(seed + later, sources_of(plan), SearchState(0 if later else position, has_sketches))
         sketched = Scheduler(f"{seed}{later}/sketches from {position}", sources_of(plan), SearchState(0, has_sketches))
         memory.tracks[ir.name] = Track(real, sketched)
+    for ir in plan.irs:
+        memory.tracks.setdefault(ir.name, Track(memory.first.real, memory.first.sketched))
     for opening in memory.openings:
         opening.start(plan, earlier, is_first=not (number or position))
     return memory

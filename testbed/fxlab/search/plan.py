@@ -42,7 +42,7 @@ class Plan:
     options: CheckOptions
     subject: Subject
     reference: str | None  # a name under which another process can load it
-    irs: tuple[IR, ...]  # programs take these in turn
+    irs: tuple[IR, ...]  # they share the time
     settings: Settings
     examples: Lazily[Program]
     wrong_ir: str | None  # why it can't take the IR that was asked for
@@ -217,7 +217,6 @@ def make_plan(given: Any, options: CheckOptions, host: Host | None = None) -> Pl
     after = options.after and tuple(map(_loaded, options.after))
     subject = subject.for_one_check(host, plain_irs[0], Contract(after=after).over(options))
     irs = tuple(map(subject.adapted, plain_irs))
-    irs += () if are_guesses or asked is not None else tuple(ir for ir in irs if not ir.is_slow) * 2
     plain = [each for ir in irs if are_guesses and not ir.exported for each in (ir, ir.sketch) if each]
     subject.guesses_without_programs = {each.name for each in plain}
     if subject.role == "pass" and (host.is_general or (host is NO_HOST and are_guesses)):

@@ -68,4 +68,4 @@ class Scheduler:
         for source in self.sources if turn.plan.steered else ():
             if not (verdict.screened and source.needs_watching):
                 source.observe(turn, candidate, verdict)
-        self.state.stale = 0 if self.state.is_news else self.state.stale + (not verdict.screened)
+        self.state.stale = self.state.stale // 2 if self.state.is_news else self.state.stale + (not verdict.screened)

@@ -16,6 +16,7 @@ from fxlab.search.state import SearchState
 _MAX_DOUBT = 6
 _FAIR_TRY = 600  # sketches, after which a pass that has fired on none probably can't
 _SOON = 40  # sketches
+_LONGER = 4  # times, is a round once the pass has fired on both kinds, unless sketches have lately misled
 # The clock has a say only for a pass as slow as this, so that for any other a seed gives the same run anywhere.
 _SLOW_PASS, _LEAST_ROUND, _CAPTURES_A_ROUND = 0.08, 1.0, 6  # seconds, seconds, and times a capture's cost
 
@@ -31,17 +32,20 @@ class Screening:
     due: float = 0  # sketches to go before the next real capture
     rest: int = 0  # real captures to go before the next sketch
     doubt: float = 0.0
+    rounds: float = 0.0  # of the usual length, so far
     spent: float = 0.0  # the seconds that the pass took on this round's sketches
     passes: deque[float] = field(default_factory=lambda: deque(maxlen=3))  # and on the latest of them
     false_leads: Counter[object] = field(default_factory=Counter)  # failures that only sketches showed, and how often
 
-    def after_real(self, plan: Plan, following: IR, real: SearchState, sketched: SearchState) -> None:
+    def after_real(self, plan: Plan, ir: IR, real: SearchState, sketched: SearchState) -> None:
         self.rest, self.spent = self.rest - 1, 0
         self.passes.clear()
-        if self.rest < 0 and sketch_for(plan, following):
+        if self.rest < 0 and sketch_for(plan, ir):
             # A sketch has fixed sizes and no checks, which may be all that the pass looks at.
             lacking = plan.aim.minds_checks or bool(real.corpus.recent) or sketched.count > _FAIR_TRY
-            self.due = following.sketches_a_capture // (8 if lacking and not sketched.corpus.recent else 1)
+            self.due = ir.sketches_a_capture // (8 if lacking and not sketched.corpus.recent else 1)
+            if real.corpus.recent and sketched.corpus.recent and not self.doubt:
+                self.due *= _LONGER
 
     def after_sketch(self, verdict: Verdict, real: IR, had_fired: bool) -> None:
         # A sketch saves the capture, not the pass. So the round of a slow pass ends early.

@@ -17,8 +17,9 @@ from fxlab.search.corpus import Corpus
 from fxlab.search.plan import Plan
 from fxlab.search.state import SearchState
 
-_STALE, _WATCH_EVERY = 48, 16  # programs
-_A_SYMBOLIC_SKETCH_IN = 10
+_MOST_WATCHED, _LEAST_WATCHED = 0.15, 0.015  # shares of the cheap programs, once the pass has fired
+_HALF_LIFE = 8  # watched programs that teach nothing
+_A_SYMBOLIC_SKETCH_IN = 20
 _STATIC = replace(EAGER, symbolic=False)
 
 
@@ -51,20 +52,32 @@ class Turn:
     @cached_property
     def takes_symbolic(self) -> bool:
         """A symbolic sketch costs as much as ten others, so it is rare unless it may be all that the pass looks at."""
-        if not (self.ir.screens and self.ir.symbolic) or self.plan.aim.minds_checks or self.plan.subject.leaning:
+        if not self.ir.symbolic or self.plan.aim.minds_checks or self.plan.subject.leaning:
             return self.ir.symbolic
-        return self.state.symbolic * _A_SYMBOLIC_SKETCH_IN < self.state.count
+        if self.ir.screens:
+            return (self.state.symbolic + 1) * _A_SYMBOLIC_SKETCH_IN < self.state.count
+        return self.state.count > 1 or self.ir.is_cheap  # the first symbolic capture loads much of sympy
 
     @property
     def has_fired(self) -> bool:
         return bool(self.state.corpus.recent)
 
+    @property
+    def is_hurried(self) -> bool:
+        """Following a pass's lines costs more than the rest of a cheap trial, so once it has fired, most go without."""
+        return self.ir.is_cheap and self.has_fired
+
+    @property
+    def worth_of_watching(self) -> float:
+        """From 0 to 1, by how lately that has taught something."""
+        return _HALF_LIFE / (_HALF_LIFE + self.state.stale) if self.is_hurried else 1
+
     @cached_property
     def is_watched(self) -> bool:
-        """Following a pass's lines costs more than the rest of a cheap trial, so it is done while it teaches."""
-        state = self.state
-        has_taught = state.stale > _STALE or self.plan.subject.samples_lines
-        return not (self.ir.is_cheap and self.has_fired and has_taught and state.count % _WATCH_EVERY)
+        # A subject that samples its own lines pays little more for a whole trial, and on a real graph that counts.
+        if not self.is_hurried or (self.plan.subject.samples_lines and not self.ir.screens):
+            return True
+        return self.rng.random() < _LEAST_WATCHED + _MOST_WATCHED * self.worth_of_watching
 
     @cached_property
     def focus(self) -> Focus:

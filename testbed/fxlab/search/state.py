@@ -30,7 +30,7 @@ class SearchState:
     progress: tuple[tuple[int, ...], str] = ((), "")  # into a pass that hasn't fired: a score, and in words
     notes: list[str] = field(default_factory=list)  # about rewrites that were lost
     symbolic: int = 0  # how many of its programs were
-    stale: int = 0  # watched programs since the last that got further into the pass
+    stale: int = 0  # watched programs that got no further into the pass. One that does halves the count
     is_news: bool = False  # whether the latest program got further into the pass than any before it
     firing: list[Entry] = field(default_factory=list)  # the parts of it that made the pass fire, if it was right
 

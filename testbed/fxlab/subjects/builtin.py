@@ -21,9 +21,9 @@ from fxlab.subjects.tracer import Tracer
 from fxlab.subjects.tracker import Tracker
 
 _STATIC_IRS = ("fx", "aten", "export", "core")
-# Each is drawn as often as it is named. A turn on any but `fx` brings a round of sketches, or a slow capture.
-_MOSTLY_FX = ("fx", "aten", "fx", "fx", "export", "fx", "fx", "aten", "core")
-_FOLDED = tuple(each for ir in ("export", "aten", "core") for each in (ir, *["fx"] * 12))
+# Each gets time by how often it is named. Only on `fx` does a real graph cost as little as a sketch.
+_MOSTLY_FX = (*_STATIC_IRS, "fx", "fx")
+_FOLDED = ("export", "aten", "core", "fx", "fx", "fx")
 
 
 def _missing(code: str) -> str | None:

@@ -131,7 +131,7 @@ class Propagator(System):
     )  # fmt: skip
 
     def usual_irs(self, host: Host) -> Sequence[Any]:
-        return ("fx", "aten", "fx", "fx", "export", "fx")
+        return ("fx", "aten", "export", "fx")
 
     def adapted(self, ir: IR) -> IR:
         return replace(ir, sketch=ir.sketch.without_symbols() if isinstance(ir.sketch, Sketch) else None)

@@ -170,17 +170,17 @@ class Subject:
         real = [fn for outer in given for fn in real_passes(outer)]
         return self.hints if list(map(id, real)) == list(map(id, given)) else hints.scan(real)
 
-    def followed(self, case: Case) -> frozenset[str]:
+    def followed(self, case: Case) -> frozenset[str] | None:
         """The files whose lines are followed. That doubles a subject's time, so some have it on only some programs."""
         is_sampled = case.is_followed and len(case.program) <= SMALL and (case.seed < 8 or case.seed % 6 == 0)
-        return frozenset(self.watched.files | self.hints.files if is_sampled or not self.samples_lines else ())
+        return frozenset(self.watched.files | self.hints.files) if is_sampled or not self.samples_lines else None
 
     @contextmanager
     def following(self, trial: Trial) -> Iterator[None]:
         """For a subject whose work is done outside a `Variant`."""
         coverage = Coverage()
         try:
-            with covering(self.followed(trial.case), coverage):
+            with covering(self.followed(trial.case) or (), coverage):
                 yield
         finally:
             coverage.record_in(trial.verdict)

@@ -12,6 +12,7 @@ SOURCES = {
     "lost-rewrites": "lost_rewrites:LostRewrites",
     "widening": "widening:Widening",
     "sizes": "sweeps:SizeSweep",
+    "dynamic": "chance:Dynamic",
     "frontier": "frontier:Following",
     "sweep": "sweeps:PatternSweep",
     "stacking": "stacking:Stacking",

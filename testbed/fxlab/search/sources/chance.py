@@ -69,6 +69,18 @@ class Screened(_Random):
         return parent.program, [vary(program, settings, rng, focus) if rng.random() < 0.4 else program]
 
 
+class Dynamic(_Random):
+    """A sketch that fired, with symbolic sizes, a size that depends on data, or a check."""
+
+    def share(self, turn: Turn) -> float:
+        return 0.8 * (turn.ir.screens and turn.has_fired and turn.settings.symbolic and not turn.plan.subject.leaning)
+
+    def programs(self, turn: Turn) -> tuple[Program | None, Iterable[Program]]:
+        parent = turn.state.corpus.parent(turn.rng)
+        focus = replace(turn.focus, sites=parent.sites)
+        return parent.program, [made_dynamic(parent.program, turn.settings, turn.rng, focus)]
+
+
 class VariedExamples(_Random):
     def share(self, turn: Turn) -> float:
         """A user's example is all that the user asked for. Seeds and declared patterns only add to the search."""
@@ -99,4 +111,6 @@ class Fresh(_Random):
 
     def programs(self, turn: Turn) -> tuple[Program | None, Iterable[Program]]:
         count, moves = (1, turn.rng.randint(2, 5)) if turn.ir.is_cheap else (_CANDIDATES, turn.rng.randint(1, 4))
+        if turn.plan.subject.leaning:  # its opening is long already, and each symbolic step is slow
+            moves = turn.rng.choice((1, 1, 2, 2, 4))
         return None, [random_program(turn.settings, turn.rng, _focus(turn), moves) for _ in range(count)]

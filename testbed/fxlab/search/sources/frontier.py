@@ -15,10 +15,10 @@ class Following(Source):
     frontier: Frontier = field(default_factory=Frontier)
 
     def share(self, turn: Turn) -> float:
-        if turn.screened.recent or not turn.is_watched:
+        if turn.screened.recent or turn.rng.random() > turn.worth_of_watching * (0.35 if turn.has_fired else 0.8):
             return 0
-        urgency = self.frontier.urgency
-        return (0.35 if turn.has_fired else 0.8) * urgency / (urgency + 0.3)
+        urgency = self.frontier.urgency  # which is slow to work out
+        return urgency / (urgency + 0.3)
 
     def propose(self, turn: Turn) -> Candidate | None:
         program = self.frontier.next(turn.plan, turn.settings, turn.rng) if self.frontier.goals else None

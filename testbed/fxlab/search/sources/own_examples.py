@@ -52,16 +52,16 @@ def _report(checker: Checker, around: Around, case: Case, verdict: Verdict) -> N
 
 def _cases(checker: Checker, number: int) -> list[Case]:
     """If the IR is a guess, one for each on which the pass fires. Failing that, it answers for the likeliest."""
-    plan, example, guesses = checker.plan, checker.plan.as_given[number].example, checker.record.guesses
+    plan, example, irs = checker.plan, checker.plan.as_given[number].example, checker.record.irs
     assert example is not None
 
     def case_on(ir: IR) -> Case:
         return replace(plan.strict_case(Program(), ir), given=number, has_own_values=example.has_own_values)
 
-    if plan.irs_are_guesses and not guesses.fired:
+    if plan.irs_are_guesses and not irs.fired:
         for ir in plan.irs:
             checker.judge(case_on(ir))
-        guesses.fired = guesses.fired or {plan.irs[0].name}
+        irs.fired = irs.fired or {plan.irs[0].name}
     return list(map(case_on, checker.irs))
 
 

@@ -23,7 +23,7 @@ from fxlab.search.triage import Excuse
 
 def _restored(checker: Checker, name: str, ir: str, replay: dict[str, Any]) -> Case | None:
     plan = checker.plan
-    checker.record.guesses.fired.add(ir)
+    checker.record.irs.fired.add(ir)
     try:
         return restored(replay, partial(plan.case, ir=plan.ir_named(ir) or plan.irs[0]))
     except ValueError as error:

@@ -135,7 +135,9 @@ class SizeSweep(_Sweep):
     done: set[int] = field(default_factory=set)
 
     def share(self, turn: Turn) -> float:
-        for entry in turn.screened.cores if turn.settings.symbolic else ():
+        if not turn.settings.symbolic:
+            return 0
+        for entry in (turn.state.corpus if turn.ir.screens else turn.screened).cores:
             if (key := key_of(entry.program)) not in self.done:
                 self.done.add(key)
                 self.add(entry.program, sweep_of_sizes(entry.program, turn.plan.aim.focus.scalars))

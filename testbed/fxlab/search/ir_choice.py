@@ -1,4 +1,4 @@
-"""When nothing says which IR a pass takes: each plausible one is tried briefly, and those on which it fires stay."""
+"""Which IR gets the next program. If they are only guesses, each is tried briefly, and those on which it fires stay."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ def _raises(verdict: Verdict) -> bool:
 
 
 @dataclass
-class Guesses:
+class IRChoice:
     """IRs go by name. A sketch counts for the IR that it stands for."""
 
     spent: Counter[str] = field(default_factory=Counter)
@@ -37,6 +37,10 @@ class Guesses:
         return fired or [ir for ir in plan.irs if ir.name in self.passed] or [plan.irs[0]]
 
     def next(self, plan: Plan) -> IR:
+        """Known IRs share the time, each by how often it is named."""
+        if not plan.irs_are_guesses:
+            names = [ir.name for ir in plan.irs]
+            return min(plan.irs, key=lambda ir: self.spent[ir.name] / names.count(ir.name))
         kept = self.kept(plan)
         on_trial = [ir for ir in plan.irs if self.spent[ir.name] < _FAIR_TRY and not self._only_raises(ir)]
         return min([*kept, *on_trial], key=lambda ir: self.spent[ir.name] - _HEAD_START * (ir is plan.irs[0]))
