@@ -38,6 +38,12 @@ class TrialHistory:
     rewrites: set[int] = field(default_factory=set)
     stale: int = 0  # how often a quick trial has doubted a recorded shape
 
+    def would_fire(self, rewritten: frozenset[str]) -> bool | None:
+        """None if no watched run tells. A retrace changes many operators besides those of the rewrite."""
+        if rewritten in self.fires:
+            return self.fires[rewritten]
+        return any(kind <= rewritten for kind, fired in self.fires.items() if fired and kind) or None
+
     def is_new(self, program: Program, changes: Sequence[Change]) -> bool:
         """It isn't from now on. A rewrite is the calls that came and went, among values of certain types."""
         if len(self.rewrites) > _MOST_REMEMBERED:

@@ -132,14 +132,15 @@ class Variant:
 
     def _has_fired(self, change: Change, purpose: Purpose) -> bool:
         """Only a watched run tells a rewrite from what a retrace does by itself, so each kind of change gets one."""
-        fires, kind = self.pipeline.judged.fires, frozenset(change.rewritten)
+        history, kind = self.pipeline.judged, frozenset(change.rewritten)
         if not change.fired(replace(purpose, editing_lines=frozenset()), frozenset()):
             return False
         if self.case.is_followed:
-            fires[kind] = change.fired(purpose, self.coverage.lines)
-        elif self.case.is_direct and kind not in fires and len(fires) < _MOST_KINDS[change.is_in_place]:
+            history.fires[kind] = change.fired(purpose, self.coverage.lines)
+        known = history.would_fire(kind)
+        if known is None and self.case.is_direct and len(history.fires) < _MOST_KINDS[change.is_in_place]:
             raise doubt()
-        return fires.get(kind, True)
+        return known is not False
 
     def _apply(self, form: Form, target: Any, inputs: Sequence[Any]) -> Any:
         trial, pipeline = self.trial, self.pipeline

@@ -25,7 +25,8 @@ def key_of(program: Program) -> int:
 class Entry:
     program: Program
     fired: bool
-    sites: frozenset[str]  # the operators that the pass rewrote in it
+    sites: frozenset[str] = frozenset()  # the operators that the pass rewrote in it
+    graph_size: int = 0  # the calls that its capture has, if that is known
     picks: int = 0
 
     @cached_property
@@ -33,6 +34,11 @@ class Entry:
         """A dead step counts for more: a pass fires on it readily, and nothing that it does there can show."""
         read, steps = self.program.uses().keys(), self.program.steps
         return sum(3 if step.ids and step.writes is None and read.isdisjoint(step.ids) else 1 for step in steps)
+
+    @cached_property
+    def cost(self) -> int:
+        """A capture may take one step apart into dozens of calls, and every variation pays for those."""
+        return max(self.size, self.graph_size // 2, 2)
 
 
 @dataclass
@@ -50,17 +56,17 @@ class Corpus:
 
     def parent(self, rng: random.Random) -> Entry:
         if (roll := rng.random()) < 0.3 and self.cores:
-            weights = {entry: 1 / (max(entry.size, 2) ** 3 * (16 + entry.picks)) for entry in self.cores}
+            weights = {entry: 1 / (entry.cost**3 * (16 + entry.picks)) for entry in self.cores}
         elif roll < 0.58 and self.novel:
-            weights = {entry: 1 / (max(entry.size, 2) ** 3 * (2 + entry.picks)) for entry in self.novel}
+            weights = {entry: 1 / (entry.cost**3 * (2 + entry.picks)) for entry in self.novel}
         elif roll < 0.8 and self.recent:
-            weights = {entry: 1 / max(entry.size, 2) ** 3 for entry in self.recent}
+            weights = {entry: 1 / entry.cost**3 for entry in self.recent}
         else:
             rarest: dict[Entry, int] = {}
             for feature, shown_by in self.smallest.items():
                 for entry in shown_by:
                     rarest[entry] = min(rarest.get(entry, self.hits[feature]), self.hits[feature])
-            weights = {entry: (1 + entry.fired) / (hits * (1 + entry.picks / 8)) for entry, hits in rarest.items()}
+            weights = {e: (1 + e.fired) / (hits * (1 + e.picks * e.cost / 24)) for e, hits in rarest.items()}
         (entry,) = rng.choices(list(weights), list(weights.values()))
         entry.picks += 1
         return entry
@@ -80,9 +86,15 @@ class Corpus:
 
     def note_novel(self, entries: Sequence[Entry]) -> None:
         """Only those that are about as short as the pattern: edits to the rest would mostly miss it."""
-        longest = min((core.size for core in self.cores), default=3) + 1
-        self.novel += [entry for entry in entries if entry.size <= longest]
+        longest = min((core.cost for core in self.cores), default=3) + 1
+        self.novel += [entry for entry in entries if entry.cost <= longest]
+
+    def is_bargain(self, entry: Entry) -> bool:
+        """Whether it fired at a fraction of the cost of each pattern so far, or could once it is trimmed."""
+        return (
+            entry.fired and bool(self.cores) and all(core.cost > max(entry.cost, core.size + 2) for core in self.cores)
+        )
 
 
 def _cost(entries: Sequence[Entry]) -> tuple[int, bool]:
-    return sum(entry.size for entry in entries), not entries[0].fired
+    return sum(entry.cost for entry in entries), not entries[0].fired

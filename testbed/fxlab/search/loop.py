@@ -12,6 +12,7 @@ from fxlab.judge.verdict import Status, Verdict
 from fxlab.oracles.mismatch import Severity
 from fxlab.search.checker import Checker
 from fxlab.search.contributions import credited
+from fxlab.search.corpus import Entry
 from fxlab.search.memory import Memory, new_memory
 from fxlab.search.plan import Plan
 from fxlab.search.scheduler import Scheduler
@@ -69,6 +70,10 @@ class Search(Checker):
         origins += [part.origin for part in candidate.parts or [candidate]]
         case = replace(self.case(candidate.program, turn.ir, turn.state.count), **candidate.changes)
         verdict = self.judge(case if turn.is_watched else replace(case, watched=False))
+        if verdict.screened and turn.state.corpus.is_bargain(
+            Entry(case.program, verdict.fired, graph_size=verdict.graph_size)
+        ):
+            verdict = self.judge(case)
         candidate = replace(candidate, program=case.program)
         if not (turn.ir.screens or (verdict.screened and not verdict.failed)):
             self._drawn = turn, candidate

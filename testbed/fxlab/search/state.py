@@ -75,7 +75,7 @@ class SearchState:
             return
         # Which part earned the verdict isn't known. One that has none of the rewritten operators didn't.
         parts = [part for part in parts if any(step.op in sites for step in part.steps)] or parts
-        entries = [Entry(part, fired, sites) for part in parts]
+        entries = [Entry(part, fired, sites, verdict.graph_size * (part is program)) for part in parts]
         self.corpus.add(entries, [*sorted(verdict.coverage), *[verdict.rewritten] * fired])
         self.firing = entries * fired
         if fired and novel:

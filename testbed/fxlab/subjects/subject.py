@@ -297,6 +297,7 @@ class Subject:
         verdict.mismatch = verdict.mismatch and self.exempted(variant.case, verdict.mismatch, variant)
         verdict.fired, verdict.opaque = variant.fired, variant.opaque and not variant.fired
         verdict.rewritten = tuple(sorted(variant.rewritten))
+        verdict.graph_size = sum(row.op.startswith("call") for row in variant.given[0].rows) if variant.given else 0
         verdict.only_swept = bool(verdict.rewritten) and all(change.only_sweeps for change in variant.changes)
         verdict.takes = tuple(form.way for form in (*variant.pipeline.setup, *variant.pipeline.forms))
         variant.coverage.record_in(verdict)

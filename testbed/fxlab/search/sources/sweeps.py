@@ -36,7 +36,9 @@ class _Sweep(Source):
     count: int = 0  # of programs
     made: int = 0  # edits
 
-    def add(self, program: Program, edits: Iterable[Edit], raises: bool = False, head_start: float = 0) -> None:
+    def add(
+        self, program: Program, edits: Iterable[Edit], raises: bool = False, head_start: float = 0, delay: float = 0
+    ) -> None:
         """With a `head_start`, in turns, the program's edits go before those of programs that got less far.
 
         If the pass `raises` on the program, other sizes come first. Most other edits would only raise again.
@@ -53,7 +55,7 @@ class _Sweep(Source):
                 # An edit that has been tried on one form of the pattern says less about the next.
                 turn = edit.turn + (-head_start if head_start else self.queued[label] ** 0.75)
                 self.queued[label] += 1
-            self.waiting.append((turn, self.count << 16 | number, edit, program))
+            self.waiting.append((turn + delay, self.count << 16 | number, edit, program))
         self.waiting = heapq.nsmallest(_MOST_WAITING, self.waiting)
 
     def fading(self, most: float, half_life: int = SINGLE_EDITS) -> float:
@@ -80,12 +82,16 @@ class PatternSweep(_Sweep):
     roomier: list[Entry] = field(default_factory=list)  # swept programs on other sizes, to sweep too if they fire
     trying: Entry | None = None  # the one of those that is in the latest program
 
+    def _sweep(self, turn: Turn, entry: Entry) -> None:
+        delay = max(entry.cost - entry.size - 2, 0) / 2
+        self.add(entry.program, sweep(entry.program, turn.settings, entry.sites), delay=delay)
+
     def share(self, turn: Turn) -> float:
         while turn.state.corpus.unswept:
             if (entry := turn.state.corpus.unswept.pop(0)).program.steps:
-                self.add(entry.program, sweep(entry.program, turn.settings, entry.sites))
+                self._sweep(turn, entry)
                 if roomier := with_telling_sizes(entry.program, turn.settings, random.Random(0)):
-                    self.roomier.append(Entry(roomier, True, entry.sites))
+                    self.roomier.append(Entry(roomier, True, entry.sites, entry.graph_size))
         share = interest(turn) * self.fading(0.75 - turn.plan.aim.fresh / 2)
         return 1 if self.roomier and share else share
 
@@ -96,7 +102,7 @@ class PatternSweep(_Sweep):
     def observe(self, turn: Turn, candidate: Candidate, verdict: Verdict) -> None:
         state, trying, self.trying = turn.state, self.trying, None
         if trying and verdict.fired:
-            self.add(trying.program, sweep(trying.program, turn.settings, trying.sites))
+            self._sweep(turn, trying)
         # Where programs are cheap, they are trimmed first.
         if state.firing and not turn.ir.is_cheap and (state.is_news or not self.count) and turn.plan.aim.fresh < 0.5:
             state.corpus.unswept.append(min(state.firing, key=lambda entry: entry.size))

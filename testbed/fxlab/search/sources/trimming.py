@@ -47,9 +47,11 @@ class Trimming(Source):
             return
         entry, path = turn.state.firing[0], frozenset[Any](verdict.coverage or verdict.rewritten)
         task = self.tasks[0] if self.tasks else None
-        if task and entry.size < task.entry.size and task.features <= path:
+        if task and (entry.cost, entry.size) < (task.entry.cost, task.entry.size) and task.features <= path:
             task.entry, task.tries = entry, task.tries // 2 * 2
         elif new := path - self.fired_with:
             # The first path holds all that any graph makes the pass do, so that program has only to fire.
             self.tasks.append(_Task(entry, new if self.fired_with else frozenset(), 2 * len(entry.program)))
+        elif not self.tasks and turn.state.corpus.is_bargain(entry):
+            self.tasks.append(_Task(entry, frozenset(), 2 * len(entry.program)))
         self.fired_with |= path
