@@ -37,8 +37,7 @@ from fxlab.search.surroundings import apart_from_the_caller
 _PROGRAMS_AN_EXAMPLE, _SECONDS_AN_EXAMPLE = 10, 0.6
 _CHEAP_PROGRAMS_AFTER_A_FINDING = 24  # a second cause may cost no more than these to find
 _AFTER_A_MILD_FINDING = 0.1  # of the effort
-_FEWEST_PROGRAMS, _SCREENED_A_PROGRAM = 4, 2
-_COST_OF_A_PROGRAM = 80  # an export and its share of sketches, in the milliseconds that IRs give as their cost
+_FEWEST_PROGRAMS = 4
 _CHEAP_FACTOR = 8  # a cheap IR's programs cost as little as the sketches that the others get besides
 _WORTH_STOPPING_FOR = Severity.SILENT
 _UNLIMITED = float("inf")
@@ -75,13 +74,6 @@ def _in_hand(plan: Plan, case: Case) -> str:
     return f"{plan.subject.name}, {'shrinking' if case.shrinking else 'judging'} {program}"
 
 
-def _programs_done(search: Search, is_cheap: bool) -> float:
-    if search.plan.irs_are_guesses and search.result.tried:
-        return search.record.irs.spent.total() / _COST_OF_A_PROGRAM
-    rounds = sum(track.screening.rounds for track in search.memory.tracks.values())
-    return max(search.result.tried, rounds) + is_cheap * search.result.sketched / _SCREENED_A_PROGRAM
-
-
 def _search(plan: Plan, budget: float | str | None) -> Result:
     """Ends at a silently wrong result. A milder finding may hide one, so after that it goes on for a while."""
     is_cheap = all(ir.is_cheap for ir in plan.irs)
@@ -96,7 +88,7 @@ def _search(plan: Plan, budget: float | str | None) -> Result:
     for result in drive(search, limit):
         progress.advanced()
         _save_new_findings(result, store, saved)
-        done = _programs_done(search, is_cheap)
+        done = search.effort
         if result.findings and result.findings[0].cause.severity <= _WORTH_STOPPING_FOR:
             programs = min(programs, done + _CHEAP_PROGRAMS_AFTER_A_FINDING * is_cheap)
         elif result.findings and budget is None:

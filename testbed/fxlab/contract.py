@@ -65,7 +65,7 @@ class Contract:
     """None leaves an option to the next in line: a check, then its subject, then the host.
 
     Attributes:
-        irs: the IRs that the pass takes. Programs are shared out among them, unless the check names one.
+        irs: the IRs that the pass takes. They share the time, unless the check names one.
         functional: it takes only programs that write to nothing, and is given no others.
         precondition: given the GraphModule, whether it is inside the contract. A failure outside is no defect.
         refusals: exception types with which it declines a graph.

@@ -33,7 +33,7 @@ def drawn(search):
 
 
 def result_after(search, programs):
-    while search.result.tried < programs:
+    while search.effort < programs:
         search.step()
     return search.finish()
 

@@ -19,6 +19,7 @@ from torch.utils import _pytree as pytree
 from fxgen import Program
 from fxgen.toolkit import Leaf
 from fxlab.passes import propagate_shapes
+from fxlab.passes._asserts.recording import recorded_checks
 
 aten = torch.ops.aten
 SYMBOLIC = torch.SymInt, torch.SymFloat, torch.SymBool
@@ -29,6 +30,11 @@ _OPERATORS: dict[str, Any] = {
 }  # fmt: skip
 _MOST_KEPT, _MOST_USES = 8, 50  # sets of symbols, and sketches for each
 _GIVE_THE_VALUE = ("guard_", "statically_known_true", "int_", "bool_")
+
+
+def _checked(condition: Any) -> None:
+    """A check as a program makes it. Only then is one on input sizes recorded, and told from any other guard."""
+    torch._check(condition)
 
 
 class SketchedNumber:
@@ -49,7 +55,7 @@ class SketchedNumber:
 
     def expect_true(self, *place: Any) -> Any:
         if isinstance(condition := self.argument(), fx.Node):
-            self.graph.call_function(aten._assert_scalar.default, (condition, "Runtime assertion failed"))
+            self.graph.call_function(_checked, (condition,))
         return self.value
 
     def _apply(self, target: Any, *others: "SketchedNumber") -> "SketchedNumber":
@@ -110,7 +116,8 @@ class _Symbols:
 
     @property
     def is_as_new(self) -> bool:
-        return not self.env.guards and len(self.env.var_to_range) == self._count and self.uses < _MOST_USES
+        has_assumed = self.env.guards or recorded_checks(self.env) or len(self.env.var_to_range) > self._count
+        return not has_assumed and self.uses < _MOST_USES
 
     def fake(self, leaf: Leaf, x: torch.Tensor) -> torch.Tensor:
         shape = [eval(str(size), {}, self.sizes) for size in leaf.type.shape or ()]
@@ -141,7 +148,8 @@ def propagate(gm: fx.GraphModule, program: Program, inputs: Sequence[torch.Tenso
     propagate_shapes(gm, _fake_inputs(program, inputs), mode="symbolic")
     for node in reversed(gm.graph.nodes):
         value = node.meta.get("val")
-        if node.target is aten._assert_scalar.default:
+        if node.target is _checked:
+            node.target, node.args = aten._assert_scalar.default, (*node.args, "Runtime assertion failed")
             # A capture turns a check on the inputs' sizes into a guard.
             if not (keeps_checks and free_unbacked_symbols(node.all_input_nodes[0].meta.get("val", 0))):
                 gm.graph.erase_node(node)

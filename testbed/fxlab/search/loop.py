@@ -19,7 +19,8 @@ from fxlab.search.scheduler import Scheduler
 from fxlab.search.screening import sketch_for
 from fxlab.search.source import Candidate, Opening, Turn
 
-_AN_UNWATCHED_SKETCH = 0.2  # its cost, beside a watched one's
+_COST_OF_A_PROGRAM = 80  # an export and its share of sketches, in the milliseconds that IRs give as their cost
+_SCREENED_A_PROGRAM = 2
 
 
 class Search(Checker):
@@ -37,6 +38,16 @@ class Search(Checker):
     def due(self) -> list[Opening]:
         return [opening for opening in self.memory.openings if opening.remaining(self.plan, self.memory.position)]
 
+    @property
+    def effort(self) -> float:
+        """The work so far, in real programs that each have their usual share of sketches. The clock has no say."""
+        result, irs = self.result, self.plan.irs
+        if self.plan.irs_are_guesses and result.tried:
+            return self.record.irs.spent.total() / _COST_OF_A_PROGRAM
+        if all(ir.is_cheap for ir in irs):
+            return result.tried + result.sketched / _SCREENED_A_PROGRAM
+        return max(result.tried, sum(track.screening.rounds for track in self.memory.tracks.values()))
+
     def step(self) -> None:
         plan, track, self._drawn = self.plan, self.memory.track_of(ir := self.record.irs.next(self.plan)), None
         with credited(self) as origins:
@@ -44,11 +55,7 @@ class Search(Checker):
                 origins.append(due[0].name)
                 due[0].step(self)
             elif track.screening.due > 0 and (sketch := sketch_for(plan, ir)):
-                turn = track.sketched.turn(plan, sketch)
-                cost = 1 if turn.is_watched or plan.subject.leaning else _AN_UNWATCHED_SKETCH
-                track.screening.due -= cost
-                track.screening.rounds += cost / ir.sketches_a_capture
-                self._try(track.sketched, turn, ir, origins)
+                self._try(track.sketched, track.sketched.turn(plan, sketch), ir, origins)
             else:
                 self._try(track.real, track.real.turn(plan, ir, track.sketched.state.corpus), ir, origins)
                 track.screening.after_real(plan, ir, track.real.state, track.sketched.state)
@@ -65,6 +72,7 @@ class Search(Checker):
             tally.count(self.result, Verdict(Status.SKIPPED, "no source has a program"))
         symbolic = candidate is not None and turn.ir.screens and is_symbolic(candidate.program)
         if candidate is None or (symbolic and not turn.takes_symbolic):
+            track.screening.charge(real, None, symbolic=False)
             return
         turn.state.symbolic += symbolic
         origins += [part.origin for part in candidate.parts or [candidate]]
@@ -80,6 +88,7 @@ class Search(Checker):
             self.conclude(case, verdict)
             return
         self.result.sketched += 1
+        track.screening.charge(real, verdict, symbolic)
         self.result.fired_on_sketches += verdict.fired and verdict.status is Status.PASSED
         tally.add_seconds(self.result, verdict.seconds)
         track.screening.after_sketch(verdict, real, turn.has_fired or bool(track.real.state.corpus.recent))

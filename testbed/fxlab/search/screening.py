@@ -14,9 +14,11 @@ from fxlab.search.plan import Plan
 from fxlab.search.state import SearchState
 
 _MAX_DOUBT = 6
+_QUICK, _FAILED, _SYMBOLIC = 0.3, 4, 1.5  # what sketches cost, beside a watched one. The last is added
 _FAIR_TRY = 600  # sketches, after which a pass that has fired on none probably can't
 _SOON = 40  # sketches
-_LONGER = 4  # times, is a round once the pass has fired on both kinds, unless sketches have lately misled
+# Rounds grow once the pass has fired on both kinds of graph, and has had real captures for the firings that it needs.
+_LONGEST, _CAPTURES_A_FIRING = 4, 3
 # The clock has a say only for a pass as slow as this, so that for any other a seed gives the same run anywhere.
 _SLOW_PASS, _LEAST_ROUND, _CAPTURES_A_ROUND = 0.08, 1.0, 6  # seconds, seconds, and times a capture's cost
 
@@ -45,7 +47,13 @@ class Screening:
             lacking = plan.aim.minds_checks or bool(real.corpus.recent) or sketched.count > _FAIR_TRY
             self.due = ir.sketches_a_capture // (8 if lacking and not sketched.corpus.recent else 1)
             if real.corpus.recent and sketched.corpus.recent and not self.doubt:
-                self.due *= _LONGER
+                self.due *= min(max(real.count / _CAPTURES_A_FIRING / max(plan.options.min_fired, 1), 1), _LONGEST)
+
+    def charge(self, real: IR, verdict: Verdict | None, symbolic: bool) -> None:
+        """For a sketch, or for a turn that gave none."""
+        cost = _QUICK if verdict is None or verdict.screened else _FAILED if verdict.failed else 1
+        self.due -= (cost := cost + _SYMBOLIC * symbolic)
+        self.rounds += cost / real.sketches_a_capture if real.sketch else 0
 
     def after_sketch(self, verdict: Verdict, real: IR, had_fired: bool) -> None:
         # A sketch saves the capture, not the pass. So the round of a slow pass ends early.
