@@ -14,6 +14,7 @@ import torch
 import typer
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.fx.passes.shape_prop import TensorMetadata
+from torch.utils._pytree import tree_leaves
 
 import fxlab
 from benchmarks.mutation.searching import first_failure, in_a_fork, warm_up
@@ -77,8 +78,9 @@ def one_symbol_for_all_data(gm):
 
 
 def forgets_guards(gm):
-    for node in gm.graph.find_nodes(op="placeholder")[:1]:
-        shape_env = node.meta["val"].fake_mode.shape_env
+    given = tree_leaves([node.meta["val"] for node in gm.graph.find_nodes(op="placeholder")])
+    for fake in [x for x in given if isinstance(x, torch.Tensor)][:1]:
+        shape_env = fake.fake_mode.shape_env
         shape_env.guards.clear()
         for symbol, limits in shape_env.var_to_range.items():
             shape_env.var_to_range[symbol] = limits if free_unbacked_symbols(symbol) else type(limits)(2, 2**40)

@@ -8,15 +8,18 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import chdir, suppress
 
 import psutil
 
+from tests.pages import ROOT
+
 PATIENCE = 300  # seconds; reached only when a test fails
 FX = ("--ir", "fx", "--out", "out")
+QUICK = (*FX, "--without", "given")  # the real models take seconds to export
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["torch._dynamo", "sympy.tensor.tensor", "fxlab.cli", "fxlab.run.campaign"])
+_context.set_forkserver_preload(["tests.cli.preloaded"])
 
 
 def mine(*names):
@@ -51,8 +54,10 @@ def fresh(folder, *args, **environment):
     return subprocess.run(command, cwd=folder, env=os.environ | environment, capture_output=True, text=True)
 
 
-def _main(folder, log, args, prepare):
+def _main(folder, log, args, prepare, environment):
     os.setsid()
+    os.environ.clear()
+    os.environ.update(environment)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
     os.chdir(folder)
     for descriptor, suffix in ((1, ".out"), (2, ".err")):
@@ -62,7 +67,7 @@ def _main(folder, log, args, prepare):
     if args[0].endswith(".py"):
         runpy.run_path(args[0], run_name="__main__")
     elif args[0] == "-m":
-        sys.argv = args[1:]
+        sys.argv, sys.path[:0] = args[1:], [os.getcwd()]
         runpy.run_module(args[1], run_name="__main__")
     else:
         from fxlab.cli import main
@@ -92,8 +97,10 @@ class Command:
 
     def __init__(self, folder, log, args, prepare):
         self.log = log
-        self.process = _context.Process(target=_main, args=(folder, log, list(map(str, args)), prepare))
-        self.process.start()
+        arguments = folder, log, list(map(str, args)), prepare, dict(os.environ)
+        self.process = _context.Process(target=_main, args=arguments)
+        with chdir(ROOT):  # where the server finds what it preloads
+            self.process.start()
         self.pid = self.process.pid
 
     def _read(self, suffix):
@@ -117,3 +124,17 @@ class Command:
         assert self.status == 2, self.out + self.err
         (line,) = self.err.splitlines()
         return line
+
+
+def start_pytest(folder, *options):
+    """Its plugins have been imported already, which pytest would warn of."""
+    quiet = "-p", "no:cacheprovider", "-W", "ignore::pytest.PytestAssertRewriteWarning"
+    return Command(folder, folder / f"pytest-{time.monotonic_ns()}", ["-m", "pytest", *quiet, *options], None)
+
+
+def run_pytest(folder, *options):
+    command = start_pytest(folder, *options)
+    try:
+        return command.status, command.out + command.err
+    finally:
+        end_session(command.pid)

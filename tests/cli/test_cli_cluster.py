@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from tests.cli import faults
-from tests.cli.running import FX, in_session, lines_of, mine, stored_report, tried, wait_for
+from tests.cli.running import FX, QUICK, in_session, lines_of, mine, stored_report, tried, wait_for
 
 pytest.importorskip("distributed")
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
@@ -25,7 +25,7 @@ def test_a_campaign_outlives_a_worker_and_saves_its_report_when_the_scheduler_go
         dask("worker", address, "--nthreads", "1", "--no-nanny", "--local-directory", ".") for _ in range(2)
     )
 
-    command = fxlab("check", *mine("on_a_worker", "hostile"), *FX, "--budget", "8h", "--scheduler", address)
+    command = fxlab("check", *mine("on_a_worker", "hostile"), *QUICK, "--budget", "8h", "--scheduler", address)
     command.until(lambda: "Reproducer: " in command.out)
     command.until(lambda: all(psutil.Process(worker.pid).children() for worker in (victim, survivor)))
     victim.process.kill()

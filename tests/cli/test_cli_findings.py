@@ -5,9 +5,9 @@ from html.parser import HTMLParser
 import pytest
 
 from tests.cli import faults
-from tests.cli.running import FX, fresh, lines_of, mine, stored_report, tried
+from tests.cli.running import FX, QUICK, fresh, lines_of, mine, stored_report, tried
 
-ONE_JOB = (*FX, "--jobs", 1)
+ONE_JOB = (*QUICK, "--jobs", 1)
 
 
 def findings(folder):
@@ -43,7 +43,7 @@ def test_a_pass_that_takes_its_process_down_becomes_a_shrunk_finding(folder, fxl
 
 
 def test_a_hang_is_a_finding_unless_it_happens_only_once(folder, fxlab):
-    command = fxlab("check", *mine("hangs", "stalls_once"), *FX, "--jobs", 2, "--budget", "1h", "--timeout", 3)
+    command = fxlab("check", *mine("hangs", "stalls_once"), *QUICK, "--jobs", 2, "--budget", "1h", "--timeout", 1)
     command.until(lambda: tried(folder).get("stalls_once", 0) > 3)
     found = until_found(folder, command, "hangs")
     (finding,) = found["hangs"]
@@ -108,7 +108,7 @@ def test_an_accepted_finding_is_counted_until_it_no_longer_shows(folder, fxlab):
 
 
 def test_a_failure_that_does_not_always_repeat_is_labelled_and_still_replays(folder, fxlab):
-    command = fxlab("check", *mine("sometimes"), *ONE_JOB, "--budget", "1h")
+    command = fxlab("check", *mine("sometimes"), *ONE_JOB, "--allow", "reuse", "--budget", "1h")
     finding = until_found(folder, command, "sometimes")["sometimes"][0]
     assert "the failure is nondeterministic; it showed in" in command.out and not finding["caveat"]
     assert fxlab("replay", finding["path"]).status == fxlab(finding["path"]).status == 1
@@ -126,7 +126,7 @@ def test_a_pass_in_a_package_with_relative_imports(folder, fxlab):
 
 def test_the_memory_that_fxlab_takes_is_not_charged_to_the_pass(folder, fxlab):
     around = ("--around", *mine("large_example"))
-    assert fxlab("check", *mine("correct"), *ONE_JOB, *around, "--memory", 200, "--budget", 0.01).status == 0
+    assert fxlab("check", *mine("correct"), *FX, "--jobs", 1, *around, "--memory", 200, "--budget", 0.01).status == 0
 
 
 def test_more_firings_can_be_demanded(fxlab):

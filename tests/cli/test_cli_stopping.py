@@ -8,9 +8,9 @@ import pytest
 
 from fxlab.findings.formats import read
 from tests.cli import faults
-from tests.cli.running import FX, PATIENCE, end_session, in_session, mine, stored_report, tried, wait_for
+from tests.cli.running import FX, PATIENCE, QUICK, end_session, in_session, mine, stored_report, tried, wait_for
 
-NIGHT = (*FX, "--budget", "8h")
+NIGHT = (*QUICK, "--budget", "8h")
 
 
 def blocked_run(folder, fxlab):

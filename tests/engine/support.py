@@ -32,8 +32,8 @@ def drawn(search):
         yield scheduler.next(scheduler.turn(search.plan, search.plan.irs[0])).program
 
 
-def result_after(search, programs):
-    while search.effort < programs:
+def result_after(search, programs, until=lambda result: False):
+    while search.effort < programs and not until(search.result):
         search.step()
     return search.finish()
 

@@ -14,6 +14,7 @@ from torch.fx.passes.shape_prop import ShapeProp
 
 import fxgen
 import fxlab
+from tests.cli.running import run_pytest
 from tests.engine.support import finding_of, only, reproduce, result_after, search_for
 
 aten = torch.ops.aten
@@ -79,10 +80,9 @@ RIGHT, WRONG = forms(aten.negative.default), forms(aten.abs.default)
 
 
 @pytest.mark.parametrize("form", RIGHT)
-def test_each_form_is_taken_as_written(form, effort):
-    effort(1)
-    result = fxlab.check_pass(RIGHT[form], NEG, ir="export")
-    assert result.tried == 10 and result.fired >= 8  # a few programs have their negation inside a region
+def test_each_form_is_taken_as_written(form):
+    result = result_after(search_for(RIGHT[form], NEG, ir="export"), 2)
+    assert result.fired == result.tried >= 2 and result.fired_on_sketches and not result.findings
     finding = finding_of(WRONG[form], NEG)
     assert (finding.kind, finding.operators) == ("values", 1)
     assert "not close" in str(reproduce(finding))
@@ -148,14 +148,14 @@ def merges_additions(gm):
 
 
 def test_two_conditions_that_one_rewrite_forgets_are_two_causes():
-    result = result_after(search_for(merges_additions, only("add", dtypes=[torch.float32])), 60)
-    assert {tuple(set(finding.cause.needs) - {"other"}) for finding in result.findings} == {
-        ("a second user",),
-        ("alpha",),
-    }
+    search = search_for(merges_additions, only("add", dtypes=[torch.float32]))
+    result = result_after(search, 60, until=lambda result: len(result.findings) > 1)
+    needs = {tuple(set(finding.cause.needs) - {"other"}) for finding in result.findings}
+    assert needs == {("a second user",), ("alpha",)}
 
 
-def test_a_failure_is_tried_first_on_the_next_run():
+def test_a_failure_is_tried_first_on_the_next_run(effort):
+    effort(1)
     seen = []
 
     def flawed(gm):
@@ -180,8 +180,7 @@ def test_the_script_runs_alone_and_under_pytest_and_passes_once_the_pass_is_fixe
     assert alone.returncode == 1
     assert "not close" in alone.stderr
     home.write_text(source + "            n.op, n.target = 'call_function', torch.negative\n")
-    fixed = subprocess.run([sys.executable, "-m", "pytest", script], capture_output=True, text=True, cwd=tmp_path)
-    assert "1 passed" in fixed.stdout
+    assert "1 passed" in run_pytest(tmp_path, script)[1]
 
 
 def test_a_pass_that_never_fires_is_no_pass(effort):

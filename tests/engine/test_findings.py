@@ -44,8 +44,14 @@ def often_raises_and_is_rarely_wrong(gm):
 
 
 def test_the_search_goes_on_after_a_mild_finding_and_lists_the_worst_first():
-    findings = findings_of(often_raises_and_is_rarely_wrong, only("sin", "cos", **FLOAT))
+    findings = findings_of(often_raises_and_is_rarely_wrong, only("sin", "cos", **FLOAT), budget=60)
     assert [finding.kind for finding in findings] == ["values", "exception"]
+
+
+def test_without_a_budget_it_goes_on_for_a_tenth_of_its_effort():
+    with pytest.raises(fxlab.Counterexample) as caught:
+        fxlab.check_pass(lambda gm: 1 / 0, NEG, ir="fx", seed=0)
+    assert caught.value.result.tried == 1 + 960 // 10
 
 
 def test_a_mild_fault_hides_no_wrong_value_on_the_same_program():

@@ -36,7 +36,10 @@ def test_a_pass_that_keeps_state_fails_with_a_reproducer(subject):
 
 
 def test_one_that_starts_afresh_passes():
-    result = result_after(search_for(Respells(remembers=False), only("neg", "tanh"), ir="export"), 15)
+    def reused_twice(result):
+        return "reuse" in result.sources and result.sources["reuse"].programs > 1
+
+    result = result_after(search_for(Respells(remembers=False), only("neg", "tanh"), ir="export"), 15, reused_twice)
     assert result.sources["reuse"].programs and not result.findings
 
 

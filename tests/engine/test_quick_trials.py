@@ -7,11 +7,13 @@ import torch
 from torch import nn
 
 from fxgen.toolkit import Call, Dice, Focus, import_module, make_settings, plain_cond, random_program
+from fxlab import Subject
 from fxlab.irs.direct import direct_graph, direct_module, inputs_of
 from fxlab.irs.export import EXPORT
 from fxlab.irs.ir import flat
 from fxlab.search.options import CheckOptions
 from fxlab.search.plan import make_plan
+from tests.engine.test_roles import inserts
 
 aten = torch.ops.aten
 
@@ -53,9 +55,9 @@ def replacing(name, function):
     return rewrite
 
 
-def unwatched(subject, ir, program):
+def unwatched(subject, ir, program, allow=("health",)):
     """The verdict once the first firing, which gets the ordinary trial, has been seen."""
-    plan = make_plan(subject, CheckOptions(ir=ir, allow=("health",)))
+    plan = make_plan(subject, CheckOptions(ir=ir, allow=allow))
     case = plan.case(program, plan.irs[0].sketch or plan.irs[0])
     plan.subject.judge(case)
     return plan.subject.judge(replace(case, watched=False))
@@ -85,6 +87,15 @@ def test_only_a_right_rewrite_gets_through(counting, ir, name, function, kind):
     assert (verdict.mismatch and verdict.mismatch.kind) == kind
 
 
+def test_a_stale_shape_is_doubted(counting):
+    def forgets_metadata(gm):
+        for node in gm.graph.find_nodes(op="call_function", target=aten.neg.default):
+            node.target, node.meta["val"] = aten.negative.default, node.meta["val"].t()
+
+    assert unwatched(forgets_metadata, "export", counting, allow=()).mismatch.origin == "stale meta"
+    assert unwatched(forgets_metadata, "export", counting).screened
+
+
 class Sized(nn.Module):
     def forward(self, x):
         picked = x.nonzero()
@@ -112,3 +123,14 @@ def test_a_sketch_shows_a_size_that_was_baked_in(sized):
             node.update_arg(1, node.args[1].meta["val"].node.hint)
 
     assert unwatched(bake, "export", sized).mismatch.kind == "sizes"
+
+
+def test_a_sketch_shows_an_inserter_that_leaves_out_a_check_on_input_sizes():
+    settings = make_settings(ops=["size", "check", "scale_by_size"], max_ops=3, data_dependent=True)
+    programs = (random_program(settings, Dice(seed), Focus(symbolic=1, openings=("relations",))) for seed in range(999))
+    program = next(
+        each for each in programs if [step.condition for step in each.steps if step.condition] == ["(s0) <= 5"]
+    )
+    right, wrong = (Subject(fn, inserts_asserts=True) for fn in (inserts, lambda gm: None))
+    assert unwatched(right, "aten", program).screened
+    assert unwatched(wrong, "aten", program).mismatch.kind == "checks"

@@ -1,12 +1,15 @@
 """What the search learns from a pass."""
 
 import operator
+import random
 import re
 
 import pytest
 import torch
 
 import fxlab
+from fxlab.search.corpus import Entry
+from fxlab.search.fixed_programs import real_models
 from tests.engine.support import only, search_for
 
 aten = torch.ops.aten
@@ -100,3 +103,27 @@ def test_a_repeat_that_needs_more_than_the_reported_failure_is_another_finding()
     for case in (shared, shared, biased):
         search.check(case, is_suspect=True)
     assert ["a shared weight" in finding.cause.needs for finding in search.result.findings] == [False, True]
+
+
+def respells_views(gm):
+    for node in gm.graph.find_nodes(op="call_function", target=aten.view.default):
+        node.target = aten.reshape.default
+
+
+def test_a_pattern_with_a_small_graph_takes_over_from_one_that_a_capture_takes_apart():
+    search = search_for(respells_views, only("MultiheadAttention", "reshape", "view"), ir="aten", without=["frontier"])
+    corpus, attention = search.memory.first.sketched.state.corpus, real_models()["masked attention"]
+    corpus.cores.append(costly := Entry(attention, True, graph_size=30))
+    while len(corpus.cores) < 2:
+        assert search.result.sketched < 200
+        search.step()
+    assert corpus.cores[1].cost < 4 < costly.cost
+    assert [corpus.parent(random.Random(seed)) for seed in range(100)].count(costly) < 3
+
+
+def test_known_irs_share_the_time_by_how_often_each_is_named():
+    search = search_for(fxlab.Subject(respells_views, irs=["aten", "fx", "fx"]), only("view", "neg"))
+    for _ in range(60):
+        search.step()
+    spent = search.record.irs.spent
+    assert abs(spent["fx"] / 2 - spent["aten"]) <= search.plan.irs[0].cost

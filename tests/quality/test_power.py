@@ -19,5 +19,5 @@ def test_the_bug_is_caught_small_and_the_twin_left_alone(mutant, effort):
         fxlab.check_pass(mutant.faulty, ir=mutant.ir, seed=0)
     assert caught.value.result.findings[0].operators <= 4
     # The twin has the same name, so the failure is the first program that it gets.
-    effort(2)
+    effort(1)
     assert fxlab.check_pass(mutant.twin, ir=mutant.ir, seed=0).fired

@@ -16,7 +16,7 @@ from fxgen.strategies import make_settings
 from fxlab.search import seeds
 from fxlab.subjects.identity import identity_of
 from fxlab.subjects.loading import as_subject
-from tests.cli.running import wait_for
+from tests.cli.running import run_pytest, wait_for
 
 PASSES = """
 import torch
@@ -60,14 +60,8 @@ def project(tmp_path):
     return tmp_path
 
 
-def watch(folder, *options):
-    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *options]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    return done.returncode, done.stdout + done.stderr
-
-
 def test_a_bug_near_a_tests_graph_fails_the_run_though_the_tests_pass(project):
-    status, output = watch(project, "--fxlab-watch", "project.passes:fuse", "--fxlab-budget", "3")
+    status, output = run_pytest(project, "--fxlab-watch", "project.passes:fuse", "--fxlab-budget", "2")
     assert status == 1, output
     assert "1 failed, 2 passed" in output and "fuse: 1 call, 1 graph kept, 0 not imported" in output
     assert "torch.lgamma" in output and "FAILED fxlab-watch::fuse" in output
@@ -95,7 +89,7 @@ def test_ctrl_c_keeps_the_findings_and_the_suites_own_failures(project):
 
 def test_a_worker_of_xdist_reports_a_package_and_an_expected_error_is_no_finding(project):
     pytest.importorskip("xdist")
-    status, output = watch(project, "--fxlab-watch", "project", "--fxlab-budget", "1", "-n", "1", "-k", "declines")
+    status, output = run_pytest(project, "--fxlab-watch", "project", "--fxlab-budget", "1", "-n", "1", "-k", "declines")
     assert status == 0, output
     assert "declines: 2 calls, 1 graph kept, 1 not imported" in output and "on fx, declines: " in output
     assert "No test called 1 of the 2 passes" in output and "2 passed" in output
@@ -110,16 +104,16 @@ def test_every_pass():
 
 def test_seeds_can_be_stored_alone_and_few_are_of_graphs_that_the_pass_left(project):
     (project / "test_passes.py").write_text(TESTS + IN_A_PIPELINE)
-    status, output = watch(project, "--fxlab-watch", "project", "--fxlab-seeds-only")
+    status, output = run_pytest(project, "--fxlab-watch", "project", "--fxlab-seeds-only")
     assert status == 0 and "judging" not in output and "declines: 8 calls, 7 graphs kept" in output, output
     stored = [path.read_text() for path in seeds.folder_of("project.passes:declines").iterdir()]
     assert sorted("relu" in text for text in stored) == [False] * 3 + [True] * 2
 
 
 def test_wrong_options_are_refused(project):
-    status, output = watch(project, "--fxlab-watch", "project.passes:fuze")
+    status, output = run_pytest(project, "--fxlab-watch", "project.passes:fuze")
     assert (status, "project.passes has no 'fuze'" in output) == (4, True), output
-    status, output = watch(project, "--fxlab-budget", "5")
+    status, output = run_pytest(project, "--fxlab-budget", "5")
     assert (status, "no effect without --fxlab-watch" in output) == (4, True), output
 
 

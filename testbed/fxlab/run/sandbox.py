@@ -7,7 +7,7 @@ import time
 import warnings
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from multiprocessing.connection import Connection
 
 import torch
@@ -15,7 +15,7 @@ import torch
 from fxlab import timing
 from fxlab._child import Child, Died, ending
 from fxlab.errors import UsageError
-from fxlab.irs.export import EXPORT
+from fxlab.irs.export import EXPORT, cheaper_decompositions
 from fxlab.judge import devices
 from fxlab.judge.case import Case
 from fxlab.judge.trial import quiet
@@ -24,6 +24,7 @@ from fxlab.run import limits, meter
 from fxlab.run.job import Job
 from fxlab.run.plans import plans
 from fxlab.search.fixed_programs import real_models
+from fxlab.subjects import next_stage
 
 # Torch keeps something from every capture, so a child that has grown this much is replaced.
 _RECYCLE_BYTES = 250 << 20
@@ -31,6 +32,16 @@ _START_SECONDS = 600.0
 _HANG_WHILE_SHRINKING = 2.0  # seconds; the result is confirmed with the full limit
 # What a whole trial may take, of which the subject's limits cover only the subject's part.
 _TRIAL_FACTOR, _TRIAL_SECONDS, _TRIAL_MEGABYTES = 2, 30, 2048
+
+
+@cache
+def export_once(device: str, goes_on: bool) -> None:
+    program = real_models()["convolution and batch norm"]
+    with quiet(), warnings.catch_warnings(action="ignore"), cheaper_decompositions():
+        if goes_on:
+            next_stage.exported_again(program.module(device), *program.example(device))
+        else:
+            EXPORT.capture(program, device)
 
 
 def warm_up(job: Job) -> None:
@@ -47,9 +58,9 @@ def warm_up(job: Job) -> None:
     if device != "cpu":  # only a spawned child gets here
         with devices.comparable(device):
             devices.load_gpu_libraries(device)
-    if captures:
-        with quiet(), warnings.catch_warnings(action="ignore"):
-            EXPORT.capture(real_models()["convolution and batch norm"], device)
+    goes_on = any(next_stage.NAME in plan.subject.oracles_on(plan.irs[0]) for plan in plans(job))
+    if captures or goes_on:
+        export_once(device, goes_on=goes_on)
     gc.collect()
     gc.freeze()
     atexit.register(gc.unfreeze)  # or Triton reports its frozen objects as leaks

@@ -37,6 +37,7 @@ class CheckRecord:
     irs: IRChoice = field(default_factory=IRChoice)
     reached: set[tuple[str, int]] = field(default_factory=set)  # lines of the pass
     whole: set[str] = field(default_factory=set)  # overloads that the pass looks for, and a capture would take apart
+    firings: int = 0  # in all batches, so that where one ends changes nothing
     errors_in_a_row: int = 0  # steps that met one in fxlab
     told: list[str] = field(default_factory=list)  # a line about each of the user's examples
 
@@ -96,7 +97,9 @@ class Checker:
     def counted(self, case: Case, verdict: Verdict) -> Verdict:
         if verdict.reason == MISFIT:
             return verdict
+        before = self.result.fired
         tally.count(self.result, verdict)
+        self.record.firings += self.result.fired - before
         if verdict.counts_towards_a_green:
             self._covered |= covered_by(self.plan, case)
         control(self.plan, self.triage, self.judge, self.record.sampler, self.result, case, verdict)

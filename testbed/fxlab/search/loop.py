@@ -64,7 +64,7 @@ class Search(Checker):
         """One program. If it is only screened, it counts for nothing until a real capture fails on it too."""
         track = self.memory.track_of(real)
         self.record.irs.charge(real, turn.ir)
-        turn.is_watched |= turn.ir is real and self.result.fired < self.result.min_fired  # only those firings count
+        turn.is_watched |= turn.ir is real and self.record.firings < self.result.min_fired  # only those firings count
         with timing.timed("testbed"):
             candidate = scheduler.next(turn)
         tally.add_seconds(self.result, timing.collect())
