@@ -42,14 +42,16 @@ def _brief(effort):
     effort(1)
 
 
-def test_a_pass_that_is_wrong_on_nan_alone_passes_in_a_finite_domain():
+def test_a_pass_that_is_wrong_on_nan_alone_passes_in_a_finite_domain(effort):
+    effort(2)
     lossy, programs = replacing(torch.tanh, tanh_without_nan), only("tanh")
     assert finding_of(lossy, programs, **FLOAT).kind == "values"
     assert not fxlab.check_pass(fxlab.Subject(lossy, finite=True), programs, **FLOAT).outside
     assert finding_of(fxlab.Subject(lossy, finite=True), programs, finite=False, **FLOAT).kind == "values"
 
 
-def test_a_nan_that_the_program_makes_is_listed_apart():
+def test_a_nan_that_the_program_makes_is_listed_apart(effort):
+    effort(1)
     result = fxlab.check_pass(replacing(torch.tanh, tanh_without_nan), only("tanh", "log"), finite=True, **FLOAT)
     (listed,) = result.outside
     assert listed.needs == "a NaN or an infinity"

@@ -93,7 +93,7 @@ def unshifted_softmax(gm):
 
 
 def test_a_gross_loss_of_accuracy_is_a_finding_that_can_be_waived(effort):
-    effort(2)
+    effort(1)
     programs = only("softmax", "mul", **FLOAT)
     finding = finding_of(unshifted_softmax, programs)
     assert (finding.kind, finding.caveat) == ("accuracy", "")

@@ -62,7 +62,8 @@ def test_a_loop_can_be_captured_again_after_it_has_run_in_eager():
     def repeating(x, _):
         return torch.while_loop(lambda i, x: i < 3, lambda i, x: (i + 1, x.neg()), (torch.tensor(0), x))[1]
 
-    (finding,) = as_given(becomes(aten.neg.default, aten.abs.default), (Calling(repeating), (torch.ones(2),))).findings
+    example = Calling(repeating), (torch.ones(2),)
+    (finding,) = as_given(becomes(aten.neg.default, aten.abs.default), example, ir="export").findings
     assert finding.kind == "values"
 
 

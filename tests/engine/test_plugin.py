@@ -31,8 +31,8 @@ def test_a_profile_can_be_chosen(tmp_path, profile, examples):
 
 
 def test_the_profile_sets_the_effort_and_firing_is_reported(tmp_path):
-    source = "import fxlab\ndef mark(gm):\n    gm.graph.output_node().meta['seen'] = object()\n"
-    source += "def test_it():\n    fxlab.check_pass(mark, ir='fx')\n"
+    source = "import fxgen, fxlab\ndef mark(gm):\n    gm.graph.output_node().meta['seen'] = object()\n"
+    source += "def test_it():\n    fxlab.check_pass(mark, fxgen.programs(1, 1, ops=['neg', 'abs']), ir='fx')\n"
     (tmp_path / "test_it.py").write_text(source)
     _, said = run_pytest(tmp_path, "--hypothesis-profile", "fxlab-quick")
     tried, sketched = map(int, re.search(r"mark: (\d+) programs \(and (\d+) sketches\), fired on \1,", said).groups())

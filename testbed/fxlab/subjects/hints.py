@@ -7,7 +7,7 @@ import pkgutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -60,16 +60,23 @@ def touches_nodes(fn: Any) -> bool:
     return any(not _OF_NODES.isdisjoint(code.co_names) for code in codes)
 
 
+@lru_cache(maxsize=1 << 11)
+def _instructions(code: CodeType) -> list[tuple[str, Any]]:
+    """With their arguments. A check scans its pass several times, and many passes share a framework."""
+    return [(step.opname, step.argval) for step in dis.get_instructions(code)]
+
+
 def named_objects(code: CodeType, scope: Mapping[str, Any]) -> Iterator[Any]:
     """The objects at the end of each dotted name in the code."""
     current: Any = None
-    for instruction in dis.get_instructions(code):
-        if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(current, ModuleType):
-            current = getattr(current, instruction.argval, None)
-        elif instruction.opname != "EXTENDED_ARG":
-            yield current
-            loads = instruction.opname.startswith(("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST", "LOAD_NAME"))
-            name = instruction.argval[-1] if loads and isinstance(instruction.argval, tuple) else instruction.argval
+    for opname, argument in _instructions(code):
+        if opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(current, ModuleType):
+            current = getattr(current, argument, None)
+        elif opname != "EXTENDED_ARG":
+            if current is not None:
+                yield current
+            loads = opname.startswith(("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST", "LOAD_NAME"))
+            name = argument[-1] if loads and isinstance(argument, tuple) else argument
             current = scope.get(name, _NAMESPACES.get(name)) if loads else None
 
 
@@ -109,10 +116,9 @@ class _Scan:
         self.visit([*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).values()], weight, depth + 1)
         for code in code_objects(fn.__code__):
             self.hints.words.update(code.co_names)
-            instructions = list(dis.get_instructions(code))
-            self.hints.libraries.update(step.argval for step in instructions if step.opname == "IMPORT_NAME")
+            self.hints.libraries.update(module for opname, module in _instructions(code) if opname == "IMPORT_NAME")
             # From Python 3.14, small integers are in the instructions and not among the constants.
-            small = [step.argval for step in instructions if step.opname == "LOAD_SMALL_INT"]
+            small = [number for opname, number in _instructions(code) if opname == "LOAD_SMALL_INT"]
             for value in (*code.co_consts, *small, *named_objects(code, scope_of(fn))):
                 self.visit(
                     value, weight * (0.5 if isinstance(value, FunctionType) and self.is_own(value, 2) else 1), depth + 1
