@@ -285,3 +285,21 @@ def test_a_reproducer_makes_the_calls_that_left_state_in_the_graph_alone():
         fxlab.check_pass(stores_constants, ir="aten", around=(Net(), (torch.ones(3),)), seed=0, allow="aliasing")
     finding = caught.value.result.findings[0]
     assert (finding.kind, finding.caveat) == ("values", "")
+
+
+class Remembering(torch.nn.Module):
+    def __init__(self, gm):
+        super().__init__()
+        self.gm, self.results = gm, []
+
+    def forward(self, x):
+        self.results.append(self.gm(x))
+        return self.results[0].clone()
+
+
+def test_a_reproducer_makes_the_first_call_if_the_graph_keeps_it_out_of_sight():
+    def remembers(gm):
+        return Remembering(gm)
+
+    finding = finding_of(remembers, ir="fx", around=(torch.nn.Sequential(torch.nn.Tanh()), (torch.ones(3),)))
+    assert (finding.kind, finding.caveat) == ("values", "")

@@ -91,13 +91,15 @@ def edges(program: ProgramData, rng: random.Random, *, resize: bool = False) -> 
     return Edges(*(list(dict.fromkeys(calls)) for calls in found))
 
 
-def breaking_calls(program: ProgramData, rng: random.Random, *, resize: bool = False) -> list[Call]:
-    """Calls that break a check: those at its edges, and then a few from anywhere."""
+def breaking_calls(
+    program: ProgramData, rng: random.Random, *, resize: bool = False, near: Edges | None = None
+) -> list[Call]:
+    """Calls that break a check: those at its edges, which the caller may have found, and then a few from anywhere."""
     if not any(step.condition for step in program.steps):
         return []
     anywhere = (Call(redrawn(program, rng, 2 if resize else None), 1) for _ in range(40))
     far = islice((call for call in anywhere if not satisfied(program, call)), 3)
-    return list(dict.fromkeys([*edges(program, rng, resize=resize).breaking, *far]))
+    return list(dict.fromkeys([*(near or edges(program, rng, resize=resize)).breaking, *far]))
 
 
 @lru_cache(maxsize=4096)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -114,5 +115,10 @@ def reproducer(subject: Subject, case: Case, verdict: Verdict, tries: int = 1) -
         return Reproducer(draft.text, _OUTSIDE)
     if found := attempts.checked(subject.script, tries=tries):
         return found
+    # A graph may keep something of its first call where no oracle looks, as one that folds lazily does.
+    if verdict.calls and case.example not in verdict.calls:
+        longer = _Attempts(subject.name, case, replace(verdict, calls=[case.example, *verdict.calls]))
+        if found := longer.checked(subject.script, tries=tries):
+            return found
     can_embed = verdict.explanation.produced and verdict.calls and not case.ir.hosted
     return (can_embed and attempts.checked(with_produced_graph, _EMBEDDED)) or attempts.last_resort(subject.script)

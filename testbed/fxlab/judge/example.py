@@ -17,6 +17,7 @@ from fxgen.toolkit import Call
 from fxlab.irs.ir import Captured, Dims, flat
 from fxlab.judge.case import Role, Scheduled
 from fxlab.judge.kernels import unwrapped
+from fxlab.judge.schedule import Admits
 from fxlab.judge.trial import Trial, reference
 from fxlab.oracles.observation import Runnable, copied_inputs
 
@@ -120,7 +121,7 @@ class ExampleTrial(Trial):
     def other_sizes(self) -> Iterator[tuple[Call, str]]:
         return ((call, "") for call in self.given.other_sizes())
 
-    def schedule(self, admits: Callable[[Call], bool]) -> list[Scheduled]:
+    def schedule(self, admits: Admits, must_refuse: Admits | None = None) -> list[Scheduled]:
         """The second call shows what the first has left behind."""
         resized = list(filter(admits, self.given.other_sizes())) if "sizes" in self.case.oracles else []
         return [self.case.example] * 2 + [Scheduled(call, Role.SIZES) for call in resized[:_OTHER_SIZES]]

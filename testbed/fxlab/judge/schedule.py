@@ -12,15 +12,16 @@ from fxlab.irs.direct import copy_of, takes_plain_tensors
 from fxlab.judge.case import Case, Role, Scheduled
 from fxlab.oracles.observation import OnRanks
 
+Admits = Callable[[Call], bool]
 _OTHER_SIZES = 3
 # Non-finite values come last, since written state keeps them.
 _REGIMES = ("ties", "tiny", "large", "nan", "inf")
 
 
-def schedule(case: Case, admits: Callable[[Call], bool] = lambda call: True) -> list[Scheduled]:
+def schedule(case: Case, admits: Admits = lambda call: True, must_refuse: Admits | None = None) -> list[Scheduled]:
     """Plain calls come first, so that the one that a finding shows is no stranger than it needs to be.
 
-    `admits` says which other sizes the graph is for.
+    `admits` says which other sizes the graph is for. `must_refuse` says at which it must fail a check, if at more.
     """
     program, oracles, rng = case.program, case.oracles, random.Random(case.seed)
     sizes = {binding for binding in program.bindings if binding[0][0] == "s"}
@@ -38,14 +39,15 @@ def schedule(case: Case, admits: Callable[[Call], bool] = lambda call: True) -> 
         chosen += other_sizes(program, rng, 1, 0, admits)
         chosen += other_sizes(program, rng, 12, 0) if "untraced-sizes" in oracles else []
         calls += [Scheduled(call, Role.SIZES) for call in dict.fromkeys(chosen)]
-    for call in edges(program, rng, resize=resize).valid if checked else ():
+    near = edges(program, rng, resize=resize)
+    for call in near.valid:
         if sizes.issubset(call.bindings):
             calls.append(Scheduled(call, Role.VALUES))
         elif admits(call):
             calls.append(Scheduled(call, Role.SIZES))
     calls += map(values, _REGIMES)
-    for call in breaking_calls(program, rng, resize=resize) if "checks" in oracles else ():
-        if sizes.issubset(call.bindings) or admits(call):
+    for call in breaking_calls(program, rng, resize=resize, near=near) if "checks" in oracles else ():
+        if sizes.issubset(call.bindings) or (must_refuse or admits)(call):
             calls.append(Scheduled(call, Role.BREAKING))
     return calls
 

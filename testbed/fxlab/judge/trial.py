@@ -25,7 +25,7 @@ from fxlab.irs.lazy_code import without_code
 from fxlab.judge import devices, leftovers
 from fxlab.judge.applying import Unconfigured
 from fxlab.judge.case import Case, Role, Scheduled
-from fxlab.judge.schedule import input_maker, schedule
+from fxlab.judge.schedule import Admits, input_maker, schedule
 from fxlab.judge.verdict import Status, Stop, Verdict, failure
 from fxlab.oracles.comparison import Comparison
 from fxlab.oracles.exceptions import from_exception, gist, says_unsupported
@@ -93,8 +93,8 @@ class Trial:
     def dims(self) -> Dims:
         return dims_of(self.case.program)
 
-    def schedule(self, admits: Callable[[Call], bool]) -> list[Scheduled]:
-        return schedule(self.case, admits)
+    def schedule(self, admits: Admits, must_refuse: Admits | None = None) -> list[Scheduled]:
+        return schedule(self.case, admits, must_refuse)
 
     def other_sizes(self) -> Iterator[tuple[Call, str]]:
         """Each with the source of its inputs."""

@@ -42,7 +42,7 @@ def _written_intermediate(e: Evidence) -> bool:
 
 
 def _freezes_random(e: Evidence) -> bool:
-    return e.wrong_result and bool(e.rewritten) and any(ran.constant for ran in e.facts.draws)
+    return e.wrong_result and any(ran.constant for ran in e.facts.draws)
 
 
 def _ignores_autocast(e: Evidence) -> bool:
@@ -105,7 +105,12 @@ KNOWN = (
         in_contract=False,
     ),
     Known("fold_shares_returned_constant", _FOLDERS, shares_returned_constant, in_contract=False),
-    Known("fold_freezes_random", _FOLDERS, lambda e: e.ir == "fx" and _freezes_random(e), in_contract=False),
+    Known(
+        "fold_freezes_random",
+        _FOLDERS,
+        lambda e: e.ir == "fx" and e.rewritten and _freezes_random(e),
+        in_contract=False,
+    ),
     Known("export_fold_written_buffer", _EXPORT, _written_buffer, in_contract=False),
     Known("inductor_fold_written_buffer", _INDUCTOR, _written_buffer, in_contract=False),
     Known("fold_written_intermediate", _FOLDERS, _written_intermediate, in_contract=False),

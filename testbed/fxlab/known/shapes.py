@@ -17,6 +17,12 @@ def _side_effects(e: Evidence) -> bool:
     ]
 
 
+def _writes_container(e: Evidence) -> bool:
+    held = {leaf.id for leaf in e.program.input_leaves() if leaf.holder}
+    is_written = e.shows(Symptom.SIDE_EFFECT) and any(ran.step.writes in held for ran in e.facts.writes)
+    return is_written and e.mismatch.places[0][0] == "input"
+
+
 def _records(name: str, operator: str, path: str, field: str, recorded: str) -> Known:
     """A fake kernel that gets one field of one result wrong."""
 
@@ -59,6 +65,7 @@ KNOWN = (
     _strides("fake_layer_norm_backward_strides", "native_layer_norm_backward"),
     _strides("fake_angle_strides", "angle"),
     Known("shape_prop_has_side_effects", ("torch-shapes-real",), _side_effects, in_contract=False),
+    Known("shape_prop_fake_writes_container", ("torch-shapes-fake",), _writes_container),
     Known("fake_slice_of_empty_raises", _FAKE),
     Known("fake_conv_backward_bias_shape", _FAKE, in_contract=False),
     _records("fake_lstm_workspace_shape", "mkldnn_rnn_layer", "[3]", "shape", "[0]"),

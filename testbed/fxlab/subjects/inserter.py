@@ -1,6 +1,5 @@
 """A pass whose job is to insert asserts must raise where eager does, even if the captured graph didn't."""
 
-import random
 import re
 import textwrap
 from collections.abc import Sequence
@@ -10,12 +9,12 @@ from typing import Any
 
 from torch import fx
 
-from fxgen.toolkit import Call, Focus, breaking_calls, holds, symbols_named_in
+from fxgen.toolkit import Call, Focus, holds, symbols_named_in
 from fxlab.hosts.base import NO_HOST, Host
 from fxlab.irs.admission import Admission
 from fxlab.irs.aten import ATEN
 from fxlab.irs.ir import IR, is_symbolic
-from fxlab.judge.case import Case, Role, Scheduled
+from fxlab.judge.case import Case, Scheduled
 from fxlab.judge.fingerprint import operator_name
 from fxlab.judge.form import form_of
 from fxlab.judge.passes import ThreeRuns
@@ -70,12 +69,9 @@ class InserterRuns(ThreeRuns):
 
     def calls(self) -> list[Scheduled]:
         """A check on input sizes must fail at any size that the graph would be for without its checks."""
-        case, calls, unchecked = self.case, super().calls(), Admission(self.variant.fakes, checks=False)
-        if self.breaks_sizes and {"checks", "sizes"} <= case.oracles and unchecked.shape_env:
-            calls = [scheduled for scheduled in calls if scheduled.role != Role.BREAKING]
-            breaking = breaking_calls(case.program, random.Random(case.seed), resize=True)
-            calls += [Scheduled(call, Role.BREAKING) for call in breaking if unchecked.admits(self.trial.inputs(call))]
-        return calls
+        if not (self.breaks_sizes and (unchecked := Admission(self.variant.fakes, checks=False)).shape_env):
+            return super().calls()
+        return self.trial.schedule(self._admits, lambda call: unchecked.admits(self.trial.inputs(call)))
 
     def run(self) -> None:
         variant = self.variant
