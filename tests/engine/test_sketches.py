@@ -11,6 +11,7 @@ from fxgen.grow.generation import random_program
 from fxgen.strategies import make_settings
 from fxgen.toolkit import tensor_inputs
 from fxlab.irs.dynamo_sketch import record_torch
+from fxlab.irs.export import exported
 from fxlab.irs.ir import is_symbolic
 from fxlab.irs.table import as_ir
 from fxlab.judge.trial import quiet
@@ -154,3 +155,13 @@ def test_a_sketch_of_dynamo_computes_a_parametrized_weight():
     net.layer, weights = layer, list(layer.parameters())
     (result,) = record_torch(net, [x], weights).gm(x, *weights)
     assert torch.equal(result, layer.weight @ x)
+
+
+def test_a_check_that_named_dims_cannot_express_is_exported_with_automatic_ones():
+    class Net(torch.nn.Module):
+        def forward(self, x0):
+            torch._check((x0.shape[0] < 2) | (x0.shape[0] > 5))
+            return x0 + 1
+
+    dims = [{0: ("n0", 2, None, 2, 0), 1: ("n0", 2, None, 1, 0)}]
+    assert exported(Net(), (torch.ones(10, 5),), {}, dims).range_constraints

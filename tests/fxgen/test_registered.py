@@ -11,6 +11,8 @@ import torch.ao.quantization.fx._decomposed
 from hypothesis.errors import InvalidArgument
 
 import tests.fxgen.library_operators  # noqa: F401
+from fxgen.calls.observing import Operand
+from fxgen.calls.vetting import Unfit, vet
 from fxgen.grow.builder import Builder
 from fxgen.grow.chooser import Focus
 from fxgen.grow.generation import random_program
@@ -81,3 +83,12 @@ def test_searching_leaves_the_random_state_alone():
     (rule,) = rules_for("aten::rand_like.default").values()
     assert rule.needs == ("randomness",)
     assert torch.equal(before, torch.get_rng_state())
+
+
+def test_a_call_that_sets_a_gradient_is_unfit():
+    def sets_grad(tensors):
+        tensors[0].grad = tensors[0].clone()
+        return tensors[0] + 1
+
+    with pytest.raises(Unfit, match="grad"):
+        vet(sets_grad, [Operand((2,), "float32")])

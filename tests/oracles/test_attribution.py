@@ -28,3 +28,27 @@ def test_a_node_from_an_interrupted_call_belongs_to_the_module_that_made_it():
     mistakes, nested = misattributed(ModuleTracker, Net(), args, {}, "after an exception")
     assert not mistakes
     assert nested
+
+
+class Doubling(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 2
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient * 2
+
+
+class Custom(nn.Module):
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, x):
+        return Doubling.apply(self.inner(Doubling.apply(x)))
+
+
+def test_a_custom_functions_node_belongs_to_the_module_that_applied_it():
+    net = nn.Sequential(Custom(nn.Tanh()), nn.Sigmoid())
+    assert not misattributed(ModuleTracker, net, (torch.ones(2, requires_grad=True),), {})[0]

@@ -116,6 +116,8 @@ def vet(call: Caller, operands: Sequence[Operand]) -> Conduct:
     expected, draws, written = watched(partial(_results, call), tensors)
     if [(x.shape, x.stride()) for x in tensors] != layouts:
         raise Unfit("it changes an operand's shape")
+    if any(x.grad is not None for x in tensors):
+        raise Unfit("it sets an operand's `grad`, which nothing would put back")
     if not (written or any(item.numel() for item in expected)):
         raise Unfit("it has no result")
     for others in _other_values(operands):

@@ -1,5 +1,6 @@
 """`export` and `core`: what `torch.export` gives, before and after its decompositions."""
 
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
@@ -38,7 +39,7 @@ def exported(net: torch.nn.Module, args: Any, kwargs: Any, dims: Any) -> torch.e
         except torch._dynamo.exc.UserError:  # the program doesn't hold for all that they admit
             pass
         except AssertionError as error:  # nor here, where export fails to word its suggestion
-            if "Cannot create Dim" not in str(error):
+            if "prettify_results" not in "".join(traceback.format_exception(error)):
                 raise
     shapes = {f"x{index}": dict.fromkeys(some, torch.export.Dim.AUTO) for index, some in enumerate(dims or ())}
     return torch.export.export(net, args, kwargs, dynamic_shapes=shapes if any(shapes.values()) else None)

@@ -5,6 +5,7 @@ from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from fxgen import Program
@@ -17,6 +18,7 @@ class Ran(NamedTuple):
     results: list[Any]
     constant: bool  # it reads no input's values, directly or not
     random: bool
+    writes_inside: bool  # to a tensor of its own, as some composite operators do
 
 
 def storage(value: Any) -> int | None:
@@ -25,6 +27,14 @@ def storage(value: Any) -> int | None:
 
 def _draws_at_other_sizes(step: Step, results: list[Any]) -> bool:
     return step.effects.draws and bool(results) and not results[0].numel()
+
+
+class _Writes(TorchDispatchMode):
+    supports_higher_order_operators, seen = True, False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.seen |= isinstance(func, torch._ops.OpOverload) and func._schema.is_mutable
+        return func(*args, **kwargs or {})
 
 
 class ProgramFacts:
@@ -43,14 +53,14 @@ class ProgramFacts:
         code = REFERENCE.sub(r"values[\1]", step.code).replace("$device", "")
         targets = ", ".join(f"values[{value}]" for value in step.ids)
         before = torch.get_rng_state()
-        with torch.autocast("cpu", enabled=scopes.AUTOCAST in step.scope):
+        with torch.autocast("cpu", enabled=scopes.AUTOCAST in step.scope), _Writes() as writes:
             exec(f"{targets} = {code}" if targets else code, scope)
         fixed_size = any(kind.shape is None and is_static(kind.expr) for _, kind in step.results)
         constant = fixed_size or self.constants.issuperset(step.value_reads)
         self.constants.update(step.ids if constant else ())
         operands, results = ([self.values[value] for value in ids] for ids in (step.reads, step.ids))
         random = not torch.equal(before, torch.get_rng_state()) or _draws_at_other_sizes(step, results)
-        return Ran(step, operands, results, constant, random)
+        return Ran(step, operands, results, constant, random, writes.seen and step.writes is None)
 
     @cached_property
     def computed_constants(self) -> set[int | None]:

@@ -35,9 +35,9 @@ def _written_buffer(e: Evidence) -> bool:
 def _written_intermediate(e: Evidence) -> bool:
     # make_fx records a vector's matmul with an in-place squeeze.
     squeezed = e.ir == "aten" and e.removed("squeeze_") and (e.wrong_type or e.graph_raised())
-    # A recurrent cell adds in place to what it computes from its hidden state.
-    in_a_cell = e.ir == "aten" and e.uses("RNNCell", "GRUCell", "LSTMCell") and e.removed("addmm", "mm")
-    is_written = (in_a_cell and len(e.calls) > 1) or bool(e.facts.written_storages & e.facts.computed_constants)
+    # It also records the writes inside an operator, such as a recurrent cell's to what it computes from its weights.
+    inside = e.ir == "aten" and any(r.writes_inside and e.facts.constants & {*r.step.reads} for r in e.facts.steps)
+    is_written = inside or bool(e.facts.written_storages & e.facts.computed_constants)
     return squeezed or (e.wrong_result and bool(e.rewritten) and is_written)
 
 

@@ -58,7 +58,13 @@ def _write_after_type_as(e: Evidence) -> bool:
 
 def _assigned_shape(e: Evidence) -> bool:
     assigns = any(ran.step.op == "setitem" and len(ran.operands) == 2 for ran in e.facts.writes)
-    return assigns and e.mismatch.kind == "sizes" and e.graph_raised("is invalid for input of size")
+    is_resized = e.mismatch.kind == "sizes" or any(step.effects.data_dependent for step in e.program.steps)
+    return assigns and is_resized and e.graph_raised("is invalid for input of size|must match the size of tensor")
+
+
+def _sizes_in_aten_call(e: Evidence) -> bool:
+    calls = [step for step in e.program.steps if step.operation.target.startswith("torch.ops.aten.")]
+    return e.mismatch.kind == "sizes" and any(op.target == "shape" for step in calls for op in step.operations)
 
 
 def _size_promotes(e: Evidence) -> bool:
@@ -152,5 +158,6 @@ KNOWN = (
         _TRACE,
         lambda e: e.raised("unsupported argument type") and any("_backward" in step.code for step in e.program.steps),
     ),
+    Known("trace_freezes_sizes_in_aten_call", _TRACE, _sizes_in_aten_call),
     Known("trace_size_promotes_dtype", _TRACE, _size_promotes),
 )

@@ -72,9 +72,12 @@ def misattributed(
 
     def wrapped(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         def run(*args: Any, **kwargs: Any) -> Any:
+            # No function mode sees an autograd.Function, so its node must be labelled before the module changes.
+            label((args, kwargs))
             stack.append(name)
             try:
-                return function(*args, **kwargs)
+                label(result := function(*args, **kwargs))
+                return result
             finally:
                 stack.pop()
 
@@ -84,16 +87,18 @@ def misattributed(
         """Nothing inside a module's hooks: an operator there is the tracker's own."""
         return set(stack) - {"hooks"} if stack[-1:] != ["hooks"] else set()
 
+    def label(values: Any) -> None:
+        tensors = [x for x in tree_leaves(values) if isinstance(x, torch.Tensor)]
+        pending = [x.grad_fn for x in tensors] + [x._base.grad_fn for x in tensors if x._base is not None]
+        while pending:
+            node = pending.pop()
+            if node is not None and node not in owners and node.name() != "torch::autograd::AccumulateGrad":
+                owners[node] = running()
+                pending += [parent for parent, _ in node.next_functions]
+
     class Label(TorchFunctionMode):
         def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-            result = func(*args, **kwargs or {})
-            tensors = [x for x in tree_leaves((result, args, kwargs)) if isinstance(x, torch.Tensor)]
-            pending = [x.grad_fn for x in tensors] + [x._base.grad_fn for x in tensors if x._base is not None]
-            while pending:
-                node = pending.pop()
-                if node is not None and node not in owners and node.name() != "torch::autograd::AccumulateGrad":
-                    owners[node] = running()
-                    pending += [parent for parent, _ in node.next_functions]
+            label((result := func(*args, **kwargs or {}), args, kwargs))
             return result
 
     class Audit(TorchDispatchMode):
