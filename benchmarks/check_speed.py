@@ -19,6 +19,7 @@ import time
 import warnings
 from contextlib import suppress
 from functools import partial
+from inspect import signature
 from multiprocessing import get_context
 from pathlib import Path
 from unittest import mock
@@ -113,7 +114,8 @@ def checks(part, seconds, tuning):
     if part == "edge":
         return {name.partition(":")[2]: counting(name) for name in _EDGE[not tuning :: 2]}
     if part == "post-grad":
-        return {each.name: counting(each.twin, ir=part) for each in on("aten", "core", most=4)}
+        on_graphs = [each for each in on("aten", "core", most=9) if "ExportedProgram" not in str(signature(each.twin))]
+        return {each.name: counting(each.twin, ir=part) for each in on_graphs}
     ir = "export" if part == "symbolic" else part
     return {each.name: counting(each.twin, ir=ir) for each in on(ir, most=4)}
 

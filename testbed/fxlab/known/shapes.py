@@ -64,6 +64,7 @@ KNOWN = (
     _strides("fake_log_softmax_backward_strides", "_log_softmax_backward_data"),
     _strides("fake_layer_norm_backward_strides", "native_layer_norm_backward"),
     _strides("fake_angle_strides", "angle"),
+    _strides("fake_max_unpool_strides", "max_unpool2d"),
     Known("shape_prop_has_side_effects", ("torch-shapes-real",), _side_effects, in_contract=False),
     Known("shape_prop_fake_writes_container", ("torch-shapes-fake",), _writes_container),
     Known("fake_slice_of_empty_raises", _FAKE),
