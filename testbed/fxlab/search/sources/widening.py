@@ -37,8 +37,9 @@ def _with_symbolic_sizes(turn: Turn, program: Program, step: Step) -> Program:
 
 
 def _in_half_precision(turn: Turn, program: Program, step: Step) -> Program:
-    floats = [leaf.id for leaf in program.leaves if leaf.type.dtype == "float32"]
-    return surgery.with_fields(floats, {"dtype": HALF}, program)
+    floats = [leaf.id for leaf in program.leaves if leaf.type.dtype in ("float32", "float64")]
+    free = [leaf.id for leaf in program.leaves if surgery.is_free(leaf)]  # the pass may have fired on integers
+    return surgery.with_fields(floats or free, {"dtype": HALF}, program)
 
 
 def _after_an_empty_cache(turn: Turn, program: Program, step: Step) -> Program:
