@@ -117,7 +117,8 @@ def lower_adaptive_pooling(gm: GraphModule, *, buggy: bool) -> bool:
         before, after = val(x).shape[-ndim:], val(node).shape[-ndim:]
         if not (is_static(*before, *after) and is_nonempty(node) and is_nonempty(x) and same_dtype(x, among=FLOATS)):
             continue
-        if rank(x) > ndim and all(size >= count and (buggy or size % count == 0) for size, count in zip(before, after)):
+        is_batch = rank(x) - ndim in (1, 2)  # only the adaptive operator takes more dimensions, for a result of size 1
+        if is_batch and all(size >= count and (buggy or size % count == 0) for size, count in zip(before, after)):
             strides = [size // count for size, count in zip(before, after)]
             windows = [size - (count - 1) * stride for size, count, stride in zip(before, after, strides)]
             changed |= replace(node, call(node, pool, x, windows, strides))
