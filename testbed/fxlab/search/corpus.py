@@ -90,10 +90,9 @@ class Corpus:
         self.novel += [entry for entry in entries if entry.cost <= longest]
 
     def is_bargain(self, entry: Entry) -> bool:
-        """Whether it fired at a fraction of the cost of each pattern so far, or could once it is trimmed."""
-        return (
-            entry.fired and bool(self.cores) and all(core.cost > max(entry.cost, core.size + 2) for core in self.cores)
-        )
+        """Whether it fired for less than the patterns so far, all of which a capture takes apart."""
+        dearer = [core.cost > max(entry.cost, core.size + 2) for core in self.cores]
+        return entry.fired and bool(dearer) and all(dearer)
 
 
 def _cost(entries: Sequence[Entry]) -> tuple[int, bool]:

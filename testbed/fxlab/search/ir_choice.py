@@ -37,8 +37,7 @@ class IRChoice:
         return fired or [ir for ir in plan.irs if ir.name in self.passed] or [plan.irs[0]]
 
     def next(self, plan: Plan) -> IR:
-        """Known IRs share the time, each by how often it is named."""
-        if not plan.irs_are_guesses:
+        if not plan.irs_are_guesses:  # they share the time, each by how often it is named
             names = [ir.name for ir in plan.irs]
             return min(plan.irs, key=lambda ir: self.spent[ir.name] / names.count(ir.name))
         kept = self.kept(plan)

@@ -78,9 +78,8 @@ class Search(Checker):
         origins += [part.origin for part in candidate.parts or [candidate]]
         case = replace(self.case(candidate.program, turn.ir, turn.state.count), **candidate.changes)
         verdict = self.judge(case if turn.is_watched else replace(case, watched=False))
-        if verdict.screened and turn.state.corpus.is_bargain(
-            Entry(case.program, verdict.fired, graph_size=verdict.graph_size)
-        ):
+        entry = Entry(case.program, verdict.fired, graph_size=verdict.graph_size)
+        if verdict.screened and turn.state.corpus.is_bargain(entry):  # only a watched program is learnt from
             verdict = self.judge(case)
         candidate = replace(candidate, program=case.program)
         if not (turn.ir.screens or (verdict.screened and not verdict.failed)):

@@ -27,11 +27,8 @@ class Reuse(Source):
         # An object that keeps state may never fire again after its first graph.
         may_be_spent = not all(isroutine(form.fn) or form.manager or form.program_as for form in subject.forms)
         share = 0.04 if turn.has_fired else 0.15 * may_be_spent
-        return (
-            share / (1 + self.given / 4)
-            if turn.state.count > 1 and share and "reuse" in subject.oracles_on(plan.irs[0])
-            else 0
-        )
+        is_due = turn.state.count > 1 and share and "reuse" in subject.oracles_on(plan.irs[0])
+        return share / (1 + self.given / 4) if is_due else 0
 
     def propose(self, turn: Turn) -> Candidate:
         self.given += 1
