@@ -149,7 +149,7 @@ def merges_additions(gm):
 
 def test_two_conditions_that_one_rewrite_forgets_are_two_causes():
     search = search_for(merges_additions, only("add", dtypes=[torch.float32]))
-    result = result_after(search, 60, until=lambda result: len(result.findings) > 1)
+    result = result_after(search, 60)
     needs = {tuple(set(finding.cause.needs) - {"other"}) for finding in result.findings}
     assert needs == {("a second user",), ("alpha",)}
 

@@ -116,7 +116,7 @@ def test_shrinking_respects_the_options():
 
 
 def test_a_large_program_shrinks_too():
-    assert len(smallest(fxgen.programs(max_ops=50), has("layer_norm"))) == 1
+    assert len(smallest(fxgen.programs(max_ops=100), has("layer_norm"))) == 1
 
 
 def depth(program):
