@@ -126,14 +126,10 @@ class Command:
         return line
 
 
-def start_pytest(folder, *options):
+def run_pytest(folder, *options):
     """Its plugins have been imported already, which pytest would warn of."""
     quiet = "-p", "no:cacheprovider", "-W", "ignore::pytest.PytestAssertRewriteWarning"
-    return Command(folder, folder / f"pytest-{time.monotonic_ns()}", ["-m", "pytest", *quiet, *options], None)
-
-
-def run_pytest(folder, *options):
-    command = start_pytest(folder, *options)
+    command = Command(folder, folder / f"pytest-{time.monotonic_ns()}", ["-m", "pytest", *quiet, *options], None)
     try:
         return command.status, command.out + command.err
     finally:

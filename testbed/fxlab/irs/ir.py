@@ -98,7 +98,7 @@ class IR:
     also: tuple[str, ...] = ()  # the optional oracles that every pass on it answers to
     gives: str = "gm"  # what its host hands to a pass, if the pass doesn't say: "gm" or "graph"
     sketch: "IR | None" = None  # a cheap likeness, for screening
-    sketches_a_capture: int = 0  # for about half of the time. A count, so that a seed gives the same run anywhere
+    sketches_a_capture: int = 0  # in a round, at first. A count, so that a seed gives the same run anywhere
     effort: float = 1  # its share of the programs that a Hypothesis profile asks for
     screens: bool = False  # it is a sketch
     extra: str = ""  # the optional part of fxlab that it needs

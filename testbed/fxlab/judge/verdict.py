@@ -44,8 +44,8 @@ class Verdict:
     fired: bool = False
     opaque: bool = False  # the subject gave a callable, and there is no telling whether it rewrote anything
     rewritten: tuple[str, ...] = ()  # operators that the pass removed
-    graph_size: int = 0  # the calls in the graph that the pass was given
     only_swept: bool = False  # and none of them fed an output
+    graph_size: int = 0  # the calls in the graph that the pass was given
     elements: int = 0  # in eager's results
     elements_judged: int = 0
     less_accurate: bool = False  # on extreme values only

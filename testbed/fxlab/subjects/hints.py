@@ -61,7 +61,7 @@ def touches_nodes(fn: Any) -> bool:
 
 
 @lru_cache(maxsize=1 << 11)
-def _instructions(code: CodeType) -> list[tuple[str, Any]]:
+def instructions_of(code: CodeType) -> list[tuple[str, Any]]:
     """With their arguments. A check scans its pass several times, and many passes share a framework."""
     return [(step.opname, step.argval) for step in dis.get_instructions(code)]
 
@@ -69,7 +69,7 @@ def _instructions(code: CodeType) -> list[tuple[str, Any]]:
 def named_objects(code: CodeType, scope: Mapping[str, Any]) -> Iterator[Any]:
     """The objects at the end of each dotted name in the code."""
     current: Any = None
-    for opname, argument in _instructions(code):
+    for opname, argument in instructions_of(code):
         if opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(current, ModuleType):
             current = getattr(current, argument, None)
         elif opname != "EXTENDED_ARG":
@@ -116,9 +116,9 @@ class _Scan:
         self.visit([*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).values()], weight, depth + 1)
         for code in code_objects(fn.__code__):
             self.hints.words.update(code.co_names)
-            self.hints.libraries.update(module for opname, module in _instructions(code) if opname == "IMPORT_NAME")
+            self.hints.libraries.update(module for opname, module in instructions_of(code) if opname == "IMPORT_NAME")
             # From Python 3.14, small integers are in the instructions and not among the constants.
-            small = [number for opname, number in _instructions(code) if opname == "LOAD_SMALL_INT"]
+            small = [number for opname, number in instructions_of(code) if opname == "LOAD_SMALL_INT"]
             for value in (*code.co_consts, *small, *named_objects(code, scope_of(fn))):
                 self.visit(
                     value, weight * (0.5 if isinstance(value, FunctionType) and self.is_own(value, 2) else 1), depth + 1

@@ -1,6 +1,5 @@
 """Finding the real pass behind a function that only calls it."""
 
-import dis
 import inspect
 import re
 import sys
@@ -10,7 +9,7 @@ from functools import cache, partial
 from typing import Any
 
 from fxlab.scripts.spelling import scope_of
-from fxlab.subjects.hints import code_objects, named_objects, touches_nodes
+from fxlab.subjects.hints import code_objects, instructions_of, named_objects, touches_nodes
 from fxlab.subjects.purpose import is_core
 
 _DEEPEST = 3
@@ -28,17 +27,17 @@ def _has_passes(module: str) -> bool:
 
 
 def _branches(fn: Any) -> bool:
-    names = [step.opname for code in code_objects(fn.__code__) for step in dis.get_instructions(code)]
+    names = [opname for code in code_objects(fn.__code__) for opname, _ in instructions_of(code)]
     return sum("JUMP" in name and "_IF_" in name for name in names) > names.count("WITH_EXCEPT_START")
 
 
 def _callees(fn: Any) -> Iterator[Any]:
     scope = scope_of(fn)
     for code in code_objects(fn.__code__):
-        steps = list(dis.get_instructions(code))
+        steps = instructions_of(code)
         # It may import the pass only when it is called.
-        modules = [sys.modules.get(step.argval) for step in steps if step.opname == "IMPORT_NAME"]
-        names = [step.argval for step in steps if step.opname == "IMPORT_FROM"]
+        modules = [sys.modules.get(module) for opname, module in steps if opname == "IMPORT_NAME"]
+        names = [name for opname, name in steps if opname == "IMPORT_FROM"]
         imported = [vars(module).get(name) for module in modules if module for name in names]
         for value in (*named_objects(code, scope), *imported):
             for item in value if isinstance(value, list | tuple) else [value]:
